@@ -1,0 +1,3 @@
+"""Self-hosted code completion for editors."""
+
+__version__ = "0.1.0"

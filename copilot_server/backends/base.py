@@ -1,0 +1,94 @@
+"""The contract between the engine and a backend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from copilot_server.request import Sampling, Usage
+from copilot_server.settings import BackendName
+
+Logits = NDArray[np.float32]
+TokenIds = NDArray[np.intp]
+
+
+class Constraint(Protocol):
+    def allowed(self, generated: Sequence[int]) -> TokenIds | None:
+        """The tokens that may follow a choice's output so far. Once None, for any token, it stays None."""
+
+
+@dataclass(eq=False)
+class Job:
+    """One prompt and its `sampling.n` choices. Jobs compare by identity.
+
+    The prompt is not empty, and with `max_tokens` it fits the context. With `max_tokens` 0 the prompt is only
+    computed into the cache. The backend keeps the cached, drafted and accepted counts in `usage` current,
+    since most jobs end by `cancel`; the engine owns the other fields of `usage`.
+    """
+
+    prompt: Sequence[int]
+    sampling: Sampling
+    end_tokens: frozenset[int]  # never chosen before `min_tokens`, nor at all with `ignore_eos`
+    constraint: Constraint | None = None
+    background: bool = False  # a backend on which jobs slow each other pauses this one for the others
+    likely_last: frozenset[int] = frozenset()  # the caller will probably cancel after these: do not draft beyond
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(frozen=True)
+class Token:
+    """`logprob` is the model's own, before penalties and temperature, renormalised over what a constraint allows."""
+
+    job: Job
+    choice: int
+    id: int
+    logprob: float
+    alternatives: tuple[tuple[int, float], ...] = ()  # the `sampling.logprobs` likeliest, best first
+
+
+@dataclass(frozen=True)
+class Ended:
+    """A choice's last event. An end token gives "stop" and is not reported as a `Token`."""
+
+    job: Job
+    choice: int
+    reason: Literal["stop", "length"]
+
+
+Event = Token | Ended
+
+
+@dataclass(frozen=True)
+class BackendInfo:
+    name: BackendName
+    device: str  # for people: "CPU, 4 threads"
+    on_gpu: bool
+    context_size: int
+    cache_size: int  # tokens in the pool that all jobs share
+    speculation: Literal["n-gram", "draft model", "off"]
+
+
+class Backend(Protocol):
+    """Made, used and closed on one thread."""
+
+    info: BackendInfo
+
+    def has_room(self, job: Job) -> bool:
+        """Whether `job` could start now. Always true while nothing runs."""
+
+    def submit(self, job: Job) -> None:
+        """Start a job for which there is room."""
+
+    def step(self) -> list[Event]:
+        """Do one short round of work. After an exception the caller must `reset`."""
+
+    def cancel(self, job: Job, choice: int | None = None) -> None:
+        """End one choice or all, with no further event, keeping what was computed. Harmless if already ended."""
+
+    def reset(self) -> None:
+        """Drop every job and all cached state."""
+
+    def close(self) -> None:
+        """Free the device."""

@@ -1,0 +1,105 @@
+"""What this process may use of the machine, found without loading a model library."""
+
+import math
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+# Decoding is bound by memory bandwidth; beyond this, more threads only wait for each other.
+_MOST_THREADS = 16
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    memory: int  # bytes
+    compute: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    threads: int
+    memory: int  # bytes
+    gpus: tuple[Gpu, ...] = ()  # NVIDIA cards, whether or not an installed backend can use them
+    apple_silicon: bool = False
+
+
+@cache
+def detect() -> Hardware:
+    apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
+    return Hardware(usable_threads(), usable_memory(), _nvidia_gpus(), apple_silicon)
+
+
+def usable_threads(root: Path = Path("/")) -> int:
+    """One thread a physical core, within the affinity mask and the cgroup quota.
+
+    llama.cpp's threads spin at barriers, so a single thread too many costs far more than one too few.
+    """
+    cores = _physical_cores(root)
+    for group in _cgroups(root, "cpu"):
+        limit = _read(group / "cpu.max").split() or [_read(group / f"cpu.cfs_{n}_us") for n in ("quota", "period")]
+        if len(limit) == 2 and all(part.isdigit() for part in limit):
+            cores = min(cores, math.floor(int(limit[0]) / int(limit[1])))
+    return max(1, min(cores, _MOST_THREADS))
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    names = ("memory.max", "memory.limit_in_bytes")
+    limits = (_read(group / name) for group in _cgroups(root, "memory") for name in names)
+    return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def _physical_cores(root: Path) -> int:
+    if hasattr(os, "sched_getaffinity"):
+        cpus = root / "sys/devices/system/cpu"
+        return len({_read(cpus / f"cpu{n}/topology/thread_siblings_list") or n for n in os.sched_getaffinity(0)})
+    performance_cores = _output("sysctl", "-n", "hw.perflevel0.physicalcpu").strip()
+    return int(performance_cores) if performance_cores.isdigit() else psutil.cpu_count(logical=False) or 1
+
+
+def _cgroups(root: Path, controller: str) -> Iterator[Path]:
+    """The folders of this process's cgroup and of its ancestors, whose limits all apply."""
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / folder for folder in (group, *group.parents))
+
+
+def _nvidia_gpus() -> tuple[Gpu, ...]:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ()
+    listing = _output("nvidia-smi", "--query-gpu=name,memory.total,compute_cap", "--format=csv,noheader,nounits")
+    gpus = []
+    for line in listing.splitlines():
+        try:
+            name, mebibytes, compute = line.rsplit(", ", 2)
+            major, minor = compute.split(".")
+            gpus.append(Gpu(name, int(mebibytes) * 2**20, (int(major), int(minor))))
+        except ValueError:  # "[N/A]", or a driver's complaint
+            continue
+    return tuple(gpus)
+
+
+def _output(program: str, *arguments: str) -> str:
+    if not shutil.which(program):
+        return ""
+    try:
+        return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=10, check=False).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

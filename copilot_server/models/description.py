@@ -1,0 +1,21 @@
+"""What the rest of the server knows about a model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from copilot_server.settings import BackendName
+
+Format = Literal["gguf", "safetensors", "gptq", "exl2", "exl3"]
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    name: str  # for people and for replies: never a full local path
+    path: Path  # a GGUF file (the first, if split) for llama.cpp, a folder for ExLlama
+    format: Format
+    backend: BackendName
+    architecture: str
+    context_limit: int
+    end_tokens: frozenset[int]
+    warning: str | None = None  # set when this is not the model that the user should have had

@@ -1,0 +1,102 @@
+"""What every dialect translates to and from. Plain data, in an editor's terms."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Finish = Literal["stop", "length", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How tokens are chosen. The defaults are greedy.
+
+    The order is: penalties, temperature, top_k, top_p, min_p. The repetition penalty counts the last
+    `REPETITION_WINDOW` tokens of prompt and output; the other two penalties count the output alone.
+    """
+
+    max_tokens: int = 128
+    min_tokens: int = 0
+    n: int = 1
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int = 0  # 0 is off
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    seed: int | None = None
+    logprobs: int | None = None  # how many alternatives to report beside each token
+    ignore_eos: bool = False
+
+
+REPETITION_WINDOW = 256
+MAX_CHOICES = 8
+
+
+@dataclass(frozen=True)
+class Snippet:
+    """Text from another file. `path` is only ever a label."""
+
+    path: str
+    text: str
+
+
+@dataclass(frozen=True)
+class CompletionRequest:
+    prefix: str
+    suffix: str | None = None  # None asks for a plain continuation, "" for the end of a file
+    path: str | None = None
+    language: str | None = None
+    repo: str | None = None
+    snippets: tuple[Snippet, ...] = ()
+    sampling: Sampling = Sampling()
+    stop: tuple[str, ...] = ()
+    session: str | None = None  # a newer request of the same session ends this one
+    prefetch: bool = False  # nobody is waiting for it yet
+    explicit: bool = False  # the user asked by a key press, so an unsure answer beats none
+    confidence: float | None = None  # overrides the server's threshold
+    trim: bool = True
+    overwrites_closers: bool = False  # the client hides the rest of the line and types over its closers
+
+    @property
+    def raw(self) -> bool:
+        """Whether the caller wants the model's text as it is, token by token."""
+        sampling = self.sampling
+        counts_tokens = sampling.logprobs is not None or sampling.min_tokens > 0 or sampling.ignore_eos
+        return counts_tokens or not self.trim or self.suffix is None
+
+
+@dataclass(frozen=True)
+class ScoredToken:
+    text: str
+    offset: int  # where it starts in the choice's text, in characters
+    logprob: float
+    alternatives: tuple[tuple[str, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A whole choice, or in a stream its next part; only the last part has a `finish`."""
+
+    index: int
+    text: str
+    finish: Finish | None = None
+    tokens: tuple[ScoredToken, ...] = ()
+
+
+@dataclass
+class Usage:
+    prompt_tokens: int = 0
+    cached_tokens: int = 0  # prompt tokens that were not computed again
+    completion_tokens: int = 0
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0
+    queue_ms: float = 0.0
+    prefill_ms: float = 0.0  # up to the first token
+    decode_ms: float = 0.0
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    choices: tuple[Choice, ...]
+    usage: Usage = field(default_factory=Usage)

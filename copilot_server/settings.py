@@ -1,0 +1,80 @@
+"""Every setting, declared once. Flags, environment variables and TOML keys all derive from these fields."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import platformdirs
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+BackendName = Literal["llamacpp", "exllamav2", "exllamav3"]
+
+APP_NAME = "copilot-server"
+DEFAULT_CACHE_SIZE = 4096
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: str | None = Field(
+        None,
+        min_length=1,
+        description="A preset, GGUF file, model folder or hub name (OWNER/REPO[:QUANT][@REVISION]). "
+        "Default: a Qwen2.5-Coder that suits this machine.",
+    )
+    backend: BackendName | None = Field(None, description="Default: by the model's format and the hardware.")
+    family: str | None = Field(None, description="Prompt format, or 'none'. Default: from the vocabulary.")
+    order: Literal["psm", "spm"] | None = Field(None, description="Prefix or suffix first. Default: by family.")
+    cache_dir: Path = Field(
+        default_factory=lambda: platformdirs.user_cache_path(APP_NAME, appauthor=False),
+        description="Where converted models are kept.",
+    )
+
+    host: str = Field("127.0.0.1", min_length=1, description="Address to listen on.")
+    port: int = Field(5000, ge=0, le=65535, description="Port to listen on; 0 picks a free one.")
+    api_key: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9._~+=-]+$",
+        repr=False,
+        description="Require this key, as a bearer token or as the path prefix /k/KEY.",
+    )
+    idle_exit: float | None = Field(None, gt=0, description="Exit after this many seconds without a completion.")
+
+    context_size: int | None = Field(None, ge=64, description="Most tokens in a prompt and its answer.")
+    cache_size: int | None = Field(None, ge=64, description="Tokens of cache for each sequence.")
+    sequences: int = Field(2, ge=1, le=64, description="Full-length sequences that the cache holds at once.")
+    window: int | None = Field(
+        None, ge=32, description="Most tokens of code in a FIM prompt. Default: 1536 on a CPU, the context on a GPU."
+    )
+    anchor: bool = Field(True, description="Keep the prompt fixed while typing, so that only its tail is computed.")
+    heal: bool = Field(True, description="Let the model choose the tokens of a half-typed word again.")
+    confidence: float = Field(0.3, ge=0, le=1, description="Show only what the model is this sure of; 0 shows all.")
+
+    speculation: Literal["auto", "always", "off"] = Field("auto", description="'auto' drafts only when it pays.")
+    draft_model: str | None = Field(None, min_length=1, description="Draft with this model instead of n-gram lookup.")
+    draft_tokens: int | None = Field(None, ge=1, le=32, description="Longest draft. Default: by backend.")
+
+    threads: int | None = Field(None, ge=1, le=1024, description="CPU threads. Default: the cores that may be used.")
+    chunk_size: int | None = Field(None, ge=1, description="Prompt tokens computed in one pass. Default: by device.")
+    gpu_layers: int | None = Field(None, ge=0, description="llama.cpp layers on the GPU. Default: all.")
+    gpu_split: tuple[Annotated[float, Field(ge=0)], ...] | None = Field(
+        None, min_length=1, description="ExLlama: GiB of weights on each GPU, such as 10,22. Default: automatic."
+    )
+    tensor_parallel: Literal["off", "native", "nccl"] = Field(
+        "off", description="ExLlama: split each layer across the GPUs; nccl is for V3."
+    )
+    cache_type: Literal["f16", "q8", "q6", "q4"] = Field("f16", description="Cache precision; q6 is for ExLlama.")
+
+    @field_validator("gpu_split", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object) -> object:
+        return value.split(",") if isinstance(value, str) else value
+
+    @field_validator("cache_dir")
+    @classmethod
+    def _expand_home(cls, value: Path) -> Path:
+        return value.expanduser()
+
+    def sizes(self, model_limit: int) -> tuple[int, int]:
+        """The context and the cache for one sequence, in tokens."""
+        cache = self.cache_size or self.context_size or DEFAULT_CACHE_SIZE
+        return min(self.context_size or cache, cache, model_limit), cache

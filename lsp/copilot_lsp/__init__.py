@@ -1,0 +1,1 @@
+"""The Language Server Protocol adapter: a client of copilot-server."""

@@ -1,0 +1,102 @@
+"""The real server in a process of its own, for tests and benchmarks."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+# Loopback must never go through a proxy that the environment names.
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def clean_environment(**extra):
+    """The caller's environment without their own copilot-server settings."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("COPILOT_SERVER_")}
+    return inherited | {"COPILOT_SERVER_CONFIG": os.devnull} | extra
+
+
+class Server:
+    """`with Server("--model", path) as server:` is ready inside the block and gone after it."""
+
+    def __init__(self, *flags, port=None, command=(sys.executable, "-m", "copilot_server"), env=None):
+        self.port = port or free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name) / "output"
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*map(str, command), "serve", "--port", str(self.port), *map(str, flags)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=clean_environment(**(env or {})),
+            )
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def wait_until_ready(self, timeout=120):
+        deadline = time.monotonic() + timeout
+        while self.process.poll() is None and time.monotonic() < deadline:
+            try:
+                if self.send("/health")[0] == 200:
+                    return
+            except OSError:
+                pass
+            time.sleep(0.02)
+        raise RuntimeError(f"the server did not become ready:\n{self.output}")
+
+    def send(self, path, body=None, headers=None):
+        """GET, or POST a JSON body. Returns the status and the reply's text."""
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json", **(headers or {})})
+        try:
+            with _DIRECT.open(request, timeout=240) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as error:
+            with error:
+                return error.code, error.read().decode()
+
+    def complete(self, **body):
+        status, text = self.send("/v1/completions", body)
+        if status != 200:
+            raise RuntimeError(f"{status}: {text}")
+        return json.loads(text)
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            self.process.wait(20)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        self._folder.cleanup()
+
+    def __enter__(self):
+        try:
+            self.wait_until_ready()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+def events(stream):
+    """The JSON events of a whole server-sent stream."""
+    lines = [line.removeprefix("data: ") for line in stream.split("\n") if line.startswith("data: ")]
+    return [json.loads(line) for line in lines if line != "[DONE]"]
