@@ -1,0 +1,148 @@
+"""Whether an ExLlama library can run here, read from the disk alone.
+
+Importing one to find out would take seconds, and would start a compile if its wheel has no kernels.
+"""
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from importlib import metadata
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+import platformdirs
+
+from copilot_server.hardware import Hardware
+from copilot_server.settings import BackendName
+
+AMPERE = (8, 0)
+_AMD_DEVICE = Path("/dev/kfd")
+
+
+@dataclass(frozen=True)
+class Library:
+    name: BackendName
+    title: str
+    version: str  # exact: the driver hooks into the generator, whose insides change between releases
+    oldest_torch: tuple[int, int]
+    oldest_card: tuple[int, int]
+    imports: tuple[tuple[str, str], ...]  # modules that importing it needs, with the packages that hold them
+    install: str
+
+    @property
+    def extension(self) -> str:
+        return f"{self.name}_ext"
+
+
+V2 = Library(
+    name="exllamav2",
+    title="ExLlamaV2",
+    version="0.3.2",
+    oldest_torch=(2, 2),
+    oldest_card=(6, 0),
+    imports=(("PIL", "pillow"), ("regex", "regex"), ("safetensors", "safetensors"), ("setuptools", "setuptools")),
+    install="run `make install-gpu`",
+)
+V3 = Library(
+    name="exllamav3",
+    title="ExLlamaV3",
+    version="1.6.5",
+    oldest_torch=(2, 6),
+    oldest_card=AMPERE,
+    imports=(
+        ("PIL", "pillow"),
+        ("llguidance", "llguidance"),
+        ("marisa_trie", "marisa-trie"),
+        ("safetensors", "safetensors"),
+        ("setuptools", "setuptools"),
+        ("triton", "triton"),
+        ("yaml", "pyyaml"),
+    ),
+    install="run `pip install '.[exllamav3]'` in the checkout (see docs/gpu.md)",
+)
+LIBRARIES: dict[BackendName, Library] = {V2.name: V2, V3.name: V3}
+
+
+@dataclass(frozen=True)
+class Torch:
+    version: str
+    cuda: str | None
+    hip: str | None
+
+
+def version_of(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """(2, 9, 0) for "2.9.0+cu128"."""
+    release = re.match(r"[\d.]*", version)
+    return tuple(int(part) for part in release[0].split(".") if part) if release else ()
+
+
+def installed_torch() -> Torch | None:
+    spec = find_spec("torch")
+    if not spec or not spec.origin:
+        return None
+    source = Path(spec.origin).with_name("version.py").read_text()
+    values = dict(re.findall(r"^(\w+)(?::[^=\n]*)? *= *['\"](.*)['\"]", source, re.MULTILINE))
+    return Torch(values["__version__"], values.get("cuda"), values.get("hip"))
+
+
+def obstacle(library: Library, hardware: Hardware) -> str | None:
+    """Why `library` cannot run, then the remedy. None if nothing is known to be wrong."""
+    amd = _AMD_DEVICE.exists()
+    if not hardware.gpus and not amd:
+        return "no NVIDIA GPU was found; check that `nvidia-smi` lists one, or use a GGUF model on llama.cpp"
+    if hardware.gpus and max(gpu.compute for gpu in hardware.gpus) < library.oldest_card:
+        needed = ".".join(map(str, library.oldest_card))
+        return f"it needs compute capability {needed}, which the {hardware.gpus[0].name} lacks; use another backend"
+    version, torch = version_of(library.name), installed_torch()
+    if not version or not torch:
+        return f"{'torch' if version else library.name} is not installed; {library.install}"
+    if numbers(version) != numbers(library.version):
+        return f"{library.name} {version} is installed, but {library.version} is needed; {library.install}"
+    return _torch_obstacle(library, torch, bool(hardware.gpus), amd) or _wheel_obstacle(library, version, torch)
+
+
+def compiled_folder(library: Library, torch: Torch) -> Path | None:
+    """Where torch keeps the library's kernels, if they were compiled on this machine."""
+    if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
+        folders = [Path(chosen)]
+    else:
+        python = f"py{sys.version_info.major}{sys.version_info.minor}{getattr(sys, 'abiflags', '')}"
+        # Older releases of torch file a ROCm build under "cpu".
+        builds = [f"rocm{torch.hip}", "cpu"] if torch.hip else [f"cu{torch.cuda}"]
+        root = platformdirs.user_cache_path("torch_extensions")
+        folders = [root / f"{python}_{build.replace('.', '')}" for build in builds]
+    candidates = (folder / library.extension for folder in folders)
+    return next((folder for folder in candidates if PathFinder.find_spec(library.extension, [str(folder)])), None)
+
+
+def _torch_obstacle(library: Library, torch: Torch, nvidia: bool, amd: bool) -> str | None:
+    if numbers(torch.version) < library.oldest_torch:
+        return f"torch {torch.version} is too old; {library.install}"
+    if not ((torch.cuda and nvidia) or (torch.hip and amd)):
+        return f"torch {torch.version} is not built for this GPU; {library.install}"
+    return None
+
+
+def _wheel_obstacle(library: Library, version: str, torch: Torch) -> str | None:
+    built_for = re.search(r"torch(\d+\.\d+)", version)
+    if built_for and numbers(built_for[1]) != numbers(torch.version)[:2]:
+        return f"its wheel is built for torch {built_for[1]}, but {torch.version} is installed; {library.install}"
+    if missing := [package for module, package in library.imports if not find_spec(module)]:
+        return f"it imports packages that are not installed; run `pip install {' '.join(missing)}`"
+    if numbers(version_of("tokenizers") or "") >= (1,):
+        return "tokenizers 1.0 breaks it; run `pip install 'tokenizers<1'`"
+    if not find_spec(library.extension) and not compiled_folder(library, torch):
+        return (
+            "its wheel has no compiled kernels; install a prebuilt one (see docs/gpu.md), or compile them once, "
+            f"which needs nvcc and some minutes: `{sys.executable} -c 'import {library.name}'`"
+        )
+    return None
