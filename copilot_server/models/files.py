@@ -1,0 +1,53 @@
+"""Writing to a cache that other processes share and that may be interrupted at any moment."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from copilot_server.errors import UserError
+from copilot_server.progress import Progress
+
+
+@contextmanager
+def locked(lock_file: Path, what: str, progress: Progress) -> Iterator[None]:
+    """The system drops the lock when its holder dies, so a killed process blocks nobody."""
+    from filelock import FileLock, Timeout  # slow to import, and a cached model needs no lock
+
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        progress.update(f"Waiting for another process to finish {what}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A path to write, which becomes `target` only if the block succeeds. Hold a lock around it."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{target.name}.partial")
+    try:
+        yield partial
+        publish(partial, target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def publish(partial: Path, target: Path) -> None:
+    # Without the flush, a power cut could leave the final name on a file with holes in it.
+    with partial.open("rb+") as file:
+        os.fsync(file.fileno())
+    partial.replace(target)
+
+
+def require_space(folder: Path, size: int, what: str) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < size:
+        raise UserError(f"{what} needs {size / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB; free some space")

@@ -1,0 +1,165 @@
+"""Checks and describes a GGUF file from its header. gguf.GGUFReader takes seconds over a large vocabulary."""
+
+import math
+import mmap
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from copilot_server.errors import UserError
+from copilot_server.models.description import ModelDescription
+from copilot_server.models.errors import IncompleteError
+
+# GGUF's own keys hold three end tokens at most, so the converter lists them all here.
+END_TOKENS_KEY = "copilot_server.end_token_ids"
+
+_PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
+_STRING, _ARRAY = 8, 9
+_NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
+_LONGEST_KEPT_ARRAY = 256
+# ggml type: (weights in a block, bytes in a block)
+BLOCKS = {
+    0: (1, 4), 1: (1, 2), 2: (32, 18), 3: (32, 20), 6: (32, 22), 7: (32, 24), 8: (32, 34), 10: (256, 84),
+    11: (256, 110), 12: (256, 144), 13: (256, 176), 14: (256, 210), 15: (256, 292), 16: (256, 66), 17: (256, 74),
+    18: (256, 98), 19: (256, 50), 20: (32, 18), 21: (256, 110), 22: (256, 82), 23: (256, 136), 24: (1, 1),
+    25: (1, 2), 26: (1, 4), 27: (1, 8), 28: (1, 8), 29: (256, 56), 30: (1, 2), 34: (256, 54), 35: (256, 66),
+    39: (32, 17), 40: (64, 36),
+}  # fmt: skip
+_SMALLEST_BLOCK = (8, 1)  # a type newer than the table takes at least one bit a weight
+
+# With no quantisation named: the best quality that is still quick, then whatever is common.
+_PREFERRED = ("Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0", "F16", "BF16")
+_QUANT = re.compile(r"(?<![A-Z0-9])((?:[IT]?Q\d|MXFP4)(?:_[A-Z0-9]{1,3}(?![A-Z0-9]))*|B?FP?16|FP?32)(?![A-Z0-9])")
+
+
+@dataclass(frozen=True)
+class Header:
+    values: dict[str, Any]  # long arrays, such as the vocabulary, are left out
+    tensor_count: int
+    size: int  # the least that the file must measure
+
+
+def describe(path: Path, name: str | None = None) -> ModelDescription:
+    """Any part of a split model stands for the whole."""
+    paths = [path.with_name(part) for part in parts(path.name)]
+    headers = [read_header(part) for part in paths]
+    values = headers[0].values
+    if values.get("split.count", 0) > len(paths):
+        raise UserError(f"{path} is one of {values['split.count']} parts; keep their names, NAME-00001-of-0000N.gguf")
+    if not any(header.tensor_count for header in headers):
+        raise UserError(f"{path} holds a vocabulary but no weights; name a whole model")
+    architecture = values.get("general.architecture")
+    context_limit = values.get(f"{architecture}.context_length")
+    if not isinstance(context_limit, int) or context_limit < 1 or "tokenizer.ggml.model" not in values:
+        raise UserError(f"{path} is not a language model (it may be an adapter or a projector); name a whole model")
+    return ModelDescription(
+        name=name or _PART.sub("", path.name).removesuffix(".gguf"),
+        path=paths[0],
+        format="gguf",
+        backend="llamacpp",
+        architecture=str(architecture),
+        context_limit=context_limit,
+        end_tokens=_end_tokens(values),
+    )
+
+
+def parts(file: str) -> list[str]:
+    """The names of all the files of the model that this one belongs to."""
+    match = _PART.search(file)
+    if not match or not int(match[2]):
+        return [file]
+    return [f"{file[: match.start(1)]}{n:05}{file[match.end(1) :]}" for n in range(1, int(match[2]) + 1)]
+
+
+def by_quantisation(files: Sequence[str]) -> dict[str, str]:
+    """The first file of each model among these, by its quantisation or else its name, the preferred one first."""
+    models: dict[str, str] = {}
+    for file in sorted({parts(file)[0] for file in files}, key=lambda file: (len(parts(file)), len(file), file)):
+        if file.lower().endswith(".gguf") and not re.search("mmproj|imatrix", file.lower()):
+            stem = _PART.sub("", file).upper().removesuffix(".GGUF")
+            label = [stem, *_QUANT.findall(stem)][-1].replace("FP16", "F16").replace("FP32", "F32")
+            models[stem if label in models else label] = file
+    return {label: models[label] for label in (*_PREFERRED, *sorted(models)) if label in models}
+
+
+def read_header(path: Path) -> Header:
+    if not path.is_file():
+        raise IncompleteError(f"{path} is missing; put every part of the model in that folder")
+    with path.open("rb") as file:
+        start = file.read(32)
+        if start.startswith(b"version https://git-lfs"):
+            raise UserError(f"{path} is a Git LFS pointer, not the model; run `git lfs pull`")
+        if not b"GGUF".startswith(start[:4]):
+            raise UserError(f"{path} is not a GGUF file; name a GGUF file, a model folder or a hub repository")
+        try:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                header, size = _Parser(data).header(path), len(data)
+        except (struct.error, ValueError, KeyError, TypeError, ArithmeticError, RecursionError):
+            raise IncompleteError(f"{path} is truncated or damaged; download it again") from None
+    if size < header.size:
+        raise IncompleteError(f"{path} is truncated ({size:,} of {header.size:,} bytes); download it again")
+    return header
+
+
+def _end_tokens(values: dict[str, Any]) -> frozenset[int]:
+    tokens = [values.get(f"tokenizer.ggml.{role}_token_id") for role in ("eos", "eot", "eom")]
+    if tokens[0] is None and values["tokenizer.ggml.model"] == "llama":
+        tokens[0] = 2  # SentencePiece's default, which old files leave unsaid
+    tokens += values.get(END_TOKENS_KEY) or []
+    return frozenset(token for token in tokens if isinstance(token, int) and 0 <= token < 2**31)
+
+
+class _Parser:
+    def __init__(self, data: mmap.mmap) -> None:
+        self._data = data
+        self._at = len(b"GGUF")
+
+    def header(self, path: Path) -> Header:
+        version, tensor_count, value_count = self._unpack("IQQ")
+        if version not in (2, 3):
+            raise UserError(f"{path} is in GGUF version {version}, which llama.cpp does not read; get a newer file")
+        values = {self._string(): self._value(*self._unpack("I")) for _ in range(value_count)}
+        data_size = max((self._tensor_end() for _ in range(tensor_count)), default=0)
+        padding = -self._at % values.get("general.alignment", 32) if tensor_count else 0
+        return Header(values, tensor_count, self._at + padding + data_size)
+
+    def _tensor_end(self) -> int:
+        self._string()
+        (rank,) = self._unpack("I")
+        *shape, kind, offset = self._unpack(f"{rank}QIQ")
+        weights, size = BLOCKS.get(kind, _SMALLEST_BLOCK)
+        return int(offset + math.prod(shape[:4]) // weights * size)
+
+    def _value(self, kind: int) -> Any:
+        if kind == _STRING:
+            return self._string()
+        if kind != _ARRAY:
+            return self._unpack(_NUMBERS[kind])[0]
+        kind, count = self._unpack("IQ")
+        if count <= _LONGEST_KEPT_ARRAY:
+            return [self._value(kind) for _ in range(count)]
+        if kind == _STRING:
+            self._skip_strings(count)
+        else:
+            self._at += count * struct.calcsize(f"<{_NUMBERS[kind]}")
+        return None
+
+    def _skip_strings(self, count: int) -> None:
+        # Runs 300,000 times for Qwen's tokens and merges, hence the locals.
+        length_at, data, at = struct.Struct("<Q").unpack_from, self._data, self._at
+        for _ in range(count):
+            at += 8 + length_at(data, at)[0]
+        self._at = at
+
+    def _string(self) -> str:
+        (length,) = self._unpack("Q")
+        text: bytes = self._unpack(f"{length}s")[0]
+        return text.decode(errors="replace")
+
+    def _unpack(self, layout: str) -> tuple[Any, ...]:
+        values = struct.unpack_from(f"<{layout}", self._data, self._at)
+        self._at += struct.calcsize(f"<{layout}")
+        return values
