@@ -1,0 +1,148 @@
+"""The model's output as lines of the document, each with the state that it leaves."""
+
+import copy
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from copilot_server.syntax import shapes
+from copilot_server.syntax.balance import Gap
+from copilot_server.syntax.excerpt import Excerpt
+from copilot_server.syntax.lexer import State, indent_of, margin
+from copilot_server.syntax.site import Site
+
+
+class Line(NamedTuple):
+    text: str  # the first line includes what was typed before the cursor
+    state: State
+
+
+class Draft:
+    """A point between lines is named by the count of lines before it."""
+
+    def __init__(self, site: Site, excerpt: Excerpt, one_statement: bool, overwrites_closers: bool) -> None:
+        self.site, self.excerpt = site, excerpt
+        self.one_statement = one_statement
+        self.overwrites_closers = overwrites_closers
+        self.rest = site.rest if site.rest.strip() else ""
+        self.lines: list[Line] = []
+        self.filled: list[int] = []  # the indexes of the lines to which the model added something
+        self.reasons: tuple[str, ...] = ()
+        self.ended = False
+        self.joined = False  # the last line was cut to meet `rest`
+        self.surplus = ""  # indentation taken off the first line, which later lines may have too
+        self.model_unit = 0  # spaces to a level in output that should have had tabs
+
+    def fork(self) -> "Draft":
+        other = copy.copy(self)
+        other.lines, other.filled = self.lines.copy(), self.filled.copy()
+        return other
+
+    def note(self, reason: str) -> None:
+        if reason not in self.reasons:
+            self.reasons += (reason,)
+
+    def add(self, text: str) -> None:
+        if text[0 if self.lines else len(self.site.head) :].strip():
+            self.filled.append(len(self.lines))
+        self.lines.append(Line(text, self.site.lexer.advance(self.state, text)))
+
+    def keep(self, count: int) -> None:
+        del self.lines[count:]
+        while self.filled and self.filled[-1] >= count:
+            self.filled.pop()
+
+    def cut_last_line(self, column: int) -> None:
+        text = self.lines[-1].text
+        self.keep(len(self.lines) - 1)
+        self.add(text[:column])
+
+    @property
+    def state(self) -> State:
+        return self.state_before(len(self.lines))
+
+    def state_before(self, index: int) -> State:
+        return self.lines[index - 1].state if index else self.site.start
+
+    @property
+    def first_column(self) -> int:
+        """Where the model's text starts in the last line."""
+        return len(self.site.head) if len(self.lines) == 1 else 0
+
+    @property
+    def base(self) -> int:
+        """The indentation of the line on which the suggestion starts."""
+        typed = self.site.head.strip() or not self.filled
+        return indent_of(self.site.head if typed else self.lines[self.filled[0]].text)
+
+    def text(self, count: int) -> str:
+        return "\n".join(line.text for line in self.lines[:count]) or self.site.head
+
+    @cached_property
+    def untouched(self) -> State:
+        return self.site.lexer.advance(self.site.start, self.site.head + self.rest)
+
+    def gap(self, count: int) -> Gap:
+        """What is wrong with the document if the suggestion is its first `count` lines."""
+        if not count:
+            return self.site.gap(self.untouched)
+        return (
+            self.gap_with(count - 1, self.lines[count - 1].text)
+            if self.rest
+            else self.site.gap(self.lines[count - 1].state)
+        )
+
+    def gap_with(self, index: int, text: str) -> Gap:
+        """The same, if it ends with `text` in place of line `index`."""
+        return self.site.gap(self.site.lexer.advance(self.state_before(index), text + self.rest))
+
+    def errors_with(self, index: int, text: str) -> int | None:
+        return self.excerpt.errors("\n".join([*(line.text for line in self.lines[:index]), text + self.rest]))
+
+    def leaves_open(self, count: int) -> bool:
+        """Whether a bracket or string from the cursor's line or later is open, and the file does not close it."""
+        gap = self.gap(count)
+        return gap.open_literal or any(opener.row > self.site.start.row for opener in gap.unclosed)
+
+    def dangles(self, state: State) -> bool:
+        """Whether the line promises more: it ends in an operator, is a decorator, or heads an empty block."""
+        language = self.site.language
+        if language.prose or language.tags or state.inside or state.row <= self.site.start.row:
+            return False
+        if self.site.next_indent > state.indent:
+            return False  # the file goes on with it
+        if language.offside and state.code.endswith(":"):
+            return True
+        return state.has_code and bool(shapes.DANGLES.search(state.code[-8:]) or shapes.DECORATOR.match(state.code))
+
+    def reindent(self, text: str) -> str:
+        """A line of output with the file's own kind of indentation."""
+        lead, unit = margin(text), self.site.unit
+        if not lead or not text.strip() or (self.state.inside and not self.state.inside.literal.comment):
+            return text
+        fixed = lead
+        if unit == "\t" and re.fullmatch("  +", lead) and not self._aligns():
+            self.model_unit = self.model_unit or self._guess_unit(len(lead))
+            fixed = "\t" * (len(lead) // self.model_unit) + " " * (len(lead) % self.model_unit)
+        elif unit.startswith(" ") and "\t" in lead and not self.site.uses("\n\t"):
+            fixed = lead.replace("\t", unit)
+        if fixed != lead:
+            self.note("indentation converted")
+        return self._without_surplus(fixed) + text[len(lead) :]
+
+    def _aligns(self) -> bool:
+        """A file indented with tabs may line up comments and continued lines with spaces."""
+        return self.site.uses("\n  ") and not self.site.language.offside
+
+    def _guess_unit(self, width: int) -> int:
+        above = self.lines[self.filled[-1]].text if self.filled else self.site.previous
+        level = above.count("\t", 0, len(margin(above))) + self.site.opens_block(self.state)
+        return width // level if level and width / level in (2, 3, 4, 8) else 4 if width % 4 == 0 else 2
+
+    def _without_surplus(self, lead: str) -> str:
+        if self.surplus and len(self.filled) == 1:
+            # The second line shows whether the model shifted the whole block or only its first line.
+            deeper = (self.site.unit or "    ") * self.site.opens_block(self.state)
+            if lead != self.site.head + self.surplus + deeper:
+                self.surplus = ""
+        return lead.removeprefix(self.surplus)

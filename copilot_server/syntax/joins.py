@@ -1,0 +1,97 @@
+"""Where the output runs into text that is already there: the rest of the cursor's line, or the lines below."""
+
+import re
+from collections.abc import Iterator
+
+from copilot_server.syntax import shapes
+from copilot_server.syntax.draft import Draft
+
+_MAX_CUTS = 12
+_MAX_PARSED = 3
+_TOKEN = re.compile(r"\w+|\S")
+
+
+def meet_rest(draft: Draft, complete: bool) -> int | None:
+    """The column at which to cut the last line so that the rest of the cursor's line follows it best.
+
+    None if the line is best left whole. `complete` says that the model ended the line itself.
+    """
+    index, text = len(draft.lines) - 1, draft.lines[-1].text
+    ranks = _overlaps(draft, complete)
+    if not ranks:
+        return None
+    ranks[len(text)] = 0
+    costs = {column: draft.gap_with(index, text[:column]).cost for column in ranks}
+    least = min(costs.values())
+    best = sorted((c for c in ranks if costs[c] == least), key=lambda c: (ranks[c], c), reverse=True)[:_MAX_PARSED]
+    if len(best) > 1 and not (complete and ranks[best[0]] > 0):
+        best.sort(key=lambda column: draft.errors_with(index, text[:column]) or 0)
+    return None if best[0] == len(text) else best[0]
+
+
+def _overlaps(draft: Draft, complete: bool) -> dict[int, int]:
+    """Columns from which the line reads like `rest`, ranked: above 0 is likelier a repeat than not."""
+    text, rest, first = draft.lines[-1].text, draft.rest, draft.first_column
+    wanted = "".join(rest.split())
+    ranks = dict.fromkeys((c for c in draft.state.closers[-_MAX_CUTS:] if c >= first), -2)
+    at, found = len(text), 0
+    while found < 4 * _MAX_CUTS and (at := text.rfind(wanted[0], first, at)) >= 0:
+        found += 1
+        tail = "".join(text[at:].split())
+        # Space that `rest` brings along is not needed twice.
+        space = rest[: len(rest) - len(rest.lstrip())]
+        column = at - len(space) if text.endswith(space, first, at) else at
+        if tail == wanted:
+            ranks[column] = len(tail) + 1
+        elif wanted.startswith(tail) and not complete:
+            exact = rest.startswith(text[column:])
+            ranks[column] = len(tail) if exact and len(_TOKEN.findall(text[at:])) > 2 else -1
+        elif len(ranks) < _MAX_CUTS and tail.startswith(wanted):
+            ranks[column] = -1
+    return ranks
+
+
+def copies(draft: Draft, partial: bool = False) -> Iterator[tuple[int, int]]:
+    """Points after which the draft only repeats the lines below, earliest first, with the number of lines repeated.
+
+    With `partial`, the last line may stop short.
+    """
+    following, filled = draft.site.following, draft.filled
+    for count in range(min(len(filled), len(following), 40), 0, -1):
+        if filled[-count] == 0 and draft.site.head.strip():
+            continue  # the user began this line on purpose
+        if count > 1 and draft.lines[filled[-count]].text.rstrip() != following[0]:
+            continue
+        ours = [draft.lines[index].text.rstrip() for index in filled[-count:]]
+        stops_short = partial and len(filled) > 1 and following[count - 1].startswith(ours[-1])
+        if ours[:-1] == following[: count - 1] and (ours[-1] == following[count - 1] or stops_short):
+            yield filled[-count], count
+
+
+def copied_from(draft: Draft, partial: bool = False) -> tuple[int, int] | None:
+    """The first of `copies` whose removal does the document no harm."""
+    for point, count in copies(draft, partial):
+        is_data = not shapes.WORD.search(draft.lines[point].text) and not shapes.CLOSES.match(draft.lines[point].text)
+        if is_data and count == len(draft.filled) == 1:
+            continue  # rows of a table are often alike
+        if draft.gap(point).cost <= draft.gap(len(draft.lines)).cost:
+            return point, count
+    return None
+
+
+def overclosed_at(draft: Draft) -> int | None:
+    """The column of the first closer in the last line that the file already has, or that closes nothing."""
+    index, (text, state) = len(draft.lines) - 1, draft.lines[-1]
+    if not state.closers:
+        return None
+    after = draft.gap(index + 1)
+    if after.stray <= draft.gap(index).stray:
+        return None
+    columns = [column for column in state.closers if column >= draft.first_column][-_MAX_CUTS:]
+    costs = {column: draft.gap_with(index, text[:column]).cost for column in columns}
+    if not costs or min(costs.values()) >= after.cost:
+        return None
+    column = min(columns, key=lambda column: (costs[column], column))
+    if text[:column].strip() and draft.errors_with(index, text) == 0 and draft.errors_with(index, text[:column]):
+        return None  # the parser knows better, as in a regular expression that the lexer took for code
+    return column

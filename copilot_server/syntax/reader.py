@@ -1,0 +1,218 @@
+"""Feeds the model's text through the rules. Whole lines are read once, so a token costs little."""
+
+import copy
+import re
+from typing import Literal
+
+from copilot_server.syntax import joins, loops, noise, shapes, stops, trimming
+from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.excerpt import Excerpt
+from copilot_server.syntax.lexer import margin
+
+Finish = Literal["stop", "length", "unsure"]
+
+_MAX_LINE = 4_000
+_OPENING_FENCE = re.compile(r"\s*```[\w+#-]+\n")
+
+
+class Reader:
+    def __init__(self, draft: Draft, sentinels: noise.Sentinels) -> None:
+        self.draft = draft
+        self.read = ""  # the raw text that `draft` has taken in
+        self._sentinels = sentinels
+        self._echoes = noise.echoes(draft.site)
+        self._passed = ""  # the start of the unfinished line, if the rules have let it through
+        self._searched = ""  # the part of the unfinished line that is known not to loop
+        self.pushes_down = False  # the output is whole lines that go above the cursor's line
+
+    def fork(self) -> "Reader":
+        other = copy.copy(self)
+        other.draft = self.draft.fork()
+        return other
+
+    def feed(self, raw: str, final: bool = False) -> str | None:
+        """Takes in the whole lines of `raw`; gives the unfinished line, or None while that cannot be told."""
+        if not self.read:
+            skip = self._false_start(raw, final)
+            if skip is None:
+                return None
+            self.read = raw[:skip]
+        start = position = len(self.read)
+        while not self.draft.ended and (end := raw.find("\n", position)) >= 0:
+            self._take(raw[position:end].removesuffix("\r"), "line")
+            position = end + 1
+        if position > start:
+            self.read = raw[:position]
+        return raw[position:]
+
+    def _false_start(self, raw: str, final: bool) -> int | None:
+        """The length of an opening fence or an echo of the prefix; None if more text could still make one."""
+        site = self.draft.site
+        if not site.language.prose and not site.start.inside and (fence := _OPENING_FENCE.match(raw)):
+            self.draft.note("Markdown fence")
+            return fence.end()
+        text = raw.lstrip(" \t")
+        for echo in self._echoes:
+            if text.startswith(echo):
+                self.draft.note("repeats the text before the cursor")
+                return len(raw) - len(text) + len(echo)
+            if not final and echo.startswith(text):
+                return None
+        return 0
+
+    def would_end(self, tail: str) -> bool:
+        """Whether the unfinished line already ends the suggestion, however it goes on."""
+        draft = self.draft
+        if len(tail) > _MAX_LINE or self._loops(tail):
+            return True
+        if self._sentinels.find(tail, "" if draft.lines else draft.site.head, complete=False) is not None:
+            return True
+        if (
+            not draft.lines
+            or (self._passed and tail.startswith(self._passed))
+            or not (start := shapes.START.match(tail))
+        ):
+            return False
+        trial = draft.fork()
+        if self._stops_before(trial, trial.reindent(tail)):
+            return True
+        self._passed = start[0]
+        return False
+
+    def _loops(self, line: str) -> bool:
+        done = len(self._searched) if line.startswith(self._searched) else 0
+        for length in range(done + loops.STEP, min(len(line), _MAX_LINE) + 1, loops.STEP):
+            if loops.loops_within(line[:length]):
+                return True
+            self._searched = line[:length]
+        return False
+
+    @staticmethod
+    def _stops_before(draft: Draft, line: str) -> str | None:
+        start = shapes.START.match(line)
+        seen = start[0] if start else line
+        return next((reason for rule in stops.BEFORE_A_LINE if (reason := rule(draft, seen))), None)
+
+    def finish(self, tail: str, finish: Finish) -> None:
+        if not self.draft.ended:
+            self._take(tail.removesuffix("\r"), finish)
+
+    def _take(self, line: str, ending: Finish | Literal["line"]) -> None:
+        draft = self.draft
+        self._passed = ""
+        leak = self._sentinels.find(line[:_MAX_LINE], "" if draft.lines else draft.site.head, complete=True)
+        if leak is not None:
+            draft.note("sentinel")
+            line, ending = line[:leak], "stop"
+        text = self._placed(line[:_MAX_LINE])
+        if line.strip() and (reason := self._stops_before(draft, text) if draft.lines else stops.fence(draft, text)):
+            self._end(reason)
+        elif len(line) > _MAX_LINE or self._loops(line):
+            trimming.back_off(draft)
+            self._end("repeats itself" if len(line) <= _MAX_LINE else "too long")
+        elif ending == "line":
+            self._whole_line(text)
+        else:
+            self._last_line(text, ending)
+
+    def _placed(self, line: str) -> str:
+        """The line as it will stand in the document."""
+        draft, site = self.draft, self.draft.site
+        if draft.lines:
+            return draft.reindent(line)
+        if "repeats the text before the cursor" in draft.reasons:
+            return site.head + line
+        if stray := noise.stray_space(site, line):
+            draft.note("leading space")
+            draft.surplus = "" if site.head.strip() else margin(line)[:stray]
+            return site.head + line[stray:]
+        if repeated := noise.repeated_word(site, line):
+            draft.note("repeats the text before the cursor")
+        return site.head + line[repeated:] if site.head else draft.reindent(line)
+
+    def _whole_line(self, text: str) -> None:
+        draft = self.draft
+        draft.add(text)
+        if len(draft.lines) == 1 and draft.rest and not draft.site.head.strip() and not self._writes_rest():
+            self._push_down()
+            draft = self.draft
+        rules = stops.AFTER_A_LINE if draft.filled[-1:] == [len(draft.lines) - 1] else (stops.only_blank_lines,)
+        for rule in rules:
+            if reason := rule(draft):
+                self._end(reason)
+                return
+
+    def _writes_rest(self) -> bool:
+        """Whether the first line is the cursor's own line with something put in front."""
+        draft = self.draft
+        text = draft.lines[0].text
+        column = joins.meet_rest(draft, complete=True)
+        return column is not None and bool(text[:column].strip()) and text[column:].strip() == draft.rest.strip()
+
+    def _push_down(self) -> None:
+        """Before a line of code, output with a line break is judged as if it had a line of its own."""
+        old = self.draft
+        site = old.site.pushed_down()
+        self.draft = Draft(site, Excerpt(site), one_statement=False, overwrites_closers=False)
+        self.draft.reasons, self.draft.surplus = old.reasons, old.surplus
+        self.draft.add(old.lines[0].text)
+        self.pushes_down = True
+
+    def _last_line(self, text: str, finish: Finish) -> None:
+        draft = self.draft
+        draft.add(text if finish == "stop" else text.rstrip("\ufffd"))
+        draft.ended = True
+        if finish == "length" and loops.loops_within(text, exhausted=True):
+            draft.keep(len(draft.lines) - 1)
+            trimming.back_off(draft)
+            self._end("repeats itself")
+        elif not self._meets_file(finish) and finish != "stop":
+            self._interrupted(finish)
+        elif not draft.joined and not draft.rest and len(draft.lines) > 0 and stops.chatter(draft):
+            self._end("text that is not part of the file")
+
+    def _meets_file(self, finish: Finish) -> bool:
+        """Takes off the end of the last line if the file already has it."""
+        draft = self.draft
+        if draft.rest:
+            column = joins.meet_rest(draft, complete=False)
+            if column is not None and (finish == "stop" or draft.lines[-1].text[column:].strip() == draft.rest.strip()):
+                draft.cut_last_line(column)
+                draft.note("repeats the rest of the line")
+            draft.joined = finish == "stop" or "repeats the rest of the line" in draft.reasons
+            return draft.joined
+        if found := joins.copied_from(draft, partial=bool(draft.lines[-1].text.strip())):
+            draft.keep(found[0])
+            draft.note("repeats the lines below")
+            return finish == "stop" or found[1] > 1
+        if reason := stops.closed_twice(draft):
+            self._end(reason)
+            return True
+        return False
+
+    def _interrupted(self, finish: Finish) -> None:
+        draft = self.draft
+        before = draft.text(len(draft.lines))
+        unfinished = "repeats the lines below" not in draft.reasons
+        if not (unfinished and self._rescue_last_line(finish)):
+            draft.keep(len(draft.lines) - unfinished)
+            if finish == "length" and (reason := stops.repeats_itself(draft, exhausted=True)):
+                draft.note(reason)
+            trimming.back_off(draft)
+        if draft.text(len(draft.lines)).rstrip() != before.rstrip():
+            draft.note("cut off by the token limit" if finish == "length" else "unfinished where the model grew unsure")
+
+    def _rescue_last_line(self, finish: Finish) -> bool:
+        draft = self.draft
+        if finish == "unsure":
+            return trimming.keep_sure_start(draft)
+        in_loop = loops.looping_lines(stops.recent_lines(draft), len(draft.filled), exhausted=True)
+        return not in_loop and trimming.keep_finished_line(draft)
+
+    def _end(self, reason: str) -> None:
+        draft = self.draft
+        draft.ended = True
+        if not draft.rest and reason != "repeats the lines below" and (found := joins.copied_from(draft)):
+            draft.keep(found[0])
+            draft.note("repeats the lines below")
+        draft.note(reason)

@@ -1,0 +1,23 @@
+"""What the start or the end of a line says about its place in a statement, in any language."""
+
+import re
+
+_CLOSES = r"[)\]}]|</|/?>|(?:end|fi|done|esac|until|end(?:if|for|foreach|while|function))\b(?!\s*[=:.(])"
+_CLAUSE = r"(?:else|elif|elsif|elseif|except|catch|finally|rescue|ensure|when|case|default|then)\b"
+
+CLOSES = re.compile(rf"\s*(?:{_CLOSES})")
+CLAUSE = re.compile(rf"\s*{_CLAUSE}")
+# A line that belongs to the statement above although it is indented no deeper.
+CONTINUES = re.compile(rf"\s*(?:{_CLOSES}|{_CLAUSE}|\{{|\.(?!\.)|do\b|;;|where\b)")
+DEFINES = re.compile(
+    r"\s*(?:@|#\[|(?:def|defp|class|async|func|fun|fn|function|pub|public|private|protected|internal|static|override"
+    r"|export|impl|struct|enum|interface|module|void)\b)"
+)
+# Lines whose indentation says nothing about the block that they are in.
+OUTDENTED = re.compile(r"\s*(?:#|(?:case\b.*|[\w ]+):$)")
+DECORATOR = re.compile(r"(?:@[\w.]+(?:\(.*\))?|#\[.*\]|\[[A-Z]\w*(?:\(.*\))?\]|template ?<.*>)$")
+OPENS = re.compile(r"(?:[{(\[:]|\b(?:do|then|else)|\|[\w, ]*\||[-=]>)$")
+DANGLES = re.compile(r"(?:[=\\.&|]|(?<![+])\+|\s[-*/%<?^]|[-=]>|\b(?:and|or|not))$")
+WORD = re.compile(r"(?<!\w)[^\W\d]\w+")
+# Enough of a line to tell how it starts: a word and what follows it, a closer, or three other characters.
+START = re.compile(r"[ \t]*(?:\w+(?:\s*[^\w\s]|\s+\w)|[)\]}]|[^\w\s]..)")

@@ -1,0 +1,136 @@
+"""The text around the cursor, cut to a size that bounds every later step."""
+
+import re
+from collections import Counter
+from functools import cached_property
+from itertools import pairwise
+
+from copilot_server.syntax import shapes
+from copilot_server.syntax.balance import Below, Gap, align, closes_literal, read_below
+from copilot_server.syntax.languages import Language
+from copilot_server.syntax.lexer import Inside, State, indent_of, lexer_for, margin
+
+_FAR = 48_000  # characters each way searched for words, and above for the start of a long string
+_NEAR = 4_000  # characters each way whose brackets are followed
+_MAX_LINES = 150
+_MAX_LINE = 1_000
+
+
+def _lf(text: str) -> str:
+    return text.replace("\r\n", "\n")
+
+
+class Site:
+    """The cursor's line is `head` + `rest`; `above` and `below` are the whole lines near it."""
+
+    def __init__(self, prefix: str, suffix: str, language: Language) -> None:
+        self.language = language
+        self.prefix, self.suffix = _lf(prefix[-_FAR:]), _lf(suffix[:_FAR])
+        crlf = prefix.count("\r\n", -_NEAR) + suffix.count("\r\n", 0, _NEAR)
+        self.newline = "\r\n" if 2 * crlf > prefix.count("\n", -_NEAR) + suffix.count("\n", 0, _NEAR) else "\n"
+        self._line_start = self.prefix.rfind("\n") + 1
+        self.head = self.prefix[self._line_start :][-_MAX_LINE:]
+        rest, _, after = self.suffix.partition("\n")
+        self.rest = rest[:_MAX_LINE]
+        self.below = after[:_NEAR].split("\n")[:_MAX_LINES]
+        self.above = self.prefix[max(0, self._line_start - _NEAR) : self._line_start].split("\n")[:-1]
+        self.above = self.above[self._line_start > _NEAR :][-_MAX_LINES:]
+        self.lexer = lexer_for(language)
+        self._belows: dict[Inside | None, Below | None] = {}
+
+    def pushed_down(self) -> "Site":
+        """The same place with the rest of the cursor's line moved to a line of its own."""
+        return Site(self.prefix, "\n" + self.head + self.suffix, self.language)
+
+    @cached_property
+    def states(self) -> list[State]:
+        """The state before each line of `above`, and last the one before the cursor's line."""
+        far = self.prefix[: self._line_start - sum(len(line) + 1 for line in self.above)]
+        near = "\n".join(self.above)
+        start = self._first_code(far + near)
+        inside = self.lexer.skim(far[start:])
+        states = [State(inside=inside)]
+        position = len(far)
+        for line in self.above:
+            skipped = min(max(0, start - position), len(line))
+            states.append(self.lexer.advance(states[-1], line[skipped:]))
+            position += len(line) + 1
+        return states
+
+    def _first_code(self, text: str) -> int:
+        """A window may begin inside a long string, whose end would then be taken for a start."""
+        for literal in self.language.literals:
+            quote = literal.closer
+            if literal.multiline and quote in ('"""', "'''", "`") and isinstance(quote, str):
+                at = text.find(quote)
+                lines = text[: max(at, 0)].split("\n")
+                commented = all(line.lstrip()[:1] in ("", "#", "/", "*") for line in lines[-4:])
+                alone = at >= 0 and quote not in text[at + len(quote) :].partition("\n")[0]
+                if alone and not commented and closes_literal(Inside(literal, quote, quote), text):
+                    return 0 if self.lexer.skim(text[: at + len(quote)]) is None else at + len(quote)
+        return 0
+
+    @property
+    def start(self) -> State:
+        return self.states[-1]
+
+    @cached_property
+    def following(self) -> list[str]:
+        """The lines below that are not blank."""
+        return [line.rstrip() for line in self.below if line.strip()]
+
+    @cached_property
+    def next_indent(self) -> int:
+        """The indentation of the next line of code; -1 if there is none."""
+        for line in self.following:
+            if self.lexer.advance(State(), line).has_code:
+                return indent_of(line)
+        return -1
+
+    @cached_property
+    def previous(self) -> str:
+        return next((line for line in reversed(self.above) if line.strip()), "")
+
+    @cached_property
+    def unit(self) -> str:
+        """One level of the file's indentation; empty where the file does not show it, or mixes tabs and spaces."""
+        lines = [*self.above[-60:], self.head + "x", *self.below[:30]]
+        margins = [margin(line) for line in lines if line.strip()[:1] not in ("", "*")]
+        kinds = {text[0] for text in margins if text}
+        if kinds != {" "} or any("\t" in text for text in margins):
+            return "\t" if kinds == {"\t"} else ""
+        steps = Counter(abs(len(a) - len(b)) for a, b in pairwise(margins))
+        return " " * max((4, 2, 3, 8), key=lambda step: steps[step])
+
+    def uses(self, text: str) -> bool:
+        return text in self.prefix or text in self.suffix
+
+    def uses_word(self, word: str) -> bool:
+        """Whether the word stands whole in the file, other than at the cursor."""
+        pattern = re.compile(rf"{re.escape(word)}(?<!\w{re.escape(word)})(?=\W)")
+        return bool(pattern.search(self.prefix) or pattern.search(self.suffix, 1))
+
+    def opens_block(self, state: State) -> bool:
+        opened = bool(state.stack) and state.stack[-1].row == state.row
+        return opened or bool(shapes.OPENS.search(state.code[-80:]))
+
+    def gap(self, state: State) -> Gap:
+        """What would be wrong if the lines below came right after a line that ends in `state`."""
+        below = self._below(state.inside)
+        unclosed, stray = align(state.stack, below or self._below(None) or Below((), 0))
+        if not state.inside and self.start.inside and self._below(self.start.inside):
+            stray += 1
+        # Where the window starts inside a bracket, a closer may well have an opener that we cannot see.
+        extra = state.extra - self.start.extra if self._sees_top or state.stack else 0
+        return Gap(unclosed, stray + extra, below is None, state.faults - self.start.faults)
+
+    @cached_property
+    def _sees_top(self) -> bool:
+        return any(line[:1].strip() for line in (*self.above, self.head))
+
+    def _below(self, inside: Inside | None) -> Below | None:
+        """None if the lines below do not close `inside`."""
+        if inside not in self._belows:
+            closed = not inside or closes_literal(inside, "\n".join(self.below))
+            self._belows[inside] = read_below(self.lexer, self.below, inside) if closed else None
+        return self._belows[inside]

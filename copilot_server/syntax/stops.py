@@ -1,0 +1,166 @@
+"""The rules that end a suggestion while it is being written. Each gives its reason, or None to go on."""
+
+import re
+
+from copilot_server.syntax import joins, loops, shapes
+from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.lexer import indent_of
+from copilot_server.syntax.trimming import back_off
+
+_MAX_LINES = 400
+_CHATTER = re.compile(r"(?:#|//|--) (?:Path: \S+$|Compare this snippet from )|</code>$|(?:Explanation|Note|Human):\s\w")
+
+
+# Rules that see the start of a line, and end the suggestion before it.
+
+
+def fence(draft: Draft, line: str) -> str | None:
+    if line.lstrip().startswith("```") and not draft.site.language.prose and not draft.state.inside:
+        return None if draft.site.language.offside and indent_of(line) and draft.site.uses("```") else "Markdown fence"
+    return None
+
+
+def left_the_block(draft: Draft, line: str) -> str | None:
+    site, indent, state = draft.site, indent_of(line), draft.state
+    if not (draft.filled or site.head.strip()) or state.inside or site.language.prose or indent >= draft.base:
+        return None
+    if shapes.CLOSES.match(line) and state.stack:
+        return None  # its brackets will tell
+    if line.lstrip().startswith("#") and not site.language.offside:
+        return None  # a preprocessor line
+    if state.stack and state.stack[-1].indent <= indent and state.stack[-1].row > site.start.row:
+        return None
+    if shapes.CLAUSE.match(line) or shapes.CLOSES.match(line):
+        return "past the end of the block" if indent < site.next_indent - len(site.unit.expandtabs()) else None
+    if draft.gap(len(draft.lines)).stray or (
+        state.stack and state.stack[-1].indent <= indent and not site.language.tags and not shapes.DEFINES.match(line)
+    ):
+        return None  # still inside the same brackets, or the file awaits an opener
+    # Finishing an outer block is welcome where the file has nothing more in that block.
+    if indent > max(site.next_indent, 0) and not shapes.DEFINES.match(line):
+        return None
+    return "past the end of the block"
+
+
+def next_statement(draft: Draft, line: str) -> str | None:
+    if not draft.one_statement or not draft.filled or draft.rest or not _is_closed(draft):
+        return None
+    first = draft.lines[draft.filled[0]]
+    if indent_of(line) > indent_of(first.text) or shapes.CONTINUES.match(line):
+        return None
+    if draft.filled[0] and not any(draft.lines[index].state.has_code for index in draft.filled):
+        return None  # a comment comes with the statement that it describes
+    return "past the end of the statement"
+
+
+def next_definition(draft: Draft, line: str) -> str | None:
+    """At the top level no block ends, so one definition is the unit."""
+    if not draft.filled or draft.base or indent_of(line) or draft.lines[-1].text.strip() or draft.site.language.prose:
+        return None
+    nested = any(indent_of(draft.lines[index].text) and draft.lines[index].state.has_code for index in draft.filled)
+    if nested and _is_closed(draft) and not draft.state.stack and not shapes.CONTINUES.match(line):
+        return None if draft.gap(len(draft.lines)).stray or draft.site.next_indent > 0 else "a further definition"
+    return None
+
+
+def _is_closed(draft: Draft) -> bool:
+    count = draft.filled[-1] + 1
+    state = draft.state_before(count)
+    in_list = state.code.endswith(",") and state.stack and state.stack[-1] in draft.gap(count).unclosed
+    return not (draft.leaves_open(count) or draft.dangles(state) or in_list)
+
+
+# Rules that see a whole line, and may shorten the draft.
+
+
+def chatter(draft: Draft) -> str | None:
+    index = len(draft.lines) - 1
+    if index and _CHATTER.match(draft.lines[-1].text) and not draft.state_before(index).inside:
+        language = draft.site.language
+        if not (language.prose or language.tags or language.name == "yaml"):
+            draft.keep(index)
+            return "text that is not part of the file"
+    return None
+
+
+def reached_rest_of_line(draft: Draft) -> str | None:
+    if not draft.rest:
+        return None
+    column = joins.meet_rest(draft, complete=True)
+    if column is not None:
+        draft.cut_last_line(column)
+        draft.joined = True
+        return "repeats the rest of the line"
+    # While the brackets that the rest of the line closes are open, their contents may take several lines.
+    waiting = draft.site.gap(draft.state).cost > draft.gap(len(draft.lines)).cost
+    if waiting or draft.leaves_open(len(draft.lines)) or not draft.filled:
+        return None
+    draft.joined = True
+    return "past the end of the line"
+
+
+def closed_twice(draft: Draft) -> str | None:
+    column = None if draft.rest else joins.overclosed_at(draft)
+    if column is None:
+        return None
+    draft.cut_last_line(column)
+    return "closer that the file already has"
+
+
+def repeats_suffix(draft: Draft) -> str | None:
+    """A line or two in common proves little (a decorator, a `try:`); a whole statement does."""
+    found = None if draft.rest else joins.copied_from(draft)
+    if not found:
+        return None
+    point, count = found
+    state, start = draft.state, draft.state_before(point)
+    whole = state.has_code and len(state.stack) <= len(start.stack) and not state.inside
+    whole = whole and not (draft.dangles(state) or draft.site.opens_block(state) or state.code.endswith(","))
+    if count >= 4 or (whole and (count > 1 or point > draft.filled[0])):
+        draft.keep(point)
+        return "repeats the lines below"
+    return None
+
+
+def repeats_itself(draft: Draft, exhausted: bool = False) -> str | None:
+    repeats = loops.looping_lines(recent_lines(draft), len(draft.filled), exhausted)
+    if not repeats:
+        return None
+    draft.keep(draft.filled[-repeats])
+    back_off(draft)
+    return "repeats itself"
+
+
+def recent_lines(draft: Draft) -> list[str]:
+    above = [line for line in draft.site.above[-loops.MAX_PERIOD :] if line.strip()]
+    return above + [draft.lines[index].text for index in draft.filled[-60:]]
+
+
+def line_is_whole(draft: Draft) -> str | None:
+    """Saves looking at the next line when the first one is surely a statement."""
+    if not draft.one_statement or len(draft.filled) != 1 or draft.rest or not _is_closed(draft):
+        return None
+    site, (text, state) = draft.site, draft.lines[-1]
+    if not state.has_code and draft.filled[0]:
+        return None
+    if site.language.prose or not state.has_code or state.code.endswith((";", ",")) or site.next_indent > state.indent:
+        return "past the end of the line"
+    if not site.opens_block(state) and draft.errors_with(len(draft.lines) - 1, text) == 0:
+        return "past the end of the line"
+    return None
+
+
+def only_blank_lines(draft: Draft) -> str | None:
+    blank = len(draft.lines) - (draft.filled[-1] + 1 if draft.filled else 0)
+    return "blank lines" if blank > 4 else None
+
+
+def too_long(draft: Draft) -> str | None:
+    if len(draft.lines) < _MAX_LINES:
+        return None
+    back_off(draft)
+    return "too long"
+
+
+BEFORE_A_LINE = (fence, left_the_block, next_statement, next_definition)
+AFTER_A_LINE = (chatter, reached_rest_of_line, repeats_suffix, closed_twice, repeats_itself, line_is_whole, too_long)
