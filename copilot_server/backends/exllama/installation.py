@@ -35,6 +35,13 @@ class Library:
     def extension(self) -> str:
         return f"{self.name}_ext"
 
+    @property
+    def compile_advice(self) -> str:
+        return (
+            "install a prebuilt wheel (see docs/gpu.md), or compile them once, which needs nvcc and some minutes: "
+            f"`{sys.executable} -c 'import {self.name}'`"
+        )
+
 
 V2 = Library(
     name="exllamav2",
@@ -60,7 +67,7 @@ V3 = Library(
         ("triton", "triton"),
         ("yaml", "pyyaml"),
     ),
-    install="run `pip install '.[exllamav3]'` in the checkout (see docs/gpu.md)",
+    install="run `make install-gpu ARGS=--v3`",
 )
 LIBRARIES: dict[BackendName, Library] = {V2.name: V2, V3.name: V3}
 
@@ -141,8 +148,5 @@ def _wheel_obstacle(library: Library, version: str, torch: Torch) -> str | None:
     if numbers(version_of("tokenizers") or "") >= (1,):
         return "tokenizers 1.0 breaks it; run `pip install 'tokenizers<1'`"
     if not find_spec(library.extension) and not compiled_folder(library, torch):
-        return (
-            "its wheel has no compiled kernels; install a prebuilt one (see docs/gpu.md), or compile them once, "
-            f"which needs nvcc and some minutes: `{sys.executable} -c 'import {library.name}'`"
-        )
+        return f"its wheel has no compiled kernels; {library.compile_advice}"
     return None

@@ -1,0 +1,113 @@
+"""From a model's description to a warmed-up backend, or to one line that says what stood in the way."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import Literal
+
+from copilot_server.backends.base import Backend, BackendInfo, Ended, Job
+from copilot_server.backends.exllama import cuda
+from copilot_server.backends.exllama.driver import ExLlamaBackend
+from copilot_server.backends.exllama.installation import LIBRARIES, V2, Library
+from copilot_server.backends.exllama.plan import Plan, make_plan
+from copilot_server.errors import UserError
+from copilot_server.models.description import ModelDescription
+from copilot_server.progress import Progress
+from copilot_server.request import Sampling
+from copilot_server.settings import Settings
+from copilot_server.vocabulary import load_vocabulary
+
+_OUT_OF_MEMORY = ("out of memory", "insufficient vram", "insufficient space")
+
+
+def load(model: ModelDescription, draft: ModelDescription | None, settings: Settings, progress: Progress) -> Backend:
+    library = LIBRARIES[model.backend]
+    try:
+        return _load(library, model, None if settings.speculation == "off" else draft, settings, progress)
+    except UserError:
+        raise
+    except Exception as error:  # both libraries refuse a model with whatever exception is at hand
+        raise UserError(_explain(error, library, model, settings)) from error
+
+
+def _load(
+    library: Library, model: ModelDescription, draft: ModelDescription | None, settings: Settings, progress: Progress
+) -> Backend:
+    progress.update(f"Starting {library.title}")
+    cards = _chosen_cards(settings)
+    cuda.import_kernels(library)
+    adapter = import_module(f"{__package__}.{'v2' if library is V2 else 'v3'}")
+    vocabulary_size = _vocabulary_size(adapter, model, draft)
+    models = [model, draft] if draft else [model]
+    unpaged = adapter.why_unpaged(models, cards)
+    if unpaged:
+        progress.warn(
+            f"{library.title} runs without paging: {unpaged}. Requests and their choices take turns instead of "
+            "sharing a batch, and only the last prompt stays cached."
+        )
+    plan = make_plan(settings, model.context_limit, draft is not None, not unpaged, progress)
+    runtime = adapter.Runtime(model, draft, plan, cards, settings, progress)
+    speculation: Literal["n-gram", "draft model"] = "draft model" if draft else "n-gram"
+    info = BackendInfo(
+        name=library.name,
+        device=" + ".join(card.name for card in cards) + (", not paged" if unpaged else ""),
+        on_gpu=True,
+        context_size=plan.context,
+        cache_size=plan.pool,
+        speculation=speculation if plan.draft_tokens else "off",
+    )
+    backend = ExLlamaBackend(runtime, plan, vocabulary_size, info)
+    progress.update("Warming up")
+    _warm_up(backend, plan)
+    return backend
+
+
+def _chosen_cards(settings: Settings) -> list[cuda.Card]:
+    cards = cuda.visible_cards()
+    if split := settings.gpu_split:
+        if len(split) > len(cards):
+            raise UserError(f"--gpu-split names {len(split)} GPUs, but there are only {len(cards)}")
+        cards = [card for card, share in zip(cards, split, strict=False) if share]
+        if not cards:
+            raise UserError("--gpu-split gives no GPU any memory")
+    if settings.tensor_parallel != "off" and len(cards) < 2:
+        raise UserError("--tensor-parallel needs at least two GPUs")
+    return cards
+
+
+def _vocabulary_size(adapter: ModuleType, model: ModelDescription, draft: ModelDescription | None) -> int:
+    """How many ids are real. Sizes of one family pad their embeddings differently, so those need not be equal."""
+    size: int = min(len(load_vocabulary(model.path).pieces), adapter.embedding_rows(model))
+    if draft and (rows := adapter.embedding_rows(draft)) < size:
+        raise UserError(
+            f"the draft model {draft.name} knows {rows} tokens, but {model.name} uses {size}; "
+            "choose a smaller model of the same family"
+        )
+    return size
+
+
+def _warm_up(backend: Backend, plan: Plan) -> None:
+    """Run each shape of pass once: kernels are tuned or compiled on first use."""
+    longest = min(plan.chunk + 64, plan.context - 32)
+    _run(backend, longest, Sampling(max_tokens=32, n=2))
+    for draft_length in range(plan.draft_tokens + 1):
+        _run(backend, 16, Sampling(max_tokens=draft_length + 1))
+    backend.reset()
+
+
+def _run(backend: Backend, length: int, sampling: Sampling) -> None:
+    # The prompt is a loop, so that there is always a draft.
+    job = Job([1 + position % 4 for position in range(length)], sampling, frozenset())
+    backend.submit(job)
+    ended = 0
+    while ended < sampling.n:
+        ended += sum(isinstance(event, Ended) for event in backend.step())
+
+
+def _explain(error: Exception, library: Library, model: ModelDescription, settings: Settings) -> str:
+    if any(sign in str(error).lower() for sign in _OUT_OF_MEMORY):
+        split = "raise or drop --gpu-split, " if settings.gpu_split else ""
+        return (
+            f"{model.name} and its cache do not fit in the GPU's free memory; {split}pass --cache-type q4, "
+            "lower --context-size or --sequences, or choose a smaller model"
+        )
+    return f"{library.title} could not load {model.name}: {cuda.first_line(error)}; see docs/gpu.md"

@@ -1,0 +1,81 @@
+"""The sizes that a generator is built with, rounded to what both libraries need."""
+
+from dataclasses import dataclass
+
+from copilot_server.backends.base import Job
+from copilot_server.progress import Progress
+from copilot_server.request import MAX_CHOICES
+from copilot_server.settings import Settings
+
+PAGE = 256
+# The driver ends every choice itself, so a library's own token limit is set this far beyond the real one.
+OVERRUN = 2
+
+# A pass cannot be interrupted, so the chunk bounds how long a cancelled prompt holds up the next.
+_CHUNK = 1024
+# Drafts from the prompt cost nothing to make; a draft model needs a pass for each token.
+_NGRAM_DRAFT = 7
+_MODEL_DRAFT = 4
+# Past this many tokens in a pass, ExLlamaV2 leaves its fast kernels and checking a draft is no longer nearly free.
+_CHEAP_ROWS = 32
+
+
+@dataclass(frozen=True)
+class Plan:
+    context: int
+    positions: int  # the context, and the room past it that a draft is written to
+    pool: int
+    chunk: int
+    batch: int
+    draft_tokens: int  # 0 without speculation
+    always_draft: bool
+    paged: bool
+
+    def draft_length(self, choices: int) -> int:
+        """The longest n-gram draft for each of so many choices in one pass."""
+        return self.draft_tokens if self.always_draft else min(self.draft_tokens, max(0, _CHEAP_ROWS // choices - 1))
+
+    def room_for(self, job: Job) -> int:
+        """The tokens of the pool that a job reserves: its choices share the prompt's whole pages."""
+        shared = (len(job.prompt) - 1) // PAGE * PAGE
+        own = len(job.prompt) - shared + job.sampling.max_tokens + _margin(self.draft_tokens)
+        return shared + job.sampling.n * _whole_pages(own)
+
+
+def make_plan(settings: Settings, model_limit: int, has_draft_model: bool, paged: bool, progress: Progress) -> Plan:
+    context, cache = settings.sizes(model_limit)
+    usual_draft = _MODEL_DRAFT if has_draft_model else _NGRAM_DRAFT
+    draft_tokens = 0 if settings.speculation == "off" else settings.draft_tokens or usual_draft
+    positions = _whole_pages(context + _margin(draft_tokens))
+    each = max(positions, _whole_pages(cache)) if paged else positions
+    chunk = min(_whole_pages(settings.chunk_size or _CHUNK), positions)
+    if settings.cache_size not in (None, each):
+        progress.note(
+            f"The cache holds {each} tokens for each sequence, not {settings.cache_size}: "
+            f"it is made of {PAGE}-token pages and needs a few tokens beyond the context."
+        )
+    if settings.chunk_size not in (None, chunk):
+        progress.note(
+            f"The chunk size is {chunk}, not {settings.chunk_size}: "
+            f"a chunk is made of {PAGE}-token pages and is no longer than a sequence."
+        )
+    # A decoding pass goes through buffers that are sized for one chunk.
+    batch = min(max(2 * MAX_CHOICES, settings.sequences), chunk // (draft_tokens + 1))
+    return Plan(
+        context=context,
+        positions=positions,
+        pool=each * settings.sequences if paged else each,
+        chunk=chunk,
+        batch=batch if paged else 1,
+        draft_tokens=draft_tokens,
+        always_draft=settings.speculation == "always",
+        paged=paged,
+    )
+
+
+def _margin(draft_tokens: int) -> int:
+    return OVERRUN + draft_tokens + 1
+
+
+def _whole_pages(tokens: int) -> int:
+    return -(-tokens // PAGE) * PAGE

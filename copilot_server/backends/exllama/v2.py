@@ -1,0 +1,165 @@
+"""ExLlamaV2: its loaders, caches, generator and jobs."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import exllamav2
+import torch
+from exllamav2 import attn
+from exllamav2.generator import ExLlamaV2DynamicGenerator, ExLlamaV2DynamicJob
+from torch.nn.attention.bias import causal_lower_right
+
+from copilot_server.backends.exllama.choice import Choice
+from copilot_server.backends.exllama.cuda import Card, free_memory
+from copilot_server.backends.exllama.driver import Drafting, NoText
+from copilot_server.backends.exllama.plan import Plan
+from copilot_server.errors import UserError
+from copilot_server.models.description import ModelDescription
+from copilot_server.progress import Progress
+from copilot_server.settings import Settings
+
+_CACHES = {
+    "f16": exllamav2.ExLlamaV2Cache,
+    "q8": exllamav2.ExLlamaV2Cache_Q8,
+    "q6": exllamav2.ExLlamaV2Cache_Q6,
+    "q4": exllamav2.ExLlamaV2Cache_Q4,
+}
+
+
+def embedding_rows(model: ModelDescription) -> int:
+    return int(_config(model).vocab_size)
+
+
+def why_unpaged(models: Sequence[ModelDescription], cards: Sequence[Card]) -> str | None:
+    """The library's own check passes on any card once flash-attn is installed, and nothing falls back by itself."""
+    for card in cards:
+        if card.compute is None:
+            return "paged attention does not run on AMD cards"
+        if card.before_ampere:
+            return f"paged attention needs an Ampere or newer card, which the {card.name} is not"
+    if "EXLLAMA_NO_FLASH_ATTN" in os.environ:
+        return "flash-attn is built for another torch or is switched off (`make install-gpu` installs one that fits)"
+    if not attn.has_flash_attn_with_paged:
+        return "flash-attn 2.5.7 or later is not installed (`make install-gpu` installs it)"
+    for model in models:
+        if _config(model).no_flash_attn:
+            return f"the installed flash-attn cannot run {model.name}'s kind of attention"
+    return None
+
+
+class Runtime:
+    _draft: Any
+    _draft_cache: Any
+
+    def __init__(
+        self,
+        model: ModelDescription,
+        draft: ModelDescription | None,
+        plan: Plan,
+        cards: Sequence[Card],
+        settings: Settings,
+        progress: Progress,
+    ) -> None:
+        parallel = settings.tensor_parallel != "off"
+        if settings.tensor_parallel == "nccl":
+            raise UserError("ExLlamaV2 has no NCCL mode; pass --tensor-parallel native")
+        if parallel and model.format != "exl2":
+            raise UserError(f"ExLlamaV2 runs only EXL2 models tensor parallel, and {model.name} is {model.format}")
+        self._plan = plan
+        # The draft model goes first, since an automatic split fills each card.
+        self._draft, self._draft_cache = _load(draft, plan, settings, False, progress) if draft else (None, None)
+        self._model, self._cache = _load(model, plan, settings, parallel, progress)
+
+    def new_generator(self) -> Any:
+        plan = self._plan
+        generator = _Generator(
+            self._model,
+            self._cache,
+            NoText(self._model.config.vocab_size),
+            max_batch_size=plan.batch,
+            max_chunk_size=plan.chunk,
+            max_q_size=plan.draft_tokens + 1,
+            draft_model=self._draft,
+            draft_cache=self._draft_cache,
+            num_draft_tokens=plan.draft_tokens,
+            use_ngram_draft=plan.draft_tokens > 0 and self._draft is None,
+            max_sampling_threads=1,
+            paged=plan.paged,
+            filter_background_eval=False,
+        )
+        generator.plan = plan
+        return generator
+
+    def new_job(self, choice: Choice, ids: torch.Tensor, limit: int) -> Any:
+        # This library stops a draft's length short of the limit that it is given.
+        return _Job(ids, max_new_tokens=limit + self._plan.draft_tokens, identifier=choice)
+
+    def unload(self) -> None:
+        for model in filter(None, (self._model, self._draft)):
+            model.unload()
+        self._model = self._cache = self._draft = self._draft_cache = None
+        free_memory()
+
+
+class _Generator(Drafting, ExLlamaV2DynamicGenerator):  # type: ignore[misc]
+    def get_paged_params(
+        self, batch_size: int, block_index: Any, cache_seqlens: Any, q_len: int, *args: Any, **kwargs: Any
+    ) -> Any:
+        params = super().get_paged_params(batch_size, block_index, cache_seqlens, q_len, *args, **kwargs)
+        if not self.paged:
+            # Without flash-attn, 0.3.2 takes its causal mask from this method, which gives none for text:
+            # every token of a prompt would see the tokens after it.
+            mask = causal_lower_right(q_len, params.past_len + q_len)
+            params.get_block_diag_mask = lambda device: mask
+        return params
+
+
+class _Job(ExLlamaV2DynamicJob):  # type: ignore[misc]
+    def receive_logits(self, logits: torch.Tensor) -> tuple[torch.Tensor, None, None, None, bool]:
+        """The generator has already copied `logits` to the host as float32."""
+        return torch.tensor([[self.identifier.choose(logits[0, 0].numpy())]]), None, None, None, False
+
+
+def _config(model: ModelDescription) -> Any:
+    config = exllamav2.ExLlamaV2Config(str(model.path))
+    config.arch_compat_overrides(quiet=True)
+    return config
+
+
+def _sized_config(model: ModelDescription, plan: Plan) -> Any:
+    config = _config(model)
+    config.max_seq_len = plan.positions  # the length of the rotary table, which the kernels index unchecked
+    config.max_input_len = plan.chunk
+    config.max_attention_size = plan.chunk**2
+    config.max_output_len = plan.batch * (plan.draft_tokens + 1)
+    if not plan.paged:
+        config.no_flash_attn = True
+        # A sliding window shortens the keys, and the mask that `_Generator` supplies would no longer fit them.
+        slides = config.arch.lm.swa or config.arch.lm.alternating_swa
+        config.no_sdpa = config.no_sdpa or (slides and 0 < config.sliding_window < plan.positions)
+    return config
+
+
+def _load(
+    description: ModelDescription, plan: Plan, settings: Settings, parallel: bool, progress: Progress
+) -> tuple[Any, Any]:
+    """A model and its cache. Which of the two is made first depends on the split."""
+    model = exllamav2.ExLlamaV2(_sized_config(description, plan))
+    kind = _CACHES[settings.cache_type]
+    split = list(settings.gpu_split) if settings.gpu_split else None
+    report = partial(_report, progress, description)
+    if parallel:
+        model.load_tp(split, callback=report, expect_cache_tokens=plan.pool, expect_cache_base=kind)
+        return model, exllamav2.ExLlamaV2Cache_TP(model, base=kind, max_seq_len=plan.pool)
+    if split:
+        model.load(split, callback=report)
+        return model, kind(model, max_seq_len=plan.pool)
+    cache = kind(model, max_seq_len=plan.pool, lazy=True)
+    model.load_autosplit(cache, callback=report)
+    return model, cache
+
+
+def _report(progress: Progress, model: ModelDescription, done: int, total: int) -> None:
+    progress.update(f"Loading {model.name}", done / total)

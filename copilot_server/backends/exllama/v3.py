@@ -1,0 +1,138 @@
+"""ExLlamaV3: its loaders, caches, generator and jobs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import exllamav3
+import torch
+
+from copilot_server.backends.exllama.choice import Choice
+from copilot_server.backends.exllama.cuda import Card, free_memory
+from copilot_server.backends.exllama.driver import Drafting, NoText
+from copilot_server.backends.exllama.plan import Plan
+from copilot_server.errors import UserError
+from copilot_server.models.description import ModelDescription
+from copilot_server.progress import Progress
+from copilot_server.settings import Settings
+
+_CACHE_BITS = {"q8": 8, "q6": 6, "q4": 4}
+_RESERVED_GIB = 0.5  # the library's own default
+
+
+def embedding_rows(model: ModelDescription) -> int:
+    return int(exllamav3.Config.from_directory(str(model.path)).vocab_size)
+
+
+def why_unpaged(models: Sequence[ModelDescription], cards: Sequence[Card]) -> None:
+    """This library always pages."""
+
+
+class Runtime:
+    _draft: Any
+    _draft_cache: Any
+
+    def __init__(
+        self,
+        model: ModelDescription,
+        draft: ModelDescription | None,
+        plan: Plan,
+        cards: Sequence[Card],
+        settings: Settings,
+        progress: Progress,
+    ) -> None:
+        split = _split(cards, settings)
+        parallel = {"tensor_p": True, "tp_backend": settings.tensor_parallel}
+        self._plan = plan
+        self._generator: Any = None
+        # The draft model goes first, since an automatic split fills each card.
+        self._draft, self._draft_cache = _load(draft, plan, settings, split, progress) if draft else (None, None)
+        placement = split if settings.tensor_parallel == "off" else split | parallel
+        self._model, self._cache = _load(model, plan, settings, placement, progress)
+
+    def new_generator(self) -> Any:
+        plan = self._plan
+        self._close_generator()
+        self._generator = _Generator(
+            self._model,
+            self._cache,
+            NoText(self._model.config.vocab_size),
+            max_batch_size=plan.batch,
+            max_chunk_size=plan.chunk,
+            # By default a new prompt waits its turn among decoding jobs. That delays its first token, and the
+            # library fails an assertion if one of those jobs completes a page of that prompt in the meantime.
+            shared_chunk_size=plan.chunk,
+            prefill_cooldown=0,
+            draft_model=self._draft,
+            draft_cache=self._draft_cache,
+            num_draft_tokens=plan.draft_tokens,
+            dynamic_draft_tokens=not plan.always_draft,
+            ngram_match_min=int(plan.draft_tokens > 0 and self._draft is None),
+        )
+        self._generator.plan = plan
+        return self._generator
+
+    def new_job(self, choice: Choice, ids: torch.Tensor, limit: int) -> Any:
+        return exllamav3.Job(ids, max_new_tokens=limit, sampler=_Sampler(choice), identifier=choice)
+
+    def unload(self) -> None:
+        self._close_generator()
+        for model in (self._model, self._draft):
+            if model is not None:
+                model.unload()
+        self._model = self._cache = self._draft = self._draft_cache = None
+        free_memory()
+
+    def _close_generator(self) -> None:
+        if self._generator is not None:
+            self._generator.close()
+            self._generator = None
+
+
+class _Generator(Drafting, exllamav3.Generator):  # type: ignore[misc]
+    pass
+
+
+class _Sampler:
+    # Without this the generator samples every position of a draft at once, also those after a rejection.
+    reqs_past_ids = True
+
+    def __init__(self, choice: Choice) -> None:
+        self._choice = choice
+
+    def forward(self, logits: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
+        return torch.tensor([[self._choice.choose(logits[0, 0].float().cpu().numpy())]])
+
+
+def _split(cards: Sequence[Card], settings: Settings) -> dict[str, Any]:
+    old = [card for card in cards if card.before_ampere]
+    if old and (settings.gpu_split or len(old) == len(cards)):
+        raise UserError(f"ExLlamaV3 needs an Ampere or newer card, which the {old[0].name} is not; use ExLlamaV2")
+    if settings.gpu_split:
+        return {"use_per_device": list(settings.gpu_split)}
+    return {"reserve_per_device": [-1 if card in old else _RESERVED_GIB for card in cards]}
+
+
+def _load(
+    description: ModelDescription, plan: Plan, settings: Settings, placement: dict[str, Any], progress: Progress
+) -> tuple[Any, Any]:
+    """A model and its cache, which must exist first: loading the model allocates it."""
+    model = exllamav3.Model.from_config(exllamav3.Config.from_directory(str(description.path)))
+    bits = _CACHE_BITS.get(settings.cache_type)
+    quantised = {"layer_type": exllamav3.CacheLayer_quant, "k_bits": bits, "v_bits": bits} if bits else {}
+    cache = exllamav3.Cache(
+        model, max_num_tokens=plan.pool, max_batch_size=plan.batch, max_history=plan.draft_tokens, **quantised
+    )
+    model.load(
+        max_chunk_size=plan.chunk,
+        max_output_size=plan.batch * (plan.draft_tokens + 1),
+        max_batch_size=plan.batch,
+        callback=lambda done, total: progress.update(f"Loading {description.name}", done / total),
+        **placement,
+    )
+    model.warmup(
+        cache,
+        max_chunk_size=plan.chunk,
+        max_q_len=plan.draft_tokens + 1,
+        callback=lambda done, total: progress.update("Compiling attention kernels", done / total),
+    )
+    return model, cache

@@ -1,0 +1,203 @@
+"""What every backend must do, as checks that hold for any model."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from copilot_server.backends.base import Backend, Job, TokenIds
+from copilot_server.request import Sampling
+from copilot_server.selftest.driving import TOLERANCE, Output, Run, generate, require, require_same
+
+# Past one 256-token page of the ExLlama caches. The edit is inside the first.
+PROMPT_LENGTH = 300
+_EDIT = 200
+_ANSWER_LENGTH = 24
+
+_FIELDS = ("name", "email", "street", "city", "country", "phone", "company", "title", "team", "office", "manager")
+CODE = "class Contact:\n" + "".join(
+    f'    def set_{name}(self, {name}):\n        if not {name}:\n            raise ValueError("{name} is empty")\n'
+    f"        self.{name} = {name}\n        self.changed = True\n\n"
+    for name in _FIELDS
+)
+
+
+def greedy(prompt: Sequence[int], **sampling: Any) -> Job:
+    return Job(prompt, replace(Sampling(max_tokens=_ANSWER_LENGTH, logprobs=5), **sampling), frozenset())
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Two prompts that differ in the middle, and their greedy outputs from an empty cache without speculation."""
+
+    prompt: list[int]
+    output: Output
+    edited: list[int]
+    edited_output: Output
+
+    @classmethod
+    def record(cls, backend: Backend, code: Sequence[int]) -> "Reference":
+        """`code` is `CODE` in the model's tokens."""
+        prompt = list(code[:PROMPT_LENGTH])
+        stranger = next(token for token in prompt if token != prompt[_EDIT])
+        edited = [*prompt[:_EDIT], stranger, *prompt[_EDIT:-7]]
+        outputs = []
+        for each in (prompt, edited):
+            backend.reset()
+            outputs.append(generate(backend, greedy(each)))
+        return cls(prompt, outputs[0], edited, outputs[1])
+
+
+def greedy_output(backend: Backend, reference: Reference) -> None:
+    backend.reset()
+    job = greedy(reference.prompt)
+    output = generate(backend, job)
+    require(job.usage.cached_tokens == 0, "a reset left tokens in the cache")
+    require((len(output.tokens), output.reason) == (_ANSWER_LENGTH, "length"), "the token limit is not exact")
+    require_same(output.tokens, reference.output.tokens, "from an empty cache")
+    for token in output.tokens:
+        require(token.logprob == token.alternatives[0][1], "the likeliest token was not chosen")
+        total = sum(math.exp(logprob) for _, logprob in token.alternatives)
+        require(0 < total <= 1.001, f"five probabilities add up to {total:.3f}")
+
+
+def cache_reuse(backend: Backend, reference: Reference) -> None:
+    backend.reset()
+    generate(backend, greedy(reference.prompt, max_tokens=0))
+    whole = len(reference.prompt)
+    for what, prompt, wanted, counts in (
+        # A backend that keeps no logits computes the last token again.
+        ("a repeated prompt", reference.prompt, reference.output, (whole - 1, whole)),
+        ("an edited prompt", reference.edited, reference.edited_output, (_EDIT,)),
+    ):
+        job = greedy(prompt)
+        require_same(generate(backend, job).tokens, wanted.tokens, what)
+        cached = job.usage.cached_tokens
+        require(cached in counts, f"{what} reused {cached} tokens, not {counts[0]}")
+
+
+def typing_along(backend: Backend, reference: Reference) -> None:
+    """What a cancelled job wrote is in the cache, and is right, when the next prompt contains it."""
+    first = greedy(reference.prompt, max_tokens=2 * _ANSWER_LENGTH)
+    run = Run(backend, first)
+    while len(run.outputs[first][0].tokens) < 6:
+        run.step()
+    run.cancel(first)
+    written = run.outputs[first][0]
+    second = greedy([*reference.prompt, *written.ids[:3]], max_tokens=3)
+    require_same(generate(backend, second).tokens, written.tokens[3:6], "after three accepted tokens")
+    require(second.usage.cached_tokens >= len(second.prompt) - 1, "the accepted tokens were computed again")
+
+
+def cancel(backend: Backend, reference: Reference) -> None:
+    """`Run` refuses any event of a cancelled job."""
+    for steps in (0, 1, 2):
+        backend.reset()
+        doomed = greedy(reference.edited, max_tokens=4 * _ANSWER_LENGTH)
+        backend.submit(doomed)
+        for _ in range(steps):
+            backend.step()
+        backend.cancel(doomed)
+        backend.cancel(doomed)
+        survivor = greedy(reference.prompt, max_tokens=4)
+        require(backend.has_room(survivor), "a cancelled job still holds its room")
+        require_same(generate(backend, survivor).tokens, reference.output.tokens[:4], "after a cancel")
+        backend.cancel(survivor)
+
+
+def several_choices(backend: Backend, reference: Reference) -> None:
+    job = greedy(reference.prompt, n=3)
+    run = Run(backend, job)
+    run.step()
+    run.cancel(job, 1)
+    first, _, last = run.finish()[job]
+    for output in (first, last):
+        require_same(output.tokens, reference.output.tokens, "one of three greedy choices")
+    hot = greedy(reference.prompt, n=3, max_tokens=8, temperature=20.0, seed=1)
+    outputs = Run(backend, hot).finish()[hot]
+    require(len({tuple(output.ids) for output in outputs}) == 3, "sampled choices are not independent")
+
+
+def concurrent_jobs(backend: Backend, reference: Reference) -> None:
+    behind, ahead = greedy(reference.edited), greedy(reference.prompt)
+    behind.background = True
+    outputs = Run(backend, behind, ahead).finish()
+    require_same(outputs[ahead][0].tokens, reference.output.tokens, "beside a background job")
+    require_same(outputs[behind][0].tokens, reference.edited_output.tokens, "in the background")
+    jobs = [greedy(reference.prompt), greedy(reference.edited)]
+    outputs = Run(backend, *jobs).finish()
+    for job, wanted in zip(jobs, (reference.output, reference.edited_output), strict=True):
+        require_same(outputs[job][0].tokens, wanted.tokens, "beside another job")
+
+
+def end_tokens(backend: Backend, reference: Reference) -> None:
+    ends = frozenset(token for token, _ in reference.output.tokens[0].alternatives)
+
+    def ending(**sampling: Any) -> Output:
+        return generate(backend, Job(reference.prompt, Sampling(max_tokens=6, **sampling), ends))
+
+    stopped = ending()
+    require((stopped.ids, stopped.reason) == ([], "stop"), "an end token did not end the choice unreported")
+    require(len(ending(min_tokens=3).tokens) >= 3, "the choice ended before min_tokens")
+    endless = ending(ignore_eos=True)
+    require(len(endless.ids) == 6 and not ends & set(endless.ids), "an end token was chosen despite ignore_eos")
+
+
+def healing(backend: Backend, reference: Reference) -> None:
+    runners_up = dict(reference.output.tokens[0].alternatives[1:3])
+
+    class FirstToken:
+        def allowed(self, generated: Sequence[int]) -> TokenIds | None:
+            return None if generated else np.array(sorted(runners_up))
+
+    job = greedy(reference.prompt, max_tokens=4)
+    job.constraint = FirstToken()
+    first, *rest = generate(backend, job).tokens
+    require(first.id in runners_up, "a token outside the constraint was chosen")
+    share = runners_up[first.id] - math.log(sum(map(math.exp, runners_up.values())))
+    require(abs(first.logprob - share) <= 2 * TOLERANCE, "the log-probability is not renormalised")
+    free = generate(backend, greedy([*reference.prompt, first.id], max_tokens=3))
+    require_same(rest, free.tokens, "after the constraint")
+
+
+def limits(backend: Backend, reference: Reference) -> None:
+    """The shortest prompts, a last token at a page's edge, and a context filled to its end."""
+    context = backend.info.context_size
+    endless = reference.prompt * (context // PROMPT_LENGTH + 1)
+    for length, wanted in ((1, 3), (2, 3), (255, 1), (256, 1), (257, 0), (context - 1, 1), (context - 9, 9)):
+        job = greedy(endless[:length], max_tokens=wanted)
+        require(backend.has_room(job), f"an idle backend has no room for {length} + {wanted} tokens")
+        output = generate(backend, job)
+        breach = f"{len(output.tokens)} tokens instead of {wanted} after a prompt of {length}"
+        require((len(output.tokens), output.reason) == (wanted, "length"), breach)
+
+
+def speculation(backend: Backend, reference: Reference) -> None:
+    """Drafts are made exactly when they are on, and change nothing."""
+    backend.reset()
+    drafted = 0
+    for prompt, wanted in ((reference.prompt, reference.output), (reference.edited, reference.edited_output)):
+        job = greedy(prompt)
+        require_same(generate(backend, job).tokens, wanted.tokens, "with speculation")
+        require(0 <= job.usage.accepted_tokens <= job.usage.drafted_tokens, "more tokens accepted than drafted")
+        drafted += job.usage.drafted_tokens
+    mode = backend.info.speculation
+    require(bool(drafted) == (mode != "off"), f"{drafted} tokens were drafted with speculation {mode}")
+
+
+Check = Callable[[Backend, Reference], None]
+
+CHECKS: dict[str, Check] = {
+    "greedy output": greedy_output,
+    "cache reuse": cache_reuse,
+    "typing along": typing_along,
+    "cancel": cancel,
+    "several choices": several_choices,
+    "concurrent jobs": concurrent_jobs,
+    "end tokens": end_tokens,
+    "healing": healing,
+    "limits": limits,
+    "speculation": speculation,
+}

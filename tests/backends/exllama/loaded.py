@@ -1,0 +1,34 @@
+"""Loading a model folder on any backend, as the server would."""
+
+from copilot_server.backends.registry import load_backend
+from copilot_server.hardware import detect
+from copilot_server.models.resolve import resolve_model
+from copilot_server.settings import Settings
+
+
+class Heard:
+    """A `Progress` that keeps what it is told."""
+
+    def __init__(self):
+        self.stages, self.notes, self.warnings = [], [], []
+
+    def update(self, stage, fraction=None):
+        self.stages.append((stage, fraction))
+
+    def note(self, message):
+        self.notes.append(message)
+
+    def warn(self, message):
+        self.warnings.append(message)
+
+
+def describe(name, folder):
+    unquantised = f"{folder}:F16" if name == "llamacpp" else str(folder)
+    return resolve_model(
+        unquantised, backends=[name], hardware=detect(), llama_on_gpu=False, cache_dir=folder.parent, progress=Heard()
+    )
+
+
+def load(name, folder, draft=None, progress=None, **settings):
+    settings = Settings(**{"context_size": 768, "threads": 1} | settings)
+    return load_backend(describe(name, folder), draft and describe(name, draft), settings, progress or Heard())

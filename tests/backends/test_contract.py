@@ -1,0 +1,78 @@
+"""The one contract, on every backend and in every mode."""
+
+import subprocess
+import sys
+
+import pytest
+
+from copilot_server.backends.registry import obstacles
+from copilot_server.hardware import detect
+from copilot_server.selftest.contract import CHECKS, CODE, Reference, greedy
+from copilot_server.selftest.driving import generate
+from copilot_server.selftest.random_model import write_random_model
+from copilot_server.vocabulary import load_vocabulary
+from tests.backends.exllama import without_gpu
+from tests.backends.exllama.loaded import load
+from tests.support.server import clean_environment
+
+RUNTIMES = ("llamacpp", "exllamav2", "exllamav2 unpaged", "exllamav3")
+MODES = ("off", "n-gram", "draft model")
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    home = tmp_path_factory.mktemp("contract")
+    return write_random_model(home / "target"), write_random_model(home / "draft", seed=1)
+
+
+@pytest.fixture(scope="module")
+def reference(models):
+    """From llama.cpp alone, so that every backend is also held to the same tokens."""
+    backend = load("llamacpp", models[0], speculation="off")
+    yield Reference.record(backend, load_vocabulary(models[0]).encode(CODE))
+    backend.close()
+
+
+@pytest.fixture(scope="module", params=[(runtime, mode) for runtime in RUNTIMES for mode in MODES], ids=", ".join)
+def backend(request, models):
+    runtime, mode = request.param
+    name, _, unpaged = runtime.partition(" ")
+    with pytest.MonkeyPatch.context() as patch:
+        if name != "llamacpp":
+            library = without_gpu.pretend(patch, name)
+        if unpaged:
+            patch.setattr(library.attn, "has_flash_attn_with_paged", False)
+        draft = models[1] if mode == "draft model" else None
+        loaded = load(name, models[0], draft, speculation="off" if mode == "off" else "always", chunk_size=256)
+        assert loaded.info.speculation == mode
+        yield loaded
+        loaded.close()
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_contract(backend, reference, check):
+    CHECKS[check](backend, reference)
+
+
+def test_some_drafts_are_accepted_and_some_refused(backend, reference):
+    job = greedy(reference.prompt, max_tokens=96)
+    generate(backend, job)
+    if backend.info.speculation == "off":
+        assert (job.usage.accepted_tokens, job.usage.drafted_tokens) == (0, 0)
+    else:
+        assert 0 < job.usage.accepted_tokens < job.usage.drafted_tokens
+
+
+@pytest.mark.gpu
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("flags", ["", "--draft-model random", "--cache-type q8", "--gpu-split 2"])
+@pytest.mark.parametrize("runtime", RUNTIMES[1:])
+def test_contract_on_a_gpu(runtime, flags):
+    """Nothing is replaced, which takes a process that the tests above have not touched."""
+    name, _, unpaged = runtime.partition(" ")
+    if reason := obstacles(detect())[name]:
+        pytest.skip(f"{name} cannot run: {reason}")
+    command = [sys.executable, "-m", "copilot_server", "doctor", "--selftest", "--backend", name, "--model", "random"]
+    environment = clean_environment(**({"EXLLAMA_NO_FLASH_ATTN": "1"} if unpaged else {}))
+    done = subprocess.run([*command, *flags.split()], env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
