@@ -1,5 +1,8 @@
 """Failures that are explained to a person instead of being shown as a traceback."""
 
+import logging
+import traceback
+
 
 class UserError(Exception):
     """Something the user can put right. The message is one line: the cause, then the remedy."""
@@ -15,3 +18,9 @@ class RequestError(Exception):
 
 class UnavailableError(Exception):
     """The model is still loading, is shutting down, or failed while working on this request."""
+
+
+def log_fault(log: logging.Logger, what: str, error: BaseException) -> None:
+    """Log where an unexpected exception came from, without its message, which may quote the user's code."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("%s: %s\n%s", what, type(error).__name__, frames.rstrip())

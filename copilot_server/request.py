@@ -30,7 +30,7 @@ class Sampling:
 
 
 REPETITION_WINDOW = 256
-MAX_CHOICES = 8
+MAX_CHOICES = 16
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,9 @@ class Choice:
     finish: Finish | None = None
     tokens: tuple[ScoredToken, ...] = ()
 
+    def joined(self, part: "Choice") -> "Choice":
+        return Choice(self.index, self.text + part.text, part.finish, self.tokens + part.tokens)
+
 
 @dataclass
 class Usage:
@@ -94,6 +97,15 @@ class Usage:
     queue_ms: float = 0.0
     prefill_ms: float = 0.0  # up to the first token
     decode_ms: float = 0.0
+
+    @property
+    def computed_tokens(self) -> int:
+        return self.prompt_tokens - self.cached_tokens
+
+    @property
+    def tokens_per_second(self) -> float:
+        """The speed of decoding. The first token comes with the prompt's pass, so it does not count."""
+        return 1000 * (self.completion_tokens - 1) / self.decode_ms if self.completion_tokens > 1 else 0.0
 
 
 @dataclass(frozen=True)

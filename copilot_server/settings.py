@@ -47,7 +47,7 @@ class Settings(BaseModel):
     )
     anchor: bool = Field(True, description="Keep the prompt fixed while typing, so that only its tail is computed.")
     heal: bool = Field(True, description="Let the model choose the tokens of a half-typed word again.")
-    confidence: float = Field(0.3, ge=0, le=1, description="Show only what the model is this sure of; 0 shows all.")
+    confidence: float = Field(0.1, ge=0, le=1, description="Show only what the model is this sure of; 0 shows all.")
 
     speculation: Literal["auto", "always", "off"] = Field("auto", description="'auto' drafts only when it pays.")
     draft_model: str | None = Field(None, min_length=1, description="Draft with this model instead of n-gram lookup.")

@@ -1,0 +1,1 @@
+"""From the text around a cursor to token ids. Does no I/O."""

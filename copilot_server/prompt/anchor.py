@@ -1,0 +1,51 @@
+"""An anchor fixes a prompt at the line where an edit began, so that typing changes only the prompt's tail."""
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from copilot_server.prompt.layout import Frame
+from copilot_server.request import Snippet
+
+_REMEMBERED = 64
+_LONGEST_TAIL = 2000  # characters
+
+
+@dataclass(eq=False)
+class Anchor:
+    scope: Hashable  # everything but the text that must be equal for this prompt to be used again
+    head: str  # the window's text above the anchor
+    head_is_whole: bool  # nothing lies above the window
+    suffix: str
+    suffix_is_whole: bool
+    offered: tuple[Snippet, ...]  # the client's snippets, before any was cut
+    frame: Frame
+    last_tail: str = ""
+
+    def is_typing(self, tail: str) -> bool:
+        """Whether `tail` adds to the last one or deletes from its end."""
+        return tail != self.last_tail and (tail.startswith(self.last_tail) or self.last_tail.startswith(tail))
+
+    def tail_in(self, prefix: str, suffix: str) -> str | None:
+        """What was typed since, if this anchor's text still surrounds it. Offsets are useless: clients slide."""
+        if not (suffix == self.suffix if self.suffix_is_whole else suffix.startswith(self.suffix)):
+            return None
+        earliest = max(0, len(prefix) - len(self.head) - _LONGEST_TAIL)
+        start = prefix.rfind(self.head, earliest, len(self.head) if self.head_is_whole else None)
+        return prefix[start + len(self.head) :] if start >= 0 else None
+
+
+class Anchors:
+    """The most recently used anchors."""
+
+    def __init__(self) -> None:
+        self._anchors: deque[Anchor] = deque(maxlen=_REMEMBERED)
+
+    def within(self, scope: Hashable) -> Iterator[Anchor]:
+        """Newest first."""
+        return (anchor for anchor in tuple(self._anchors) if anchor.scope == scope)
+
+    def use(self, anchor: Anchor) -> None:
+        if anchor in self._anchors:
+            self._anchors.remove(anchor)
+        self._anchors.appendleft(anchor)

@@ -1,0 +1,111 @@
+"""A family's template, filled in and encoded."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from copilot_server.errors import UserError
+from copilot_server.prompt.comments import as_comments
+from copilot_server.prompt.families import PREFIX, SUFFIX, Family, Files, Sentinel, Template
+from copilot_server.request import Snippet
+from copilot_server.vocabulary import Vocabulary
+
+# No tokenizer merges a letter with the white space after it, so both sides can be encoded apart.
+_UP_TO_LAST_WORD_END = re.compile(r".*[A-Za-z](?=[ \n])", re.DOTALL)
+_BOS_SPELLINGS = ("<s>", "<bos>", "<｜begin▁of▁sentence｜>")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a prompt says besides the current file's text."""
+
+    path: str | None = None
+    language: str | None = None
+    repo: str | None = None
+    snippets: Sequence[Snippet] = ()
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A prompt that more text can follow: `tokens`, then `loose_text` encoded together with that text."""
+
+    tokens: tuple[int, ...]
+    loose_text: str = ""
+    opens: bool = False  # the loose text starts a document, so SentencePiece gives it a leading space
+
+
+class Layout:
+    def __init__(self, vocabulary: Vocabulary, family: Family, order: str | None = None) -> None:
+        if order and family.fim and order not in family.orders:
+            raise UserError(f"{family.name} was not trained on {order} order; use --order {next(iter(family.orders))}")
+        self.vocabulary = vocabulary
+        self.family = family
+        self.order = order if order and family.fim else next(iter(family.orders))
+        self._template = family.orders[self.order]
+        self._files = family.files if family.files and self._has_tokens(family.files) else None
+        bos = vocabulary.bos
+        if bos is None and family.fim:
+            bos = next((vocabulary.ids[spelling] for spelling in _BOS_SPELLINGS if spelling in vocabulary.ids), None)
+        self._opening = [bos] if family.bos and bos is not None else []
+
+    def plain(self, prefix: str, suffix: str, surroundings: Surroundings) -> list[int]:
+        """The prompt as the family's maker builds it."""
+        frame = self.frame(prefix, suffix, surroundings)
+        return [*frame.tokens, *self.vocabulary.encode(self.loose(frame, ""))]
+
+    def frame(self, prefix: str, suffix: str, surroundings: Surroundings) -> Frame:
+        tokens = list(self._opening)
+        run, opens = "", True
+        for part, fields in self._parts(prefix, suffix, surroundings):
+            if isinstance(part, Sentinel):
+                tokens += [*self.vocabulary.encode(self._spaced(run, opens)), self.vocabulary.ids[part.spelling]]
+                run, opens = "", False
+            else:
+                run += part.format_map(fields)
+                opens = part != SUFFIX
+        settled = _UP_TO_LAST_WORD_END.match(run)
+        if not settled:
+            return Frame(tuple(tokens), run, opens)
+        return Frame((*tokens, *self.vocabulary.encode(self._spaced(settled[0], opens))), run[settled.end() :])
+
+    def loose(self, frame: Frame, tail: str) -> str:
+        """The text to encode after the frame's tokens."""
+        return self._spaced(frame.loose_text + tail, frame.opens)
+
+    def _parts(
+        self, prefix: str, suffix: str, surroundings: Surroundings
+    ) -> Iterator[tuple[Sentinel | str, dict[str, str]]]:
+        def fill(template: Template, **fields: str) -> Iterator[tuple[Sentinel | str, dict[str, str]]]:
+            return ((part, fields) for part in template)
+
+        files, path = self._files, _label(surroundings.path)
+        snippets = [Snippet(_label(snippet.path), snippet.text) for snippet in surroundings.snippets]
+        if not files:
+            prefix = as_comments(snippets, path, surroundings.language) + prefix
+        elif snippets or surroundings.repo or (path and not files.path_in_prefix):
+            if surroundings.repo:
+                yield from fill(files.repo, repo=_label(surroundings.repo))
+            for snippet in snippets:
+                yield from fill(files.other, path=snippet.path, text=snippet.text)
+            yield from fill(files.current, path=path)
+            if files.path_in_prefix and path:
+                prefix = f"{path}\n{prefix}"
+        elif path:  # this family saw bare paths only after a repository's name
+            prefix = as_comments((), path, surroundings.language) + prefix
+        yield from fill(self._template, prefix=prefix, suffix=suffix)
+
+    def _spaced(self, text: str, opens: bool) -> str:
+        return " " + text if text and opens and self.vocabulary.adds_space else text
+
+    def _has_tokens(self, files: Files) -> bool:
+        parts = files.other + files.current + files.repo
+        return all(part.spelling in self.vocabulary.ids for part in parts if isinstance(part, Sentinel))
+
+    @property
+    def ends_in_prefix(self) -> bool:
+        return self._template[-1] == PREFIX
+
+
+def _label(name: str | None) -> str:
+    """A path or repository name as one line of bounded length."""
+    return " ".join((name or "")[-200:].splitlines())
