@@ -1,0 +1,133 @@
+"""A loaded model with its key-value cache: the only file here that calls llama.cpp."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from copilot_server.backends.base import Logits
+from copilot_server.errors import UserError
+from copilot_server.llama_library import api, last_error, load_model
+
+_CACHE_TYPES = {"f16": api.GGML_TYPE_F16, "q8": api.GGML_TYPE_Q8_0, "q4": api.GGML_TYPE_Q4_0}
+_CACHE_FULL = 1
+
+
+@dataclass(frozen=True)
+class Shape:
+    cells: int  # cached tokens, over all sequences
+    sequences: int
+    batch: int  # tokens in one pass
+    outputs: int  # rows of logits from one pass
+    threads: int
+    gpu_layers: int  # -1 for all
+    cache_type: str = "f16"
+
+
+@dataclass(frozen=True)
+class Span:
+    """Tokens to add to one sequence, and for how many of the last of them logits are wanted."""
+
+    sequence: int
+    position: int
+    tokens: Sequence[int]
+    outputs: int
+
+
+class CacheFullError(Exception):
+    """Nothing was computed; free some sequence and try again."""
+
+
+class Context:
+    def __init__(self, path: Path, shape: Shape, on_progress: Callable[[float], None] = lambda _: None) -> None:
+        if shape.cache_type not in _CACHE_TYPES:
+            raise UserError(f"llama.cpp has no {shape.cache_type} cache; use --cache-type f16, q8 or q4")
+        self.shape = shape
+        self._model = _load_weights(path, shape, on_progress)
+        context = api.llama_init_from_model(self._model, _context_params(shape))
+        if not context:
+            api.llama_model_free(self._model)
+            raise UserError(
+                f"llama.cpp cannot make a {shape.cache_type} cache of {shape.cells} tokens ({last_error()}); "
+                "try a smaller --cache-size or fewer --sequences"
+            )
+        self._context = context
+        self._memory = api.llama_get_memory(context)
+        self._batch = api.llama_batch_init(shape.batch, 0, 1)
+        self.vocabulary_size: int = api.llama_vocab_n_tokens(api.llama_model_get_vocab(self._model))
+
+    def decode(self, spans: Sequence[Span]) -> list[Logits]:
+        """One pass. Returns each span's rows of logits, which the next pass overwrites."""
+        batch, count = self._batch, 0
+        for span in spans:
+            first_output = len(span.tokens) - span.outputs
+            if count + len(span.tokens) > self.shape.batch:
+                raise ValueError("more tokens than a batch holds")
+            for offset, token in enumerate(span.tokens):
+                batch.token[count] = token
+                batch.pos[count] = span.position + offset
+                batch.n_seq_id[count] = 1
+                batch.seq_id[count][0] = span.sequence
+                batch.logits[count] = offset >= first_output
+                count += 1
+        batch.n_tokens = count
+        status = api.llama_decode(self._context, batch)
+        if status == _CACHE_FULL:
+            raise CacheFullError
+        if status:
+            raise RuntimeError(f"llama_decode returned {status}")
+
+        total = sum(span.outputs for span in spans)
+        if not total:
+            api.llama_synchronize(self._context)  # a GPU pass returns before it is done
+            return [np.empty((0, self.vocabulary_size), np.float32) for _ in spans]
+        rows = np.ctypeslib.as_array(api.llama_get_logits(self._context), (total, self.vocabulary_size))
+        ends = accumulate(span.outputs for span in spans)
+        return [rows[end - span.outputs : end] for span, end in zip(spans, ends, strict=True)]
+
+    def truncate(self, sequence: int, length: int) -> None:
+        api.llama_memory_seq_rm(self._memory, sequence, length, -1)
+
+    def share(self, source: int, target: int, length: int) -> None:
+        """Let the empty sequence `target` start with the same cells as `source`. Nothing is copied."""
+        api.llama_memory_seq_cp(self._memory, source, target, 0, length)
+
+    def clear(self) -> None:
+        api.llama_memory_clear(self._memory, True)
+
+    def close(self) -> None:
+        api.llama_batch_free(self._batch)
+        api.llama_free(self._context)
+        api.llama_model_free(self._model)
+
+
+def _load_weights(path: Path, shape: Shape, on_progress: Callable[[float], None]) -> api.llama_model_p:
+    def report(fraction: float, _: ctypes.c_void_p) -> bool:
+        on_progress(fraction)
+        return True
+
+    params = api.llama_model_default_params()
+    params.n_gpu_layers = shape.gpu_layers
+    params.progress_callback = api.llama_progress_callback(report)
+    model = load_model(path, params)
+    if api.llama_model_is_recurrent(model) or api.llama_model_is_hybrid(model) or api.llama_model_has_encoder(model):
+        api.llama_model_free(model)
+        raise UserError(f"{path.name} is not a plain decoder, so its cache cannot be rewound; choose another model")
+    return model
+
+
+def _context_params(shape: Shape) -> api.llama_context_params:
+    params: api.llama_context_params = api.llama_context_default_params()
+    params.n_ctx = shape.cells
+    params.n_seq_max = shape.sequences
+    params.n_batch = params.n_ubatch = shape.batch
+    params.n_outputs_max = shape.outputs
+    params.n_threads = params.n_threads_batch = shape.threads
+    params.type_k = params.type_v = _CACHE_TYPES[shape.cache_type]
+    params.kv_unified = True  # one pool, in which sequences share cells
+    params.swa_full = True  # a sliding-window cache could not be rewound
+    params.no_perf = True
+    return params

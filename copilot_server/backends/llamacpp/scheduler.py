@@ -1,0 +1,205 @@
+"""Runs jobs on one llama.cpp context: recall what is known, batch the rest, sample."""
+
+import time
+from dataclasses import dataclass
+
+from copilot_server.backends.base import BackendInfo, Ended, Event, Job, Logits
+from copilot_server.backends.llamacpp.context import CacheFullError, Context, Span
+from copilot_server.backends.llamacpp.drafting import Draft, Drafter
+from copilot_server.backends.llamacpp.memory import LogitsMemory
+from copilot_server.backends.llamacpp.payoff import PassCosts
+from copilot_server.backends.llamacpp.slots import Slot, Slots, common_length
+from copilot_server.backends.sampling import Sampler
+
+
+@dataclass(frozen=True)
+class Speculation:
+    drafter: Drafter
+    longest: int
+    costs: PassCosts | None
+
+
+@dataclass(eq=False)
+class _Choice:
+    job: Job
+    sampler: Sampler
+    tokens: list[int]  # prompt and output
+    slot: Slot | None = None
+
+    @property
+    def remaining(self) -> int:
+        return self.job.sampling.max_tokens - len(self.sampler.generated)
+
+
+@dataclass(frozen=True)
+class _Work:
+    choice: _Choice
+    slot: Slot
+    span: Span
+    draft: Draft
+
+
+class LlamaCppBackend:
+    def __init__(
+        self, info: BackendInfo, contexts: list[Context], chunk: int, speculation: Speculation | None = None
+    ) -> None:
+        """The first context is the model's; all are closed with the backend."""
+        self.info = info
+        self._contexts = contexts
+        self._context = contexts[0]
+        self._chunk = chunk
+        self._speculation = speculation
+        self._choices: list[_Choice] = []
+        self._slots = Slots(self._context)
+        self._memory = LogitsMemory()
+        self._unstarted: set[Job] = set()
+
+    def has_room(self, job: Job) -> bool:
+        jobs = {choice.job for choice in self._choices} | {job}
+        cells = sum(len(job.prompt) + job.sampling.n * job.sampling.max_tokens for job in jobs)
+        sequences = len(self._choices) + job.sampling.n
+        return not self._choices or (cells <= self.info.cache_size and sequences <= self._context.shape.sequences)
+
+    def submit(self, job: Job) -> None:
+        self._choices += [_Choice(job, Sampler(job, index), list(job.prompt)) for index in range(job.sampling.n)]
+        self._unstarted.add(job)
+
+    def step(self) -> list[Event]:
+        choices = [choice for choice in self._choices if not choice.job.background] or list(self._choices)
+        # What memory gives goes out before any pass, since it may be all that the caller wants.
+        events = [event for choice in choices for event in self._recall(choice)]
+        if events or not choices:
+            return events
+        batch = self._plan(choices)
+        for work, rows in zip(batch, self._decode(batch), strict=True):
+            events += self._accept(work, rows)
+        return events
+
+    def cancel(self, job: Job, choice: int | None = None) -> None:
+        for ended in [c for c in self._choices if c.job is job and choice in (None, c.sampler.choice)]:
+            self._remove(ended)
+
+    def reset(self) -> None:
+        self._choices.clear()
+        self._unstarted.clear()
+        self._context.clear()
+        self._slots = Slots(self._context)
+        self._memory = LogitsMemory()
+
+    def close(self) -> None:
+        while self._contexts:
+            self._contexts.pop().close()
+
+    def _recall(self, choice: _Choice) -> list[Event]:
+        if not choice.remaining or (row := self._memory.get(choice.tokens)) is None:
+            return []
+        self._count_cached(choice.job, len(choice.job.prompt))
+        return self._advance(choice, row)
+
+    def _plan(self, choices: list[_Choice]) -> list[_Work]:
+        """One token of each choice that is decoding, and one chunk shared among those with the least prompt left."""
+        batch: list[_Work] = []
+        # A request that arrives must wait for the pass under way, so background work takes small bites.
+        room = max(1, self._chunk // 4) if choices[0].job.background else self._chunk
+        matches = {choice: self._match(choice) for choice in choices}
+        for choice in sorted(choices, key=lambda choice: len(choice.tokens) - matches[choice][1]):
+            # A slot that was claimed or cut for this batch may no longer hold what it did.
+            source, known = self._match(choice) if batch else matches[choice]
+            pending = len(choice.tokens) - known
+            if pending > 1 and not room:
+                continue
+            if any(common_length(work.choice.tokens, choice.tokens) > known for work in batch):
+                continue  # another choice is computing the same tokens
+            slot = self._seat(choice, source, known)
+            tokens = choice.tokens[known : known + max(room, 1)]
+            room -= len(tokens) if pending > 1 else 0
+            reaches_end = len(tokens) == pending
+            draft = self._draft(choice, pending) if reaches_end and len(choices) == 1 else Draft()
+            outputs = 1 + draft.length if reaches_end else 0
+            batch.append(_Work(choice, slot, Span(slot.sequence, known, tokens + draft.tokens, outputs), draft))
+        return batch
+
+    def _match(self, choice: _Choice) -> tuple[Slot, int]:
+        """Where the choice's tokens are cached, and how many. The last is left out: its logits are needed."""
+        slot, known = choice.slot, common_length(choice.slot.tokens, choice.tokens) if choice.slot else 0
+        if not slot or len(choice.tokens) - known > 1:
+            best, most = self._slots.best_match(choice.tokens)
+            if not slot or most > known:
+                slot, known = best, most
+        return slot, min(known, len(choice.tokens) - 1)
+
+    def _seat(self, choice: _Choice, source: Slot, known: int) -> Slot:
+        if choice.slot is not source:
+            if choice.slot:
+                self._slots.release(choice.slot)
+            if not choice.slot or choice.job in self._unstarted:
+                self._count_cached(choice.job, min(known, len(choice.job.prompt)))
+            choice.slot = self._slots.claim(source, known)
+            choice.slot.prompt_length = len(choice.job.prompt)
+        self._slots.truncate(choice.slot, known)
+        return choice.slot
+
+    def _count_cached(self, job: Job, count: int) -> None:
+        job.usage.cached_tokens = count if job in self._unstarted else min(count, job.usage.cached_tokens)
+        self._unstarted.discard(job)
+
+    def _draft(self, choice: _Choice, rows: int) -> Draft:
+        speculation = self._speculation
+        if not speculation or choice.remaining < 2:
+            return Draft()
+        limit = min(speculation.longest, choice.remaining - 1)
+        return speculation.drafter.propose(choice.job, choice.tokens, rows, limit)
+
+    def _decode(self, batch: list[_Work]) -> list[Logits]:
+        spans = [work.span for work in batch]
+        while True:
+            started = time.perf_counter()
+            try:
+                logits = self._context.decode(spans)
+                break
+            except CacheFullError:
+                if not self._slots.evict():
+                    raise
+        if self._speculation and self._speculation.costs and len(spans) == 1 and spans[0].outputs:
+            self._speculation.costs.record(len(spans[0].tokens), time.perf_counter() - started)
+        for work in batch:
+            work.slot.tokens += work.span.tokens
+        return logits
+
+    def _accept(self, work: _Work, rows: Logits) -> list[Event]:
+        """Sample from each row for as long as the draft that led to it holds."""
+        choice, draft, usage = work.choice, work.draft, work.choice.job.usage
+        usage.drafted_tokens += draft.length
+        events: list[Event] = []
+        for index, row in enumerate(rows):
+            self._memory.put(choice.tokens, row)
+            events += self._advance(choice, row)
+            if index >= len(draft.guesses) or not self._speculation:
+                break
+            guess, kind = draft.guesses[index]
+            hit = choice.sampler.generated[-1] == guess
+            self._speculation.drafter.acceptance.record(kind, hit)
+            usage.accepted_tokens += hit and index < draft.length
+            if not hit or isinstance(events[-1], Ended):
+                break
+        return events
+
+    def _advance(self, choice: _Choice, row: Logits) -> list[Event]:
+        events: list[Event] = []
+        if choice.remaining:
+            token = choice.sampler.sample(row)
+            if token.id in choice.job.end_tokens:
+                self._remove(choice)
+                return [Ended(choice.job, choice.sampler.choice, "stop")]
+            choice.tokens.append(token.id)
+            events.append(token)
+        if not choice.remaining:
+            self._remove(choice)
+            events.append(Ended(choice.job, choice.sampler.choice, "length"))
+        return events
+
+    def _remove(self, choice: _Choice) -> None:
+        self._choices.remove(choice)
+        self._unstarted.discard(choice.job)
+        if choice.slot:
+            self._slots.release(choice.slot)

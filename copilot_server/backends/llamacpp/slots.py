@@ -1,0 +1,70 @@
+"""Which tokens each of llama.cpp's sequences holds, and which to reuse or give up."""
+
+from dataclasses import dataclass, field
+
+from copilot_server.backends.llamacpp.context import Context
+
+# A prompt that differs from a slot's by no more than this is the same edit, a few keys on.
+_SAME_EDIT = 64
+
+
+@dataclass(eq=False)
+class Slot:
+    sequence: int
+    tokens: list[int] = field(default_factory=list)
+    prompt_length: int = 0
+    busy: bool = False
+
+
+def common_length(first: list[int], second: list[int]) -> int:
+    """The length of the common start, by halving, since slices compare at C speed."""
+    low, high = 0, min(len(first), len(second))
+    if first[:high] == second[:high]:
+        return high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if first[low:middle] == second[low:middle] else (low, middle)
+    return low
+
+
+class Slots:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._slots = [Slot(sequence) for sequence in range(context.shape.sequences)]  # least recently used first
+
+    def best_match(self, tokens: list[int]) -> tuple[Slot, int]:
+        """The slot that holds the longest start of `tokens`, and that length. An idle one wins a tie."""
+        matches = ((slot, common_length(slot.tokens, tokens)) for slot in reversed(self._slots))
+        return max(matches, key=lambda match: (match[1], not match[0].busy))
+
+    def claim(self, source: Slot, length: int) -> Slot:
+        """A slot that starts with `length` tokens of `source`. Another prompt in `source` stays cached."""
+        lost = min(source.prompt_length, len(source.tokens)) - length
+        if not source.busy and lost <= min(_SAME_EDIT, length):
+            slot = source
+        else:
+            slot = min((slot for slot in self._slots if not slot.busy), key=lambda slot: bool(slot.tokens))
+        if slot is not source:
+            self.truncate(slot, 0)
+            self._context.share(source.sequence, slot.sequence, length)
+            slot.tokens = source.tokens[:length]
+        slot.busy = True
+        return slot
+
+    def release(self, slot: Slot) -> None:
+        slot.busy = False
+        self._slots.remove(slot)
+        self._slots.append(slot)
+
+    def truncate(self, slot: Slot, length: int) -> None:
+        if length < len(slot.tokens):
+            self._context.truncate(slot.sequence, length)
+            del slot.tokens[length:]
+
+    def evict(self) -> bool:
+        """Empty the idle slot that was used longest ago. False if there is none."""
+        for slot in self._slots:
+            if slot.tokens and not slot.busy:
+                self.truncate(slot, 0)
+                return True
+        return False

@@ -1,0 +1,1 @@
+"""The one thread that owns the device, and the text that its tokens make."""

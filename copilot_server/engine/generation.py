@@ -1,0 +1,83 @@
+"""One job on its way through the engine: written on the engine's thread, read on the event loop."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from copilot_server.backends.base import Ended, Event, Job
+from copilot_server.engine.output import Output
+from copilot_server.errors import UnavailableError
+from copilot_server.request import Choice
+
+# Called on the engine's thread after each token, so that no pass is spent beyond it. True ends that choice.
+Enough = Callable[[Output], bool]
+
+
+class Generation:
+    def __init__(self, job: Job, outputs: Sequence[Output], *, live: bool, enough: Enough | None = None) -> None:
+        """With `live`, text is handed over token by token; otherwise each choice once, which spares wake-ups."""
+        self.job = job
+        self._outputs = outputs
+        self._live = live
+        self._enough = enough
+        self._loop = asyncio.get_running_loop()
+        self._parts: asyncio.Queue[Choice | UnavailableError | None] = asyncio.Queue()
+        self._created = time.perf_counter()
+        self._started: float | None = None
+        self._first_token: float | None = None
+
+    async def parts(self) -> AsyncIterator[Choice]:
+        """Every choice's text, in order. When this ends, the job's usage is final."""
+        while (part := await self._parts.get()) is not None:
+            if isinstance(part, UnavailableError):
+                raise part
+            yield part
+
+    @property
+    def done(self) -> bool:
+        return all(output.finish for output in self._outputs)
+
+    def start(self) -> None:
+        self._started = time.perf_counter()
+
+    def take(self, event: Event) -> bool:
+        """Apply one event. Returns whether its choice is over."""
+        output = self._outputs[event.choice]
+        if output.finish:  # drafted tokens beyond a stop
+            return True
+        self._first_token = self._first_token or time.perf_counter()
+        if isinstance(event, Ended):
+            output.finish = event.reason
+        else:
+            output.add(event)
+            if self._enough and self._enough(output):
+                output.finish = "stop"
+        if (self._live or output.finish) and (part := output.take()):
+            self._send(part)
+        if self.done:
+            self._close()
+        return bool(output.finish)
+
+    def abandon(self) -> None:
+        for output in self._outputs:
+            if not output.finish:
+                output.finish = "cancelled"
+                self._send(Choice(output.index, "", "cancelled"))
+        self._close()
+
+    def fail(self, reason: str) -> None:
+        self._send(UnavailableError(reason))
+
+    def _close(self) -> None:
+        now, usage = time.perf_counter(), self.job.usage
+        started, first_token = self._started or now, self._first_token or now
+        usage.completion_tokens = sum(output.count for output in self._outputs)
+        usage.queue_ms = 1000 * (started - self._created)
+        usage.prefill_ms = 1000 * (first_token - started)
+        usage.decode_ms = 1000 * (now - first_token)
+        self._send(None)
+
+    def _send(self, part: Choice | UnavailableError | None) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is listening
+            self._loop.call_soon_threadsafe(self._parts.put_nowait, part)
