@@ -1,0 +1,3 @@
+from copilot_server.cli.main import main
+
+main()

@@ -1,0 +1,37 @@
+"""Ends an editor's older requests when a newer one arrives, since editors seldom do."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from copilot_server.request import CompletionRequest
+
+
+@dataclass(eq=False)
+class _Open:
+    session: str
+    prefetch: bool
+    cancel: Callable[[], None]
+
+
+class Sessions:
+    def __init__(self) -> None:
+        self._open: list[_Open] = []
+
+    def supersede(self, request: CompletionRequest) -> None:
+        """End what `request` makes stale. A prefetch never ends a request that someone is waiting for."""
+        for older in self._open:
+            if older.session == request.session and (older.prefetch or not request.prefetch):
+                older.cancel()
+
+    @contextmanager
+    def holding(self, request: CompletionRequest, cancel: Callable[[], None]) -> Iterator[None]:
+        if request.session is None:
+            yield
+            return
+        entry = _Open(request.session, request.prefetch, cancel)
+        self._open.append(entry)
+        try:
+            yield
+        finally:
+            self._open.remove(entry)
