@@ -57,13 +57,17 @@ class CompletionRequest:
     confidence: float | None = None  # overrides the server's threshold
     trim: bool = True
     overwrites_closers: bool = False  # the client hides the rest of the line and types over its closers
+    time_limit: float | None = None  # seconds of decoding after which a trimmed suggestion ends with its line
+    sliding: bool = False  # the client cut the prefix, and will cut it lower as lines are added
+    token_ids: tuple[int, ...] | None = None  # a ready prompt, in place of all the text above
+    explain: bool = False  # spell out the prompt in the usage
 
     @property
     def raw(self) -> bool:
         """Whether the caller wants the model's text as it is, token by token."""
         sampling = self.sampling
         counts_tokens = sampling.logprobs is not None or sampling.min_tokens > 0 or sampling.ignore_eos
-        return counts_tokens or not self.trim or self.suffix is None
+        return counts_tokens or not self.trim or self.suffix is None or self.token_ids is not None
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,8 @@ class Choice:
     text: str
     finish: Finish | None = None
     tokens: tuple[ScoredToken, ...] = ()
+    untrimmed: str | None = None  # on a trimmed choice's last part: what the model wrote
+    reasons: tuple[str, ...] = ()  # ... and why that was changed
 
     def joined(self, part: "Choice") -> "Choice":
         return Choice(self.index, self.text + part.text, part.finish, self.tokens + part.tokens)
@@ -97,6 +103,7 @@ class Usage:
     queue_ms: float = 0.0
     prefill_ms: float = 0.0  # up to the first token
     decode_ms: float = 0.0
+    prompt_text: str | None = None
 
     @property
     def computed_tokens(self) -> int:

@@ -2,13 +2,13 @@
 
 from aiohttp import web
 
-from copilot_server.api import copilot, health, openai
+from copilot_server.api import copilot, health, infill, openai
 from copilot_server.api.guards import explain_errors, require_key
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import request_id
 
 _LARGEST_BODY = 16 * 2**20
-_DIALECTS = (copilot, health, openai)
+_DIALECTS = (copilot, health, infill, openai)
 
 
 def make_app(state: State, api_key: str | None = None) -> web.Application:

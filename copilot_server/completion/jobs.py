@@ -40,7 +40,7 @@ class Jobs:
             constraint=healing,
             background=request.prefetch,
             likely_last=self._line_ends if one_line or "\n" in request.stop else frozenset(),
-            usage=Usage(prompt_tokens=length),
+            usage=Usage(length, prompt_text=self._vocabulary.spell(prompt.tokens) if request.explain else None),
         )
         healed = len(healing.typed) if healing else 0
         piece = self._vocabulary.piece

@@ -33,7 +33,7 @@ class Completer:
         self._sessions.supersede(request)
         trimmer = None if request.raw else Trimmer(request, self._prompts.layout.family.sentinels, self._confidence)
         if trimmer and trimmer.hole.extent == "nothing":
-            yield Choice(0, "", "stop")
+            yield Choice(0, "", "stop", reasons=("nothing is missing here",))
             yield Usage()
             return
         live = live and (not trimmer or request.sampling.n == 1)  # trimmed choices are ranked, so they come whole

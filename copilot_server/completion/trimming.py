@@ -1,11 +1,12 @@
 """What of the model's text is shown: the part that it is sure of, cut to fit the file."""
 
+import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
 from copilot_server.completion.confidence import first_doubt, sureness
 from copilot_server.engine.output import Output
-from copilot_server.request import Choice, CompletionRequest
+from copilot_server.request import Choice, CompletionRequest, Finish
 from copilot_server.syntax import Hole, language_of
 
 
@@ -13,6 +14,7 @@ class Trimmer:
     def __init__(self, request: CompletionRequest, sentinels: Sequence[str], confidence: float) -> None:
         self._request = request
         self._threshold = 0 if request.explicit else confidence if request.confidence is None else request.confidence
+        self._began: float | None = None
         self.hole = Hole(
             request.prefix,
             request.suffix or "",
@@ -29,8 +31,15 @@ class Trimmer:
         suffix = (request.suffix or "")[len(self.hole.hidden) :]
         return replace(request, prefix=request.prefix.replace("\r\n", "\n"), suffix=suffix.replace("\r\n", "\n"))
 
-    def enough(self, output: Output) -> bool:
-        return first_doubt(output.tokens, self._threshold) is not None or self.hole.is_whole(output.text)
+    def enough(self, output: Output) -> Finish | None:
+        if first_doubt(output.tokens, self._threshold) is not None or self.hole.is_whole(output.text):
+            return "stop"
+        self._began = self._began or time.monotonic()
+        limit = self._request.time_limit
+        late = limit is not None and time.monotonic() - self._began > limit
+        if late and "\n" in output.text.lstrip() and output.tokens and "\n" in output.tokens[-1].text:
+            return "length"
+        return None
 
     def fit(self, raw: Choice) -> Choice:
         doubt = first_doubt(raw.tokens, self._threshold)
@@ -38,7 +47,8 @@ class Trimmer:
             fit = self.hole.fit(raw.text, "length" if raw.finish == "length" else "stop")
         else:
             fit = self.hole.fit(raw.text[:doubt], "unsure")
-        return Choice(raw.index, fit.text, raw.finish)
+        reasons = fit.reasons if doubt is None else ("the model was unsure", *fit.reasons)
+        return Choice(raw.index, fit.text, raw.finish, untrimmed=raw.text, reasons=reasons)
 
     def ranked(self, raws: Sequence[Choice]) -> tuple[Choice, ...]:
         """The distinct suggestions, likeliest first; one empty choice if there is none."""
@@ -58,7 +68,8 @@ class Trimmer:
             if part.finish == "cancelled":
                 yield part
             elif part.finish:
-                yield Choice(0, self.fit(raw).text[len(sent) :], part.finish)
+                whole = self.fit(raw)
+                yield replace(whole, text=whole.text[len(sent) :])
             elif "\n" in raw.text[len(sent) :]:
                 settled = self.hole.settled(raw.text[: first_doubt(raw.tokens, self._threshold)])
                 if len(settled) > len(sent):

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from copilot_server.backends.base import Ended, Event, Job
 from copilot_server.engine.output import Output
 from copilot_server.errors import UnavailableError
-from copilot_server.request import Choice
+from copilot_server.request import Choice, Finish
 
-# Called on the engine's thread after each token, so that no pass is spent beyond it. True ends that choice.
-Enough = Callable[[Output], bool]
+# Called on the engine's thread after each token, so that no pass is spent beyond it. An answer ends that choice.
+Enough = Callable[[Output], Finish | None]
 
 
 class Generation:
@@ -51,8 +51,8 @@ class Generation:
             output.finish = event.reason
         else:
             output.add(event)
-            if self._enough and self._enough(output):
-                output.finish = "stop"
+            if self._enough:
+                output.finish = self._enough(output) or output.finish
         if (self._live or output.finish) and (part := output.take()):
             self._send(part)
         if self.done:

@@ -1,6 +1,6 @@
 """A request's prompt: the window, the anchor and healing, within the model's context."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from copilot_server.errors import RequestError
@@ -17,8 +17,8 @@ _SUFFIX_SHARE = _SNIPPET_SHARE = 1 / 6
 _FRESH_SHARE = 0.8  # a new window leaves room to grow, so that its start can stay while the cursor moves down
 _LEAST_SHARE = 0.4  # ... and up
 _LANDMARK = 200  # characters by which a window's start is found again
-# Clients cut a long prefix at a fixed length, so its first characters are gone a few keys later.
-_SLIDES_FROM, _SLIDING_MARGIN = 30_000, 2_000
+# Clients cut a long prefix at a fixed length, so its start is gone a few keys later: leave out its first tenth.
+_SLIDES_FROM, _SLIDING_MARGIN = 30_000, 10
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class PromptBuilder:
         self._healer = Healer(layout.vocabulary) if heal else None
 
     def build(self, request: CompletionRequest) -> Prompt:
+        if request.token_ids is not None:
+            return self._given(request.token_ids)
         layout = self._layout_for(request)
         if not layout.family.fim and request.suffix:
             request = replace(request, suffix="")
@@ -69,13 +71,20 @@ class PromptBuilder:
 
         tail = self._tail_of(request.prefix)
         above = request.prefix[: len(request.prefix) - len(tail)]
-        head = self._head_of(above, max(budget, 1), scope)
+        head = self._head_of(above, max(budget, 1), scope, request.sliding or len(above) > _SLIDES_FROM)
         frame = layout.frame(head, suffix, surroundings)
         return Anchor(scope, head, head == above, suffix, suffix == whole_suffix, request.snippets, frame), tail
 
     def adopt(self, anchor: Anchor) -> None:
         if self._anchors:
             self._anchors.use(anchor)
+
+    def _given(self, tokens: Sequence[int]) -> Prompt:
+        if not 0 < len(tokens) < self._context:
+            raise RequestError("prompt", f"should have 1 to {self._context - 1} token ids")
+        if min(tokens) < 0 or max(tokens) >= len(self._vocabulary.pieces):
+            raise RequestError("prompt", f"token ids should be from 0 to {len(self._vocabulary.pieces) - 1}")
+        return Prompt(list(tokens))
 
     def _find(self, request: CompletionRequest) -> tuple[Anchor, str] | None:
         for anchor in self._anchors.within(self._scope(request)) if self._anchors else ():
@@ -99,11 +108,12 @@ class PromptBuilder:
         tail = last_lines(self._vocabulary, line, self._longest_tail // 2)
         return line if tail == line else tail[max(0, tail.find(" ")) :]
 
-    def _head_of(self, above: str, budget: int, scope: Hashable) -> str:
+    def _head_of(self, above: str, budget: int, scope: Hashable, sliding: bool) -> str:
         vocabulary = self._vocabulary
         if not self._anchors:
             return last_lines(vocabulary, above, budget)
-        most = last_lines(vocabulary, above[_SLIDING_MARGIN:] if len(above) > _SLIDES_FROM else above, budget)
+        lasting = above[above.find("\n", len(above) // _SLIDING_MARGIN, len(above) // 2) + 1 :] if sliding else above
+        most = last_lines(vocabulary, lasting, budget)
         if most == above:
             return above
         for anchor in self._anchors.within(scope):
