@@ -1,0 +1,1 @@
+"""Which files may be shown to the model."""

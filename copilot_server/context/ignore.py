@@ -1,0 +1,68 @@
+"""Files that must stay away from the model: secrets, and paths that the user has named."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+
+from pathspec import GitIgnoreSpec
+
+# Lower-case .gitignore patterns. Source that merely handles secrets, such as secrets.py, is not a secret.
+_DATA_SUFFIXES = ("", ".cfg", ".conf", ".csv", ".ini", ".json", ".properties", ".toml", ".txt", ".xml", ".yaml", ".yml")
+_SECRET_DATA = ("secret", "secrets", "*[._-]secrets", "credentials", "*[._-]credentials", "passwords", "kubeconfig")
+_SECRET_NAMES = GitIgnoreSpec.from_lines(
+    [
+        *(".env", ".env[._-]*", "*.env", ".envrc", ".flaskenv", ".dev.vars"),
+        *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.ovpn"),
+        *("*.gpg", "*.pgp", "*.asc", "*.age", "*.secret", "*.token"),
+        *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key"),
+        *(".netrc", "_netrc", ".authinfo", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".s3cfg", ".boto"),
+        *(".vault-token", ".vault_pass*", ".dockercfg", "wp-config.php", "*.kubeconfig"),
+        *("*.tfvars", "*.tfvars.json", "*.tfstate", "client_secret*.json", "service*account*.json"),
+        *(name + suffix for name in _SECRET_DATA for suffix in _DATA_SUFFIXES),
+    ]
+)
+_SECRET_PLACES = GitIgnoreSpec.from_lines(
+    [
+        *(".ssh/", ".gnupg/", ".aws/", ".azure/", ".kube/", ".secrets/", ".password-store/", "**/.config/gcloud/"),
+        *("**/.docker/config.json", "**/.config/gh/hosts.yml", "/etc/shadow", "/run/secrets/", "/dev/shm/pass.*/"),
+    ]
+)
+_BACKUP_MARKS = re.compile(r"(~|\.(bak|backup|old|orig|save|tmp|local))+$")
+# The body is required, so that code which only names the header still gets suggestions.
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
+
+
+def is_secret(path: PurePath) -> bool:
+    """Whether a file's name or folder marks it as holding keys or passwords."""
+    name = _BACKUP_MARKS.sub("", path.name.lower())
+    return _SECRET_NAMES.match_file(name) or _SECRET_PLACES.match_file(path.as_posix().lower())
+
+
+def holds_private_key(text: str) -> bool:
+    """For keys in files with innocent names, and in buffers with none."""
+    return _PRIVATE_KEY.search(text) is not None
+
+
+class IgnoreRules:
+    """The secret files, plus .gitignore-style patterns. No pattern can let a secret file back in."""
+
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
+        """Raises ValueError for a malformed pattern."""
+        lines = [Path.home().as_posix() + line[1:] if line.startswith("~/") else line for line in patterns]
+        self._in_project = GitIgnoreSpec.from_lines(lines)
+        # "/x" may mean the project's x or the disk's. Reading it both ways errs on the private side.
+        self._on_disk = GitIgnoreSpec.from_lines(line for line in lines if line.startswith(("/", "!/")))
+
+    def excludes(self, path: Path, root: Path | None = None) -> bool:
+        """Judges a link by its own name and by its target. `root` is the project that patterns are relative to."""
+        return self._matches(path, root) or self._matches(_target(path), root and _target(root))
+
+    def _matches(self, path: Path, root: Path | None) -> bool:
+        relative = path.relative_to(root) if root and path.is_relative_to(root) else path
+        return is_secret(path) or self._in_project.match_file(relative) or self._on_disk.match_file(path)
+
+
+def _target(path: Path) -> Path:
+    # Unlike Path.resolve, this does not raise at a loop of links.
+    return Path(os.path.realpath(path)) if path.is_absolute() else path

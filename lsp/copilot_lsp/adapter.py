@@ -1,0 +1,126 @@
+"""From an editor's request to the items that answer it."""
+
+import uuid
+from collections.abc import Sequence
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from copilot_lsp.address import Address
+from copilot_lsp.connection import Connection
+from copilot_lsp.cursor import Cursor
+from copilot_lsp.documents import Document, open_document
+from copilot_lsp.items import inline_items, menu_items
+from copilot_lsp.latest import Latest
+from copilot_lsp.notices import Notices
+from copilot_lsp.options import Options, mentions_options
+
+_OTHER_CHOICES = {"n": 3, "temperature": 0.8}
+
+
+class Adapter:
+    def __init__(self, server: LanguageServer, remote: Address | None, options: object) -> None:
+        self._server = server
+        self._notices = Notices(server)
+        self._connection = Connection(remote, self._notices)
+        self._latest = Latest()
+        self._session = uuid.uuid4().hex
+        self._offered: tuple[Cursor, Sequence[str]] = (Cursor("", ""), ())
+        self._options = Options()
+        self._apply(options)
+        if self._options.enabled:
+            self._connection.connect()
+
+    async def inline(self, params: types.InlineCompletionParams) -> list[types.InlineCompletionItem]:
+        uri, position = params.text_document.uri, params.position
+        if (document := self._allowed(uri)) is None:
+            return []
+        cursor, replaced, lead = self._cursor(document, position), types.Range(position, position), ""
+        if (selected := params.context.selected_completion_info) is not None:
+            # While its own menu is open, VS Code shows only ghost text that continues the selected entry.
+            start = self._cursor(document, selected.range.start)
+            typed = cursor.prefix[len(start.prefix) :]
+            if selected.range.end == position and selected.text.startswith(typed):
+                cursor, replaced, lead = (
+                    Cursor(start.prefix + selected.text, cursor.suffix),
+                    selected.range,
+                    selected.text,
+                )
+        explicit = params.context.trigger_kind == types.InlineCompletionTriggerKind.Invoked
+        # Asking by key while a suggestion shows means "give me another".
+        kept = self._still_offered(cursor) if explicit else []
+        texts = await self._ask(document, cursor, explicit, others=bool(kept))
+        if self._allowed(uri) != document:  # Neovim would show it in the wrong place; a new request follows anyway
+            return []
+        if texts := list(dict.fromkeys(kept + texts)):
+            self._offered = (cursor, texts)
+        return inline_items([lead + text for text in texts], replaced)
+
+    async def menu(self, params: types.CompletionParams) -> list[types.CompletionItem]:
+        uri, position = params.text_document.uri, params.position
+        if (document := self._allowed(uri)) is None:
+            return []
+        cursor = self._cursor(document, position)
+        # Menus report typing as "invoked" too, but typing never opens one on a blank line.
+        invoked = params.context is None or params.context.trigger_kind == types.CompletionTriggerKind.Invoked
+        texts = await self._ask(document, cursor, explicit=invoked and not cursor.line_before.strip())
+        # Helix accepts an item by first undoing what was typed since it asked, so the item must put that back.
+        typed = cursor.typed_in(now.text) if (now := self._allowed(uri)) else None
+        texts = [text for text in texts if typed is not None and text.startswith(typed) and text != typed]
+        return menu_items(texts, types.Range(position, position), cursor, document.language)
+
+    def configure(self, settings: object) -> None:
+        if mentions_options(settings):
+            was_enabled = self._options.enabled
+            self._apply(settings)
+            if self._options.enabled and not was_enabled:
+                self._connection.connect()
+
+    def toggle(self) -> dict[str, str]:
+        self.configure({"enabled": not self._options.enabled})
+        self._notices.say(f"suggestions are {'on' if self._options.enabled else 'off'}")
+        return self._notices.status
+
+    async def show_status(self) -> dict[str, str]:
+        if self._options.enabled:
+            await self._connection.refresh(timeout=1)
+        self._notices.say(self._notices.status["detail"])
+        return self._notices.status
+
+    def _apply(self, given: object) -> None:
+        self._options, problems = self._options.updated(given)
+        self._latest.drop()  # it may be about to send what is no longer allowed
+        self._notices.switched(self._options.enabled)
+        if problems:
+            self._notices.say("; ".join(problems), types.MessageType.Warning)
+
+    def _allowed(self, uri: str) -> Document | None:
+        document = open_document(self._server.workspace, uri)
+        return document if document and document.is_allowed(self._options) else None
+
+    def _cursor(self, document: Document, position: types.Position) -> Cursor:
+        return Cursor.at(document.text, position, self._server.workspace.position_encoding or "utf-16")
+
+    def _still_offered(self, cursor: Cursor) -> list[str]:
+        """What is left of the last answer, if the user has at most typed along it."""
+        then, texts = self._offered
+        typed = then.typed_in(cursor.prefix + cursor.suffix)
+        if typed is None or then.suffix != cursor.suffix:
+            return []
+        return [text.removeprefix(typed) for text in texts if text.startswith(typed) and text != typed]
+
+    async def _ask(self, document: Document, cursor: Cursor, explicit: bool, others: bool = False) -> list[str]:
+        prompt, suffix = cursor.nearby()
+        body = {
+            "prompt": prompt,
+            "suffix": suffix,
+            "path": document.label or None,
+            "language": document.language or None,
+            "session": self._session,
+            "explicit": explicit,
+            "confidence": self._options.confidence,
+            "max_tokens": self._options.max_tokens,
+            **(_OTHER_CHOICES if others else {"temperature": 0}),
+        }
+        given = {name: value for name, value in body.items() if value is not None}
+        return await self._latest.run(lambda: self._connection.complete(given))

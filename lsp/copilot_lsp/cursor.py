@@ -1,0 +1,78 @@
+"""LSP positions, and the text on either side of one.
+
+pygls has its own arithmetic, but it also ends lines at form feeds and U+2028, which editors do not.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+from lsprotocol.types import Position
+
+# More than the server puts in a prompt, and little enough that a huge file costs no more than a small one.
+PREFIX_CHARACTERS = 32_000
+SUFFIX_CHARACTERS = 8_000
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}  # and bytes in a unit
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A whole document, split in two."""
+
+    prefix: str
+    suffix: str
+
+    @classmethod
+    def at(cls, text: str, position: Position, encoding: str) -> Self:
+        """A position past the end of its line or of the text means that end, as the protocol says."""
+        start = _line_start(text, position.line)
+        end = _LINE_END.search(text, start)
+        line = text[start : end.start() if end else None]
+        offset = start + _characters_within(line, position.character, encoding)
+        return cls(text[:offset], text[offset:])
+
+    @property
+    def line_before(self) -> str:
+        return self.prefix[self.prefix.rfind("\n") + 1 :].rpartition("\r")[2]
+
+    def typed_in(self, later: str) -> str | None:
+        """What was inserted here to give the document `later`; None if it changed in any other way."""
+        end = len(later) - len(self.suffix)
+        if end >= len(self.prefix) and later.startswith(self.prefix) and later.endswith(self.suffix):
+            return later[len(self.prefix) : end]
+        return None
+
+    def nearby(self) -> tuple[str, str]:
+        """The text before and after that is worth sending, cut between lines where there are any."""
+        before, after = self.prefix[-PREFIX_CHARACTERS:], self.suffix[:SUFFIX_CHARACTERS]
+        if len(before) < len(self.prefix):
+            before = before[before.find("\n", 0, PREFIX_CHARACTERS // 2) + 1 :]
+        if len(after) < len(self.suffix):
+            after = after[: after.rfind("\n", SUFFIX_CHARACTERS // 2) + 1 or None]
+        return before, after
+
+
+def _line_start(text: str, line: int) -> int:
+    if line == 0:
+        return 0
+    if "\r" not in text or text.count("\r") == text.count("\r\n"):  # ten times faster than the pattern
+        parts = text.split("\n", line)
+        return len(text) - len(parts[line]) if line < len(parts) else len(text)
+    previous_end = next(islice(_LINE_END.finditer(text), line - 1, None), None)
+    return previous_end.end() if previous_end else len(text)
+
+
+def _characters_within(line: str, units: int, encoding: str) -> int:
+    """How many whole characters fit in so many code units."""
+    if line.isascii():
+        return min(units, len(line))
+    codec, unit_bytes = _CODECS[encoding]
+    room = units * unit_bytes
+    for count, character in enumerate(line):
+        room -= len(character.encode(codec, "surrogatepass"))
+        if room < 0:
+            return count
+    return len(line)

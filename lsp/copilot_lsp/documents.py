@@ -1,0 +1,50 @@
+"""The editor's open documents, and whether one may be sent to the server."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from pygls.uris import to_fs_path
+from pygls.workspace import Workspace
+
+from copilot_lsp.options import Options
+from copilot_server.context.ignore import holds_private_key
+
+
+@dataclass(frozen=True)
+class Document:
+    text: str
+    language: str
+    path: Path
+    root: Path | None  # the innermost workspace folder that holds it
+
+    @property
+    def label(self) -> str:
+        """The path as the server sees it, which says nothing of the folders above the project."""
+        return self.path.relative_to(self.root).as_posix() if self.root else self.path.name
+
+    def is_allowed(self, options: Options) -> bool:
+        return (
+            options.enabled
+            and options.allows(self.language)
+            and self.language != "dotenv"
+            and not options.rules.excludes(self.path, self.root)
+            and not holds_private_key(self.text)
+        )
+
+
+def open_document(workspace: Workspace, uri: str) -> Document | None:
+    """None if the editor has not opened it; `Workspace.get_text_document` would read it from disk."""
+    document = workspace.text_documents.get(unquote(uri))
+    if document is None:
+        return None
+    path = _path(uri)
+    folders = [folder.uri for folder in workspace.folders.values()] or [workspace.root_uri]
+    roots = [root for root in map(_path, filter(None, folders)) if root in path.parents]
+    innermost = max(roots, key=lambda root: len(root.parts), default=None)
+    return Document(document.source, document.language_id or "", path, innermost)
+
+
+def _path(uri: str) -> Path:
+    """Notebook cells and remote files have other schemes, but their names count all the same."""
+    return Path(to_fs_path(uri) or unquote(urlsplit(uri).path))

@@ -1,0 +1,44 @@
+"""The `copilot-lsp` command."""
+
+import argparse
+import logging
+import os
+import sys
+from typing import BinaryIO
+
+from copilot_lsp.address import Address
+from copilot_server import __version__
+from copilot_server.errors import UserError
+
+KEY_VARIABLE = "COPILOT_SERVER_API_KEY"
+
+
+def main() -> None:
+    # argparse, because importing typer would delay the answer to `initialize`.
+    parser = argparse.ArgumentParser(
+        prog="copilot-lsp",
+        description="Code suggestions for any editor with a language client: LSP on standard input and output.",
+        epilog=f"A server's key is read from {KEY_VARIABLE}, or from a URL that ends in /k/KEY.",
+    )
+    parser.add_argument("--server", metavar="URL", help="use this copilot-server instead of the local one")
+    parser.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # some clients always pass it
+    parser.add_argument("--version", action="version", version=__version__)
+    url = parser.parse_args().server
+    try:
+        remote = None if url is None else Address.parse(url, os.environ.get(KEY_VARIABLE))
+    except UserError as error:
+        sys.exit(f"error: {error}")
+
+    protocol_output = _reserve_stdout()
+    # pygls quotes whole messages, and so the user's code, when it logs a fault.
+    logging.getLogger("pygls").setLevel(logging.CRITICAL)
+    from copilot_lsp.server import create_server
+
+    create_server(remote).start_io(stdout=protocol_output)
+
+
+def _reserve_stdout() -> BinaryIO:
+    """Keep the real stdout for the protocol; whatever else is printed goes to stderr."""
+    reserved = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return reserved

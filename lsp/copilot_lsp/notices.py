@@ -1,0 +1,92 @@
+"""Everything that the adapter tells the user: messages, progress and status."""
+
+import textwrap
+import uuid
+from collections.abc import Sequence
+from typing import Literal
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+NAME = "copilot-server"
+STATUS_NOTIFICATION = "$/copilot-server/status"  # the protocol lets clients ignore what starts with "$/"
+_WIDEST_MESSAGE = 78  # in Neovim, a message wider than the window stops the typing until Enter is pressed
+
+State = Literal["loading", "ready", "error", "off"]
+
+
+class Notices:
+    def __init__(self, server: LanguageServer) -> None:
+        self._server = server
+        self._state: State = "loading"
+        self._detail = "Connecting"
+        self._model = ""
+        self._enabled = True
+        self._problems: set[str] = set()
+        self._warnings: set[str] = set()
+        self._progress_token: str | None = None
+
+    @property
+    def status(self) -> dict[str, str]:
+        if not self._enabled:
+            return {"state": "off", "detail": "suggestions are off"}
+        return {"state": self._state, "detail": self._detail}
+
+    def say(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
+        """Show one short line. The editor's log gets the whole of a text that had to be cut."""
+        whole = f"{NAME}: {text}"
+        line = textwrap.shorten(whole, _WIDEST_MESSAGE, placeholder="…")
+        if line != whole:
+            self._server.window_log_message(types.LogMessageParams(kind, whole))
+            if len(line) < _WIDEST_MESSAGE // 2:  # one long word, such as a path
+                line = " ".join(whole.split())[: _WIDEST_MESSAGE - 1] + "…"
+        self._server.window_show_message(types.ShowMessageParams(kind, line))
+
+    def loading(self, stage: str, fraction: float | None) -> None:
+        percentage = None if fraction is None else round(100 * min(max(fraction, 0), 1))
+        if self._change("loading", stage if percentage is None else f"{stage} {percentage}%"):
+            self._show_progress(stage, percentage)
+
+    def ready(self, model: str, warnings: Sequence[str]) -> None:
+        self._model = model
+        self._change("ready", model)
+        for warning in warnings:
+            if warning not in self._warnings:
+                self._warnings.add(warning)
+                self.say(warning, types.MessageType.Warning)
+
+    def problem(self, text: str) -> None:
+        """Said once, however often it recurs, until a request has succeeded."""
+        self._change("error", text)
+        if text not in self._problems:
+            self._problems.add(text)
+            self.say(text, types.MessageType.Warning)
+
+    def working(self) -> None:
+        self._problems.clear()
+        self._change("ready", self._model)
+
+    def switched(self, enabled: bool) -> None:
+        self._enabled = enabled
+        self._server.protocol.notify(STATUS_NOTIFICATION, self.status)
+
+    def _change(self, state: State, detail: str) -> bool:
+        if (state, detail) == (self._state, self._detail):
+            return False
+        self._state, self._detail = state, detail
+        if state != "loading" and self._progress_token:
+            self._server.progress(types.ProgressParams(self._progress_token, types.WorkDoneProgressEnd()))
+            self._progress_token = None
+        self._server.protocol.notify(STATUS_NOTIFICATION, self.status)
+        return True
+
+    def _show_progress(self, stage: str, percentage: int | None) -> None:
+        window = self._server.client_capabilities.window
+        if not (window and window.work_done_progress):
+            return
+        value: object = types.WorkDoneProgressReport(message=stage, percentage=percentage)
+        if self._progress_token is None:
+            self._progress_token = str(uuid.uuid4())
+            self._server.window_work_done_progress_create(types.WorkDoneProgressCreateParams(self._progress_token))
+            value = types.WorkDoneProgressBegin(title=NAME, message=stage, percentage=percentage)
+        self._server.progress(types.ProgressParams(self._progress_token, value))
