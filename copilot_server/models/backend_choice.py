@@ -22,11 +22,11 @@ _REMEDIES: dict[BackendName, str] = {
 }
 # For unquantised weights, by config.json's model_type. ExLlamaV2 would load any other as Llama and write nonsense.
 _EVERYWHERE = {"llama", "mistral", "qwen2"}
-_BOTH_EXLLAMAS = _EVERYWHERE | {"mixtral", "qwen3", "qwen3_moe", "gemma2", "gemma3", "gemma3_text", "phi3", "glm4"}
+_BOTH_EXLLAMAS = _EVERYWHERE | {"mixtral", "qwen3", "qwen3_moe", "gemma2", "gemma3", "phi3", "glm4"}
 _ARCHITECTURES: dict[BackendName, set[str]] = {
     "llamacpp": _EVERYWHERE,  # those that the converter writes
     "exllamav2": _BOTH_EXLLAMAS | {"starcoder2", "gpt_bigcode", "gemma", "granite"},
-    "exllamav3": _BOTH_EXLLAMAS | {"gemma4", "deepseek_v3"},
+    "exllamav3": _BOTH_EXLLAMAS | {"gemma3_text", "gemma4", "qwen3_next", "seed_oss", "smollm3", "deepseek_v3"},
 }
 _WORKING_MEMORY = 1.5 * 2**30  # the cache, activations and the CUDA context
 

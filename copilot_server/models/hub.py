@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url, logging
+from huggingface_hub import constants, get_hf_file_metadata, logging
 
 from copilot_server.models import transfer
 from copilot_server.models.errors import DownloadError
@@ -23,6 +23,8 @@ class HubSource:
     def __init__(self, name: HubName, progress: Progress, patience: float = 30) -> None:
         """`patience` is how many seconds the hub has for its first answer."""
         logging.set_verbosity_error()  # type: ignore[no-untyped-call]  # it would print over the progress display
+        # Otherwise the library makes a request of its own, in order to report what is running it.
+        constants.HF_HUB_DISABLE_TELEMETRY = True
         self._name = name
         self._progress = progress
         self._remote: dict[str, transfer.RemoteFile] = {}
@@ -69,7 +71,7 @@ class HubSource:
 
     def _look_up(self, file: str) -> transfer.RemoteFile:
         if file not in self._remote:
-            url = hf_hub_url(self._name.repository, file, revision=self._commit, endpoint=constants.ENDPOINT)
+            url = f"{constants.ENDPOINT}/{self._name.repository}/resolve/{self._commit}/{quote(file)}"
             try:
                 found = get_hf_file_metadata(url, timeout=min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT))
             except Exception as error:

@@ -84,9 +84,14 @@ class _Resolver:
         if preset.lower() in PRESETS:
             return self._preset(preset.lower(), quant, _PATIENCE)
         hub_name = HubName.parse(name)
-        if hub_name and not hub_name.repository.lower().endswith((".gguf", ".safetensors")):
+        if not hub_name or hub_name.repository.lower().endswith((".gguf", ".safetensors")):
+            raise _unknown(name)
+        try:
             return self._hub(hub_name, _PATIENCE)
-        raise _unknown(name)
+        except DownloadError as error:
+            if Path(name.partition("/")[0]).is_dir():  # probably a mistyped relative path
+                raise UserError(f"{path} does not exist, and {error}") from error
+            raise
 
     def _fallback(self, cause: DownloadError) -> ModelDescription:
         try:

@@ -1,0 +1,169 @@
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+from huggingface_hub import constants, try_to_load_from_cache
+
+from copilot_server.errors import UserError
+from tests.models import tiny
+from tests.models.test_gguf_file import write_split
+from tests.support.needs import ROOT
+
+# Prints the model's path, then the slow modules that finding it imported.
+RESOLVE = """
+import sys
+from pathlib import Path
+from unittest.mock import Mock
+from copilot_server.hardware import Hardware
+from copilot_server.models.resolve import resolve_model
+print(resolve_model(sys.argv[1], backends=["llamacpp"], hardware=Hardware(1, 1), llama_on_gpu=False,
+                    cache_dir=Path(sys.argv[2]), progress=Mock()).path)
+print(*{"numpy", "gguf", "filelock", "huggingface_hub.file_download"} & set(sys.modules))
+"""
+
+
+def start(name, cache):
+    command = [sys.executable, "-c", RESOLVE, name, cache]
+    return subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+@pytest.fixture
+def coder(hub, gguf_bytes):
+    hub.add("acme/coder", {"coder-q8_0.gguf": gguf_bytes})
+    return "acme/coder"
+
+
+def test_a_download_reports_progress_and_prints_nothing(hub, coder, gguf_bytes, tmp_path, capfd):
+    progress = tiny.Recorder()
+    model = tiny.resolve(coder, tmp_path, progress=progress)
+    fractions = [fraction for stage, fraction in progress.updates if stage == "Downloading coder-q8_0.gguf"]
+    assert (model.name, model.path.read_bytes()) == (coder, gguf_bytes)
+    assert fractions == sorted(fractions)
+    assert fractions[0] < fractions[-1] == 1
+    assert capfd.readouterr() == ("", "")
+    assert try_to_load_from_cache(coder, "coder-q8_0.gguf") == str(model.path)
+
+
+def test_the_token_goes_to_the_hub_but_not_to_its_storage(hub, coder, tmp_path):
+    tiny.resolve(coder, tmp_path)
+    sent = {(path.startswith("/storage"), headers["Authorization"]) for _, path, headers in hub.requests}
+    assert sent == {(False, "Bearer hf_test"), (True, None)}
+
+
+def test_a_dropped_connection_resumes(hub, coder, gguf_bytes, tmp_path):
+    hub.most_bytes = 100_000
+    assert tiny.resolve(coder, tmp_path).path.read_bytes() == gguf_bytes
+    assert hub.transfers == list(range(0, len(gguf_bytes), 100_000))
+
+
+@pytest.mark.parametrize("honours_range", [True, False])
+def test_a_killed_download_resumes_in_the_next_process(hub, coder, gguf_bytes, tmp_path, honours_range):
+    hub.most_bytes, hub.stall = 200_000, threading.Event()
+    with start(coder, tmp_path) as process:
+        deadline = time.monotonic() + 20
+        while sum(f.stat().st_size for f in tmp_path.rglob("*.incomplete")) < 150_000 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        process.kill()
+    assert not list(tmp_path.rglob("*.gguf"))
+    hub.stall.set()
+    hub.most_bytes, hub.honours_range = None, honours_range
+    assert tiny.resolve(coder, tmp_path).path.read_bytes() == gguf_bytes
+    assert len(hub.transfers) == 2
+    assert hub.transfers[1] >= 150_000
+
+
+def test_a_transfer_that_gets_nowhere_gives_up(hub, coder, tmp_path):
+    hub.most_bytes = 0
+    with pytest.raises(UserError, match="cannot download acme/coder: no usable answer"):
+        tiny.resolve(coder, tmp_path)
+
+
+def test_damage_in_transit_is_discarded(hub, coder, gguf_bytes, tmp_path):
+    (digest,) = hub.blobs
+    hub.blobs[digest] = gguf_bytes[:-4] + b"junk"
+    with pytest.raises(UserError, match="arrived damaged"):
+        tiny.resolve(coder, tmp_path)
+    hub.blobs[digest] = gguf_bytes
+    assert tiny.resolve(coder, tmp_path).path.read_bytes() == gguf_bytes
+
+
+def test_a_truncated_cached_file_is_downloaded_again(hub, coder, gguf_bytes, tmp_path):
+    tiny.resolve(coder, tmp_path).path.write_bytes(gguf_bytes[:5000])
+    assert tiny.resolve(coder, tmp_path).path.read_bytes() == gguf_bytes
+
+
+def test_two_processes_share_one_download_and_a_third_needs_no_network_or_slow_import(hub, tmp_path):
+    hub.add("acme/coder", tiny.make(tmp_path / "source", shards=2))
+    first, second = (process.communicate()[0] for process in [start("acme/coder", tmp_path) for _ in range(2)])
+    (converted,) = tmp_path.rglob("*.gguf")
+    assert first.split("\n")[0] == second.split("\n")[0] == str(converted)
+    assert hub.transfers == [0, 0]
+    assert [path for _, path, _ in hub.requests if "acme/coder" not in path and "/storage/" not in path] == []
+    hub.requests.clear()
+    assert start("acme/coder", tmp_path).communicate()[0] == f"{converted}\n\n"
+    assert not hub.requests
+
+
+def test_only_the_chosen_quantisation_is_downloaded(hub, gguf_bytes, tmp_path):
+    hub.add("acme/coder", {f"coder.{quant}.gguf": gguf_bytes + quant.encode() for quant in ("F16", "Q4_K_M", "Q8_0")})
+    assert tiny.resolve("acme/coder", tmp_path).path.name == "coder.Q8_0.gguf"
+    assert tiny.resolve("acme/coder:q4_k_m", tmp_path).path.name == "coder.Q4_K_M.gguf"
+    assert tiny.resolve("acme/coder:coder.Q8_0.gguf", tmp_path).path.name == "coder.Q8_0.gguf"
+    assert len(hub.transfers) == 2
+    with pytest.raises(UserError, match="no Q2_K file; choose one of Q8_0, Q4_K_M, F16"):
+        tiny.resolve("acme/coder:Q2_K", tmp_path)
+
+
+def test_every_part_of_a_split_model_is_downloaded(hub, tmp_path):
+    parts = write_split(tmp_path)
+    hub.add("acme/coder", {f"F32/{part.name}": part.read_bytes() for part in parts})
+    folder = tiny.resolve("acme/coder", tmp_path).path.parent
+    assert [file.name for file in sorted(folder.iterdir())] == [part.name for part in parts]
+
+
+def test_branches_and_commits(hub, tmp_path):
+    hub.add("acme/coder", {"README.md": b"Bit widths are branches."})
+    commit = hub.add("acme/coder", tiny.make(tmp_path / "a", max_position_embeddings=100), "4.0bpw")
+    hub.add("acme/coder", tiny.make(tmp_path / "b", max_position_embeddings=200), "refs/pr/1")
+    with pytest.raises(UserError, match="@BRANCH"):
+        tiny.resolve("acme/coder", tmp_path)
+    names = {"acme/coder@4.0bpw": 100, f"acme/coder@{commit}": 100, "acme/coder:F16@refs/pr/1": 200}
+    for hub.status in (None, 500):
+        assert {name: tiny.resolve(name, tmp_path).context_limit for name in names} == names
+
+
+@pytest.mark.parametrize(
+    ("settings", "suffix", "cause"),
+    [
+        ({"quantization_config": {"quant_method": "exl2"}}, "", "only ExLlamaV2"),
+        ({"model_type": "bert"}, "", "bert architecture"),
+        ({}, ":Q4_K_M", "cannot be converted to Q4_K_M; choose one of Q8_0"),
+    ],
+)
+def test_an_unusable_model_is_refused_before_its_weights_are_downloaded(hub, tmp_path, settings, suffix, cause):
+    hub.add("acme/coder", tiny.make(tmp_path / "source", **settings))
+    with pytest.raises(UserError, match=cause):
+        tiny.resolve(f"acme/coder{suffix}", tmp_path)
+    assert not hub.transfers
+
+
+def test_a_file_name_cannot_lead_out_of_the_cache(hub, gguf_bytes, tmp_path):
+    hub.add("acme/coder", {"../../../escaped.gguf": gguf_bytes})
+    with pytest.raises(UserError, match="no GGUF or safetensors weights"):
+        tiny.resolve("acme/coder", tmp_path)
+
+
+@pytest.mark.parametrize(("status", "cause"), [(401, "HF_TOKEN"), (404, "no such repository"), (503, "503")])
+def test_a_refusal_is_explained_in_one_line(hub, tmp_path, status, cause):
+    hub.status = status
+    with pytest.raises(UserError, match=rf"\Acannot download acme/coder: .*{cause}.*\Z"):
+        tiny.resolve("acme/coder", tmp_path)
+
+
+def test_offline_mode_is_respected(hub, coder, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(UserError, match="HF_HUB_OFFLINE"):
+        tiny.resolve(coder, tmp_path)
+    assert not hub.requests
