@@ -79,6 +79,11 @@ class Draft:
         return "\n".join(line.text for line in self.lines[:count]) or self.site.head
 
     @cached_property
+    def typed(self) -> State:
+        """The state at the cursor."""
+        return self.site.lexer.advance(self.site.start, self.site.head)
+
+    @cached_property
     def untouched(self) -> State:
         return self.site.lexer.advance(self.site.start, self.site.head + self.rest)
 
@@ -121,9 +126,9 @@ class Draft:
         if not lead or not text.strip() or (self.state.inside and not self.state.inside.literal.comment):
             return text
         fixed = lead
-        if unit == "\t" and re.fullmatch("  +", lead) and not self._aligns():
-            self.model_unit = self.model_unit or self._guess_unit(len(lead))
-            fixed = "\t" * (len(lead) // self.model_unit) + " " * (len(lead) % self.model_unit)
+        if unit == "\t" and lead.startswith("  ") and not self._aligns():
+            self.model_unit = self.model_unit or self._guess_unit(lead)
+            fixed = lead.replace(" " * self.model_unit, "\t")
         elif unit.startswith(" ") and "\t" in lead and not self.site.uses("\n\t"):
             fixed = lead.replace("\t", unit)
         if fixed != lead:
@@ -134,10 +139,13 @@ class Draft:
         """A file indented with tabs may line up comments and continued lines with spaces."""
         return self.site.uses("\n  ") and not self.site.language.offside
 
-    def _guess_unit(self, width: int) -> int:
+    def _guess_unit(self, lead: str) -> int:
         above = self.lines[self.filled[-1]].text if self.filled else self.site.previous
-        level = above.count("\t", 0, len(margin(above))) + self.site.opens_block(self.state)
-        return width // level if level and width / level in (2, 3, 4, 8) else 4 if width % 4 == 0 else 2
+        level = margin(above).count("\t") + self.site.opens_block(self.state) - lead.count("\t")
+        width = lead.count(" ")
+        if level > 0 and width / level in (2, 3, 4, 8):
+            return width // level
+        return 4 if width % 4 == 0 else 2
 
     def _without_surplus(self, lead: str) -> str:
         if self.surplus and len(self.filled) == 1:

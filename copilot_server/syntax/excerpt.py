@@ -70,5 +70,5 @@ def _first_line(site: Site) -> int:
         if indent_of(line) < level and site.states[index + 1].has_code and not site.states[index].inside:
             continues = bool(shapes.CONTINUES.match(line))
             level = indent_of(line) + continues
-            first = first if continues else index
+            first = first if continues and line.strip() != "{" else index
     return first

@@ -91,7 +91,7 @@ class Hole:
         reader.feed(raw)
         draft = reader.draft
         if draft.ended:
-            return self._render(reader, "stop")
+            return self._render(reader)
         if draft.rest:
             return ""
         repeats = max((run for _, run in loops.runs(stops.recent_lines(draft))), default=0)
@@ -110,13 +110,13 @@ class Hole:
         """The best insertion that `raw` holds."""
         reader = self._reader(raw).fork()
         reader.finish(reader.feed(raw, final=True) or "", finish)
-        text = self._render(reader, finish)
+        text = self._render(reader)
         reasons = reader.draft.reasons
         if not reasons and text.replace("\r\n", "\n") != raw:
             reasons = ("closers added",) if len(text) > len(raw) else ("whitespace",)
         return Fit(text, reasons)
 
-    def _render(self, reader: Reader, finish: Finish) -> str:
+    def _render(self, reader: Reader) -> str:
         draft, site = reader.draft, self._site
         text = draft.text(len(draft.lines))[len(site.head) :]
         body = text.rstrip()
@@ -128,7 +128,7 @@ class Hole:
             body = _above_the_line(draft, text)
         elif self._overwrites_closers:
             body += _missing_closers(draft)
-        elif not site.head and finish == "stop":
+        elif not site.head:
             body += _own_line_breaks(draft, text)
         return body.replace("\n", site.newline)
 
@@ -157,10 +157,10 @@ def _above_the_line(draft: Draft, text: str) -> str:
 def _own_line_breaks(draft: Draft, text: str) -> str:
     """From column 0 a model writes whole lines, so a final break that the suffix does not supply is meant."""
     breaks = text[len(text.rstrip()) :].count("\n")
-    if draft.reasons == ("repeats the lines below",):
+    if "repeats the lines below" in draft.reasons:
         blank = next(index for index, line in enumerate(draft.site.below) if line.strip())
         return "\n" * max(0, breaks - blank)
-    return "\n" if breaks == 1 and not draft.reasons else ""
+    return "\n" if breaks == 1 and not draft.reasons and not draft.site.suffix.isspace() else ""
 
 
 def _missing_closers(draft: Draft) -> str:
@@ -168,7 +168,7 @@ def _missing_closers(draft: Draft) -> str:
     state = draft.state
     if len(draft.lines) > 1 or not any(column >= draft.first_column for column in state.closers):
         return ""
-    typed = draft.site.lexer.advance(draft.site.start, draft.site.head).stack
+    typed = draft.typed.stack
     own = [opener for opener in draft.gap(1).unclosed if opener.row > draft.site.start.row]
     unfinished = draft.dangles(state) or state.code.endswith((",", ";", "(", "[", "{")) or state.inside
     if unfinished or state.stack != typed[: len(state.stack)] or state.faults > draft.site.start.faults:

@@ -8,7 +8,8 @@ from copilot_server.syntax.draft import Draft
 
 _MAX_CUTS = 12
 _MAX_PARSED = 3
-_TOKEN = re.compile(r"\w+|\S")
+_LAST_RESORT = -2  # a cut of this rank or lower is taken only if it mends the brackets
+_TELLING = re.compile(r"\w|\S\s*\S")  # one mark in common may be chance
 
 
 def meet_rest(draft: Draft, complete: bool) -> int | None:
@@ -23,17 +24,30 @@ def meet_rest(draft: Draft, complete: bool) -> int | None:
     ranks[len(text)] = 0
     costs = {column: draft.gap_with(index, text[:column]).cost for column in ranks}
     least = min(costs.values())
-    best = sorted((c for c in ranks if costs[c] == least), key=lambda c: (ranks[c], c), reverse=True)[:_MAX_PARSED]
+    best = [column for column in ranks if costs[column] == least]
+    if len(text) in best:
+        best = [column for column in best if ranks[column] > _LAST_RESORT]
+    # Brackets in a string or a comment mean nothing to the lexer, but they mostly come in pairs too.
+    earlier = "".join(line.text for line in draft.lines[:index])
+    in_code = len(set(costs.values())) > 1
+    best.sort(key=lambda c: (0 if in_code else _lopsided(earlier + text[:c], draft.rest), -ranks[c], -c))
     if len(best) > 1 and not (complete and ranks[best[0]] > 0):
-        best.sort(key=lambda column: draft.errors_with(index, text[:column]) or 0)
+        best = sorted(best[:_MAX_PARSED], key=lambda column: draft.errors_with(index, text[:column]) != 0)
     return None if best[0] == len(text) else best[0]
+
+
+def _lopsided(text: str, rest: str) -> int:
+    """How far the kind of bracket that starts `rest` is from pairing up."""
+    closer = rest.lstrip()[0]
+    opener = {")": "(", "]": "[", "}": "{"}.get(closer)
+    return abs((text + rest).count(opener) - (text + rest).count(closer)) if opener else 0
 
 
 def _overlaps(draft: Draft, complete: bool) -> dict[int, int]:
     """Columns from which the line reads like `rest`, ranked: above 0 is likelier a repeat than not."""
     text, rest, first = draft.lines[-1].text, draft.rest, draft.first_column
     wanted = "".join(rest.split())
-    ranks = dict.fromkeys((c for c in draft.state.closers[-_MAX_CUTS:] if c >= first), -2)
+    ranks = dict.fromkeys((c for c in draft.state.closers[-_MAX_CUTS:] if c >= first), _LAST_RESORT - 1)
     at, found = len(text), 0
     while found < 4 * _MAX_CUTS and (at := text.rfind(wanted[0], first, at)) >= 0:
         found += 1
@@ -45,10 +59,14 @@ def _overlaps(draft: Draft, complete: bool) -> dict[int, int]:
             ranks[column] = len(tail) + 1
         elif wanted.startswith(tail) and not complete:
             exact = rest.startswith(text[column:])
-            ranks[column] = len(tail) if exact and len(_TOKEN.findall(text[at:])) > 2 else -1
+            ranks[column] = len(tail) if exact and _TELLING.search(text, at) and _starts_token(text, at, first) else -1
         elif len(ranks) < _MAX_CUTS and tail.startswith(wanted):
-            ranks[column] = -1
+            ranks[column] = _LAST_RESORT
     return ranks
+
+
+def _starts_token(text: str, at: int, first: int) -> bool:
+    return at == first or not re.fullmatch(r"\w\w", text[at - 1 : at + 1])
 
 
 def copies(draft: Draft, partial: bool = False) -> Iterator[tuple[int, int]]:
@@ -71,19 +89,32 @@ def copies(draft: Draft, partial: bool = False) -> Iterator[tuple[int, int]]:
 def copied_from(draft: Draft, partial: bool = False) -> tuple[int, int] | None:
     """The first of `copies` whose removal does the document no harm."""
     for point, count in copies(draft, partial):
-        is_data = not shapes.WORD.search(draft.lines[point].text) and not shapes.CLOSES.match(draft.lines[point].text)
+        is_data = not shapes.NAME.search(draft.lines[point].text) and not shapes.CLOSES.match(draft.lines[point].text)
         if is_data and count == len(draft.filled) == 1:
             continue  # rows of a table are often alike
+        if _own_depth(draft, point) > _own_depth(draft, len(draft.lines)):
+            continue  # these lines close what the suggestion opened
         if draft.gap(point).cost <= draft.gap(len(draft.lines)).cost:
             return point, count
     return None
 
 
+def _own_depth(draft: Draft, count: int) -> int:
+    """How many brackets that the suggestion opened are open after `count` lines, and not closed by the file."""
+    deeper = draft.site.next_indent
+    own = set(draft.state_before(count).stack) - set(draft.typed.stack)
+    return sum(opener.row > draft.site.start.row and opener.indent > deeper for opener in own)
+
+
 def overclosed_at(draft: Draft) -> int | None:
     """The column of the first closer in the last line that the file already has, or that closes nothing."""
     index, (text, state) = len(draft.lines) - 1, draft.lines[-1]
-    if not state.closers:
+    typed, before = draft.typed, draft.state_before(index)
+    keeps_context = state.stack[: len(typed.stack)] == typed.stack and state.inside == typed.inside
+    if not state.closers or (keeps_context and state.extra == before.extra):
         return None
+    if text.lstrip().startswith("} ") and shapes.DEFINES.match(text.lstrip()[1:]) and not draft.gap(index).unclosed:
+        return state.closers[0]  # balanced, but the file's closer would go to a new definition
     after = draft.gap(index + 1)
     if after.stray <= draft.gap(index).stray:
         return None

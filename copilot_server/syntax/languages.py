@@ -18,6 +18,7 @@ class Language:
     blocks: tuple[tuple[str, str], ...] = ()  # keyword brackets: a pattern that opens, the word that closes
     tags: bool = False  # <a> and </a> are brackets
     offside: bool = False  # a final colon opens a block that only indentation closes
+    chains: bool = False  # a line that parses may still go on in the next, with `.call()`
     prose: bool = False
     lone_parens: bool = False  # `)` may stand without `(`
     preamble: str = ""  # what the grammar needs before a piece from the middle of a file
@@ -75,16 +76,18 @@ _DO_END = ((r"(?<![\w.:])(?:do|fn)\b(?!:)", "end"),)
 
 LANGUAGES = (
     Language("python", "py starlark bzl", ".py .pyi .pyw .bzl", _PYTHON, "python.language", offside=True),
-    Language("javascript", "js jsx javascriptreact", ".js .mjs .cjs .jsx", _SCRIPT, "javascript.language"),
-    Language("typescript", "ts", ".ts .mts .cts", _SCRIPT, "typescript.language_typescript"),
-    Language("tsx", "typescriptreact", ".tsx", _SCRIPT, "typescript.language_tsx"),
+    Language("javascript", "js jsx javascriptreact", ".js .mjs .cjs .jsx", _SCRIPT, "javascript.language", chains=True),
+    Language("typescript", "ts", ".ts .mts .cts", _SCRIPT, "typescript.language_typescript", chains=True),
+    Language("tsx", "typescriptreact", ".tsx", _SCRIPT, "typescript.language_tsx", chains=True),
     Language("go", "golang", ".go", _GO, "go.language"),
-    Language("rust", "rs", ".rs", _RUST, "rust.language"),
+    Language("rust", "rs", ".rs", _RUST, "rust.language", chains=True),
     Language("java", "", ".java", _JVM, "java.language"),
     Language("c", "", ".c .h", _C, "c.language"),
     Language("cpp", "c++ cuda cuda-cpp", ".cpp .cc .cxx .hpp .hh .hxx .cu .cuh", (lit.CPP_RAW, *_C), "cpp.language"),
     Language("csharp", "cs c# c-sharp c_sharp", ".cs .csx", _CSHARP, "c_sharp.language"),
-    Language("ruby", "rb", ".rb .rake .gemspec gemfile rakefile", _RUBY, "ruby.language", blocks=_RUBY_BLOCKS),
+    Language(
+        "ruby", "rb", ".rb .rake .gemspec gemfile rakefile", _RUBY, "ruby.language", chains=True, blocks=_RUBY_BLOCKS
+    ),
     Language("php", "", ".php .phtml", _PHP, "php.language_php", preamble="<?php\n"),
     Language(
         "bash",
@@ -96,7 +99,7 @@ LANGUAGES = (
         lone_parens=True,
     ),
     Language("lua", "luau", ".lua .luau", _LUA, "lua.language", blocks=_LUA_BLOCKS),
-    Language("kotlin", "kt", ".kt .kts", (lit.RAW_TRIPLE, *_JVM), "kotlin.language"),
+    Language("kotlin", "kt", ".kt .kts", (lit.RAW_TRIPLE, *_JVM), "kotlin.language", chains=True),
     Language("html", "", ".html .htm", _MARKUP, "html.language", brackets="{}", tags=True),
     Language("css", "", ".css", _STYLE, "css.language"),
     Language("json", "jsonc json5", ".json .jsonc .json5", (*lit.SLASHES, lit.DOUBLE), "json.language"),

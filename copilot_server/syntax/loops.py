@@ -29,7 +29,7 @@ def looping_lines(lines: Sequence[str], written: int, exhausted: bool) -> int:
     for period, run in runs(lines):
         if exhausted:
             needed = max(2, period)
-        elif any(shapes.WORD.search(line) for line in lines[-period:]):
+        elif any(shapes.NAME.search(line) for line in lines[-period:]):
             needed = max(6, 2 * period + 1)
         else:
             needed = max(16, 3 * period)  # rows of a table
@@ -47,7 +47,7 @@ def loops_within(line: str, exhausted: bool = False) -> bool:
     at = len(line) - 12
     while (at := line.rfind(probe, max(0, len(line) - 12 - _MAX_PHRASE), at + 11)) >= 0:
         period = len(line) - 12 - at
-        is_data = not exhausted and not shapes.WORD.search(line[-2 * period :])
+        is_data = not exhausted and not shapes.NAME.search(line[-2 * period :])
         length = max(_MIN_DATA_LOOP if is_data else span, (3 if exhausted else 5) * period)
         if length <= len(line) and line[-length:-period] == line[period - length :]:
             return True

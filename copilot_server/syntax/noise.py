@@ -30,11 +30,13 @@ class Sentinels:
         for match in self._pattern.finditer(line):
             spelling = match[0].strip(" ▁")
             left, right = (before + line[: match.start()])[-500:], line[match.end() :]
-            quotes = [quote for quote in "\"'`" if left.count(quote) % 2]
+            quotes = [quote for quote in "\"'`" if re.sub(r"\\.|(?<=\w\w)'(?=\w)", "", left).count(quote) % 2]
             if quotes and not complete:
                 return None  # the string may yet close
             if self._site.uses(spelling) or any(quote in right for quote in quotes):
                 continue
+            if quotes and self._pattern.search("\n".join([*self._site.above, self._site.head, *self._site.below])):
+                continue  # a file about such tokens
             if _ORDINARY.fullmatch(spelling) and self._is_ordinary(spelling, left, quotes):
                 continue
             return match.start()
@@ -50,11 +52,13 @@ class Sentinels:
 def echoes(site: Site) -> list[str]:
     """The ends of the prefix that a model which starts over would write again, longest first."""
     typed = site.head.lstrip()
+    if (typed or site.previous.lstrip()).startswith("<") and (typed or site.previous).endswith(">"):
+        return []  # elements nest in their own kind
     if typed:
         # An item of a list may well be followed by its twin.
-        restarts = shapes.WORD.search(typed) and not re.fullmatch(r"\S+,\s*", typed)
+        restarts = shapes.NAME.search(typed) and not re.fullmatch(r"\S+,\s*", typed)
         found = [typed] if restarts and len(typed) > 2 and not typed.isalnum() else []
-    elif site.head and indent_of(site.previous) < indent_of(site.head) and shapes.WORD.search(site.previous):
+    elif site.head and indent_of(site.previous) < indent_of(site.head) and shapes.NAME.search(site.previous):
         found = []
     else:
         return []  # repeating a whole statement can be the intent
@@ -72,7 +76,7 @@ def repeated_word(site: Site, line: str) -> int:
     for part in (typed[0], typed[0].rpartition(".")[2]):
         if len(part) > 1 and line.startswith(part):
             joined, alone = (re.split(r"[^\w.]" if "." in part else r"\W", text)[0] for text in (part + line, line))
-            if part[-1] == " " or (not site.uses(joined) and (len(part) > 3 or site.uses_word(alone))):
+            if part[-1] == " " or (not site.uses(joined) and (len(part) > 2 or site.uses_word(alone))):
                 return len(part)
     return 0
 
@@ -85,11 +89,12 @@ def stray_space(site: Site, line: str) -> int:
         return 0
     if not head.strip():
         return _stray_indent(site, lead, line)
-    if lead != " " or head.endswith("  ") or not site.lexer.advance(site.start, line).has_code:
+    if head.endswith("  ") or not site.lexer.advance(site.start, line).has_code:
         return 0  # columns that are being lined up, or the gap before a comment
     if head.endswith(" "):
-        return int(not site.uses(head[-2:] + " ") or head[-2].isalnum())
-    if head.endswith(("(", "[", ".")) and not site.language.prose and at_cursor.code.endswith(head[-1]):
+        in_columns = any(re.search(r"\S  +[^\s#/]", text) for text in (head, *site.above[-2:], *site.below[:2]))
+        return 0 if in_columns else len(lead)
+    if lead == " " and head.endswith(("(", "[", ".")) and not site.language.prose and at_cursor.code.endswith(head[-1]):
         return int(not site.uses(head[-1] + " ") and not site.rest.startswith(" ") and not site.language.lone_parens)
     return 0
 

@@ -105,8 +105,10 @@ class Reader:
             draft.note("sentinel")
             line, ending = line[:leak], "stop"
         text = self._placed(line[:_MAX_LINE])
-        if line.strip() and (reason := self._stops_before(draft, text) if draft.lines else stops.fence(draft, text)):
+        if line.strip() and (reason := self._stops_before(draft, text) if draft.lines else stops.fence(draft, line)):
             self._end(reason)
+            if (start := shapes.START.match(text)) and "".join(draft.site.following[:1]).startswith(start[0]):
+                draft.note("repeats the lines below")
         elif len(line) > _MAX_LINE or self._loops(line):
             trimming.back_off(draft)
             self._end("repeats itself" if len(line) <= _MAX_LINE else "too long")

@@ -18,6 +18,6 @@ OUTDENTED = re.compile(r"\s*(?:#|(?:case\b.*|[\w ]+):$)")
 DECORATOR = re.compile(r"(?:@[\w.]+(?:\(.*\))?|#\[.*\]|\[[A-Z]\w*(?:\(.*\))?\]|template ?<.*>)$")
 OPENS = re.compile(r"(?:[{(\[:]|\b(?:do|then|else)|\|[\w, ]*\||[-=]>)$")
 DANGLES = re.compile(r"(?:[=\\.&|]|(?<![+])\+|\s[-*/%<?^]|[-=]>|\b(?:and|or|not))$")
-WORD = re.compile(r"(?<!\w)[^\W\d]\w+")
+NAME = re.compile(r"(?<!\w)[^\W\d]")  # the start of a name; `0x1F` has none
 # Enough of a line to tell how it starts: a word and what follows it, a closer, or three other characters.
 START = re.compile(r"[ \t]*(?:\w+(?:\s*[^\w\s]|\s+\w)|[)\]}]|[^\w\s]..)")

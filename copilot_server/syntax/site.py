@@ -20,6 +20,15 @@ def _lf(text: str) -> str:
     return text.replace("\r\n", "\n")
 
 
+def _flattened(state: State, line: str) -> State:
+    """A bracket whose contents start in column 0 is a namespace, or a mistake: its indentation proves nothing."""
+    if state.stack and state.stack[-1].indent == 0 and line[:1].isalpha() and not state.inside:
+        plain = not shapes.OUTDENTED.match(line) and not shapes.CONTINUES.match(line)
+        if plain and state.stack[-1].closer == "}":
+            return state._replace(stack=(*state.stack[:-1], state.stack[-1]._replace(indent=-1)))
+    return state
+
+
 class Site:
     """The cursor's line is `head` + `rest`; `above` and `below` are the whole lines near it."""
 
@@ -53,7 +62,7 @@ class Site:
         position = len(far)
         for line in self.above:
             skipped = min(max(0, start - position), len(line))
-            states.append(self.lexer.advance(states[-1], line[skipped:]))
+            states.append(self.lexer.advance(_flattened(states[-1], line), line[skipped:]))
             position += len(line) + 1
         return states
 

@@ -8,38 +8,45 @@ from copilot_server.syntax.lexer import indent_of
 from copilot_server.syntax.trimming import back_off
 
 _MAX_LINES = 400
-_CHATTER = re.compile(r"(?:#|//|--) (?:Path: \S+$|Compare this snippet from )|</code>$|(?:Explanation|Note|Human):\s\w")
+_CHATTER = re.compile(
+    r"(?:#|//|--) (?:Path: \S+$|Compare this snippet from )|</code>$|Explanation:"
+    r"|(?:Th(?:is|e|ese)|Here|In|Note|It|You|I)\b[^\s=(]{0,2}(?: [^\s={};]+){3,}[.:]$"
+)
 
 
 # Rules that see the start of a line, and end the suggestion before it.
 
 
 def fence(draft: Draft, line: str) -> str | None:
-    if line.lstrip().startswith("```") and not draft.site.language.prose and not draft.state.inside:
-        return None if draft.site.language.offside and indent_of(line) and draft.site.uses("```") else "Markdown fence"
-    return None
+    state = draft.state if draft.lines else draft.typed
+    in_text = draft.site.language.prose or state.inside or state.faults > draft.site.start.faults
+    in_comment = not draft.lines and draft.site.head.strip() and not state.has_code
+    in_scalar = draft.site.language.name == "yaml" and indent_of(line if draft.lines else draft.site.head)
+    return "Markdown fence" if line.lstrip().startswith("```") and not (in_text or in_comment or in_scalar) else None
 
 
 def left_the_block(draft: Draft, line: str) -> str | None:
     site, indent, state = draft.site, indent_of(line), draft.state
     if not (draft.filled or site.head.strip()) or state.inside or site.language.prose or indent >= draft.base:
         return None
-    if shapes.CLOSES.match(line) and state.stack:
-        return None  # its brackets will tell
+    if state.stack and (shapes.CLOSES.match(line) or _is_within_bracket(draft, line)):
+        return None  # the brackets will tell
     if line.lstrip().startswith("#") and not site.language.offside:
         return None  # a preprocessor line
-    if state.stack and state.stack[-1].indent <= indent and state.stack[-1].row > site.start.row:
-        return None
     if shapes.CLAUSE.match(line) or shapes.CLOSES.match(line):
-        return "past the end of the block" if indent < site.next_indent - len(site.unit.expandtabs()) else None
-    if draft.gap(len(draft.lines)).stray or (
-        state.stack and state.stack[-1].indent <= indent and not site.language.tags and not shapes.DEFINES.match(line)
-    ):
-        return None  # still inside the same brackets, or the file awaits an opener
-    # Finishing an outer block is welcome where the file has nothing more in that block.
-    if indent > max(site.next_indent, 0) and not shapes.DEFINES.match(line):
-        return None
-    return "past the end of the block"
+        stays = indent >= site.next_indent - len(site.unit.expandtabs())
+    else:
+        # Finishing an outer block is welcome where it takes none of the file's lines away from theirs.
+        stays = indent > max(site.next_indent, 0) and not shapes.DEFINES.match(line)
+    awaited = draft.gap(len(draft.lines)).stray > 0  # the file has a closer whose opener is still to come
+    return None if stays or awaited else "past the end of the block"
+
+
+def _is_within_bracket(draft: Draft, line: str) -> bool:
+    opener = draft.state.stack[-1]
+    if opener.row > draft.site.start.row:
+        return opener.indent <= indent_of(line) or draft.site.language.tags
+    return 0 <= opener.indent < indent_of(line) or draft.site.language.tags
 
 
 def next_statement(draft: Draft, line: str) -> str | None:
@@ -92,7 +99,8 @@ def reached_rest_of_line(draft: Draft) -> str | None:
         draft.joined = True
         return "repeats the rest of the line"
     # While the brackets that the rest of the line closes are open, their contents may take several lines.
-    waiting = draft.site.gap(draft.state).cost > draft.gap(len(draft.lines)).cost
+    closes = draft.site.lexer.advance(draft.state, draft.rest).closers
+    waiting = (closes and draft.state.faults == draft.site.start.faults) or shapes.CLOSES.match(draft.rest)
     if waiting or draft.leaves_open(len(draft.lines)) or not draft.filled:
         return None
     draft.joined = True
@@ -103,7 +111,10 @@ def closed_twice(draft: Draft) -> str | None:
     column = None if draft.rest else joins.overclosed_at(draft)
     if column is None:
         return None
-    draft.cut_last_line(column)
+    if found := joins.copied_from(draft):
+        draft.keep(found[0])
+    else:
+        draft.cut_last_line(column)
     return "closer that the file already has"
 
 
@@ -145,7 +156,9 @@ def line_is_whole(draft: Draft) -> str | None:
         return None
     if site.language.prose or not state.has_code or state.code.endswith((";", ",")) or site.next_indent > state.indent:
         return "past the end of the line"
-    if not site.opens_block(state) and draft.errors_with(len(draft.lines) - 1, text) == 0:
+    if site.language.chains or site.opens_block(state):
+        return None
+    if draft.errors_with(len(draft.lines) - 1, text) == 0:
         return "past the end of the line"
     return None
 

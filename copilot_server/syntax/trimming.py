@@ -4,10 +4,13 @@ import re
 
 from copilot_server.syntax import shapes
 from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.lexer import indent_of
 
 _MAX_PARSES = 4
 _MAX_BOUNDARIES = 24
 _BOUNDARY = re.compile(r"\w+|[)\]}\"'`;]|\+\+|(?<=\S)>|(?<=\w)[.!?](?=\s|$)")
+_TRY = re.compile(r"\s*try ?[:{]?")
+_HANDLER = re.compile(r"[\s}]*(?:except|catch|finally)\b")
 _NEEDS_MORE = re.compile(
     r"(?<![\w.])(?:and|or|not|in|is|if|elif|else|for|while|as|from|import|new|await|lambda|def|class|const|let|var|fn"
     r"|func|function|with|of|the|a|an|to)$"
@@ -17,7 +20,22 @@ _NEEDS_MORE = re.compile(
 def is_safe(draft: Draft, count: int) -> bool:
     """Whether the suggestion may end after `count` lines."""
     state = draft.state_before(count)
-    return not draft.dangles(state) and _does_no_harm(draft, count - 1, draft.lines[count - 1].text)
+    if draft.dangles(state) or _lacks_handler(draft, count):
+        return False
+    return _does_no_harm(draft, count - 1, draft.lines[count - 1].text)
+
+
+def _lacks_handler(draft: Draft, count: int) -> bool:
+    """The grammars accept a `try` with nothing after its body; the compilers do not."""
+    lines = [line.text for line in draft.lines[:count]]
+    lines += [line for line in draft.site.following[:2] if _HANDLER.match(line)]
+    waiting: set[int] = set()
+    for line in lines:
+        if _TRY.fullmatch(line):
+            waiting.add(indent_of(line))
+        elif _HANDLER.match(line):
+            waiting.discard(indent_of(line))
+    return any(indent >= draft.site.next_indent for indent in waiting)
 
 
 def _balances(draft: Draft, index: int, text: str) -> bool:
