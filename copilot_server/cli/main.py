@@ -9,13 +9,16 @@ import typer
 from copilot_server import __version__
 from copilot_server.cli import debug
 from copilot_server.cli.complete import complete
+from copilot_server.cli.doctor import doctor
+from copilot_server.cli.eval import evaluate
 from copilot_server.cli.serve import serve
 from copilot_server.cli.setup import setup
 from copilot_server.errors import RequestError, UnavailableError, UserError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for command in (serve, setup, complete):
+for command in (serve, setup, complete, doctor):
     app.command()(command)
+app.command("eval")(evaluate)
 app.add_typer(debug.app, name="debug")
 
 

@@ -36,9 +36,15 @@ class Run:
 
     def __init__(self, backend: Backend, *jobs: Job) -> None:
         self._backend = backend
-        self._waiting = list(jobs)
+        self._waiting: list[Job] = []
         self._silent_steps = 0
-        self.outputs = {job: [Output() for _ in range(job.sampling.n)] for job in jobs}
+        self.outputs: dict[Job, list[Output]] = {}
+        for job in jobs:
+            self.add(job)
+
+    def add(self, job: Job) -> None:
+        self._waiting.append(job)
+        self.outputs[job] = [Output() for _ in range(job.sampling.n)]
 
     @property
     def finished(self) -> bool:
@@ -58,6 +64,9 @@ class Run:
         return self.outputs
 
     def cancel(self, job: Job, choice: int | None = None) -> None:
+        if job in self._waiting:
+            self._waiting.remove(job)
+            choice = None
         self._backend.cancel(job, choice)
         for index, output in enumerate(self.outputs[job]):
             if choice in (None, index):

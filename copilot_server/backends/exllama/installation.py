@@ -8,7 +8,7 @@ import re
 import sys
 from dataclasses import dataclass
 from importlib import metadata
-from importlib.machinery import PathFinder
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -127,8 +127,9 @@ def compiled_folder(library: Library, torch: Torch) -> Path | None:
         builds = [f"rocm{torch.hip}", "cpu"] if torch.hip else [f"cu{torch.cuda}"]
         root = platformdirs.user_cache_path("torch_extensions")
         folders = [root / f"{python}_{build.replace('.', '')}" for build in builds]
-    candidates = (folder / library.extension for folder in folders)
-    return next((folder for folder in candidates if PathFinder.find_spec(library.extension, [str(folder)])), None)
+    name = library.extension
+    files = (folder / name / f"{name}{suffix}" for folder in folders for suffix in EXTENSION_SUFFIXES)
+    return next((file.parent for file in files if file.is_file()), None)
 
 
 def _torch_obstacle(library: Library, torch: Torch, nvidia: bool, amd: bool) -> str | None:

@@ -60,7 +60,7 @@ def make_plan(settings: Settings, model_limit: int, has_draft_model: bool, paged
             f"a chunk is made of {PAGE}-token pages and is no longer than a sequence."
         )
     # A decoding pass goes through buffers that are sized for one chunk.
-    batch = min(max(2 * MAX_CHOICES, settings.sequences), chunk // (draft_tokens + 1))
+    batch = min(max(MAX_CHOICES, settings.sequences), chunk // (draft_tokens + 1))
     return Plan(
         context=context,
         positions=positions,

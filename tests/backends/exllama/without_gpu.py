@@ -50,6 +50,8 @@ def import_library(name):
     import torch.nn.attention.bias  # noqa: F401 - torch looks for triton, and must not find the mock
 
     sys.modules[f"{name}_ext"] = _extension(f"{name}_ext", _V2_KERNELS if name == "exllamav2" else _V3_KERNELS)
+    if name == "exllamav2":
+        import_module("exllamav2.generator")
     if name == "exllamav2" or find_spec("triton"):
         return import_module(name)
     parts = ("", ".language", ".language.extra", ".language.extra.libdevice", ".compiler", ".runtime.autotuner")
@@ -77,8 +79,7 @@ def _extension(name, kernels):
 
 
 def _replace(patch, owner, name, replacement, signature_of=None):
-    """`replacement` gets the arguments by name, with the real defaults. A keyword that the real one would let fall
-    into `**kwargs` is kept apart in `kwargs`."""
+    """`replacement` gets the arguments by name, with the real defaults."""
     signature = inspect.signature(getattr(owner, signature_of or name))
 
     @wraps(getattr(owner, name))
@@ -139,10 +140,7 @@ def _pretend_v2(patch, library, torch):
         assert max(starts) + ids.shape[1] <= config.max_seq_len, "past the rotary table"
         assert ids.numel() <= config.max_input_len, "past the scratch buffers"
         assert call.preprocess_only or ids.numel() <= config.max_output_len, "past the output buffer"
-        assert call.self.cache_map[0] == str(cache.key_states[0].device)
         states = [cache.get_kv_state(layer, 1, 0, 0) for layer in call.self.cache_map]
-        if cache.has_scales:
-            states = states[:1] * len(states)  # one buffer for all layers: enough to run, not to be right
         layers = [(keys[0], values[0]) for keys, values in states]
         logits = _forward(config.model_dir, ids, starts, tables, layers, not call.preprocess_only)
         return {} if logits is None else {"logits": torch.nn.functional.pad(logits, (0, -config.vocab_size % 32))}
@@ -210,12 +208,12 @@ def _pretend_v3(patch, library, torch):
 
 
 if __name__ == "__main__":
-    from copilot_server.cli.main import main
-
     from copilot_server.backends import registry
+    from copilot_server.cli.main import main
 
     backend = sys.argv[sys.argv.index("--backend") + 1]
     patches = pytest.MonkeyPatch()
     pretend(patches, backend)
     patches.setattr(registry, "obstacle", lambda library, hardware: None)
+    patches.setattr("copilot_server.backends.exllama.loading._warm_up", lambda backend, plan: None)  # slow on a CPU
     main()

@@ -1,0 +1,151 @@
+"""`copilot-server doctor`: what this machine can run, whether an editor has called, and the self-test."""
+
+import json
+import platform
+import tempfile
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from http.client import HTTPException
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from copilot_server import __version__
+from copilot_server.backends.exllama.installation import version_of
+from copilot_server.backends.registry import load_backend, obstacles
+from copilot_server.cli.console import TerminalProgress
+from copilot_server.cli.options import with_settings
+from copilot_server.errors import UserError
+from copilot_server.hardware import Hardware, detect
+from copilot_server.settings import APP_NAME, Settings
+
+if TYPE_CHECKING:
+    from copilot_server.backends.base import Backend
+
+RANDOM_MODEL = "random"
+
+_PACKAGES = ("llama-cpp-python", "torch", "exllamav2", "flash-attn", "exllamav3", "triton", "tokenizers")
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+# The least that the checks need. One of them fills the context, which at its usual size takes minutes on a CPU.
+_SMALL_CONTEXT = 512
+
+
+@with_settings
+def doctor(
+    settings: Settings,
+    selftest: Annotated[
+        bool, typer.Option("--selftest", help="Also test and time --model, or else a small random-weight model.")
+    ] = False,
+) -> None:
+    """Show the hardware, the backends that can run, and whether an editor has reached the server."""
+    for label, text in (*_machine(detect()), ("server", _server(settings))):
+        typer.echo(f"{label:<18}{text}")
+    if selftest:
+        with tempfile.TemporaryDirectory() as folder:
+            passed = _selftest(_with_random_models(settings, Path(folder)))
+        typer.echo(f"\nThe self-test {'passed' if passed else 'FAILED'}.")
+        if not passed and settings.cache_type != "f16":
+            typer.echo("A quantised cache's rounding can be enough to fail it; compare with --cache-type f16.")
+        raise typer.Exit(0 if passed else 1)
+
+
+def _machine(hardware: Hardware) -> Iterator[tuple[str, str]]:
+    yield "copilot-server", f"{__version__} on Python {platform.python_version()}"
+    yield "system", f"{platform.system()} {platform.machine()}"
+    yield "CPU", f"{hardware.threads} usable cores, {hardware.memory / 2**30:.0f} GiB of memory"
+    for gpu in hardware.gpus:
+        yield "GPU", f"{gpu.name}, {gpu.memory / 2**30:.0f} GiB, compute capability {gpu.compute[0]}.{gpu.compute[1]}"
+    if not hardware.gpus:
+        yield "GPU", "Apple silicon" if hardware.apple_silicon else "no NVIDIA card found"
+    yield "packages", ", ".join(f"{name} {version}" for name in _PACKAGES if (version := version_of(name)))
+    for name, reason in obstacles(hardware).items():
+        if reason:
+            yield name, f"cannot run: {reason}"
+        else:
+            yield name, _llama_cpp() if name == "llamacpp" else "can run; --selftest tries it"
+
+
+def _llama_cpp() -> str:
+    try:
+        from copilot_server.llama_library import supports_gpu
+
+        return "can run, " + ("also on the GPU" if supports_gpu() else "on the CPU")
+    except UserError as error:
+        return f"cannot run: {error}"
+
+
+def _server(settings: Settings) -> str:
+    host = _LOOPBACK_FOR.get(settings.host, settings.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+    try:
+        health = _health(url)
+    except (OSError, HTTPException, ValueError):
+        return f"none answers at {url}; `copilot-server serve` starts one, and so does an editor's copilot-lsp"
+    if health.get("service") != APP_NAME:
+        return f"something else answers at {url}; give the server another --port"
+    if health.get("status") != "ok":
+        return f"the one at {url} is not ready: {_printable(health.get('stage') or health.get('status'))}"
+    seconds = health.get("seconds_since_request")
+    if seconds is None:
+        return f"ready at {url}, but no editor has called yet; `copilot-server setup EDITOR` prints what connects one"
+    return f"ready at {url}; last heard from {_printable(health.get('editor') or 'a client')} {seconds:.0f} s ago"
+
+
+def _health(url: str) -> dict[str, Any]:
+    try:
+        reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/health", timeout=3)
+    except urllib.error.HTTPError as error:
+        reply = error
+    with reply:
+        try:
+            body = json.loads(reply.read(2**16))
+        except ValueError:
+            body = None
+        return body if isinstance(body, dict) else {}
+
+
+def _printable(text: object) -> str:
+    """An editor's name is whatever a client sent, and must not steer the terminal."""
+    return "".join(sign for sign in str(text) if sign.isprintable())[:100]
+
+
+def _with_random_models(settings: Settings, folder: Path) -> Settings:
+    from copilot_server.selftest.random_model import write_random_model
+
+    changes: dict[str, object] = {}
+    if settings.model in (None, RANDOM_MODEL):
+        typer.echo("\nThe model has random weights, so its speed means little. Pass --model to test your own.")
+        changes |= {"model": str(write_random_model(folder / RANDOM_MODEL)), "cache_dir": folder}
+    if settings.draft_model == RANDOM_MODEL:
+        changes |= {"draft_model": str(write_random_model(folder / "random-draft", seed=1))}
+    return settings.model_copy(update=changes)
+
+
+def _selftest(settings: Settings) -> bool:
+    from copilot_server.selftest.contract import CODE
+    from copilot_server.selftest.trial import run_trial
+    from copilot_server.service import choose_models
+    from copilot_server.vocabulary import load_vocabulary
+
+    with TerminalProgress() as progress:
+        model, draft = choose_models(settings, progress)
+    if model.backend == "llamacpp" and not settings.context_size:
+        settings = settings.model_copy(update={"context_size": _SMALL_CONTEXT})
+    if settings.sizes(model.context_limit)[0] < _SMALL_CONTEXT:
+        raise UserError(f"the self-test needs a context and a cache of at least {_SMALL_CONTEXT} tokens")
+
+    def load(speculating: bool) -> "Backend":
+        chosen = settings.model_copy(update={"speculation": "always" if speculating else "off"})
+        typer.echo(f"\n{model.name}, {'with' if speculating else 'without'} speculation")
+        with TerminalProgress() as progress:
+            return load_backend(model, draft if speculating else None, chosen, progress)
+
+    vocabulary = load_vocabulary(model.path)
+    opening = [] if vocabulary.bos is None else [vocabulary.bos]
+    passed = True
+    for result in run_trial(load, opening + vocabulary.encode(CODE)):
+        typer.echo(f"  {'ok' if result.passed else 'FAIL':<6}{result.name:<18}{result.detail}".rstrip())
+        passed &= result.passed
+    return passed

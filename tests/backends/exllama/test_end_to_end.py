@@ -1,0 +1,81 @@
+"""The whole server on ExLlamaV2's real generator."""
+
+import json
+import shutil
+import sys
+
+from copilot_server.request import CompletionRequest, Sampling
+from copilot_server.selftest import random_model
+from copilot_server.service import load_service
+from copilot_server.settings import Settings
+from tests.backends.exllama import without_gpu
+from tests.backends.exllama.loaded import Heard, describe
+from tests.support.needs import ROOT, shared
+from tests.support.server import Server, events
+
+BOX = """class Box:
+    def __init__(self, width, height, depth):
+        self.width = width
+        self.height = height
+"""
+
+
+def suggestion(server, typed):
+    body = {
+        "prompt": f"{BOX}        {typed}",
+        "suffix": "",
+        "max_tokens": 500,
+        "temperature": 0,
+        "top_p": 1,
+        "n": 1,
+        "stop": ["\n"],
+        "stream": True,
+        "extra": {"language": "python", "next_indent": 4, "trim_by_indentation": True},
+    }
+    status, stream = server.send("/v1/engines/local/completions", body, {"VScode-SessionId": "box"})
+    assert status == 200, stream
+    return "".join(choice["text"] for event in events(stream) for choice in event["choices"])
+
+
+def test_a_copilot_request_gets_the_suggestion_that_llama_cpp_gives(standin, server):
+    without_gpu.require("exllamav2")
+    command = (sys.executable, "-m", without_gpu.__name__)
+    flags = ("--backend", "exllamav2", "--model", standin.folder)
+    with Server(*flags, command=command, env={"PYTHONPATH": str(ROOT)}) as on_exllama:
+        assert json.loads(on_exllama.send("/health")[1])["backend"] == "exllamav2"
+        # The second is half a word further on: healed, and computed from the anchor.
+        for typed, wanted in (("self.", "depth = depth"), ("self.dep", "th = depth")):
+            assert suggestion(on_exllama, typed) == suggestion(server, typed) == wanted
+
+
+async def test_a_codellama_prompt_reaches_the_generator_as_the_golden_ids(v2, cold, tmp_path, monkeypatch):
+    monkeypatch.setattr(random_model, "_ROWS", 32016)
+    folder = random_model.write_random_model(tmp_path / "CodeLlama-7b")
+    description = describe("exllamav2", folder)
+    (folder / "tokenizer.json").unlink()
+    shutil.copy(shared("tokenizers/codellama-rebuilt.model"), folder / "tokenizer.model")
+    cases = map(json.loads, shared("cases/fim-golden.jsonl").read_text().splitlines())
+    golden = [case for case in cases if case["family"] == "codellama" and case["match"] == "exact"]
+
+    generator, received = v2.generator.ExLlamaV2DynamicGenerator, []
+    enqueue = generator.enqueue
+
+    def spy(self, job):
+        received.append(job.sequences[0].input_ids.torch()[0].tolist())
+        return enqueue(self, job)
+
+    monkeypatch.setattr(generator, "enqueue", spy)
+    monkeypatch.setattr("copilot_server.service.choose_models", lambda settings, progress: (description, None))
+    for order in ("psm", "spm"):
+        settings = Settings(order=order, anchor=False, heal=False)
+        wanted = [case for case in golden if case["order"] == order]
+        service = load_service(settings, Heard())
+        try:
+            for case in wanted:
+                request = CompletionRequest(case["prefix"], case["suffix"], sampling=Sampling(max_tokens=1), trim=False)
+                await service.completer.complete(request)
+        finally:
+            service.close()
+        assert len(wanted) > 10
+        assert received == [case["ids"] for case in wanted]
+        received.clear()

@@ -1,0 +1,63 @@
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from copilot_server.backends import registry
+from copilot_server.backends.base import BackendInfo
+from copilot_server.backends.registry import load_backend, unused_gpu_advice, usable_backends
+from copilot_server.errors import UserError
+from copilot_server.hardware import Gpu, Hardware
+from copilot_server.models.description import ModelDescription
+from copilot_server.settings import Settings
+
+CPU = Hardware(4, 2**34)
+GPU = replace(CPU, gpus=(Gpu("RTX 3090", 24 * 2**30, (8, 6)),))
+ON_CPU = BackendInfo("llamacpp", "CPU, 4 threads", False, 4096, 8192, "n-gram")
+
+
+@pytest.fixture
+def reasons(monkeypatch):
+    reasons = {}
+    monkeypatch.setattr(registry, "obstacle", lambda library, hardware: reasons.get(library.name))
+    return reasons
+
+
+def test_the_gpu_backends_come_first_when_they_can_run(reasons):
+    assert usable_backends(GPU, None) == ["exllamav2", "exllamav3", "llamacpp"]
+    reasons["exllamav2"] = "it is not installed"
+    assert usable_backends(GPU, None) == ["exllamav3", "llamacpp"]
+
+
+def test_a_named_backend_is_the_only_one_or_an_error(reasons):
+    reasons["exllamav3"] = "it is not installed; install it"
+    assert usable_backends(GPU, "llamacpp") == ["llamacpp"]
+    with pytest.raises(UserError, match=r"^ExLlamaV3 cannot run: it is not installed; install it$"):
+        usable_backends(GPU, "exllamav3")
+
+
+def test_an_idle_gpu_gets_advice(reasons):
+    assert unused_gpu_advice(CPU, ON_CPU) is None
+    assert unused_gpu_advice(GPU, replace(ON_CPU, on_gpu=True)) is None
+    assert "RTX 3090 is idle. To use it, pass --backend exllamav2" in unused_gpu_advice(GPU, ON_CPU)
+    reasons.update(exllamav2="it is not installed; run `make install-gpu`", exllamav3="neither is this")
+    assert "make install-gpu" in unused_gpu_advice(GPU, ON_CPU)
+
+
+def test_a_draft_model_must_run_on_the_same_backend():
+    model = ModelDescription("big", Path("big"), "exl2", "exllamav2", "llama", 4096, frozenset())
+    with pytest.raises(UserError, match="choose a draft model in the same format"):
+        load_backend(model, replace(model, name="small", backend="llamacpp"), Settings(), None)
+
+
+def test_asking_imports_no_model_library():
+    script = f"""
+import sys
+from copilot_server.backends.registry import usable_backends
+from copilot_server.hardware import Gpu, Hardware
+assert usable_backends({GPU!r}, None)[-1] == "llamacpp"
+print(*{{"torch", "exllamav2", "exllamav3", "llama_cpp", "numpy"}} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []
