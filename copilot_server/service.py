@@ -64,12 +64,10 @@ def load_service(settings: Settings, progress: Progress) -> Service:
 
 def choose_models(settings: Settings, progress: Progress) -> tuple[ModelDescription, ModelDescription | None]:
     """The model and the draft model, downloaded and converted if need be."""
-    from copilot_server.llama_library import supports_gpu
-
     machine = hardware.detect()
 
     def resolve(name: str | None, backends: list[BackendName]) -> ModelDescription:
-        on_gpu = supports_gpu() and settings.gpu_layers != 0
+        on_gpu = "llamacpp" in backends and settings.gpu_layers != 0 and _llama_has_gpu()
         return resolve_model(
             name,
             backends=backends,
@@ -83,6 +81,12 @@ def choose_models(settings: Settings, progress: Progress) -> tuple[ModelDescript
         raise UserError("--draft-model has no effect with --speculation off; leave one of them out")
     model = resolve(settings.model, usable_backends(machine, settings.backend))
     return model, resolve(settings.draft_model, [model.backend]) if settings.draft_model else None
+
+
+def _llama_has_gpu() -> bool:
+    from copilot_server.llama_library import supports_gpu  # a machine with only ExLlama's wheels lacks it
+
+    return supports_gpu()
 
 
 def _check_draft(draft: ModelDescription, vocabulary: Vocabulary, model_name: str) -> None:

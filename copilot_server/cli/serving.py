@@ -18,7 +18,7 @@ from copilot_server.api.state import State
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.errors import UserError
 from copilot_server.service import Service, load_service
-from copilot_server.settings import Settings
+from copilot_server.settings import Settings, client_url
 
 _DRAIN_SECONDS = 10
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -103,8 +103,7 @@ async def _load(settings: Settings, progress: TerminalProgress) -> Service:
 
 
 def _welcome(service: Service, settings: Settings, port: int) -> str:
-    host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    url = client_url(settings.host, port)
     family, backend = service.layout.family, service.engine.info
     layout = f"{family.name} ({service.layout.order.upper()})" if family.fim else "none (no FIM: prefix only)"
     copilot_url = url + ("/k/YOUR_KEY" if settings.api_key else "")

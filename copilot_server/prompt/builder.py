@@ -56,7 +56,7 @@ class PromptBuilder:
             tokens = [self._vocabulary.ids.get("<|endoftext|>", min(self._vocabulary.control))]
         if len(tokens) + (healing.most_tokens if healing else 0) >= self._context:
             raise RequestError("prompt", f"does not fit a context of {self._context} tokens; raise --context-size")
-        long_tail = len(loose) > self._longest_tail // 2 and "\n" in tail and not layout.ends_in_prefix
+        long_tail = len(loose) > self._longest_tail // 2 and "\n" in tail.lstrip() and not layout.ends_in_prefix
         return Prompt(tokens, healing, outgrown=long_tail or anchor.offered != request.snippets)
 
     def place(self, request: CompletionRequest) -> tuple[Anchor, str]:
@@ -95,7 +95,7 @@ class PromptBuilder:
             if anchor.offered != request.snippets and not (request.session and anchor.is_typing(tail)):
                 continue
             # With no suffix to compute again, moving is nearly free.
-            if "\n" in tail and not anchor.suffix.strip():
+            if "\n" in tail.lstrip() and not anchor.suffix.strip():
                 continue
             return anchor, tail
         return None
@@ -106,21 +106,38 @@ class PromptBuilder:
             return ""
         line = prefix[prefix.rfind("\n") + 1 :]
         tail = last_lines(self._vocabulary, line, self._longest_tail // 2)
-        return line if tail == line else tail[max(0, tail.find(" ")) :]
+        if tail != line:
+            return tail[max(0, tail.find(" ")) :]
+        return self._line_break(prefix[: len(prefix) - len(line)][-_LANDMARK:]) + line
+
+    def _line_break(self, above: str) -> str:
+        """The end of `above` that this tokenizer joins to the next line's indent.
+
+        Models write far better when the split is at a token boundary, as it would be in whole text.
+        """
+        words = above.rstrip()
+        space = above[len(words) :]
+        length = len("    x")
+        for token in reversed(self._vocabulary.encode(above + "    x")):
+            length -= len(self._vocabulary.piece(token))
+            if length <= 0:
+                break
+        return space[max(0, len(space) + length) :]
 
     def _head_of(self, above: str, budget: int, scope: Hashable, sliding: bool) -> str:
         vocabulary = self._vocabulary
         if not self._anchors:
             return last_lines(vocabulary, above, budget)
-        lasting = above[above.find("\n", len(above) // _SLIDING_MARGIN, len(above) // 2) + 1 :] if sliding else above
-        most = last_lines(vocabulary, lasting, budget)
-        if most == above:
+        most = last_lines(vocabulary, above, budget)
+        if most == above and not sliding:
             return above
         for anchor in self._anchors.within(scope):
             start = most.find(anchor.head[:_LANDMARK]) if anchor.head else -1
             if 0 <= start <= len(most) * (1 - _LEAST_SHARE):
                 return most[start:]
-        return last_lines(vocabulary, most, max(1, int(budget * _FRESH_SHARE)))
+        if sliding:
+            above = above[above.find("\n", len(above) // _SLIDING_MARGIN, len(above) // 2) + 1 :]
+        return last_lines(vocabulary, above, max(1, int(budget * _FRESH_SHARE)))
 
     def _layout_for(self, request: CompletionRequest) -> Layout:
         return self._continuation if request.suffix is None else self.layout
