@@ -12,31 +12,49 @@ from typing import Annotated
 
 import typer
 
+from copilot_server.config import load_settings
 from copilot_server.errors import UserError
 
 
 @dataclass(frozen=True)
 class Editor:
+    title: str
     config: str  # under editor-configs/
     instructions: str
 
 
+_SERVE = "Keep `copilot-server serve` running."
 EDITORS = {
-    "neovim": Editor("neovim/init.lua", "Add this to ~/.config/nvim/init.lua. Tab accepts a suggestion."),
+    "neovim": Editor("Neovim 0.12 or later, no account", "neovim/init.lua", "Add this to ~/.config/nvim/init.lua."),
     "helix": Editor(
+        "Helix, no account",
         "helix/languages.toml",
         "Add this to ~/.config/helix/languages.toml. Where that file already has a language, merge the two entries.",
     ),
     "vscode": Editor(
+        "VS Code, no account",
         "vscode/settings.json",
         "In a checkout, run `make vsix && code --install-extension dist/copilot-server.vsix`. "
-        "Then add this to your user settings.",
+        "Then add this to your user settings.json.",
+    ),
+    "copilot-vscode": Editor(
+        "GitHub Copilot in VS Code", "copilot/vscode-settings.json", f"Add this to your user settings.json. {_SERVE}"
+    ),
+    "copilot.vim": Editor(
+        "GitHub Copilot in Vim or Neovim", "copilot/copilot.vim", f"Add this to your vimrc. {_SERVE}"
+    ),
+    "copilot.lua": Editor(
+        "GitHub Copilot in Neovim", "copilot/copilot.lua", f"Add this to ~/.config/nvim/init.lua. {_SERVE}"
     ),
 }
 
 
-def setup(editor: Annotated[str, typer.Argument(help=f"One of: {', '.join(EDITORS)}.")]) -> None:
+def setup(editor: Annotated[str | None, typer.Argument(help="Leave it out for the list.")] = None) -> None:
     """Print the config that connects an editor to this installation."""
+    if editor is None:
+        for name, each in EDITORS.items():
+            typer.echo(f"copilot-server setup {name:<16}{each.title}")
+        return
     chosen = EDITORS.get(editor.lower())
     if chosen is None:
         raise UserError(f"there is no setup for {editor!r}; choose one of {', '.join(EDITORS)}")
@@ -51,12 +69,20 @@ def _filled_in(file: Path) -> str:
     variables: dict[str, Callable[[], str]] = {
         '"copilot-lsp"': lambda: _quoted(_adapter()),
         "vim.fs.dirname(debug.getinfo(1, 'S').source:sub(2))": lambda: _quoted(file.parent),
+        "http://127.0.0.1:5000": _server_url,
     }
     text = file.read_text(encoding="utf-8")
     for default, value in variables.items():
         if default in text:
             text = text.replace(default, value())
     return text
+
+
+def _server_url() -> str:
+    settings = load_settings({})
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    url = f"http://[{host}]:{settings.port}" if ":" in host else f"http://{host}:{settings.port}"
+    return f"{url}/k/{settings.api_key}" if settings.api_key else url
 
 
 def _quoted(path: Path) -> str:

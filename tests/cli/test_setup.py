@@ -1,0 +1,67 @@
+import json
+import os
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from copilot_server.cli.setup import EDITORS, setup
+from copilot_server.errors import UserError
+from tests.lsp.editor import ADAPTER
+
+
+@pytest.fixture
+def printed(capsys, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("COPILOT_SERVER_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("COPILOT_SERVER_CONFIG", os.devnull)
+
+    def run(editor):
+        setup(editor)
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_without_an_editor_it_lists_them(printed):
+    assert [line.split()[2] for line in printed(None).splitlines()] == list(EDITORS)
+
+
+@pytest.mark.parametrize("editor", EDITORS)
+def test_instructions_stay_out_of_the_config(editor, printed, capsys):
+    setup(editor)
+    config, instructions = capsys.readouterr()
+    assert instructions.strip() == EDITORS[editor].instructions
+    assert config.endswith("\n") and instructions.strip() not in config
+
+
+def test_an_unknown_editor_is_answered_with_the_known_ones():
+    with pytest.raises(UserError, match="'ed'; choose one of neovim, helix"):
+        setup("ed")
+
+
+def test_helix_lists_the_adapter_first_for_every_language(printed):
+    config = tomllib.loads(printed("helix"))
+    assert config["language-server"]["copilot-server"]["command"] == str(ADAPTER)
+    assert {language["language-servers"][0] for language in config["language"]} == {"copilot-server"}
+
+
+def test_neovim_is_told_where_the_plugin_is(printed):
+    folder = json.loads(printed("neovim").partition("runtimepath:append(")[2].partition(")\n")[0])
+    assert Path(folder, "lua/copilot_server/init.lua").is_file()
+
+
+def test_an_awkward_path_is_quoted(printed, monkeypatch, tmp_path):
+    adapter = tmp_path / 'é "a" \\ 😀' / "copilot-lsp"
+    adapter.parent.mkdir()
+    adapter.touch(0o755)
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(adapter.parent))
+    assert json.loads(printed("vscode")) == {"copilotServer.command": str(adapter)}
+    assert tomllib.loads(printed("helix"))["language-server"]["copilot-server"]["command"] == str(adapter)
+
+
+@pytest.mark.parametrize("editor", ["copilot-vscode", "copilot.vim", "copilot.lua"])
+def test_copilot_gets_the_configured_address_and_key(editor, printed, monkeypatch):
+    for name, value in {"HOST": "0.0.0.0", "PORT": "5123", "API_KEY": "k3y"}.items():
+        monkeypatch.setenv(f"COPILOT_SERVER_{name}", value)
+    assert "http://127.0.0.1:5123/k/k3y" in printed(editor)

@@ -1,0 +1,22 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.server import Server
+
+
+@pytest.fixture(scope="package")
+def eager_server(standin):
+    """Shows whatever the weak stand-in model writes. One thread leaves a core for the editor."""
+    with Server("--model", standin.gguf, "--confidence", 0, "--threads", 1) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def printed_config():
+    def run(editor):
+        command = [sys.executable, "-m", "copilot_server", "setup", editor]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    return run

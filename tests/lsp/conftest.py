@@ -1,0 +1,70 @@
+import pytest
+
+from tests.lsp.editor import Editor, private_environment
+from tests.lsp.scripted import ScriptedServer
+
+DEFAULTS = dict.fromkeys(["enabled", "languages", "ignore", "maxTokens", "confidence"])
+
+
+@pytest.fixture(scope="session")
+def _scripted():
+    with ScriptedServer() as server:
+        yield server
+
+
+@pytest.fixture
+def scripted(_scripted):
+    _scripted.reset()
+    return _scripted
+
+
+@pytest.fixture(scope="session")
+def _shared_editors(_scripted, tmp_path_factory):
+    """One adapter of each kind serves many tests, since starting one takes a second."""
+    env = private_environment(tmp_path_factory.mktemp("home"), _scripted.port)
+    started = {}
+
+    def get(inline, encoding):
+        if (inline, encoding) not in started:
+            editor = Editor("--server", _scripted.url, env=env, inline=inline, encoding=encoding)
+            started[inline, encoding] = editor.initialized()
+        return started[inline, encoding]
+
+    yield get
+    assert [editor.close() for editor in started.values()] == [""] * len(started)
+
+
+@pytest.fixture
+def shared_editor(_shared_editors, scripted):
+    def get(inline=True, encoding="utf-16"):
+        editor = _shared_editors(inline, encoding)
+        editor.configure(DEFAULTS)
+        assert editor.suggest("▮", "reset.py") == ["answer"]
+        editor.received.clear()
+        scripted.reset()
+        return editor
+
+    return get
+
+
+@pytest.fixture
+def editor(shared_editor):
+    return shared_editor()
+
+
+@pytest.fixture
+def menu_editor(shared_editor):
+    return shared_editor(inline=False, encoding="utf-8")
+
+
+@pytest.fixture
+def new_editor(tmp_path):
+    """Starts an adapter whose local server is on the given port; call `initialized()` on the result."""
+    started = []
+
+    def start(port, *flags, env=None, **keywords):
+        started.append(Editor(*flags, env=private_environment(tmp_path, port, **(env or {})), **keywords))
+        return started[-1]
+
+    yield start
+    assert [editor.close() for editor in started] == [""] * len(started)

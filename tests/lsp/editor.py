@@ -1,0 +1,176 @@
+"""A language client that drives the real `copilot-lsp` over stdio. It shares no code with pygls."""
+
+import itertools
+import json
+import subprocess
+import sysconfig
+import tempfile
+import threading
+import time
+from concurrent.futures import Future
+from pathlib import Path
+
+from tests.support.server import clean_environment
+
+ADAPTER = Path(sysconfig.get_path("scripts")) / "copilot-lsp"
+CURSOR = "▮"
+PATIENCE = 30
+_UNIT_BYTES = {"utf-8": 1, "utf-16": 2, "utf-32": 4}
+
+
+def wait_for(condition, explain=lambda: ""):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting\n{explain()}"
+        time.sleep(0.02)
+    return result
+
+
+def private_environment(home, port, **extra):
+    """Keeps an adapter to its own port, and away from the user's settings and logs."""
+    folders = {f"XDG_{name}_HOME": str(Path(home) / name.lower()) for name in ("CONFIG", "STATE", "DATA", "CACHE")}
+    return clean_environment(COPILOT_SERVER_PORT=str(port), **folders, **extra)
+
+
+def position_after(prefix, encoding):
+    lines = prefix.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    encoded = lines[-1].encode(encoding if encoding == "utf-8" else f"{encoding}-le", "surrogatepass")
+    return {"line": len(lines) - 1, "character": len(encoded) // _UNIT_BYTES[encoding]}
+
+
+class Editor:
+    def __init__(self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project")):
+        self.inline, self.encoding, self.root = inline, encoding, root
+        self.received = []
+        self._waiting = {}
+        self._ids = itertools.count(1)
+        self._opened = set()
+        self._writing = threading.Lock()
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [ADAPTER, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, env=env
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        capabilities = {
+            "general": {"positionEncodings": [encoding]},
+            "window": {"workDoneProgress": True},
+            "textDocument": {"inlineCompletion": {}} if inline else {"completion": {}},
+        }
+        self._initializing = self.request(
+            "initialize", rootUri=root.as_uri(), capabilities=capabilities, initializationOptions=options
+        )
+
+    def wait_for_capabilities(self):
+        self.capabilities = self._initializing.result(PATIENCE)["result"]["capabilities"]
+
+    def initialized(self):
+        self.wait_for_capabilities()
+        self.notify("initialized")
+        return self
+
+    def notify(self, method, **params):
+        self._send(method=method, params=params)
+
+    def request(self, method, **params):
+        """A future for the whole reply."""
+        reply = Future()
+        reply.id = next(self._ids)
+        self._waiting[reply.id] = reply
+        self._send(id=reply.id, method=method, params=params or None)
+        return reply
+
+    def write(self, text, name="a.py", language="python"):
+        """Open a document, or replace its text."""
+        document = {"uri": name if ":" in name else (self.root / name).as_uri(), "version": next(self._ids)}
+        if name in self._opened:
+            self.notify("textDocument/didChange", textDocument=document, contentChanges=[{"text": text}])
+        else:
+            self._opened.add(name)
+            self.notify("textDocument/didOpen", textDocument={**document, "languageId": language, "text": text})
+        return document["uri"]
+
+    def ask(self, marked, name="a.py", language="python", **context):
+        """Ask at the cursor mark, as typing would."""
+        prefix, suffix = marked.split(CURSOR)
+        return self.request(
+            "textDocument/inlineCompletion" if self.inline else "textDocument/completion",
+            textDocument={"uri": self.write(prefix + suffix, name, language)},
+            position=position_after(prefix, self.encoding),
+            context={"triggerKind": 2 if self.inline else 1, **context},
+        )
+
+    def suggest(self, *arguments, **keywords):
+        return texts(self.ask(*arguments, **keywords))
+
+    def configure(self, settings):
+        self.notify("workspace/didChangeConfiguration", settings=settings)
+
+    def command(self, name):
+        return self.request("workspace/executeCommand", command=f"copilot-server.{name}").result(PATIENCE)["result"]
+
+    def told(self, method):
+        return [message["params"] for message in self.received if message.get("method") == method]
+
+    @property
+    def messages(self):
+        return [params["message"] for params in self.told("window/showMessage")]
+
+    @property
+    def progress(self):
+        return [params["value"] for params in self.told("$/progress")]
+
+    @property
+    def state(self):
+        return [{"state": None}, *self.told("$/copilot-server/status")][-1]["state"]
+
+    def wait_until(self, state):
+        wait_for(lambda: self.state == state, lambda: f"{self.received}\n{self.stderr}")
+
+    @property
+    def stderr(self):
+        self._stderr.seek(0)
+        return self._stderr.read().decode()
+
+    def close(self):
+        """Hang up, as a crashed editor would. Returns what the adapter wrote to stderr."""
+        self.process.stdin.close()
+        try:
+            self.process.wait(PATIENCE)
+        finally:
+            self.process.kill()
+        self._reader.join()
+        with self._stderr, self.process.stdout:
+            return self.stderr
+
+    def _send(self, **message):
+        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+        with self._writing:
+            if not self.process.stdin.closed:
+                self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+                self.process.stdin.flush()
+
+    def _read(self):
+        """Anything on stdout that is not a message ends this thread, and so fails the test."""
+        while first := self.process.stdout.readline():
+            length = int(first.removeprefix(b"Content-Length: "))
+            while self.process.stdout.readline().strip():
+                pass
+            message = json.loads(self.process.stdout.read(length))
+            self.received.append(message)
+            if "method" not in message:
+                self._waiting.pop(message["id"]).set_result(message)
+            elif "id" in message:
+                self._send(id=message["id"], result=None)
+
+
+def items(reply):
+    return reply.result(PATIENCE)["result"]["items"]
+
+
+def edits(reply):
+    return [item.get("textEdit") or {"range": item["range"], "newText": item["insertText"]} for item in items(reply)]
+
+
+def texts(reply):
+    return [edit["newText"] for edit in edits(reply)]

@@ -1,0 +1,58 @@
+"""Takes the server's place where a test must see what is sent, hold an answer back, or cause a fault."""
+
+import contextlib
+import json
+import select
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+READY = {"service": "copilot-server", "status": "ok", "model": "scripted", "device": "CPU", "warnings": []}
+
+
+class ScriptedServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.port = self.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.answering = threading.Event()  # clear it to hold answers back
+        self.reset()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def reset(self):
+        self.health = (200, READY)
+        self.refusal = None
+        self.choices = lambda body: ["answer"]
+        self.bodies, self.keys, self.abandoned = [], [], []
+        self.answering.set()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        self._reply(*self.server.health)
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.keys.append(self.headers["Authorization"])
+        self.server.bodies.append(body)
+        while not self.server.answering.wait(0.005):
+            if select.select([self.connection], [], [], 0)[0] and not self.connection.recv(1, socket.MSG_PEEK):
+                self.server.abandoned.append(body)
+                return
+        choices = [{"text": text} for text in self.server.choices(body)]
+        self._reply(*self.server.refusal or (200, {"choices": choices}))
+
+    def _reply(self, status, content):
+        data = json.dumps(content).encode()
+        self.wfile.write(b"HTTP/1.1 %d -\r\nContent-Length: %d\r\n\r\n%s" % (status, len(data), data))
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError, json.JSONDecodeError):  # a cancelled request
+            super().handle()

@@ -1,0 +1,113 @@
+import socket
+import subprocess
+import threading
+
+import pytest
+
+from copilot_lsp.address import Address
+from tests.lsp.editor import ADAPTER, PATIENCE, private_environment, texts, wait_for
+from tests.lsp.scripted import READY
+from tests.support.server import free_port
+
+
+def test_loading_shows_as_progress_and_a_waiting_request_is_then_answered(new_editor, scripted):
+    loading = {"service": "copilot-server", "status": "loading"}
+    scripted.health = (503, loading | {"stage": "Downloading x", "progress": 0.42})
+    editor = new_editor(scripted.port).initialized()
+    reply = editor.ask("x▮")
+    wait_for(lambda: editor.progress)
+    scripted.health = (503, loading | {"stage": "Loading x", "progress": None})
+    wait_for(lambda: editor.progress[1:])
+    scripted.health = (200, READY | {"warnings": ["this model is slow " * 9]})
+    assert texts(reply) == ["answer"]
+    assert editor.progress == [
+        {"kind": "begin", "title": "copilot-server", "message": "Downloading x", "percentage": 42},
+        {"kind": "report", "message": "Loading x"},
+        {"kind": "end"},
+    ]
+    [warning] = editor.messages
+    assert warning.startswith("copilot-server: this model is slow") and len(warning) < 80
+
+
+def test_no_code_goes_to_another_program_that_takes_the_port(new_editor, scripted):
+    editor = new_editor(scripted.port).initialized()
+    assert editor.suggest("first▮") == ["answer"]
+    for scripted.health in [(200, {"status": "ok"}), (403, ""), (200, [])]:
+        assert editor.suggest("private▮") == []
+    assert [body["prompt"] for body in scripted.bodies] == ["first"]
+    assert editor.messages == [f"copilot-server: 127.0.0.1:{scripted.port} is another program; use another port"]
+
+
+def test_a_listener_that_does_not_speak_http_is_another_program(new_editor):
+    def greet():
+        with listener.accept()[0] as connection:
+            connection.recv(4096)
+            connection.sendall(b"SSH-2.0-x\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=greet, daemon=True).start()
+        editor = new_editor(listener.getsockname()[1]).initialized()
+        assert "is another program" in wait_for(lambda: editor.messages)[0]
+
+
+@pytest.mark.parametrize(
+    ("refusal", "message"),
+    [
+        ((401, {}), "missing or wrong key; set COPILOT_SERVER_API_KEY"),
+        ((500, {"error": {"message": "out of memory"}}), "out of memory"),
+        ((503, {"error": {"message": "the model failed"}}), "the model failed"),
+        ((200, {"choices": 1}), "gave an unreadable answer (HTTP 200)"),
+    ],
+)
+def test_a_refusal_is_told_once(editor, scripted, refusal, message):
+    scripted.refusal = refusal
+    assert editor.suggest("a▮") == editor.suggest("ab▮") == []
+    assert editor.command("toggle") and editor.command("toggle")
+    scripted.refusal = None
+    assert editor.suggest("abc▮") == ["answer"]
+    assert [told.endswith(message) for told in editor.messages] == [True, False, False]
+
+
+def test_the_local_key_goes_to_the_local_server_only(new_editor, scripted, tmp_path):
+    (tmp_path / "config.toml").write_text('api_key = "local"')
+    env = {"COPILOT_SERVER_CONFIG": str(tmp_path / "config.toml")}
+    local = new_editor(scripted.port, env=env)
+    named = new_editor(scripted.port, "--server", scripted.url, env=env)
+    keyed = new_editor(scripted.port, "--server", scripted.url, env={"COPILOT_SERVER_API_KEY": "given"})
+    assert [editor.initialized().suggest("x▮") for editor in (local, named, keyed)] == [["answer"]] * 3
+    assert scripted.keys == ["Bearer local", None, "Bearer given"]
+
+
+@pytest.mark.parametrize(
+    ("url", "address"),
+    [
+        ("box:81", Address("http://box:81")),
+        ("https://box/ai/v1/", Address("https://box/ai")),
+        ("http://[::1]:81/k/s3cret/v1", Address("http://[::1]:81", "s3cret")),
+    ],
+)
+def test_server_urls(url, address):
+    assert Address.parse(url) == address
+
+
+@pytest.mark.parametrize(("host", "url"), [("0.0.0.0", "http://127.0.0.1:81"), ("::", "http://[::1]:81")])
+def test_a_server_on_every_interface_is_reached_by_loopback(host, url):
+    assert Address.of_listener(host, 81, None).url == url
+
+
+@pytest.mark.parametrize("url", ["", "ftp://localhost", "http://localhost:x", "http://[", "http://a:b@localhost"])
+def test_a_bad_url_is_one_line_on_stderr(url, tmp_path):
+    env = private_environment(tmp_path, free_port())
+    run = subprocess.run([ADAPTER, "--server", url], input="", capture_output=True, text=True, env=env)
+    assert (run.returncode, run.stdout) == (1, "")
+    assert run.stderr.startswith("error: --server needs a URL") and run.stderr.count("\n") == 1
+
+
+def test_shutdown_with_a_request_open_exits_cleanly(new_editor, scripted):
+    editor = new_editor(scripted.port).initialized()
+    scripted.answering.clear()
+    editor.ask("x▮")
+    wait_for(lambda: scripted.bodies)
+    assert editor.request("shutdown").result(PATIENCE)["result"] is None
+    editor.notify("exit")
+    assert editor.process.wait(PATIENCE) == 0

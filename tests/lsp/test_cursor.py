@@ -1,0 +1,71 @@
+import re
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from lsprotocol.types import Position
+
+from copilot_lsp.cursor import PREFIX_CHARACTERS, SUFFIX_CHARACTERS, Cursor
+from tests.lsp.editor import CURSOR, edits, position_after
+
+AWKWARD = st.sampled_from(["\n", "\r\n", "\r", "\f", "\v", "\x85", "\u2028", "\u2029", "\ufeff", "😀", "é", "語", "\t"])
+TEXT = st.lists(AWKWARD | st.characters(exclude_characters=CURSOR, codec="utf-8"), max_size=25).map("".join)
+
+
+def offset_of(text, position, encoding):
+    """By search, so that it shares no arithmetic with the adapter."""
+    places = (at for at in range(len(text) + 1) if text[max(at - 1, 0) : at + 1] != "\r\n" or at == 0)
+    return next(at for at in places if position_after(text[:at], encoding) == position)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+@pytest.mark.parametrize("inline", [True, False], ids=["inline", "menu"])
+def test_applying_the_edit_gives_prefix_suggestion_suffix(shared_editor, scripted, inline, encoding):
+    editor = shared_editor(inline, encoding)
+    assert editor.capabilities["positionEncoding"] == encoding
+
+    @settings(max_examples=60)
+    @given(TEXT, TEXT.filter(bool), TEXT)
+    @example("a\fb\u2028c\r\n😀é", "x\r\ny", "😀\r\n")
+    @example("", "x", "")
+    def check(prefix, suggestion, suffix):
+        if prefix.endswith("\r"):
+            suffix = suffix.lstrip("\n")  # no position lies inside a CRLF
+        scripted.choices = lambda body: [suggestion]
+        [edit] = edits(editor.ask(prefix + CURSOR + suffix))
+        assert (scripted.bodies[-1]["prompt"], scripted.bodies[-1]["suffix"]) == (prefix, suffix)
+        text = prefix + suffix
+        start, end = (offset_of(text, edit["range"][side], encoding) for side in ("start", "end"))
+        expected = suggestion.replace("\r\n", "\n") if inline else suggestion
+        assert text[:start] + edit["newText"] + text[end:] == prefix + expected + suffix
+
+    check()
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "character", "encoding", "prefix"),
+    [
+        ("abc\r\nd", 0, 99, "utf-16", "abc"),
+        ("é😀\nd", 0, 99, "utf-8", "é😀"),
+        ("é😀\n", 1, 0, "utf-8", "é😀\n"),
+        ("a\nb", 7, 0, "utf-16", "a\nb"),
+        ("a\rb", 7, 0, "utf-16", "a\rb"),
+        ("a😀b", 0, 2, "utf-16", "a"),
+        ("a😀b", 0, 3, "utf-8", "a"),
+        ("\ud800ab", 0, 2, "utf-16", "\ud800a"),
+    ],
+)
+def test_odd_positions_go_to_the_nearest_place_before(text, line, character, encoding, prefix):
+    assert Cursor.at(text, Position(line, character), encoding) == Cursor(prefix, text[len(prefix) :])
+
+
+def test_a_long_file_is_cut_between_lines():
+    lines = "".join(f"line {number}\r\n" for number in range(20_000))
+    before, after = Cursor(lines + "x", "y\r\n" + lines).nearby()
+    assert re.fullmatch(r"(line \d+\r\n)+x", before) and PREFIX_CHARACTERS - 20 < len(before) <= PREFIX_CHARACTERS
+    assert re.fullmatch(r"y\r\n(line \d+\r\n)+", after) and SUFFIX_CHARACTERS - 20 < len(after) <= SUFFIX_CHARACTERS
+
+
+def test_a_very_long_line_is_cut_anywhere():
+    before, after = Cursor("a" * 99_000 + "\nb", "c\n" + "d" * 99_000).nearby()
+    assert (len(before), len(after)) == (PREFIX_CHARACTERS, SUFFIX_CHARACTERS)
