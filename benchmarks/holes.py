@@ -1,6 +1,6 @@
 """Cuts holes in real code and checks that the right answer survives fitting.
 
-    python -m benchmarks.holes DIRECTORY... [--seed N] [--holes N] [--failures N]
+    python -m benchmarks.holes DIRECTORY... [--seed N] [--holes N] [--failures N] [--kinds KIND...]
 
 "whole" gives the hole's true text as the model's output. "run-on" adds the start of the suffix, from the rest of the
 line to eight lines more. Either passes only if accepting the suggestion gives back the file, byte for byte. "fit" hands
@@ -93,16 +93,28 @@ def block(text: str, start: int, end: int, rng: random.Random) -> Span | None:
     return (first, last) if first and last else None
 
 
-KINDS: dict[str, Callable[[str, int, int, random.Random], Span | None]] = {
-    kind.__name__.replace("_", "-"): kind
-    for kind in (line, with_break, rest_of_line, mid_line, mid_word, in_brackets, block)
+def any_lines(text: str, start: int, end: int, rng: random.Random) -> Span | None:
+    """Two to five lines, with no regard to where blocks end."""
+    return start, [match.end() for match in islice(_LINE.finditer(text, start), rng.randint(2, 5))][-1]
+
+
+def any_span(text: str, start: int, end: int, rng: random.Random) -> Span | None:
+    """Part of a line, with no regard to where words end."""
+    first = rng.randrange(start, end)
+    return first, rng.randint(first + 1, end)
+
+
+CUTTERS: dict[str, Callable[[str, int, int, random.Random], Span | None]] = {
+    cutter.__name__.replace("_", "-"): cutter
+    for cutter in (line, with_break, rest_of_line, mid_line, mid_word, in_brackets, block, any_lines, any_span)
 }
+KINDS = [kind for kind in CUTTERS if not kind.startswith("any-")]
 
 
 def cut(text: str, language: str, kind: str, rng: random.Random) -> Sample | None:
     lines = [match.span() for match in _LINE.finditer(text)]
     for start, end in rng.sample(lines, min(len(lines), 20)):
-        if span := KINDS[kind](text, start, end, rng):
+        if span := CUTTERS[kind](text, start, end, rng):
             suffix = text[span[1] :]
             ends = [match.end() for match in islice(_LINE.finditer(suffix), 8)]
             run_on = suffix[: rng.choice(ends or [0])]
@@ -112,9 +124,9 @@ def cut(text: str, language: str, kind: str, rng: random.Random) -> Sample | Non
     return None
 
 
-def samples(sources: dict[str, list[Path]], seed: int, each: int) -> Iterator[Sample]:
+def samples(sources: dict[str, list[Path]], kinds: list[str], seed: int, each: int) -> Iterator[Sample]:
     for language, paths in sources.items():
-        for kind in KINDS:
+        for kind in kinds:
             rng = random.Random(f"{seed} {language} {kind}")
             made = 0
             for _ in range(each * 20):
@@ -158,13 +170,14 @@ def main() -> None:
     parser.add_argument("directories", nargs="+", type=Path)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--holes", type=int, default=50, help="for each language and kind")
+    parser.add_argument("--kinds", nargs="+", choices=CUTTERS, default=KINDS)
     parser.add_argument("--failures", type=int, default=0, help="print this many")
     arguments = parser.parse_args()
     sources = find_sources(arguments.directories)
     if not sources:
         parser.error("no source files in those directories")
     tally: dict[str, Counter[str]] = defaultdict(Counter)
-    for sample in samples(sources, arguments.seed, arguments.holes):
+    for sample in samples(sources, arguments.kinds, arguments.seed, arguments.holes):
         got = results(sample)
         passed = [column for column in COLUMNS if got[column] == sample.truth]
         for group in (sample.language, sample.kind, "all"):
@@ -174,7 +187,7 @@ def main() -> None:
             column = next(column for column in COLUMNS if column not in passed)
             show_failure(sample, column, got[column])
     print(f"{'':14}{'holes':>6}", *(f"{column:>12}" for column in COLUMNS))
-    for group in (*sources, *KINDS, "all"):
+    for group in (*sources, *arguments.kinds, "all"):
         if count := tally[group]["holes"]:
             print(f"{group:14}{count:6}", *(f"{tally[group][column] / count:12.2%}" for column in COLUMNS))
 

@@ -60,7 +60,7 @@ def long_file(paths: list[Path], lines: int, rng: random.Random) -> str:
 
 
 def ordinary(sources: dict[str, list[Path]], seed: int, holes: int) -> None:
-    print(f"{'lines':>7}{'finish':>8}{'requests':>10}{'median ms':>11}{'p95 ms':>9}{'max ms':>9}{'is_whole median µs':>20}")
+    print(f"{'lines':>7}{'finish':>8}{'requests':>10}{'median ms':>11}{'p95 ms':>9}{'max ms':>9}{'is_whole µs':>13}")
     for size in SIZES:
         totals: dict[str, list[float]] = defaultdict(list)
         tokens: list[float] = []
@@ -76,7 +76,7 @@ def ordinary(sources: dict[str, list[Path]], seed: int, holes: int) -> None:
                         tokens += each
         for finish, times in totals.items():
             figures = f"{median(times):11.2f}{quantiles(times, n=20)[-1]:9.2f}{max(times):9.1f}"
-            print(f"{size:7}{finish:>8}{len(times):10}{figures}{median(tokens) * 1e3:20.0f}")
+            print(f"{size:7}{finish:>8}{len(times):10}{figures}{median(tokens) * 1e3:13.0f}")
 
 
 def hostile() -> None:

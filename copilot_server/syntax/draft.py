@@ -1,7 +1,6 @@
 """The model's output as lines of the document, each with the state that it leaves."""
 
 import copy
-import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from copilot_server.syntax import shapes
 from copilot_server.syntax.balance import Gap
 from copilot_server.syntax.excerpt import Excerpt
 from copilot_server.syntax.lexer import State, indent_of, margin
+from copilot_server.syntax.reasons import Reason
 from copilot_server.syntax.site import Site
 
 
@@ -20,16 +20,18 @@ class Line(NamedTuple):
 class Draft:
     """A point between lines is named by the count of lines before it."""
 
-    def __init__(self, site: Site, excerpt: Excerpt, one_statement: bool, overwrites_closers: bool) -> None:
+    def __init__(self, site: Site, excerpt: Excerpt, overwrites_closers: bool) -> None:
         self.site, self.excerpt = site, excerpt
-        self.one_statement = one_statement
+        self.one_statement = bool(site.head.strip())  # a line that the user began is finished, and no more
         self.overwrites_closers = overwrites_closers
         self.rest = site.rest if site.rest.strip() else ""
         self.lines: list[Line] = []
         self.filled: list[int] = []  # the indexes of the lines to which the model added something
-        self.reasons: tuple[str, ...] = ()
+        self.reasons: tuple[Reason, ...] = ()
+        self.verdicts: dict[Line, bool] = {}  # whether it is safe to end after a line; forks share it
         self.ended = False
         self.joined = False  # the last line was cut to meet `rest`
+        self.pushes_down = False  # the lines go above the cursor's line, whose rest is the first line below
         self.surplus = ""  # indentation taken off the first line, which later lines may have too
         self.model_unit = 0  # spaces to a level in output that should have had tabs
 
@@ -38,7 +40,7 @@ class Draft:
         other.lines, other.filled = self.lines.copy(), self.filled.copy()
         return other
 
-    def note(self, reason: str) -> None:
+    def note(self, reason: Reason) -> None:
         if reason not in self.reasons:
             self.reasons += (reason,)
 
@@ -84,13 +86,13 @@ class Draft:
         return self.site.lexer.advance(self.site.start, self.site.head)
 
     @cached_property
-    def untouched(self) -> State:
-        return self.site.lexer.advance(self.site.start, self.site.head + self.rest)
+    def _untouched(self) -> Gap:
+        return self.gap_with(0, self.site.head)
 
     def gap(self, count: int) -> Gap:
         """What is wrong with the document if the suggestion is its first `count` lines."""
         if not count:
-            return self.site.gap(self.untouched)
+            return self._untouched
         return (
             self.gap_with(count - 1, self.lines[count - 1].text)
             if self.rest
@@ -132,7 +134,7 @@ class Draft:
         elif unit.startswith(" ") and "\t" in lead and not self.site.uses("\n\t"):
             fixed = lead.replace("\t", unit)
         if fixed != lead:
-            self.note("indentation converted")
+            self.note(Reason.INDENTATION)
         return self._without_surplus(fixed) + text[len(lead) :]
 
     def _aligns(self) -> bool:

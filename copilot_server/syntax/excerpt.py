@@ -6,7 +6,9 @@ from copilot_server.syntax.parsing import parse_errors
 from copilot_server.syntax.site import Site
 
 _REACH = 600  # characters each way
-_MAX_TEXT = 4_000  # error recovery can take quadratic time
+# Error recovery can take quadratic time, so past these sizes the lexer decides alone.
+_MAX_TEXT = 2_000
+_MAX_LINE = 400
 _MAX_DEPTH = 40
 
 
@@ -34,7 +36,7 @@ class Excerpt:
         site, lines, state = self._site, self._above + middle, State()
         for line in lines:
             state = site.lexer.advance(state, line)
-        if len(state.stack) > _MAX_DEPTH:
+        if len(state.stack) > _MAX_DEPTH or max(map(len, lines)) > _MAX_LINE:
             return None
         level, room = indent_of(self._margin), _REACH
         for line in site.following:
@@ -46,8 +48,10 @@ class Excerpt:
                 lines.append(" ".join(opener.closer for opener in reversed(state.stack)))
                 break
             room -= len(line)
-            lines.append(line[: 2 * _REACH])
-            state = site.lexer.advance(state, lines[-1])
+            if len(line) > _MAX_LINE:
+                return None
+            lines.append(line)
+            state = site.lexer.advance(state, line)
         return "\n".join(line.removeprefix(self._margin) for line in lines)
 
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from copilot_server.syntax import loops, stops, trimming
 from copilot_server.syntax.draft import Draft
 from copilot_server.syntax.excerpt import Excerpt
+from copilot_server.syntax.insertion import insertion, sure_lines
 from copilot_server.syntax.languages import row_for
 from copilot_server.syntax.noise import Sentinels
 from copilot_server.syntax.reader import Finish, Reader
+from copilot_server.syntax.reasons import Reason
 from copilot_server.syntax.site import Site
 
 Extent = Literal["nothing", "line", "block"]
@@ -45,30 +46,33 @@ class Hole:
         self._overwrites_closers = overwrites_closers
         self._sentinels = Sentinels(self._site, sentinels)
         self._readers: list[Reader] = []
+        self._settled = ("", "")  # the last lines asked about, and the answer
 
     @cached_property
     def extent(self) -> Extent:
         """How much is worth generating. "line" runs on while the statement that it starts is unfinished."""
         if not self._explicit and self._is_pointless():
             return "nothing"
-        return "block" if self._wants_block else "line"
+        return "block" if self._wants_block() else "line"
 
     def _is_pointless(self) -> bool:
         site = self._site
-        if not site.prefix.strip() and not site.suffix.strip():
+        if site.is_minified or not (site.prefix.strip() or site.suffix.strip()):
             return True
         # Between two word characters the user is either typing in front of a word, or has only moved into one.
         left, right = re.search(r"\w+$", site.head[-80:]), re.match(r"\w{1,80}", site.rest)
         return bool(left and right and site.uses_word(left[0] + right[0]))
 
-    @cached_property
     def _wants_block(self) -> bool:
         site = self._site
         if not site.head.strip():
             return True
         state = site.lexer.advance(site.start, site.head)
-        at_opener = site.head.rstrip().endswith(("{", ":", "do", "then", "else", ")", ">", "|"))
-        return at_opener and site.opens_block(state) and not (site.language.prose or site.head.endswith(": "))
+        if site.language.prose or not state.has_code or site.next_indent > state.indent:
+            return False
+        if state.stack and state.stack[-1].row == state.row:
+            return state.stack[-1].closer not in ")]" and bool(re.search(r"(?:[{)>|]|\b(?:do|then))$", state.code))
+        return site.head.endswith((":", "else"))
 
     @cached_property
     def hidden(self) -> str:
@@ -89,88 +93,27 @@ class Hole:
         """Whole lines that will start the fitted text, whatever follows `raw` and however it finishes."""
         reader = self._reader(raw)
         reader.feed(raw)
-        draft = reader.draft
-        if draft.ended:
-            return self._render(reader)
-        if draft.rest:
-            return ""
-        repeats = max((run for _, run in loops.runs(stops.recent_lines(draft))), default=0)
-        for index in reversed(self._before_any_copy(draft)[: max(0, len(draft.filled) - repeats)]):
-            if trimming.is_safe(draft, index + 1):
-                return draft.text(index + 1)[len(draft.site.head) :].rstrip().replace("\n", self._site.newline)
-        return ""
-
-    @staticmethod
-    def _before_any_copy(draft: Draft) -> list[int]:
-        first = draft.site.following[:1]
-        copy = next((n for n, index in enumerate(draft.filled) if [draft.lines[index].text.rstrip()] == first), None)
-        return draft.filled[:copy]
+        if reader.read != self._settled[0]:
+            self._settled = reader.read, insertion(reader.draft) if reader.draft.ended else sure_lines(reader.draft)
+        return self._settled[1].replace("\n", self._site.newline)
 
     def fit(self, raw: str, finish: Finish) -> Fit:
         """The best insertion that `raw` holds."""
         reader = self._reader(raw).fork()
         reader.finish(reader.feed(raw, final=True) or "", finish)
-        text = self._render(reader)
-        reasons = reader.draft.reasons
-        if not reasons and text.replace("\r\n", "\n") != raw:
-            reasons = ("closers added",) if len(text) > len(raw) else ("whitespace",)
-        return Fit(text, reasons)
-
-    def _render(self, reader: Reader) -> str:
-        draft, site = reader.draft, self._site
-        text = draft.text(len(draft.lines))[len(site.head) :]
-        body = text.rstrip()
-        if not body:
-            return text if draft.joined and text == " " and site.head.strip() else ""
-        if draft.joined:
-            body = text
-        elif reader.pushes_down:
-            body = _above_the_line(draft, text)
-        elif self._overwrites_closers:
-            body += _missing_closers(draft)
-        elif not site.head:
-            body += _own_line_breaks(draft, text)
-        return body.replace("\n", site.newline)
+        text, reasons = insertion(reader.draft), reader.draft.reasons
+        if not reasons and text != raw.replace("\r\n", "\n"):
+            reasons = (Reason.CLOSERS_ADDED,) if len(text.strip()) > len(raw.strip()) else (Reason.WHITESPACE,)
+        return Fit(text.replace("\n", self._site.newline), tuple(reason.value for reason in reasons))
 
     def _reader(self, raw: str) -> Reader:
         usable = [reader for reader in self._readers if raw.startswith(reader.read)]
         if usable:
             return max(usable, key=lambda reader: len(reader.read))
-        draft = Draft(self._site, self._excerpt, not self._wants_block, self._overwrites_closers)
+        draft = Draft(self._site, self._excerpt, self._overwrites_closers)
         self._readers = [*self._readers[1 - _MAX_READERS :], Reader(draft, self._sentinels)]
         return self._readers[-1]
 
     @cached_property
     def _excerpt(self) -> Excerpt:
         return Excerpt(self._site)
-
-
-def _above_the_line(draft: Draft, text: str) -> str:
-    """Ends the text so that the line which it pushes down keeps its indentation."""
-    last = draft.lines[-1].text
-    if not draft.reasons and (not last.strip() or last.endswith(" ")):
-        return text  # the model met the line by itself
-    blank = len(draft.lines) - draft.filled[-1] - 1 if "repeats the lines below" in draft.reasons else 0
-    return text.rstrip() + "\n" * (blank + 1) + draft.site.head
-
-
-def _own_line_breaks(draft: Draft, text: str) -> str:
-    """From column 0 a model writes whole lines, so a final break that the suffix does not supply is meant."""
-    breaks = text[len(text.rstrip()) :].count("\n")
-    if "repeats the lines below" in draft.reasons:
-        blank = next(index for index, line in enumerate(draft.site.below) if line.strip())
-        return "\n" * max(0, breaks - blank)
-    return "\n" if breaks == 1 and not draft.reasons and not draft.site.suffix.isspace() else ""
-
-
-def _missing_closers(draft: Draft) -> str:
-    """The client types over its closers with any that we send, so a line that has some must have all."""
-    state = draft.state
-    if len(draft.lines) > 1 or not any(column >= draft.first_column for column in state.closers):
-        return ""
-    typed = draft.typed.stack
-    own = [opener for opener in draft.gap(1).unclosed if opener.row > draft.site.start.row]
-    unfinished = draft.dangles(state) or state.code.endswith((",", ";", "(", "[", "{")) or state.inside
-    if unfinished or state.stack != typed[: len(state.stack)] or state.faults > draft.site.start.faults:
-        return ""
-    return "".join(opener.closer for opener in own if opener.closer in (")", "]"))

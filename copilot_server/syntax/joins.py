@@ -9,7 +9,6 @@ from copilot_server.syntax.draft import Draft
 _MAX_CUTS = 12
 _MAX_PARSED = 3
 _LAST_RESORT = -2  # a cut of this rank or lower is taken only if it mends the brackets
-_TELLING = re.compile(r"\w|\S\s*\S")  # one mark in common may be chance
 
 
 def meet_rest(draft: Draft, complete: bool) -> int | None:
@@ -59,14 +58,17 @@ def _overlaps(draft: Draft, complete: bool) -> dict[int, int]:
             ranks[column] = len(tail) + 1
         elif wanted.startswith(tail) and not complete:
             exact = rest.startswith(text[column:])
-            ranks[column] = len(tail) if exact and _TELLING.search(text, at) and _starts_token(text, at, first) else -1
+            ranks[column] = len(tail) if exact and _is_telling(text, at) else -1
         elif len(ranks) < _MAX_CUTS and tail.startswith(wanted):
             ranks[column] = _LAST_RESORT
     return ranks
 
 
-def _starts_token(text: str, at: int, first: int) -> bool:
-    return at == first or not re.fullmatch(r"\w\w", text[at - 1 : at + 1])
+def _is_telling(text: str, at: int) -> bool:
+    """Whether having the end of `text` in common is more than chance."""
+    tail = text[at:].strip()
+    starts_token = not re.fullmatch(r"\w\w", text[max(0, at - 1) : at + 1])
+    return len(tail) > 3 or (starts_token and (len(tail) > 1 or tail.isalnum()))
 
 
 def copies(draft: Draft, partial: bool = False) -> Iterator[tuple[int, int]]:
@@ -81,7 +83,9 @@ def copies(draft: Draft, partial: bool = False) -> Iterator[tuple[int, int]]:
         if count > 1 and draft.lines[filled[-count]].text.rstrip() != following[0]:
             continue
         ours = [draft.lines[index].text.rstrip() for index in filled[-count:]]
-        stops_short = partial and len(filled) > 1 and following[count - 1].startswith(ours[-1])
+        # A bare `#` or `*` is how most comment lines start, so alone it proves nothing.
+        telling = count > 1 or (len(filled) > 1 and ours[-1].strip(" \t#/*-") != "")
+        stops_short = partial and telling and following[count - 1].startswith(ours[-1])
         if ours[:-1] == following[: count - 1] and (ours[-1] == following[count - 1] or stops_short):
             yield filled[-count], count
 

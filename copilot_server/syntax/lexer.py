@@ -15,6 +15,7 @@ TAB_WIDTH = 8
 _MAX_DEPTH = 200  # deeper brackets are not followed, so that no line costs more than its length
 _MAX_SKIPPED = 3  # unclosed brackets that a closer may reach over
 _VOID_TAGS = "area|base|br|col|embed|hr|img|input|link|meta|source|track|wbr"
+_LEADS_ON = ("=", "\\", "&&", "||")
 _GOES_ON = re.compile(r"\s*(?:\??\.(?!\.)|&&|\|\||[?:+|] |->|(?:extends|implements|throws|where)\b)")
 
 
@@ -158,10 +159,9 @@ class _Scan:
         self.inside: Inside | None = None
         self.faults = state.faults
         self.indent = indent_of(line)
-        if state.inside or _GOES_ON.match(line) or state.code.endswith(("=", "\\", "&&", "||")):
-            self.indent = min(self.indent, state.indent) if not state.inside else state.indent
-        if state.inside and state.inside.literal.comment:
-            self.indent = indent_of(line)
+        in_string = state.inside and not state.inside.literal.comment
+        if in_string or (self.indent > state.indent and (_GOES_ON.match(line) or state.code.endswith(_LEADS_ON))):
+            self.indent = state.indent
         self.code: list[str] = []
         self.closers: list[int] = []
         self.unmatched: list[Closer] = []
@@ -188,6 +188,8 @@ class _Scan:
     def open(self, closer: str) -> None:
         if len(self.stack) < _MAX_DEPTH:
             self.stack.append(Opener(closer, self.indent, self.before.row + 1))
+        else:
+            self.faults += 1
 
     def close(self, closer: str, column: int) -> None:
         self.closers.append(column)

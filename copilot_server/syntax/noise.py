@@ -94,8 +94,19 @@ def stray_space(site: Site, line: str) -> int:
     if head.endswith(" "):
         in_columns = any(re.search(r"\S  +[^\s#/]", text) for text in (head, *site.above[-2:], *site.below[:2]))
         return 0 if in_columns else len(lead)
-    if lead == " " and head.endswith(("(", "[", ".")) and not site.language.prose and at_cursor.code.endswith(head[-1]):
-        return int(not site.uses(head[-1] + " ") and not site.rest.startswith(" ") and not site.language.lone_parens)
+    if (
+        lead == " "
+        and head.endswith(("(", "[", ".", "->", "::"))
+        and not site.language.prose
+        and at_cursor.code.endswith(head[-1])
+    ):
+        spaced = head[-1] == ">" and head[-3:-2] in ("", " ")  # an arrow with room on its left wants it on its right
+        return int(
+            not spaced
+            and not site.uses(head[-1] + " ")
+            and not site.rest.startswith(" ")
+            and not site.language.lone_parens
+        )
     return 0
 
 
@@ -103,7 +114,7 @@ def _stray_indent(site: Site, lead: str, line: str) -> int:
     have, total = indent_of(site.head), indent_of(site.head + lead)
     nearby = {indent_of(text) for text in (*site.above[-30:], *site.following[:10]) if text.strip()}
     code = site.start.code
-    if lead == " " and total not in nearby and not code.endswith(","):
+    if lead == " " and total not in nearby and (have == indent_of(site.previous) or not code.endswith(",")):
         return 1
     if not site.head or site.language.prose:
         return 0

@@ -8,6 +8,7 @@ from copilot_server.syntax import joins, loops, noise, shapes, stops, trimming
 from copilot_server.syntax.draft import Draft
 from copilot_server.syntax.excerpt import Excerpt
 from copilot_server.syntax.lexer import margin
+from copilot_server.syntax.reasons import Reason
 
 Finish = Literal["stop", "length", "unsure"]
 
@@ -23,7 +24,6 @@ class Reader:
         self._echoes = noise.echoes(draft.site)
         self._passed = ""  # the start of the unfinished line, if the rules have let it through
         self._searched = ""  # the part of the unfinished line that is known not to loop
-        self.pushes_down = False  # the output is whole lines that go above the cursor's line
 
     def fork(self) -> "Reader":
         other = copy.copy(self)
@@ -49,12 +49,12 @@ class Reader:
         """The length of an opening fence or an echo of the prefix; None if more text could still make one."""
         site = self.draft.site
         if not site.language.prose and not site.start.inside and (fence := _OPENING_FENCE.match(raw)):
-            self.draft.note("Markdown fence")
+            self.draft.note(Reason.FENCE)
             return fence.end()
         text = raw.lstrip(" \t")
         for echo in self._echoes:
             if text.startswith(echo):
-                self.draft.note("repeats the text before the cursor")
+                self.draft.note(Reason.COPIES_PREFIX)
                 return len(raw) - len(text) + len(echo)
             if not final and echo.startswith(text):
                 return None
@@ -88,7 +88,7 @@ class Reader:
         return False
 
     @staticmethod
-    def _stops_before(draft: Draft, line: str) -> str | None:
+    def _stops_before(draft: Draft, line: str) -> Reason | None:
         start = shapes.START.match(line)
         seen = start[0] if start else line
         return next((reason for rule in stops.BEFORE_A_LINE if (reason := rule(draft, seen))), None)
@@ -102,16 +102,16 @@ class Reader:
         self._passed = ""
         leak = self._sentinels.find(line[:_MAX_LINE], "" if draft.lines else draft.site.head, complete=True)
         if leak is not None:
-            draft.note("sentinel")
+            draft.note(Reason.SENTINEL)
             line, ending = line[:leak], "stop"
         text = self._placed(line[:_MAX_LINE])
         if line.strip() and (reason := self._stops_before(draft, text) if draft.lines else stops.fence(draft, line)):
             self._end(reason)
             if (start := shapes.START.match(text)) and "".join(draft.site.following[:1]).startswith(start[0]):
-                draft.note("repeats the lines below")
+                draft.note(Reason.COPIES_BELOW)
         elif len(line) > _MAX_LINE or self._loops(line):
             trimming.back_off(draft)
-            self._end("repeats itself" if len(line) <= _MAX_LINE else "too long")
+            self._end(Reason.LOOP if len(line) <= _MAX_LINE else Reason.TOO_LONG)
         elif ending == "line":
             self._whole_line(text)
         else:
@@ -122,14 +122,14 @@ class Reader:
         draft, site = self.draft, self.draft.site
         if draft.lines:
             return draft.reindent(line)
-        if "repeats the text before the cursor" in draft.reasons:
+        if Reason.COPIES_PREFIX in draft.reasons:
             return site.head + line
         if stray := noise.stray_space(site, line):
-            draft.note("leading space")
+            draft.note(Reason.LEADING_SPACE)
             draft.surplus = "" if site.head.strip() else margin(line)[:stray]
             return site.head + line[stray:]
         if repeated := noise.repeated_word(site, line):
-            draft.note("repeats the text before the cursor")
+            draft.note(Reason.COPIES_PREFIX)
         return site.head + line[repeated:] if site.head else draft.reindent(line)
 
     def _whole_line(self, text: str) -> None:
@@ -155,10 +155,10 @@ class Reader:
         """Before a line of code, output with a line break is judged as if it had a line of its own."""
         old = self.draft
         site = old.site.pushed_down()
-        self.draft = Draft(site, Excerpt(site), one_statement=False, overwrites_closers=False)
+        self.draft = Draft(site, Excerpt(site), old.overwrites_closers)
         self.draft.reasons, self.draft.surplus = old.reasons, old.surplus
         self.draft.add(old.lines[0].text)
-        self.pushes_down = True
+        self.draft.pushes_down = True
 
     def _last_line(self, text: str, finish: Finish) -> None:
         draft = self.draft
@@ -167,11 +167,11 @@ class Reader:
         if finish == "length" and loops.loops_within(text, exhausted=True):
             draft.keep(len(draft.lines) - 1)
             trimming.back_off(draft)
-            self._end("repeats itself")
+            self._end(Reason.LOOP)
         elif not self._meets_file(finish) and finish != "stop":
             self._interrupted(finish)
         elif not draft.joined and not draft.rest and len(draft.lines) > 0 and stops.chatter(draft):
-            self._end("text that is not part of the file")
+            self._end(Reason.CHATTER)
 
     def _meets_file(self, finish: Finish) -> bool:
         """Takes off the end of the last line if the file already has it."""
@@ -180,12 +180,12 @@ class Reader:
             column = joins.meet_rest(draft, complete=False)
             if column is not None and (finish == "stop" or draft.lines[-1].text[column:].strip() == draft.rest.strip()):
                 draft.cut_last_line(column)
-                draft.note("repeats the rest of the line")
-            draft.joined = finish == "stop" or "repeats the rest of the line" in draft.reasons
+                draft.note(Reason.COPIES_REST)
+            draft.joined = finish == "stop" or Reason.COPIES_REST in draft.reasons
             return draft.joined
         if found := joins.copied_from(draft, partial=bool(draft.lines[-1].text.strip())):
             draft.keep(found[0])
-            draft.note("repeats the lines below")
+            draft.note(Reason.COPIES_BELOW)
             return finish == "stop" or found[1] > 1
         if reason := stops.closed_twice(draft):
             self._end(reason)
@@ -195,14 +195,14 @@ class Reader:
     def _interrupted(self, finish: Finish) -> None:
         draft = self.draft
         before = draft.text(len(draft.lines))
-        unfinished = "repeats the lines below" not in draft.reasons
+        unfinished = Reason.COPIES_BELOW not in draft.reasons
         if not (unfinished and self._rescue_last_line(finish)):
             draft.keep(len(draft.lines) - unfinished)
             if finish == "length" and (reason := stops.repeats_itself(draft, exhausted=True)):
                 draft.note(reason)
             trimming.back_off(draft)
         if draft.text(len(draft.lines)).rstrip() != before.rstrip():
-            draft.note("cut off by the token limit" if finish == "length" else "unfinished where the model grew unsure")
+            draft.note(Reason.TOKEN_LIMIT if finish == "length" else Reason.UNSURE)
 
     def _rescue_last_line(self, finish: Finish) -> bool:
         draft = self.draft
@@ -211,10 +211,10 @@ class Reader:
         in_loop = loops.looping_lines(stops.recent_lines(draft), len(draft.filled), exhausted=True)
         return not in_loop and trimming.keep_finished_line(draft)
 
-    def _end(self, reason: str) -> None:
+    def _end(self, reason: Reason) -> None:
         draft = self.draft
         draft.ended = True
-        if not draft.rest and reason != "repeats the lines below" and (found := joins.copied_from(draft)):
+        if not draft.rest and reason != Reason.COPIES_BELOW and (found := joins.copied_from(draft)):
             draft.keep(found[0])
-            draft.note("repeats the lines below")
+            draft.note(Reason.COPIES_BELOW)
         draft.note(reason)

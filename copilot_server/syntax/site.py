@@ -12,7 +12,7 @@ from copilot_server.syntax.lexer import Inside, State, indent_of, lexer_for, mar
 
 _FAR = 48_000  # characters each way searched for words, and above for the start of a long string
 _NEAR = 4_000  # characters each way whose brackets are followed
-_MAX_LINES = 150
+_MAX_LINES = 80
 _MAX_LINE = 1_000
 
 
@@ -44,6 +44,7 @@ class Site:
         self.below = after[:_NEAR].split("\n")[:_MAX_LINES]
         self.above = self.prefix[max(0, self._line_start - _NEAR) : self._line_start].split("\n")[:-1]
         self.above = self.above[self._line_start > _NEAR :][-_MAX_LINES:]
+        self.is_minified = len(self.head) == _MAX_LINE and not language.prose
         self.lexer = lexer_for(language)
         self._belows: dict[Inside | None, Below | None] = {}
 
@@ -129,13 +130,18 @@ class Site:
         unclosed, stray = align(state.stack, below or self._below(None) or Below((), 0))
         if not state.inside and self.start.inside and self._below(self.start.inside):
             stray += 1
-        # Where the window starts inside a bracket, a closer may well have an opener that we cannot see.
-        extra = state.extra - self.start.extra if self._sees_top or state.stack else 0
-        return Gap(unclosed, stray + extra, below is None, state.faults - self.start.faults)
+        if state.stack or not self._may_hide_opener(state):
+            stray += state.extra - self.start.extra
+        return Gap(unclosed, stray, below is None, state.faults - self.start.faults)
 
-    @cached_property
-    def _sees_top(self) -> bool:
-        return any(line[:1].strip() for line in (*self.above, self.head))
+    def _may_hide_opener(self, state: State) -> bool:
+        """Whether a closer that matches nothing may have its opener above the lines that we follow."""
+        if state.extra == self.start.extra:
+            return False
+        if not any(line[:1].strip() for line in (*self.above, self.head)):
+            return True
+        is_cut = self.prefix.count("\n", -_NEAR - _MAX_LINE) > len(self.above)
+        return is_cut and bool(shapes.CLOSES.match(state.code))  # a namespace's contents are seldom indented
 
     def _below(self, inside: Inside | None) -> Below | None:
         """None if the lines below do not close `inside`."""

@@ -5,6 +5,7 @@ import re
 from copilot_server.syntax import joins, loops, shapes
 from copilot_server.syntax.draft import Draft
 from copilot_server.syntax.lexer import indent_of
+from copilot_server.syntax.reasons import Reason
 from copilot_server.syntax.trimming import back_off
 
 _MAX_LINES = 400
@@ -17,15 +18,15 @@ _CHATTER = re.compile(
 # Rules that see the start of a line, and end the suggestion before it.
 
 
-def fence(draft: Draft, line: str) -> str | None:
+def fence(draft: Draft, line: str) -> Reason | None:
     state = draft.state if draft.lines else draft.typed
     in_text = draft.site.language.prose or state.inside or state.faults > draft.site.start.faults
     in_comment = not draft.lines and draft.site.head.strip() and not state.has_code
     in_scalar = draft.site.language.name == "yaml" and indent_of(line if draft.lines else draft.site.head)
-    return "Markdown fence" if line.lstrip().startswith("```") and not (in_text or in_comment or in_scalar) else None
+    return Reason.FENCE if line.lstrip().startswith("```") and not (in_text or in_comment or in_scalar) else None
 
 
-def left_the_block(draft: Draft, line: str) -> str | None:
+def left_the_block(draft: Draft, line: str) -> Reason | None:
     site, indent, state = draft.site, indent_of(line), draft.state
     if not (draft.filled or site.head.strip()) or state.inside or site.language.prose or indent >= draft.base:
         return None
@@ -39,34 +40,42 @@ def left_the_block(draft: Draft, line: str) -> str | None:
         # Finishing an outer block is welcome where it takes none of the file's lines away from theirs.
         stays = indent > max(site.next_indent, 0) and not shapes.DEFINES.match(line)
     awaited = draft.gap(len(draft.lines)).stray > 0  # the file has a closer whose opener is still to come
-    return None if stays or awaited else "past the end of the block"
+    return None if stays or awaited else Reason.PAST_BLOCK
 
 
 def _is_within_bracket(draft: Draft, line: str) -> bool:
     opener = draft.state.stack[-1]
     if opener.row > draft.site.start.row:
         return opener.indent <= indent_of(line) or draft.site.language.tags
-    return 0 <= opener.indent < indent_of(line) or draft.site.language.tags
+    is_label = opener.indent == indent_of(line) and re.fullmatch(r"\s*\w+:", line)
+    return 0 <= opener.indent < indent_of(line) or bool(is_label) or draft.site.language.tags
 
 
-def next_statement(draft: Draft, line: str) -> str | None:
+def next_statement(draft: Draft, line: str) -> Reason | None:
     if not draft.one_statement or not draft.filled or draft.rest or not _is_closed(draft):
         return None
-    first = draft.lines[draft.filled[0]]
+    first = draft.lines[0 if _is_body(draft) else draft.filled[0]]
     if indent_of(line) > indent_of(first.text) or shapes.CONTINUES.match(line):
         return None
+    if first.state.code.endswith(":") and line.lstrip().startswith("- ") and indent_of(line) == indent_of(first.text):
+        return None  # YAML lets a list stand level with its key
     if draft.filled[0] and not any(draft.lines[index].state.has_code for index in draft.filled):
         return None  # a comment comes with the statement that it describes
-    return "past the end of the statement"
+    return Reason.PAST_STATEMENT
 
 
-def next_definition(draft: Draft, line: str) -> str | None:
+def _is_body(draft: Draft) -> bool:
+    """Whether the suggestion is the body of a block that the user opened just before the cursor."""
+    return draft.filled[0] > 0 and draft.site.opens_block(draft.typed) and draft.typed.has_code
+
+
+def next_definition(draft: Draft, line: str) -> Reason | None:
     """At the top level no block ends, so one definition is the unit."""
     if not draft.filled or draft.base or indent_of(line) or draft.lines[-1].text.strip() or draft.site.language.prose:
         return None
     nested = any(indent_of(draft.lines[index].text) and draft.lines[index].state.has_code for index in draft.filled)
     if nested and _is_closed(draft) and not draft.state.stack and not shapes.CONTINUES.match(line):
-        return None if draft.gap(len(draft.lines)).stray or draft.site.next_indent > 0 else "a further definition"
+        return None if draft.gap(len(draft.lines)).stray or draft.site.next_indent > 0 else Reason.NEXT_DEFINITION
     return None
 
 
@@ -80,34 +89,34 @@ def _is_closed(draft: Draft) -> bool:
 # Rules that see a whole line, and may shorten the draft.
 
 
-def chatter(draft: Draft) -> str | None:
+def chatter(draft: Draft) -> Reason | None:
     index = len(draft.lines) - 1
     if index and _CHATTER.match(draft.lines[-1].text) and not draft.state_before(index).inside:
         language = draft.site.language
         if not (language.prose or language.tags or language.name == "yaml"):
             draft.keep(index)
-            return "text that is not part of the file"
+            return Reason.CHATTER
     return None
 
 
-def reached_rest_of_line(draft: Draft) -> str | None:
+def reached_rest_of_line(draft: Draft) -> Reason | None:
     if not draft.rest:
         return None
     column = joins.meet_rest(draft, complete=True)
     if column is not None:
         draft.cut_last_line(column)
         draft.joined = True
-        return "repeats the rest of the line"
+        return Reason.COPIES_REST
     # While the brackets that the rest of the line closes are open, their contents may take several lines.
     closes = draft.site.lexer.advance(draft.state, draft.rest).closers
     waiting = (closes and draft.state.faults == draft.site.start.faults) or shapes.CLOSES.match(draft.rest)
     if waiting or draft.leaves_open(len(draft.lines)) or not draft.filled:
         return None
     draft.joined = True
-    return "past the end of the line"
+    return Reason.PAST_LINE
 
 
-def closed_twice(draft: Draft) -> str | None:
+def closed_twice(draft: Draft) -> Reason | None:
     column = None if draft.rest else joins.overclosed_at(draft)
     if column is None:
         return None
@@ -115,10 +124,10 @@ def closed_twice(draft: Draft) -> str | None:
         draft.keep(found[0])
     else:
         draft.cut_last_line(column)
-    return "closer that the file already has"
+    return Reason.CLOSER
 
 
-def repeats_suffix(draft: Draft) -> str | None:
+def repeats_suffix(draft: Draft) -> Reason | None:
     """A line or two in common proves little (a decorator, a `try:`); a whole statement does."""
     found = None if draft.rest else joins.copied_from(draft)
     if not found:
@@ -129,17 +138,17 @@ def repeats_suffix(draft: Draft) -> str | None:
     whole = whole and not (draft.dangles(state) or draft.site.opens_block(state) or state.code.endswith(","))
     if count >= 4 or (whole and (count > 1 or point > draft.filled[0])):
         draft.keep(point)
-        return "repeats the lines below"
+        return Reason.COPIES_BELOW
     return None
 
 
-def repeats_itself(draft: Draft, exhausted: bool = False) -> str | None:
+def repeats_itself(draft: Draft, exhausted: bool = False) -> Reason | None:
     repeats = loops.looping_lines(recent_lines(draft), len(draft.filled), exhausted)
     if not repeats:
         return None
     draft.keep(draft.filled[-repeats])
     back_off(draft)
-    return "repeats itself"
+    return Reason.LOOP
 
 
 def recent_lines(draft: Draft) -> list[str]:
@@ -147,32 +156,32 @@ def recent_lines(draft: Draft) -> list[str]:
     return above + [draft.lines[index].text for index in draft.filled[-60:]]
 
 
-def line_is_whole(draft: Draft) -> str | None:
+def line_is_whole(draft: Draft) -> Reason | None:
     """Saves looking at the next line when the first one is surely a statement."""
     if not draft.one_statement or len(draft.filled) != 1 or draft.rest or not _is_closed(draft):
         return None
     site, (text, state) = draft.site, draft.lines[-1]
-    if not state.has_code and draft.filled[0]:
+    if _is_body(draft) or (not state.has_code and draft.filled[0]):
         return None
     if site.language.prose or not state.has_code or state.code.endswith((";", ",")) or site.next_indent > state.indent:
-        return "past the end of the line"
+        return Reason.PAST_LINE
     if site.language.chains or site.opens_block(state):
         return None
     if draft.errors_with(len(draft.lines) - 1, text) == 0:
-        return "past the end of the line"
+        return Reason.PAST_LINE
     return None
 
 
-def only_blank_lines(draft: Draft) -> str | None:
+def only_blank_lines(draft: Draft) -> Reason | None:
     blank = len(draft.lines) - (draft.filled[-1] + 1 if draft.filled else 0)
-    return "blank lines" if blank > 4 else None
+    return Reason.BLANK_LINES if blank > 4 else None
 
 
-def too_long(draft: Draft) -> str | None:
+def too_long(draft: Draft) -> Reason | None:
     if len(draft.lines) < _MAX_LINES:
         return None
     back_off(draft)
-    return "too long"
+    return Reason.TOO_LONG
 
 
 BEFORE_A_LINE = (fence, left_the_block, next_statement, next_definition)

@@ -13,16 +13,19 @@ _TRY = re.compile(r"\s*try ?[:{]?")
 _HANDLER = re.compile(r"[\s}]*(?:except|catch|finally)\b")
 _NEEDS_MORE = re.compile(
     r"(?<![\w.])(?:and|or|not|in|is|if|elif|else|for|while|as|from|import|new|await|lambda|def|class|const|let|var|fn"
-    r"|func|function|with|of|the|a|an|to)$"
+    r"|func|function|with|of)$"
 )
+_LEADS_A_PHRASE = re.compile("the|an?|to|by|on|at|that")
+_LONE_NAME = re.compile(r"\s*[\w.$]+")
 
 
 def is_safe(draft: Draft, count: int) -> bool:
     """Whether the suggestion may end after `count` lines."""
-    state = draft.state_before(count)
-    if draft.dangles(state) or _lacks_handler(draft, count):
-        return False
-    return _does_no_harm(draft, count - 1, draft.lines[count - 1].text)
+    line = draft.lines[count - 1]
+    if line not in draft.verdicts:
+        finished = not draft.dangles(line.state) and not _lacks_handler(draft, count)
+        draft.verdicts[line] = finished and _does_no_harm(draft, count - 1, line.text)
+    return draft.verdicts[line]
 
 
 def _lacks_handler(draft: Draft, count: int) -> bool:
@@ -77,7 +80,7 @@ def keep_sure_start(draft: Draft) -> bool:
     """Cuts the last line at its last natural boundary that does no harm; False if it has none."""
     index, text = len(draft.lines) - 1, draft.lines[-1].text
     parses = 0
-    for column in _boundaries(draft)[::-1][:_MAX_BOUNDARIES]:
+    for column in reversed(_boundaries(draft)):
         if not _balances(draft, index, text[:column]):
             continue
         if _does_no_harm(draft, index, text[:column]):
@@ -90,16 +93,19 @@ def keep_sure_start(draft: Draft) -> bool:
 
 
 def _boundaries(draft: Draft) -> list[int]:
-    text, first = draft.lines[-1].text, draft.first_column
-    columns = []
-    for match in _BOUNDARY.finditer(text):
-        end, is_word = match.end(), match[0][-1].isalnum() or match[0][-1] == "_"
-        if end <= first or _NEEDS_MORE.search(text, max(0, end - 12), end):
-            continue
-        # The token that was not trusted may have been the rest of the last word.
-        if is_word and end == len(text) and not draft.site.uses_word(match[0]):
-            continue
-        if is_word and (text[end : end + 1] == "(" or re.match(r"\w", draft.rest)):
-            continue  # a function's name without its call, or a word that would run into the next
-        columns.append(end)
-    return columns
+    text = draft.lines[-1].text
+    words = [match for match in _BOUNDARY.finditer(text) if match.end() > draft.first_column][-_MAX_BOUNDARIES:]
+    return [word.end() for word in words if not re.match(r"\w", word[0]) or _can_end_on(draft, word)]
+
+
+def _can_end_on(draft: Draft, word: re.Match[str]) -> bool:
+    text, end = draft.lines[-1].text, word.end()
+    if end == len(text) and not draft.site.uses_word(word[0]):
+        return False  # the token that was not trusted may have been the rest of this word
+    if text[end : end + 1] == "(" or re.match(r"\w", draft.rest) or _NEEDS_MORE.search(text, max(0, end - 12), end):
+        return False
+    state = draft.site.lexer.advance(draft.state_before(len(draft.lines) - 1), text[:end])
+    if draft.site.language.prose or not (state.has_code and state.code.endswith(word[0])):
+        return not _LEADS_A_PHRASE.fullmatch(word[0])
+    # A name alone is worth showing only as the end of one that the user began.
+    return not _LONE_NAME.fullmatch(text, 0, end) or bool(text[: draft.first_column].strip())

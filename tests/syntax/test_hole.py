@@ -1,0 +1,176 @@
+"""In these tables ▮ is the cursor, and ‖ is the point in the output by which the engine must have been stopped."""
+
+import pytest
+
+from tests.syntax.cases import hole_at, written
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "extent"),
+    [
+        ("python", "x = ▮\n", "line"),
+        ("python", "def f():▮\n", "block"),
+        ("python", "def f():▮\n    pass\n", "line"),
+        ("python", "def f():\n    ▮\n", "block"),
+        ("python", "print(len(x)▮)\n", "line"),
+        ("python", "# note:▮\n", "line"),
+        ("go", "func F() {▮}\n", "block"),
+        ("lua", "local function f(a)▮\nend\n", "block"),
+        ("python", "total = 1\nprint(to▮tal)\n", "nothing"),
+        ("python", "total = 1\nprint(a▮total)\n", "line"),
+        ("python", "▮\n", "nothing"),
+        pytest.param("javascript", "a();" * 300 + "▮", "nothing", id="minified"),
+    ],
+)
+def test_extent(language, document, extent):
+    assert hole_at(document, language).extent == extent
+    assert hole_at(document, language, explicit=True).extent != "nothing"
+
+
+@pytest.mark.parametrize(
+    ("document", "hidden"),
+    [
+        ("f(▮)\n", ")"),
+        ('f(["▮"]);  \r\ng()', '"]);'),
+        ("if f(▮):", "):"),
+        ("x = { ▮ }\n", " }"),
+        ("f(▮) + 1\n", ""),
+        ("f(▮a)\n", ""),
+        ("f(\n  ▮)\n", ""),
+        ("x = ▮\n)", ""),
+    ],
+)
+def test_hidden(document, hidden):
+    assert hole_at(document, "python").hidden == hidden
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "output", "text"),
+    [
+        ("python", "x = ▮\n", "f(1)\n‖y = 2\n", "f(1)"),
+        ("python", "x = ▮\n", "f(\n    1,\n)\ny =‖ 2\n", "f(\n    1,\n)"),
+        ("python", "f(▮)\n", "1)\n‖g()\n", "1"),
+        ("python", "f(▮)\n", "a).bar(b)\n‖g()", "a).bar(b"),
+        ("python", "if f(▮)\n", "a):\n‖    g()", "a"),
+        ("python", "if ▮\n", "a:\n    b()\nelse:\n    c()\nd(‖)", "a:\n    b()\nelse:\n    c()"),
+        ("python", "if ▮\n    b()\n", "a:\n‖    b()\n", "a:"),
+        ("python", "class A:\n    def a(s):▮\n", "\n        x\n\n    def b‖(s):", "\n        x"),
+        ("python", "def f():\n    ▮\n", "return 1\n\n\ndef g‖():\n", "return 1"),
+        ("python", "def f():\n    ▮\n    b()\n    c()\n", "a()\n    b()\n‖    c()\n", "a()"),
+        ("python", "# ▮\nx = 1\n", "One.\n‖# Two.\n", "One."),
+        ("python", "x = 1\n▮\n", "def f():\n    pass\n\n\ndef g‖():\n", "def f():\n    pass"),
+        ("python", "x = ▮\n", "1<|endoftext|>‖import os", "1"),
+        ("yaml", "a:▮\n", "\n- 1\n- 2\nb:‖ 3", "\n- 1\n- 2"),
+        ("c", "int f() {\n  ▮\n}\n", "return 1;\n}\n\n‖int g() {", "return 1;"),
+        ("c", "int f() {\n  int a = ▮\n}\n", "1;\n‖  return a;", "1;"),
+        ("c", "int f() {\n  ▮\n}\n", "g();\n" + "  g();\n" * 6 + "‖  g();\n", "g();"),
+        ("c", "// ▮\n", "it is " * 24 + "‖it is it is", ""),
+        ("javascript", "f(▮)\n", "() => {\n  g();\n})\n‖h()", "() => {\n  g();\n}"),
+        ("markdown", "It ▮\n", "works.\n‖More", "works."),
+    ],
+)
+def test_the_engine_is_stopped_in_time(language, document, output, text):
+    hole = hole_at(document, language)
+    raw = written(hole, output.replace("‖", ""))
+    assert hole.is_whole(raw)
+    assert len(raw.rstrip(" ")) <= output.index("‖") + 4 * (output[output.index("‖") - 1] != "\n")
+    assert hole.fit(raw, "stop").text == text
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw", "text"),
+    [
+        ("python", "total = ▮\n", "price * count + ", "price * count"),
+        ("python", "total = ▮\n", "price + cou", "price"),
+        ("python", "count = 1\ntotal = ▮\n", "price + count", "price + count"),
+        ("python", "total = ▮\n", "base + f(a, ", "base"),
+        ("python", "total = ▮\n", '"some te', ""),
+        ("python", "total = ▮\n", "a if ", "a"),
+        ("python", "total = ▮\n", "f(a).", "f(a)"),
+        ("python", "f(▮)\n", "a, b, ", "a, b"),
+        ("python", "f(▮)\n", "a, b)", "a, b"),
+        ("python", "f(▮)\n", "a).g(", "a"),
+        ("python", 'f("▮")\n', "no such ", "no such"),
+        ("python", "def f():\n    ▮\n", "a = 1\n    b = g(", "a = 1"),
+        ("python", "def f():\n    ▮\n", "a = 1\n    if a:\n        ", "a = 1"),
+        ("python", "def f():\n    ▮\n", "a = 1\n    b = ", "a = 1"),
+        ("python", "# Adds ▮\n", "two numbers and the ", "two numbers"),
+        ("c", "void f() {\n  ▮\n}\n", "g();\n  if (a) {\n    h();\n", "g();"),
+        ("c", "void f() {\n  ▮\n}\n", "g();\n  int a = 1 ", "g();"),
+    ],
+)
+def test_unsure_output_ends_at_a_natural_boundary(language, document, raw, text):
+    assert hole_at(document, language).fit(raw, "unsure").text == text
+
+
+@pytest.mark.parametrize(
+    ("document", "raw", "finish", "text"),
+    [
+        ("print(add(▮\nx = 1", "a, b))\nx = 1", "stop", "a, b))"),
+        ("print(add(▮\nx = 1", "f(a), b", "stop", "f(a), b))"),
+        ("print(add(▮\nx = 1", "a, b", "stop", "a, b"),
+        ("print(add(▮\nx = 1", "a, b)))", "stop", "a, b))"),
+        ("print(add(▮\nx = 1", "f(a), ", "unsure", ""),
+        ("print(add(▮\nx = 1", "a, b)) + ", "unsure", "a, b))"),
+        ('print("▮\nx = 1', 'hi")', "stop", 'hi")'),
+        ("if a:\n▮\nx = 1", "    b()\n    c()\nx = 1\n", "stop", "    b()\n    c()"),
+        ("if a:\n    b()▮\nx = 1", "\n    c()\n    d()\n", "stop", "\n    c()"),
+        ("x = 1\n▮\ny = 2", "if x:", "stop", "if x:"),
+    ],
+)
+def test_a_client_that_types_over_closers_gets_balanced_lines(document, raw, finish, text):
+    assert hole_at(document, "python", overwrites_closers=True).fit(raw, finish).text == text
+
+
+def test_lines_settle_as_they_become_safe():
+    hole = hole_at("void f() {\r\n  ▮\r\n}\r\n", "c")
+    assert hole.settled("a();") == ""
+    assert hole.settled("a();\n  if (b) {\n    c();\n") == "a();"
+    assert hole.settled("a();\n  if (b) {\n    c();\n  }\n  d") == "a();\r\n  if (b) {\r\n    c();\r\n  }"
+
+
+@pytest.mark.parametrize(
+    ("document", "sentinels", "raw", "text"),
+    [
+        ("x = ▮\n", ["[SUFFIX]"], "1[SUFFIX]y", "1"),
+        ("x = ▮\n", [], "a[SUFFIX]", "a[SUFFIX]"),
+        ("x = ▮\n", ["▁<PRE>"], "1 <PRE> y", "1"),
+        ("y = a[SUFFIX]\nx = ▮\n", ["[SUFFIX]"], "b[SUFFIX]", "b[SUFFIX]"),
+        ("# <|fim_middle|> is next\n# ▮\n", ["<|fim_middle|>"], "after <|fim_middle|>", "after <|fim_middle|>"),
+    ],
+)
+def test_sentinels_of_the_loaded_family(document, sentinels, raw, text):
+    assert hole_at(document, "python", sentinels=sentinels).fit(raw, "stop").text == text
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw", "text"),
+    [
+        ("python", 'of a docstring (\n    """\n    return f(▮)\n', "g(1))", "g(1)"),
+        ("c", "of a comment ( */\n  if (a) {\n    ▮\n  }\n  g(", "h();\n  }", "h();"),
+        ("c", "    a,\n    b,\n    ▮", "c);", "c);"),
+        (
+            "javascript",
+            "  broken(;\n  if (a) {\n    ▮\n  }\n",
+            "if (b) {\n      c();\n    }\n  }",
+            "if (b) {\n      c();\n    }",
+        ),
+        ("python", "def f():\n    ▮return a\n", "a = 1\n    return a", "a = 1\n    "),
+        ("python", "def f():\n▮    return a\n", "    a = 1\n", "    a = 1\n"),
+        ("python", "def f():\n    ▮g()\n", "a = g()\n", "a = "),
+    ],
+)
+def test_windows_broken_files_and_a_cursor_before_code(language, document, raw, text):
+    assert hole_at(document, language).fit(raw, "stop").text == text
+
+
+@pytest.mark.parametrize("filler", ["a(b);" * 200_000, "(" * 20_000, "{\n" * 20_000], ids=["line", "open", "nested"])
+def test_the_parser_never_sees_much_of_a_hostile_file(filler, monkeypatch):
+    from copilot_server.syntax import excerpt, parsing
+
+    sizes = []
+    monkeypatch.setattr(excerpt, "parse_errors", lambda t, g: sizes.append(len(t)) or parsing.parse_errors(t, g))
+    hole = hole_at(f"{filler}\nx = ▮\n{filler}", "javascript")
+    assert hole.fit("f(1) + ", "unsure").text == "f(1)"
+    assert hole.fit(filler, "length").text == ""
+    assert sum(sizes) < 20_000
