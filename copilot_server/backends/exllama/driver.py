@@ -17,7 +17,10 @@ class Runtime(Protocol):
     """A model loaded by one library."""
 
     def new_generator(self) -> Any:
-        """A generator with `Drafting` mixed in and an empty page table. It replaces any earlier one."""
+        """A generator with `Drafting` mixed in and an empty page table. It replaces any earlier one.
+
+        This waits for the GPUs first, and so raises after a CUDA fault, from which a process cannot recover.
+        """
 
     def new_job(self, choice: Choice, ids: torch.Tensor, limit: int) -> Any:
         """A job of the library that `choice` identifies and samples for, with room for `limit` tokens."""

@@ -118,7 +118,7 @@ def obstacle(library: Library, hardware: Hardware) -> str | None:
 
 
 def compiled_folder(library: Library, torch: Torch) -> Path | None:
-    """Where torch keeps the library's kernels, if they were compiled on this machine."""
+    """Where torch keeps the library's kernels, if they were compiled here since the library was installed."""
     if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
         folders = [Path(chosen)]
     else:
@@ -129,7 +129,9 @@ def compiled_folder(library: Library, torch: Torch) -> Path | None:
         folders = [root / f"{python}_{build.replace('.', '')}" for build in builds]
     name = library.extension
     files = (folder / name / f"{name}{suffix}" for folder in folders for suffix in EXTENSION_SUFFIXES)
-    return next((file.parent for file in files if file.is_file()), None)
+    package = find_spec(library.name)
+    installed = Path(package.origin).stat().st_mtime if package and package.origin else 0
+    return next((file.parent for file in files if file.is_file() and file.stat().st_mtime >= installed), None)
 
 
 def _torch_obstacle(library: Library, torch: Torch, nvidia: bool, amd: bool) -> str | None:

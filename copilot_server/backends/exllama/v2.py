@@ -1,5 +1,6 @@
 """ExLlamaV2: its loaders, caches, generator and jobs."""
 
+import json
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -9,6 +10,7 @@ import exllamav2
 import torch
 from exllamav2 import attn
 from exllamav2.generator import ExLlamaV2DynamicGenerator, ExLlamaV2DynamicJob
+from exllamav2.util import cuda_sync_active
 from torch.nn.attention.bias import causal_lower_right
 
 from copilot_server.backends.exllama.choice import Choice
@@ -74,6 +76,7 @@ class Runtime:
 
     def new_generator(self) -> Any:
         plan = self._plan
+        cuda_sync_active()
         generator = _Generator(
             self._model,
             self._cache,
@@ -125,6 +128,11 @@ class _Job(ExLlamaV2DynamicJob):  # type: ignore[misc]
 def _config(model: ModelDescription) -> Any:
     config = exllamav2.ExLlamaV2Config(str(model.path))
     config.arch_compat_overrides(quiet=True)
+    # transformers 5 moved these settings to a key that the library never reads; it would use its defaults silently.
+    rope = json.loads((model.path / "config.json").read_bytes()).get("rope_parameters") or {}
+    if (kind := rope.get("rope_type", "default")) != "default":
+        raise UserError(f"ExLlamaV2 cannot read {model.name}'s {kind} rope_parameters; use another backend")
+    config.rotary_embedding_base = float(rope.get("rope_theta", config.rotary_embedding_base))
     return config
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import exllamav3
 import torch
+from exllamav3.util import cuda_sync_active
 
 from copilot_server.backends.exllama.choice import Choice
 from copilot_server.backends.exllama.cuda import Card, free_memory
@@ -51,6 +52,7 @@ class Runtime:
 
     def new_generator(self) -> Any:
         plan = self._plan
+        cuda_sync_active()
         self._close_generator()
         self._generator = _Generator(
             self._model,

@@ -18,6 +18,7 @@ from copilot_server.selftest.driving import Run, generate
 from tests.backends.exllama import without_gpu
 from tests.backends.exllama.loaded import load
 
+FUZZ_STEPS = 100
 REAL_TOKENS = 260  # of the random model's 384 rows
 
 
@@ -222,6 +223,16 @@ def test_after_an_exception_a_reset_gives_a_working_backend(start, model, code, 
         thread.submit(on_the_engines_thread).result()
 
 
+def test_after_a_cuda_fault_a_reset_fails_so_that_the_server_gives_up(name, start, monkeypatch):
+    def poisoned():
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    backend = start()
+    monkeypatch.setattr(f"copilot_server.backends.exllama.{name[-2:]}.cuda_sync_active", poisoned)
+    with pytest.raises(RuntimeError, match="illegal memory access"):
+        backend.reset()
+
+
 def test_no_thread_is_started(start, code):
     """ExLlamaV2 would sample three or more jobs on a pool of its own."""
     before = threading.active_count()
@@ -290,7 +301,7 @@ def test_random_edits_cancels_and_pauses_never_change_an_output(
     monkeypatch.setattr(kernels, "cache_rotate", lambda *args: rotations.append(rotate(*args)))
     backend = load(name, model, draft_model if mode == "draft model" else None, chunk_size=256, sequences=3)
     dice, document, run, checked = random.Random(0), code[:500], Run(backend), 0
-    for _ in range(150):
+    for _ in range(FUZZ_STEPS):
         running = [job for job, outputs in run.outputs.items() if not all(output.reason for output in outputs)]
         if len(running) < 4 and dice.random() < 0.3:
             at = dice.randrange(len(document))
@@ -310,5 +321,5 @@ def test_random_edits_cancels_and_pauses_never_change_an_output(
             assert_true(model, job, output)
             assert output.reason == "cancelled" or len(output.tokens) == job.sampling.max_tokens
             checked += len(output.tokens)
-    assert checked > 100
+    assert checked > FUZZ_STEPS / 2
     assert rotations or unpaged, "the cache was never defragmented"

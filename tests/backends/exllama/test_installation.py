@@ -1,6 +1,7 @@
 """Obstacles are judged from files, so each test lays out an installation of its own."""
 
 import ast
+import os
 import re
 import sys
 import tomllib
@@ -29,7 +30,7 @@ class Site:
         self.torch("2.8.0+cu128", cuda="12.8")
         for library in LIBRARIES.values():
             self.versions[library.name] = f"{library.version}+cu128.torch2.8.0"
-            for module in (library.extension, *dict(library.imports)):
+            for module in (library.name, library.extension, *dict(library.imports)):
                 (folder / f"{module}.py").touch()
 
     def torch(self, version, cuda=None, hip=None):
@@ -88,11 +89,15 @@ def test_an_amd_card_needs_a_rocm_torch(site):
     assert obstacle(V2, machine()) is None
 
 
-def test_kernels_compiled_here_count_only_for_the_same_cuda(site):
+def test_kernels_compiled_here_count_only_for_the_same_cuda_and_library(site):
     (site.folder / "exllamav2_ext.py").unlink()
     built = site.folder / f"cache/torch_extensions/py3{sys.version_info.minor}_cu128/exllamav2_ext"
     built.mkdir(parents=True)
-    (built / f"exllamav2_ext{EXTENSION_SUFFIXES[-1]}").touch()
+    kernels = built / f"exllamav2_ext{EXTENSION_SUFFIXES[-1]}"
+    kernels.touch()
+    os.utime(kernels, (0, 0))
+    assert "no compiled kernels" in obstacle(V2, machine((8, 6)))
+    kernels.touch()
     assert obstacle(V2, machine((8, 6))) is None
     site.torch("2.8.0+cu126", cuda="12.6")
     assert "no compiled kernels" in obstacle(V2, machine((8, 6)))

@@ -158,6 +158,14 @@ def test_v2_quantised_caches(v2, model, draft_model, cold, cache_type):
     assert [call.cache.wbits for _, call in loads()] == [int(cache_type[1])] * 2
 
 
+def test_v2_is_told_a_rotary_base_that_it_would_overlook(v2, tmp_path, cold):
+    load("exllamav2", altered(tmp_path / "new", rope_parameters={"rope_type": "default", "rope_theta": 1000000}))
+    assert loads()[0][1].self.config.rotary_embedding_base == 1e6
+    scaled = altered(tmp_path / "scaled", rope_parameters={"rope_type": "linear", "rope_theta": 1e4, "factor": 4})
+    with pytest.raises(UserError, match="linear rope_parameters"):
+        load("exllamav2", scaled)
+
+
 def test_v2_tensor_parallel(monkeypatch, model, draft_model, tmp_path, cold):
     v2 = without_gpu.pretend(monkeypatch, "exllamav2", [CARD, CARD])
     exl2 = altered(tmp_path / "exl2", quantization_config={"quant_method": "exl2"})
