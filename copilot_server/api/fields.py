@@ -1,19 +1,26 @@
-"""The sampling fields that the OpenAI-shaped dialects share."""
+"""The sampling fields that the dialects share, and the fields that they refuse."""
 
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic_core import PydanticCustomError
 
 from copilot_server.api.wire import Body, Text
 from copilot_server.errors import RequestError
 from copilot_server.request import MAX_CHOICES, Sampling
 
+_Stop = Annotated[str, Field(max_length=256)]
 Stops = Annotated[
     list[Annotated[Text, Field(max_length=256)]],
-    BeforeValidator(lambda stop: [stop] if isinstance(stop, str) else stop),
     Field(max_length=64),
+    BeforeValidator(
+        lambda stop: [stop] if isinstance(stop, str) else stop,
+        json_schema_input_type=_Stop | Annotated[list[_Stop], Field(max_length=64)],
+    ),
 ]
+Label = Annotated[Text, Field(max_length=4096)]
 
 # Fields of other servers that would change the answer, each with the value that asks for nothing.
 _UNSUPPORTED = {
@@ -26,6 +33,20 @@ _UNSUPPORTED = {
     "guidance_scale": 1,
     "cfg_scale": 1,
     "negative_prompt": "",
+    "guided_json": {},
+    "guided_regex": "",
+    "guided_choice": [],
+    "guided_grammar": "",
+    "use_beam_search": False,
+    "stop_token_ids": [],
+    "mirostat": 0,
+    "typical_p": 1,
+    "tfs_z": 1,
+    "dynatemp_range": 0,
+    "dry_multiplier": 0,
+    "xtc_probability": 0,
+    "n_probs": 0,
+    "lora": [],
 }
 
 
@@ -57,7 +78,38 @@ class SamplingFields(Body):
         return tuple(filter(None, self.stop))
 
 
-def refuse_unsupported(body: dict[str, Any]) -> None:
-    for name, neutral in (_UNSUPPORTED | {"best_of": body.get("n") or 1}).items():
-        if body.get(name) not in (None, neutral):
+class LlamaFields(SamplingFields):
+    """As llama.cpp and Ollama name them. A count or seed of -1 asks for the default."""
+
+    n_predict: int = Field(-1, ge=-1)
+    repetition_penalty: float = Field(
+        1, ge=0.01, le=100, validation_alias=AliasChoices("repeat_penalty", "repetition_penalty")
+    )
+
+    def sampling(self) -> Sampling:
+        sampling = super().sampling()
+        if self.n_predict >= 0:
+            sampling = replace(sampling, max_tokens=max(self.n_predict, self.min_tokens))
+        return replace(sampling, seed=None) if self.seed == -1 else sampling
+
+
+def refuse_unsupported(body: Mapping[str, Any]) -> None:
+    refuse(body, _UNSUPPORTED | {"best_of": body.get("n") or 1})
+
+
+def refuse(body: Mapping[str, Any], neutral_values: Mapping[str, object]) -> None:
+    for name, neutral in neutral_values.items():
+        if body.get(name) not in (None, neutral, [], {}):
             raise RequestError(name, "is not supported, and ignoring it would change the answer")
+
+
+def one_of(choices: str) -> WrapValidator:
+    """For a union: one error on the field itself, in place of one for each member."""
+
+    def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise PydanticCustomError("one_of", "should be {choices}", {"choices": choices}) from None
+
+    return WrapValidator(validate)

@@ -1,19 +1,31 @@
-"""`POST /v1/completions`: OpenAI's shape, plus optional fields for what an editor knows."""
+"""OpenAI's text completions, plus optional fields for what an editor knows. DeepSeek's FIM route is the same."""
 
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Any
 
 from aiohttp import web
 from pydantic import Field
 
-from copilot_server.api.fields import SamplingFields, refuse_unsupported
+from copilot_server.api import tabby
+from copilot_server.api.fields import Label, SamplingFields, one_of, refuse_unsupported
+from copilot_server.api.prompts import unwrap
 from copilot_server.api.replies import Reply
-from copilot_server.api.state import STATE
+from copilot_server.api.state import STATE, State
+from copilot_server.api.streams import gather, merge, send_stream
 from copilot_server.api.wire import Body, Text, json_reply, parse, read_json
+from copilot_server.errors import RequestError
 from copilot_server.request import CompletionRequest, Snippet
+from copilot_server.settings import APP_NAME
 
 routes = web.RouteTableDef()
 
-Label = Annotated[Text, Field(max_length=4096)]
+_MOST_PROMPTS = 64
+
+TokenIds = Annotated[list[int], Field(min_length=1)]
+Prompts = Annotated[
+    Text | TokenIds | Annotated[list[Text | TokenIds], Field(min_length=1, max_length=_MOST_PROMPTS)],
+    one_of(f"a string, a list of token ids, or a list of 1 to {_MOST_PROMPTS} of those"),
+]
 
 
 class File(Body):
@@ -21,22 +33,31 @@ class File(Body):
     text: Text
 
 
+class StreamOptions(Body):
+    include_usage: bool = False
+
+
 class CompletionBody(SamplingFields):
-    prompt: Text
+    prompt: Prompts
     suffix: Text | None = None
     stream: bool = False
+    stream_options: StreamOptions = StreamOptions()
     path: Label | None = None
     language: Label | None = None
     repo: Label | None = None
     files: list[File] = Field([], max_length=256)
     session: Label | None = None
     explicit: bool = False
+    prefetch: bool = False
     confidence: float | None = Field(None, ge=0, le=1)
     trim: bool = True
 
-    def translate(self) -> CompletionRequest:
-        return CompletionRequest(
-            prefix=self.prompt,
+    def translate(self) -> list[CompletionRequest]:
+        """One request for each prompt."""
+        single = isinstance(self.prompt, str) or isinstance(self.prompt[0], int)
+        prompts: list[Any] = [self.prompt] if single else list(self.prompt)
+        shared = CompletionRequest(
+            prefix="",
             suffix=self.suffix,
             path=self.path,
             language=self.language,
@@ -44,22 +65,51 @@ class CompletionBody(SamplingFields):
             snippets=tuple(Snippet(file.path, file.text) for file in self.files),
             sampling=self.sampling(),
             stop=self.stops(),
-            session=self.session or None,
+            session=(self.session or None) if len(prompts) == 1 else None,  # or each would end the one before
             explicit=self.explicit,
+            prefetch=self.prefetch,
             confidence=self.confidence,
             trim=self.trim,
         )
+        return [self._with_prompt(shared, prompt) for prompt in prompts]
+
+    def _with_prompt(self, request: CompletionRequest, prompt: str | list[int]) -> CompletionRequest:
+        if isinstance(prompt, str):
+            return unwrap(replace(request, prefix=prompt))
+        if self.suffix or self.files:
+            raise RequestError("suffix" if self.suffix else "files", "cannot be added to a prompt of token ids")
+        return replace(request, token_ids=tuple(prompt))
 
 
 @routes.post("/v1/completions")
+@routes.post("/beta/completions")
 async def completions(request: web.Request) -> web.StreamResponse:
     fields = await read_json(request)
+    if fields.get("segments") is not None and fields.get("prompt") is None:
+        return await tabby.complete(request, fields)
     body = parse(CompletionBody, fields)
     refuse_unsupported(fields)
     wanted = body.translate()
     with request.app[STATE].serving(request) as service:
-        reply = Reply(request, service.model.name, body.logprobs is not None)
+        reply = Reply(request, service.model.name, body.logprobs is not None, body.stream_options.include_usage)
+        streams = [service.completer.stream(each, live=body.stream) for each in wanted]
+        items = streams[0] if len(streams) == 1 else merge(streams, body.n)
         if body.stream:
-            return await reply.stream(service.completer.stream(wanted))
-        suggestion = await service.completer.complete(wanted)
+            return await send_stream(request, items, reply)
+        suggestion = await gather(items)
         return json_reply(reply.body(suggestion.choices, suggestion.usage))
+
+
+@routes.get("/v1/models")
+async def models(request: web.Request) -> web.Response:
+    return json_reply({"object": "list", "data": [_model(request.app[STATE])]})
+
+
+@routes.get("/v1/models/{name:.+}")
+async def model(request: web.Request) -> web.Response:
+    """Every name means the loaded model, as it does in a completion."""
+    return json_reply(_model(request.app[STATE]))
+
+
+def _model(state: State) -> dict[str, object]:
+    return {"id": state.ready().model.name, "object": "model", "created": int(state.started), "owned_by": APP_NAME}

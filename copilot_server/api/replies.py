@@ -1,19 +1,20 @@
 """Replies in the shape of OpenAI's text completions, whole or as a stream."""
 
 import time
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from collections.abc import Sequence
 
 from aiohttp import web
 
 from copilot_server.api.wire import DONE, EVENT_STREAM, event, request_id
-from copilot_server.errors import UnavailableError
 from copilot_server.request import Choice, Suggestion, Usage
 
 
 class Reply:
-    def __init__(self, request: web.Request, model: str, logprobs: bool) -> None:
-        self._request = request
+    headers = EVENT_STREAM
+
+    def __init__(self, request: web.Request, model: str, logprobs: bool = False, usage_apart: bool = False) -> None:
+        """With `usage_apart`, a stream's usage has an event of its own, with no choices."""
+        self._usage_apart = usage_apart
         self._logprobs = logprobs
         self._head = {
             "id": request_id(request),
@@ -29,31 +30,19 @@ class Reply:
     def whole_stream(self, suggestion: Suggestion) -> web.Response:
         """A finished suggestion as a stream, in one write."""
         *others, last = suggestion.choices
-        events = [*(event(self.body([choice])) for choice in others), event(self.body([last], suggestion.usage))]
-        return web.Response(body=b"".join([*events, DONE]), headers=EVENT_STREAM)
+        events = [*map(self.part, others), self.last(last, suggestion.usage)]
+        return web.Response(body=b"".join(events), headers=EVENT_STREAM)
 
-    async def stream(self, items: AsyncGenerator[Choice | Usage]) -> web.StreamResponse:
-        """Headers wait for the first part, so that a request that cannot start still gets its error status."""
-        response = web.StreamResponse(headers=EVENT_STREAM)
-        endings: list[Choice] = []  # held for the last event, which so has a choice as well as the usage
-        async with aclosing(items):
-            try:
-                async for item in items:
-                    await response.prepare(self._request)
-                    if isinstance(item, Usage):
-                        await response.write(event(self.body(endings, item)) + DONE)
-                        continue
-                    if endings:
-                        await response.write(event(self.body([endings.pop()])))
-                    if item.finish:
-                        endings.append(item)
-                    else:
-                        await response.write(event(self.body([item])))
-            except UnavailableError as error:
-                if not response.prepared:
-                    raise
-                await response.write(event({**self._head, "error": {"message": str(error), "type": "server_error"}}))
-        return response
+    def part(self, choice: Choice) -> bytes:
+        return event(self.body([choice]) | ({"usage": None} if self._usage_apart else {}))
+
+    def last(self, choice: Choice, usage: Usage) -> bytes:
+        if self._usage_apart:
+            return self.part(choice) + event(self.body([], usage)) + DONE
+        return event(self.body([choice], usage)) + DONE
+
+    def failure(self, message: str) -> bytes:
+        return event({**self._head, "error": {"message": message, "type": "server_error"}})
 
     def _choice(self, choice: Choice) -> dict[str, object]:
         logprobs = {
@@ -62,14 +51,17 @@ class Reply:
             "top_logprobs": [_best_by_text(token.alternatives) for token in choice.tokens],
             "text_offset": [token.offset for token in choice.tokens],
         }
-        # Clients know no third reason, and a superseded request is not a failure.
-        finish = "stop" if choice.finish == "cancelled" else choice.finish
         return {
             "index": choice.index,
             "text": choice.text,
-            "finish_reason": finish,
+            "finish_reason": finish_reason(choice),
             "logprobs": logprobs if self._logprobs else None,
         }
+
+
+def finish_reason(choice: Choice) -> str | None:
+    """Clients know no third reason, and a superseded request is not a failure."""
+    return "stop" if choice.finish == "cancelled" else choice.finish
 
 
 def _best_by_text(alternatives: Sequence[tuple[str, float]]) -> dict[str, float]:

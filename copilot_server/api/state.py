@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aiohttp import web
 
@@ -19,6 +19,13 @@ class State:
     last_request: float | None = None  # monotonic
     editor: str | None = None
     in_flight: int = 0
+    started: float = field(default_factory=time.time)
+
+    def ready(self) -> Service:
+        """For questions about the model, which do not count as use of it."""
+        if not self.service:
+            raise UnavailableError(f"the model is not ready yet ({self.stage})")
+        return self.service
 
     @contextmanager
     def serving(self, request: web.Request) -> Iterator[Service]:
@@ -26,9 +33,7 @@ class State:
         self.editor = "".join(filter(str.isprintable, editor[:80])) or None
         self.in_flight += 1
         try:
-            if not self.service:
-                raise UnavailableError(f"the model is not ready yet ({self.stage})")
-            yield self.service
+            yield self.ready()
         finally:
             self.in_flight -= 1
             self.last_request = time.monotonic()

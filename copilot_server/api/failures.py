@@ -1,0 +1,51 @@
+"""What went wrong, and how each dialect says so."""
+
+import logging
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from copilot_server.api.wire import json_reply, request_id
+from copilot_server.errors import RequestError, UnavailableError, log_fault
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int  # never 402, 429 or 466: each makes Copilot's client stop asking
+    message: str
+    field: str | None = None
+
+
+def describe(error: Exception) -> Failure:
+    """An unexpected error is logged here, and only its type is told."""
+    if isinstance(error, RequestError):
+        return Failure(400, str(error), error.field)
+    if isinstance(error, UnavailableError):
+        return Failure(503, str(error))
+    log_fault(log, "a request failed", error)
+    return Failure(500, f"the server failed on this request ({type(error).__name__})")
+
+
+def error_reply(request: web.Request, failure: Failure) -> web.Response:
+    response = json_reply(_body(request, failure), failure.status)
+    # Without this header Copilot's client hides the message and blames a firewall.
+    response.headers["X-GitHub-Request-Id"] = request_id(request)
+    return response
+
+
+def _body(request: web.Request, failure: Failure) -> dict[str, object]:
+    """By the path, since a request that matched no route has a dialect too."""
+    path = request.path
+    if path.startswith("/k/"):
+        path = "/" + path.removeprefix("/k/").partition("/")[2]
+    if path.startswith("/api/"):  # Ollama
+        return {"error": failure.message}
+    kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+    error: dict[str, object] = {"message": failure.message, "type": kind, "param": failure.field}
+    if path.startswith("/v1/fim/"):  # Mistral
+        return {"object": "error", **error, "code": None}
+    if path in ("/infill", "/completion"):  # llama.cpp
+        error["code"] = failure.status
+    return {"id": request_id(request), "error": error}

@@ -1,0 +1,115 @@
+"""llama.cpp's `POST /completion`, and the fields and the reply that `/infill` shares with it."""
+
+from typing import Annotated
+
+from aiohttp import web
+from pydantic import AliasChoices, Field
+
+from copilot_server.api.fields import LlamaFields, one_of, refuse_unsupported
+from copilot_server.api.prompts import unwrap
+from copilot_server.api.state import STATE
+from copilot_server.api.streams import send_stream
+from copilot_server.api.wire import EVENT_STREAM, Text, event, json_reply, parse, read_json, request_id
+from copilot_server.request import MAX_CHOICES, Choice, CompletionRequest, Usage
+from copilot_server.service import Service
+
+routes = web.RouteTableDef()
+
+
+class ServerFields(LlamaFields):
+    n: int = Field(1, ge=1, le=MAX_CHOICES, validation_alias=AliasChoices("n_cmpl", "n"))
+    t_max_predict_ms: float = 0
+    response_fields: list[str] = Field([], max_length=64)
+    stream: bool = False
+
+    def time_limit(self) -> float | None:
+        return self.t_max_predict_ms / 1000 if self.t_max_predict_ms > 0 else None
+
+
+class PromptBody(ServerFields):
+    prompt: Annotated[Text | list[int], one_of("a string or a list of token ids")]
+
+    def translate(self) -> CompletionRequest:
+        text, ids = (self.prompt, None) if isinstance(self.prompt, str) else ("", tuple(self.prompt))
+        sampling, limit = self.sampling(), self.time_limit()
+        return unwrap(CompletionRequest(text, token_ids=ids, sampling=sampling, stop=self.stops(), time_limit=limit))
+
+
+@routes.post("/completion")
+async def completion(request: web.Request) -> web.StreamResponse:
+    fields = await read_json(request)
+    body = parse(PromptBody, fields)
+    refuse_unsupported(fields)
+    return await answer(request, body, body.translate())
+
+
+async def answer(request: web.Request, body: ServerFields, wanted: CompletionRequest) -> web.StreamResponse:
+    with request.app[STATE].serving(request) as service:
+        reply = _Reply(request, service, body.response_fields)
+        if body.stream:
+            return await send_stream(request, service.completer.stream(wanted), reply)
+        suggestion = await service.completer.complete(wanted)
+    results = [reply.whole(choice, suggestion.usage) for choice in suggestion.choices]
+    return json_reply(results if len(results) > 1 else results[0])
+
+
+class _Reply:
+    headers = EVENT_STREAM
+
+    def __init__(self, request: web.Request, service: Service, wanted: list[str]) -> None:
+        self._wanted = wanted
+        self._about = {
+            "id": request_id(request),
+            "model": service.model.name,
+            "generation_settings": {"n_ctx": service.engine.info.context_size},
+        }
+
+    def whole(self, choice: Choice, usage: Usage) -> dict[str, object]:
+        return _select({**self._about, **_result(choice, usage)}, self._wanted)
+
+    def part(self, choice: Choice) -> bytes:
+        return event({"index": choice.index, "content": choice.text, "stop": bool(choice.finish)})
+
+    def last(self, choice: Choice, usage: Usage) -> bytes:
+        return event(self.whole(choice, usage))
+
+    def failure(self, message: str) -> bytes:
+        return event({"error": {"code": 500, "message": message, "type": "server_error"}})
+
+
+def _result(choice: Choice, usage: Usage) -> dict[str, object]:
+    return {
+        "index": choice.index,
+        "content": choice.text,
+        "stop": True,
+        "stop_type": "limit" if choice.finish == "length" else "eos",
+        "truncated": False,
+        "tokens_evaluated": usage.prompt_tokens,
+        "tokens_predicted": usage.completion_tokens,
+        "tokens_cached": usage.cached_tokens,
+        "timings": {
+            "cache_n": usage.cached_tokens,
+            **_speed("prompt", usage.computed_tokens, usage.prefill_ms),
+            **_speed("predicted", usage.completion_tokens, usage.decode_ms),
+            "draft_n": usage.drafted_tokens,
+            "draft_n_accepted": usage.accepted_tokens,
+        },
+    }
+
+
+def _speed(stage: str, tokens: int, milliseconds: float) -> dict[str, float]:
+    return {
+        f"{stage}_n": tokens,
+        f"{stage}_ms": round(milliseconds, 2),
+        f"{stage}_per_token_ms": round(milliseconds / tokens, 2) if tokens else 0.0,
+        f"{stage}_per_second": round(1000 * tokens / milliseconds, 2) if milliseconds else 0.0,
+    }
+
+
+def _select(result: dict[str, object], wanted: list[str]) -> dict[str, object]:
+    """Only the `wanted` fields, if any are named. A nested one comes back flat, as "timings/prompt_n"."""
+    if not wanted:
+        return result
+    nested = ((name, inner) for name, inner in result.items() if isinstance(inner, dict))
+    flat = result | {f"{name}/{key}": value for name, inner in nested for key, value in inner.items()}
+    return {name: flat[name] for name in wanted if name in flat}

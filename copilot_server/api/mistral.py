@@ -1,0 +1,51 @@
+"""`POST /v1/fim/completions`: Mistral's FIM route, whose replies are shaped like chat."""
+
+from aiohttp import web
+from pydantic import AliasChoices, Field
+
+from copilot_server.api.fields import SamplingFields, refuse, refuse_unsupported
+from copilot_server.api.prompts import unwrap
+from copilot_server.api.replies import Reply, finish_reason
+from copilot_server.api.state import STATE
+from copilot_server.api.streams import send_stream
+from copilot_server.api.wire import Text, json_reply, parse, read_json
+from copilot_server.request import Choice, CompletionRequest
+
+routes = web.RouteTableDef()
+
+
+class FimBody(SamplingFields):
+    prompt: Text
+    suffix: Text | None = None
+    seed: int | None = Field(None, validation_alias=AliasChoices("random_seed", "seed"))
+    stream: bool = False
+
+    def translate(self) -> CompletionRequest:
+        request = CompletionRequest(self.prompt, self.suffix, sampling=self.sampling(), stop=self.stops())
+        return unwrap(request, otherwise="")
+
+
+class _ChatReply(Reply):
+    def __init__(self, request: web.Request, model: str, stream: bool) -> None:
+        super().__init__(request, model)
+        self._head["object"] = "chat.completion.chunk" if stream else "chat.completion"
+        self._holder = "delta" if stream else "message"
+
+    def _choice(self, choice: Choice) -> dict[str, object]:
+        message = {"role": "assistant", "content": choice.text}
+        return {"index": choice.index, self._holder: message, "finish_reason": finish_reason(choice)}
+
+
+@routes.post("/v1/fim/completions")
+async def completions(request: web.Request) -> web.StreamResponse:
+    fields = await read_json(request)
+    body = parse(FimBody, fields)
+    refuse_unsupported(fields)
+    refuse(fields, {"logprobs": None})
+    wanted = body.translate()
+    with request.app[STATE].serving(request) as service:
+        reply = _ChatReply(request, service.model.name, body.stream)
+        if body.stream:
+            return await send_stream(request, service.completer.stream(wanted), reply)
+        suggestion = await service.completer.complete(wanted)
+        return json_reply(reply.body(suggestion.choices, suggestion.usage))

@@ -1,0 +1,75 @@
+"""From a `prompt` as plug-ins send it to a request: their templates and their added headers are undone."""
+
+import re
+from dataclasses import replace
+from urllib.parse import unquote
+
+from copilot_server.prompt.templates import take_apart
+from copilot_server.request import CompletionRequest, Snippet
+
+_MINUET = re.compile(r"[^\w\n]{1,8}language: ([\w.+#-]{1,40})[^\w\n]{0,8}\n.{1,8}indentation: use .{1,40}\n")
+_TWINNY = re.compile(
+    r"\n.{0,8} Language: .{1,40} \(([\w+#-]{1,40})\) .{0,8}\n.{0,8} File uri: (\S{1,2000}) \(\1\) .{0,8}\n"
+)
+_TWINNY_REACH = 200  # characters from the start of that header to its "File uri"
+_CONTINUE_FILE = re.compile(r"(?:\A|\n\n)\+{5} (.{1,1000})\n")
+
+
+def unwrap(request: CompletionRequest, *, otherwise: str | None = None) -> CompletionRequest:
+    """`request.prefix` is the client's prompt. With no suffix and no template, the suffix becomes `otherwise`."""
+    if request.token_ids is not None:
+        return request
+    if request.suffix is None:
+        if parts := take_apart(request.prefix):
+            inner = replace(request, prefix=parts.prefix, suffix=parts.suffix, repo=request.repo or parts.repo)
+            inner = _without_twinny_header(inner, spaced=request.prefix.startswith("<PRE>"))
+            request = _learn(inner, path=parts.path, snippets=parts.snippets)
+        else:
+            request = replace(request, suffix=otherwise)
+    # A client that names the language sends the file as it is, and a plain continuation is never edited.
+    if request.suffix is None or request.language:
+        return request
+    return _without_minuet_header(_without_continue_files(request))
+
+
+def _learn(
+    request: CompletionRequest, path: str | None = None, language: str | None = None, snippets: tuple[Snippet, ...] = ()
+) -> CompletionRequest:
+    """What the client said in a field stands."""
+    return replace(
+        request, path=request.path or path, language=request.language or language, snippets=request.snippets + snippets
+    )
+
+
+def _without_minuet_header(request: CompletionRequest) -> CompletionRequest:
+    header = _MINUET.match(request.prefix)
+    if not header:
+        return request
+    return _learn(replace(request, prefix=request.prefix[header.end() :]), language=header[1])
+
+
+def _without_twinny_header(request: CompletionRequest, spaced: bool) -> CompletionRequest:
+    """Its CodeLlama template is `spaced`: it has a space before the suffix that the file does not have."""
+    at = request.prefix.find(" File uri: ")
+    header = _TWINNY.search(request.prefix, max(0, at - _TWINNY_REACH), at + 2 * 2000) if at >= 0 else None
+    if not header:
+        return request
+    context = request.prefix[: header.start()]
+    suffix = (request.suffix or "").removeprefix(" " if spaced else "")
+    return _learn(
+        replace(request, prefix=request.prefix[header.end() :], suffix=suffix),
+        path=unquote(header[2].rpartition("/")[2]),
+        language=header[1],
+        snippets=(Snippet("", context),) if context.strip() else (),
+    )
+
+
+def _without_continue_files(request: CompletionRequest) -> CompletionRequest:
+    """For Codestral, Continue puts other files and then the current one under `+++++ path` lines."""
+    if not request.prefix.startswith("+++++ "):
+        return request
+    _, *blocks = _CONTINUE_FILE.split(request.prefix)
+    if not blocks:
+        return request
+    *others, current = map(Snippet, blocks[::2], blocks[1::2])
+    return _learn(replace(request, prefix=current.text), path=current.path, snippets=tuple(reversed(others)))

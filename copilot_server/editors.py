@@ -1,0 +1,120 @@
+"""The shipped editor configs, filled in for one installation. `setup` prints them and the playground shows them."""
+
+import json
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from copilot_server.errors import UserError
+
+_ADAPTER = '"copilot-lsp"'
+
+
+@dataclass(frozen=True)
+class Editor:
+    title: str
+    config: str  # under editor-configs/
+    instructions: str
+
+
+_SERVE = "Keep `copilot-server serve` running."
+_RAN = "This config was run against the real plug-in."
+_READ = "This config was read from the client's source, not run against it."
+EDITORS = {
+    "neovim": Editor("Neovim 0.12 or later, no account", "neovim/init.lua", "Add this to ~/.config/nvim/init.lua."),
+    "helix": Editor(
+        "Helix, no account",
+        "helix/languages.toml",
+        "Add this to ~/.config/helix/languages.toml. Where that file already has a language, merge the two entries.",
+    ),
+    "vscode": Editor(
+        "VS Code, no account",
+        "vscode/settings.json",
+        "In a checkout, run `make vsix && code --install-extension dist/copilot-server.vsix`. "
+        "Then add this to your user settings.json.",
+    ),
+    "copilot-vscode": Editor(
+        "GitHub Copilot in VS Code", "copilot/vscode-settings.json", f"Add this to your user settings.json. {_SERVE}"
+    ),
+    "copilot.vim": Editor(
+        "GitHub Copilot in Vim or Neovim", "copilot/copilot.vim", f"Add this to your vimrc. {_SERVE}"
+    ),
+    "copilot.lua": Editor(
+        "GitHub Copilot in Neovim", "copilot/copilot.lua", f"Add this to ~/.config/nvim/init.lua. {_SERVE}"
+    ),
+    "llama.vim": Editor("llama.vim", "llama.vim/llama.vim", f"Add this to your vimrc. {_SERVE} {_RAN}"),
+    "llama.vscode": Editor(
+        "llama.vscode", "llama.vscode/settings.json", f"Add this to your user settings.json. {_SERVE} {_READ}"
+    ),
+    "continue": Editor(
+        "Continue", "continue/config.yaml", f"Save this as ~/.continue/config.yaml, or add its model. {_SERVE} {_READ}"
+    ),
+    "zed": Editor("Zed", "zed/settings.json", f"Add this to ~/.config/zed/settings.json. {_SERVE} {_READ}"),
+    "minuet": Editor("minuet", "minuet/minuet.lua", f"Add this to ~/.config/nvim/init.lua. {_SERVE} {_RAN}"),
+    "twinny": Editor(
+        "twinny",
+        "twinny/providers.json",
+        "Enter these values as a new FIM provider and select it. Importing them as a file also works, "
+        f"but replaces your other providers. {_SERVE} {_READ}",
+    ),
+    "tabby": Editor(
+        "Tabby's plug-ins",
+        "tabby/config.toml",
+        f"Add this to ~/.tabby-client/agent/config.toml, and clear the endpoint in the plug-in. {_SERVE} {_READ}",
+    ),
+}
+
+
+def config_for(editor: Editor, server_url: Callable[[], str]) -> str:
+    """The shipped files work as they are on a default installation; these are the parts that vary."""
+    file = _configs_folder() / editor.config
+    variables: dict[str, Callable[[], str]] = {
+        _ADAPTER: lambda: _quoted(_adapter()),
+        "vim.fs.dirname(debug.getinfo(1, 'S').source:sub(2))": lambda: _quoted(file.parent),
+        "http://127.0.0.1:5000": server_url,
+        _in_pieces("http://127.0.0.1:5000"): lambda: _in_pieces(server_url()),
+    }
+    text = file.read_text(encoding="utf-8")
+    for default, value in variables.items():
+        if default in text:
+            text = text.replace(default, value())
+    return text
+
+
+def runs_adapter(editor: Editor) -> bool:
+    """Such a config holds paths of this installation, which are of no use on another machine."""
+    return _ADAPTER in (_configs_folder() / editor.config).read_text(encoding="utf-8")
+
+
+def _in_pieces(url: str) -> str:
+    """An address as twinny's providers hold it, up to the route."""
+    parts = urlsplit(url)
+    host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    pieces = {"apiProtocol": parts.scheme, "apiHostname": host, "apiPort": port, "apiPath": parts.path}
+    return ",\n    ".join(f'"{name}": {json.dumps(value)}' for name, value in pieces.items()).removesuffix('"')
+
+
+def _quoted(path: Path) -> str:
+    """A string literal that Lua, TOML and JSON all read alike."""
+    return json.dumps(str(path), ensure_ascii=False)
+
+
+def _configs_folder() -> Path:
+    package = Path(__file__).resolve().parent
+    in_wheel = package / "editor-configs"
+    return in_wheel if in_wheel.is_dir() else package.parent / "editor-configs"
+
+
+def _adapter() -> Path:
+    """By its full path: editors that start from the desktop do not have the shell's PATH."""
+    folders = [sysconfig.get_path("scripts"), str(Path(sys.argv[0]).resolve().parent), *os.get_exec_path()]
+    found = shutil.which("copilot-lsp", path=os.pathsep.join(folders))
+    if found is None:
+        raise UserError("copilot-lsp is missing from this installation; install the package again")
+    return Path(found).absolute()

@@ -1,0 +1,134 @@
+// Ties the page together: the server's health, the key, and the editor's requests.
+
+import { showConfigs } from "./configs.js";
+import { byId, element, notify, setText } from "./dom.js";
+import { createEditor } from "./editor.js";
+import { record } from "./inspector.js";
+import { SAMPLES } from "./samples.js";
+import { UNREACHABLE, address, call, health, storeKey, storedKey } from "./server.js";
+
+const SESSION = `playground-${crypto.getRandomValues(new Uint32Array(2)).join("-")}`;
+const HEALTH = { ok: "Ready", loading: "Loading", failed: "Failed", offline: "Offline" };
+const TROUBLE = { failed: "The model has failed. Restart the server.", offline: UNREACHABLE };
+
+let editor;
+let status;
+let unlocked = false;
+
+async function suggest(place, signal) {
+  if (!unlocked || status === "loading") return "";
+  setText("activity", "Thinking…");
+  const began = performance.now();
+  try {
+    const suggestion = await call("playground/suggest", { ...place, session: SESSION }, signal);
+    record({ ...suggestion, latency: latencySince(began) });
+    notify("error", "");
+    setText("activity", suggestion.text ? "" : "No suggestion here");
+    return suggestion.text;
+  } catch (error) {
+    if (!signal.aborted) explain(error);
+    setText("activity", "");
+    return "";
+  }
+}
+
+/** By the browser's own record where there is one, which leaves out the time that this page was busy drawing. */
+function latencySince(began) {
+  const own = (entry) => entry.name.endsWith("/suggest") && entry.startTime >= began;
+  const request = performance.getEntriesByType("resource").findLast(own);
+  performance.clearResourceTimings();
+  return request?.duration ?? performance.now() - began;
+}
+
+function explain(error) {
+  if (error.status !== 401) return notify("error", error.message);
+  unlocked = false;
+  if (storedKey()) setText("key-note", "The server did not accept that key.");
+  byId("key-form").hidden = false;
+  byId("key").select();
+}
+
+/** The first call that needs the key, if there is one. */
+async function unlock() {
+  try {
+    showConfigs(await call("playground/editors", { address: address() }));
+  } catch (error) {
+    return explain(error);
+  }
+  unlocked = true;
+  if (!byId("key-form").hidden) byId("key").blur();
+  byId("key-form").hidden = true;
+  begin();
+}
+
+/** Shows the first suggestion once all is ready, unless the user is busy elsewhere in the page. */
+function begin() {
+  const free = document.activeElement === document.body || byId("editor").contains(document.activeElement);
+  if (editor && unlocked && status === "ok" && free) ask(false);
+}
+
+function ask(evenIfUnsure) {
+  editor.focus();
+  editor.trigger(evenIfUnsure);
+}
+
+async function watchHealth() {
+  const [report, before] = [await health(), status];
+  status = report.status in HEALTH ? report.status : "offline";
+  showHealth(report);
+  if (status !== before) {
+    if (editor || TROUBLE[status] || TROUBLE[before]) notify("error", TROUBLE[status] ?? "");
+    if (unlocked) begin();
+    else if (status !== "offline") await unlock();
+  }
+  setTimeout(watchHealth, status === "ok" ? 5000 : 500);
+}
+
+function showHealth(report) {
+  byId("health").dataset.state = status;
+  setText("health", HEALTH[status]);
+  notify("warnings", (report.warnings ?? []).join("\n"));
+  byId("facts").hidden = status !== "ok";
+  byId("loading").hidden = status !== "loading";
+  if (status === "ok") {
+    setText("model", report.model);
+    setText("family", report.family);
+    setText("backend", `${report.backend} on ${report.device}`);
+  } else if (status === "loading") {
+    setText("stage", report.stage);
+    if (report.progress === null) byId("progress").removeAttribute("value");
+    else byId("progress").value = report.progress;
+  }
+}
+
+async function startEditor() {
+  const picker = byId("language");
+  picker.append(...Object.entries(SAMPLES).map(([value, { title }]) => element("option", title, { value })));
+  try {
+    editor = await createEditor(byId("editor"), { suggest, leave: focusAfterEditor });
+  } catch {
+    setText("activity", "");
+    return notify("error", "The editor could not be loaded. Reload the page.");
+  }
+  editor.open(picker.value);
+  picker.addEventListener("change", () => {
+    editor.open(picker.value);
+    editor.trigger(); // the focus stays, so that the arrow keys can go on through the list
+  });
+  byId("ask").addEventListener("click", () => ask(true));
+  byId("ask").disabled = false;
+  setText("activity", "");
+  begin();
+}
+
+function focusAfterEditor() {
+  byId(byId("history").disabled ? "ask" : "history").focus();
+}
+
+byId("key-form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  storeKey(byId("key").value.trim());
+  unlock();
+});
+watchHealth();
+startEditor();

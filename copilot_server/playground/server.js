@@ -1,0 +1,43 @@
+// Addresses are relative, so that the page also works under /k/KEY/ and behind a proxy.
+
+const KEY = "copilot-server-key";
+export const UNREACHABLE = "The server does not answer. Is it still running?";
+
+export class ServerError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const storedKey = () => sessionStorage.getItem(KEY);
+export const storeKey = (key) => sessionStorage.setItem(KEY, key);
+
+/** The server's URL for an editor. The key goes in the path, which every client can send. */
+export function address() {
+  const base = new URL(".", location.href).href;
+  return storedKey() ? `${base.replace(/\/k\/[^/]+\/$/, "/")}k/${storedKey()}` : base;
+}
+
+export async function call(path, body, signal) {
+  const headers = { "Content-Type": "application/json", "Editor-Version": "playground" };
+  if (storedKey()) headers.Authorization = `Bearer ${storedKey()}`;
+  let reply;
+  try {
+    reply = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });
+  } catch {
+    throw new ServerError(0, UNREACHABLE);
+  }
+  const fields = await reply.json().catch(() => null);
+  if (reply.ok && fields) return fields;
+  throw new ServerError(reply.status, fields?.error?.message ?? `The server answered with status ${reply.status}.`);
+}
+
+/** Never fails: a server that cannot be reached has the status "offline". */
+export async function health() {
+  try {
+    return await (await fetch("health", { signal: AbortSignal.timeout(10_000) })).json();
+  } catch {
+    return { status: "offline" };
+  }
+}

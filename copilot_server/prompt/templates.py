@@ -1,0 +1,128 @@
+"""Take apart a prompt that a client has already laid out for some model, which need not be the loaded one."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from copilot_server.prompt.families import FAMILIES, PREFIX, SUFFIX, Sentinel, Template
+from copilot_server.request import Snippet
+
+_BOS = re.compile(r"<s>|<bos>|<｜begin▁of▁sentence｜>")
+_REPO = re.compile(r"<\|repo_name\|>|<repo_name>|<reponame>")
+_SEPARATOR = re.compile(r"<\|file_sep\|>|<file_sep>|<filename>|<\|file_separator\|>")
+_PATH = re.compile(r"[^\s<>\"'(){};=#]{0,400}[./][\w+-]{1,40}|[A-Z]\w{1,20}file")
+_QUOTES = ('"', "'", "`")
+
+
+@dataclass(frozen=True)
+class Parts:
+    prefix: str
+    suffix: str
+    path: str | None = None
+    repo: str | None = None
+    snippets: tuple[Snippet, ...] = ()  # best first
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """`opening` A `divider` B, then perhaps `closing`. A and B are the prefix and the suffix, in either order."""
+
+    opening: str
+    divider: str
+    closing: str
+    suffix_first: bool = False
+    prefix_last: bool = False  # A is empty, and the prefix follows `closing`
+
+
+def _shape(template: Template) -> _Shape:
+    # SentencePiece's mark is a space in a prompt that is text. The first of them is left out.
+    opening, divider, *closing = (re.sub("^▁", " ", part.spelling) for part in template if isinstance(part, Sentinel))
+    prefix_last = bool(closing) and template[-1] == PREFIX
+    suffix_first = template[1] == SUFFIX
+    return _Shape(opening.lstrip(), divider, "".join(closing), suffix_first, prefix_last)
+
+
+_SHAPES = (
+    *dict.fromkeys(_shape(template) for family in FAMILIES if family.fim for template in family.orders.values()),
+    _Shape("<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>"),  # GLM, which Zed offers
+)
+
+
+def take_apart(prompt: str) -> Parts | None:
+    """None unless all of `prompt` is one template: code that only mentions sentinels is not."""
+    matches = [(prompt.find(shape.opening), parts) for shape in _SHAPES if (parts := _match(shape, prompt))]
+    # The outermost wins: the file itself may hold another family's template.
+    return min(matches, key=lambda match: match[0])[1] if matches else None
+
+
+def _match(shape: _Shape, prompt: str) -> Parts | None:
+    lead, found, body = prompt.partition(shape.opening)
+    if bos := _BOS.match(lead):
+        lead = lead[bos.end() :]
+    closed = bool(shape.closing) and not shape.prefix_last
+    if not found or not _is_context(lead, closed):
+        return None
+    sides = _prefix_last(shape, body) if shape.prefix_last else _two_sides(shape, body)
+    if sides is None:
+        return None
+    return _with_files(lead, *sides)
+
+
+def _is_context(lead: str, closed: bool) -> bool:
+    """Whether `lead` is what clients put before a template. One with no closing sentinel needs better evidence."""
+    marked = lead.startswith("Context:") or _REPO.match(lead) or _SEPARATOR.match(lead)
+    return bool(not lead.strip() or marked or lead.endswith("\n" if closed else "\n\n"))
+
+
+def _prefix_last(shape: _Shape, body: str) -> tuple[str, str] | None:
+    if not body.startswith(shape.divider):
+        return None
+    suffix, found, prefix = body[len(shape.divider) :].partition(shape.closing)
+    return (prefix, suffix) if found else None
+
+
+def _two_sides(shape: _Shape, body: str) -> tuple[str, str] | None:
+    if not body.endswith(shape.closing):
+        return None
+    body = body.removesuffix(shape.closing)
+    at = next(_own_dividers(shape, body), body.find(shape.divider))
+    if at < 0:
+        return None
+    first, second = body[:at], body[at + len(shape.divider) :]
+    if shape.divider.startswith(" "):
+        first = first.removeprefix(" ")
+    return (second, first) if shape.suffix_first else (first, second)
+
+
+def _own_dividers(shape: _Shape, body: str) -> Iterator[int]:
+    """Where the divider stands, other than in quotes or in a template that the user's code spells out."""
+    inner = 0
+    for mark in re.finditer(f"({re.escape(shape.opening)})|{re.escape(shape.divider)}", body):
+        before, after = body[mark.start() - 1 : mark.start()], body[mark.end() : mark.end() + 1]
+        if before in _QUOTES and before == after:
+            continue
+        if mark[1]:
+            inner += 1
+        elif inner:
+            inner -= 1
+        else:
+            yield mark.start()
+
+
+def _with_files(lead: str, prefix: str, suffix: str) -> Parts:
+    """Reads the repository, the other files and the current path from the text before the template."""
+    blocks = _SEPARATOR.split(lead)
+    repo = None
+    if mark := _REPO.match(blocks[0]):
+        repo, _, blocks[0] = blocks[0][mark.end() :].partition("\n")
+    files = [_file(block) for block in blocks]
+    path = files.pop().path if not files[-1].text.strip() else ""
+    if lead.endswith("<file_sep>") and (current := _file(prefix)).path and "\n" in prefix:
+        path, prefix = current.path, current.text  # StarCoder2 has the path inside the prefix
+    snippets = tuple(file for file in reversed(files) if file.text.strip())  # the nearest is the best
+    return Parts(prefix, suffix, path or None, repo or None, snippets)
+
+
+def _file(block: str) -> Snippet:
+    line, _, text = block.partition("\n")
+    return Snippet(line, text) if _PATH.fullmatch(line) else Snippet("", block)
