@@ -65,8 +65,4 @@ def able_to_run(folder: Folder, format: Format, backends: Sequence[BackendName])
             f"{folder.name} has the {folder.architecture} architecture, which {titles} cannot take from safetensors; "
             "use a GGUF copy with llama.cpp"
         )
-    if "tokenizer.json" in folder.files:
-        return able
-    if "llamacpp" not in able:
-        raise UserError(f"{folder.name} has no tokenizer.json, which {_TITLES[able[0]]} needs; copy its base model's")
-    return ["llamacpp"]
+    return able

@@ -100,7 +100,7 @@ class _Resolver:
             raise UserError(f"{cause}, or pass --model with a GGUF file or model folder") from cause
         warning = (
             f"Running on {FALLBACK}, a tiny general model whose suggestions are poor, because the server {cause}. "
-            "For a proper model, start again once the hub can be reached, or pass --model with a GGUF file of a "
+            "For a proper model, start again once it can be downloaded, or pass --model with a GGUF file of a "
             "code model such as Qwen2.5-Coder."
         )
         self.progress.warn(warning)

@@ -51,7 +51,6 @@ def test_the_backend_follows_from_the_format(tmp_path, settings, backends, expec
         (method("awq") | tensor("qweight"), ALL, "quantised with awq"),
         (method("gptq", bits=8), ALL, "only 4-bit"),
         ({"model_type": "starcoder2"}, ALL[1:], "starcoder2 architecture, which ExLlamaV3 or llama.cpp"),
-        ({"files": {"tokenizer.json": None, "tokenizer.model": b""}}, ALL[:1], "no tokenizer.json, which ExLlamaV2"),
         ({"files": {"config.json": b"{"}}, ALL, "config.json is not a JSON object"),
         ({"files": {"config.json": None}}, ALL, "no config.json"),
         ({"files": {"model.safetensors": b"\0"}}, ALL, "not a safetensors file"),

@@ -1,0 +1,78 @@
+# Targets: cpu (the default), cuda (ExLlamaV2) and cuda-v3 (ExLlamaV3). See docs/docker.md.
+#
+# Debian withdraws a package's old version at each update, so a pinned one would soon break the build.
+# hadolint global ignore=DL3008
+
+# The CUDA targets need no NVIDIA base image: torch's wheels bring the CUDA libraries, and the host brings the driver.
+FROM python:3.12-slim-trixie AS base
+ENV PIP_NO_CACHE_DIR=1 \
+    PIP_DISABLE_PIP_VERSION_CHECK=1 \
+    PATH=/opt/venv/bin:$PATH
+RUN python -m venv /opt/venv
+
+
+FROM base AS wheels
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends build-essential \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /src
+# llama.cpp comes first, so that a change to the server does not compile it again.
+COPY pyproject.toml ./
+COPY scripts/lean.cmake scripts/
+# Built for AVX2 rather than for the processor of the machine that builds the image.
+ARG LLAMA_FLAGS="-DGGML_NATIVE=OFF"
+RUN CMAKE_ARGS="$LLAMA_FLAGS -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=/src/scripts/lean.cmake" \
+    pip wheel --no-deps --wheel-dir /wheels "$(grep -o 'llama-cpp-python==[0-9.]*' pyproject.toml)"
+COPY README.md LICENSE ./
+COPY copilot_server copilot_server
+COPY editor-configs editor-configs
+COPY lsp lsp
+RUN pip wheel --no-deps --wheel-dir /wheels .
+
+
+FROM base AS runtime
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 1000 --create-home copilot \
+    && install --directory --owner copilot --group copilot /models
+ENV COPILOT_SERVER_HOST=0.0.0.0 \
+    COPILOT_SERVER_PORT=5000 \
+    COPILOT_SERVER_CACHE_DIR=/models/cache \
+    HF_HOME=/models/huggingface \
+    PYTHONUNBUFFERED=1
+VOLUME /models
+EXPOSE 5000
+# The first start downloads a model, and /health answers 503 until it is loaded.
+HEALTHCHECK --interval=30s --timeout=5s --start-period=30m \
+    CMD ["python", "-c", "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['COPILOT_SERVER_PORT'])); c.request('GET', '/health'); sys.exit(c.getresponse().status != 200)"]
+ENTRYPOINT ["copilot-server"]
+CMD ["serve"]
+
+
+FROM runtime AS gpu
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+COPY pyproject.toml /src/
+COPY scripts/install_gpu.py /src/scripts/
+
+
+FROM gpu AS cuda
+RUN python /src/scripts/install_gpu.py
+RUN --mount=from=wheels,source=/wheels,target=/wheels pip install /wheels/*.whl
+USER 1000
+
+
+FROM gpu AS cuda-v3
+# Triton compiles a small C launcher for each kernel when it is first used.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
+ENV TRITON_CACHE_DIR=/models/cache/triton
+RUN python /src/scripts/install_gpu.py --v3
+RUN --mount=from=wheels,source=/wheels,target=/wheels pip install /wheels/*.whl
+USER 1000
+
+
+FROM runtime AS cpu
+RUN --mount=from=wheels,source=/wheels,target=/wheels pip install /wheels/*.whl
+USER 1000
