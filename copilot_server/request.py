@@ -1,6 +1,6 @@
 """What every dialect translates to and from. Plain data, in an editor's terms."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 Finish = Literal["stop", "length", "cancelled"]
@@ -90,7 +90,7 @@ class Choice:
     reasons: tuple[str, ...] = ()  # ... and why that was changed
 
     def joined(self, part: "Choice") -> "Choice":
-        return Choice(self.index, self.text + part.text, part.finish, self.tokens + part.tokens)
+        return replace(part, text=self.text + part.text, tokens=self.tokens + part.tokens)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from copilot_server import hardware
+from copilot_server.backends.base import BackendInfo
 from copilot_server.backends.registry import load_backend, unused_gpu_advice, usable_backends
 from copilot_server.completion.jobs import Jobs
 from copilot_server.completion.pipeline import Completer
@@ -19,6 +20,8 @@ from copilot_server.vocabulary import Vocabulary, load_vocabulary
 
 # Prompt tokens are what a CPU is slow at: each thousand costs seconds whenever the cursor jumps.
 _CPU_WINDOW = 1536
+# Fewer tokens than this tell a model too little. Whole steps keep timing noise from changing the prompts.
+_QUICK_STEP = 256
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,15 @@ def load_service(settings: Settings, progress: Progress) -> Service:
     info = engine.info
     if (settings.context_size or 0) > info.context_size:
         progress.note(f"The context is {info.context_size} tokens: the most that the model and the cache allow.")
-    window = settings.window or (info.context_size if info.on_gpu else _CPU_WINDOW)
     prompts = PromptBuilder(
-        layout, context=info.context_size, window=window, anchor=settings.anchor, heal=settings.heal
+        layout,
+        context=info.context_size,
+        window=settings.window or (info.context_size if info.on_gpu else _CPU_WINDOW),
+        quick_window=_quick_window(settings, info),
+        anchor=settings.anchor,
+        heal=settings.heal,
     )
-    completer = Completer(prompts, Jobs(vocabulary, model.end_tokens, info), engine, settings.confidence)
+    completer = Completer(prompts, Jobs(vocabulary, model.end_tokens, info), engine, settings)
 
     chosen_by_user = settings.family and layout.family.fim
     doubts = [None if chosen_by_user else family_warning(layout.family, model.name)]
@@ -81,6 +88,13 @@ def choose_models(settings: Settings, progress: Progress) -> tuple[ModelDescript
         raise UserError("--draft-model has no effect with --speculation off; leave one of them out")
     model = resolve(settings.model, usable_backends(machine, settings.backend))
     return model, resolve(settings.draft_model, [model.backend]) if settings.draft_model else None
+
+
+def _quick_window(settings: Settings, backend: BackendInfo) -> int | None:
+    """The tokens that fit the latency budget. Without idle work a window would never grow, so it starts whole."""
+    if not (settings.latency_budget and settings.prefetch and backend.prefill_speed):
+        return None
+    return _QUICK_STEP * max(1, int(settings.latency_budget * backend.prefill_speed / _QUICK_STEP))
 
 
 def _llama_has_gpu() -> bool:

@@ -51,9 +51,16 @@ class Settings(BaseModel):
     window: int | None = Field(
         None, ge=32, description="Most tokens of code in a FIM prompt. Default: 1536 on a CPU, the context on a GPU."
     )
+    latency_budget: float = Field(
+        0.5, ge=0, description="Seconds for the first key at a new place; the window then grows. 0 is no limit."
+    )
+    deadline: float = Field(2, ge=0, description="Seconds after which a block ends with its whole lines. 0 is none.")
+    prefetch: bool = Field(True, description="Work ahead between keys. Turn it off to save battery.")
     anchor: bool = Field(True, description="Keep the prompt fixed while typing, so that only its tail is computed.")
     heal: bool = Field(True, description="Let the model choose the tokens of a half-typed word again.")
-    confidence: float = Field(0.1, ge=0, le=1, description="Show only what the model is this sure of; 0 shows all.")
+    confidence: float = Field(
+        0.05, ge=0, le=1, description="Shorten or hide a line that is less likely than this to be right; 0 shows all."
+    )
 
     speculation: Literal["auto", "always", "off"] = Field("auto", description="'auto' drafts only when it pays.")
     draft_model: str | None = Field(None, min_length=1, description="Draft with this model instead of n-gram lookup.")

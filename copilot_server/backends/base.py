@@ -1,6 +1,6 @@
 """The contract between the engine and a backend."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -33,6 +33,7 @@ class Job:
     end_tokens: frozenset[int]  # never chosen before `min_tokens`, nor at all with `ignore_eos`
     constraint: Constraint | None = None
     background: bool = False  # a backend on which jobs slow each other pauses this one for the others
+    interrupted: Callable[[], bool] = lambda: False  # other work has arrived: a background pass may be given up
     likely_last: frozenset[int] = frozenset()  # the caller will probably cancel after these: do not draft beyond
     usage: Usage = field(default_factory=Usage)
 
@@ -68,6 +69,7 @@ class BackendInfo:
     context_size: int
     cache_size: int  # tokens in the pool that all jobs share
     speculation: Literal["n-gram", "draft model", "off"]
+    prefill_speed: float | None = None  # tokens a second, where that is slow enough to matter
 
 
 class Backend(Protocol):

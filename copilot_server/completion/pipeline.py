@@ -1,44 +1,68 @@
-"""Supersede, then prompt, engine and trimming. Every dialect comes through here."""
+"""Supersede, reuse, then prompt, engine and trimming. Every dialect comes through here."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import replace
 from functools import partial
 
+from copilot_server.completion.cache import SuggestionCache
+from copilot_server.completion.idle import IdleWork
 from copilot_server.completion.jobs import Jobs
-from copilot_server.completion.reanchor import Reanchoring
 from copilot_server.completion.sessions import Sessions
 from copilot_server.completion.trimming import Trimmer
 from copilot_server.engine.engine import Engine
 from copilot_server.prompt.builder import PromptBuilder
 from copilot_server.request import Choice, CompletionRequest, Suggestion, Usage
+from copilot_server.settings import Settings
 
 
 class Completer:
     """Lives on the event loop."""
 
-    def __init__(self, prompts: PromptBuilder, jobs: Jobs, engine: Engine, confidence: float) -> None:
+    def __init__(self, prompts: PromptBuilder, jobs: Jobs, engine: Engine, settings: Settings) -> None:
         self._prompts = prompts
         self._jobs = jobs
         self._engine = engine
-        self._confidence = confidence
+        self._settings = settings
         self._sessions = Sessions()
-        self._reanchoring = Reanchoring(prompts, jobs, engine)
+        self._cache = SuggestionCache()
+        self._idle = IdleWork(prompts, jobs, engine, self._for_model, self._guess)
 
     async def complete(self, request: CompletionRequest) -> Suggestion:
-        items = [item async for item in self.stream(request, live=False)]
-        choices = sorted((item for item in items if isinstance(item, Choice)), key=lambda choice: choice.index)
-        return Suggestion(tuple(choices), next(item for item in items if isinstance(item, Usage)))
+        return _gathered([item async for item in self.stream(request, live=False)])
 
     async def stream(self, request: CompletionRequest, live: bool = True) -> AsyncGenerator[Choice | Usage]:
         """The choices, in parts if `live` and the request allows it, and last the usage. Closing it cancels."""
         self._sessions.supersede(request)
-        trimmer = None if request.raw else Trimmer(request, self._prompts.layout.family.sentinels, self._confidence)
+        if not request.prefetch:
+            self._idle.interrupt(request.session)
+        if suggestion := self._cache.recall(request):
+            for choice in suggestion.choices:
+                yield choice
+        else:
+            items: list[Choice | Usage] = []
+            async with aclosing(self._generate(request, live)) as generated:
+                async for item in generated:
+                    items.append(item)
+                    if isinstance(item, Choice):
+                        yield item
+            suggestion = _gathered(items)
+            if suggestion.choices[-1].finish == "cancelled":
+                yield suggestion.usage
+                return
+            self._cache.remember(request, suggestion)
+        if self._settings.prefetch and not (request.prefetch or request.raw) and suggestion.usage.prompt_tokens:
+            self._idle.begin(request, suggestion.choices[0].text)
+        yield suggestion.usage
+
+    async def _generate(self, request: CompletionRequest, live: bool) -> AsyncGenerator[Choice | Usage]:
+        trimmer = self._trimmer(request)
         if trimmer and trimmer.hole.extent == "nothing":
             yield Choice(0, "", "stop", reasons=("nothing is missing here",))
             yield Usage()
             return
         live = live and (not trimmer or request.sampling.n == 1)  # trimmed choices are ranked, so they come whole
-        for_model = trimmer.for_model() if trimmer else request
-        prompt = self._prompts.build(for_model)
+        prompt = self._prompts.build(trimmer.for_model() if trimmer else request)
         one_line = trimmer is not None and trimmer.hole.extent == "line"
         enough = trimmer.enough if trimmer else None
         generation = self._jobs.generation(request, prompt, live=live, one_line=one_line, enough=enough)
@@ -59,6 +83,28 @@ class Completer:
         finally:
             if not generation.done:
                 cancel()
-        if prompt.outgrown and not request.prefetch:
-            self._reanchoring.begin(for_model)
         yield generation.job.usage
+
+    def _trimmer(self, request: CompletionRequest) -> Trimmer | None:
+        if request.raw:
+            return None
+        if request.time_limit is None and not request.explicit:
+            request = replace(request, time_limit=self._settings.deadline or None)
+        return Trimmer(request, self._prompts.layout.family.sentinels, self._settings.confidence)
+
+    def _for_model(self, request: CompletionRequest) -> CompletionRequest:
+        trimmer = self._trimmer(request)
+        return trimmer.for_model() if trimmer else request
+
+    async def _guess(self, request: CompletionRequest) -> Suggestion:
+        """Our own prefetch, which ends none of the client's."""
+        return _gathered([item async for item in self._generate(request, live=False)])
+
+
+def _gathered(items: list[Choice | Usage]) -> Suggestion:
+    choices: dict[int, Choice] = {}
+    for part in items:
+        if isinstance(part, Choice):
+            choices[part.index] = choices[part.index].joined(part) if part.index in choices else part
+    usage = next(item for item in items if isinstance(item, Usage))
+    return Suggestion(tuple(choices[index] for index in sorted(choices)), usage)

@@ -58,12 +58,15 @@ class Engine:
 
     def _obey(self) -> bool:
         """Carry out every pending command, waiting for one if there is no work. False means close."""
-        while not (self._running or self._waiting) or not self._commands.empty():
+        while not (self._running or self._waiting) or self._has_commands():
             command = self._commands.get()
             if command is None:
                 return False
             command()
         return True
+
+    def _has_commands(self) -> bool:
+        return not self._commands.empty()
 
     def _admit(self) -> None:
         if self.broken:
@@ -75,6 +78,7 @@ class Engine:
             if self._backend.has_room(job):
                 generation = self._running[job] = self._waiting.pop(0)
                 generation.start()
+                job.interrupted = self._has_commands
                 self._backend.submit(job)
             elif not job.background and (shed := [g for g in self._running.values() if g.job.background]):
                 self._drop(shed[-1])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from copilot_server.prompt.layout import Frame
 from copilot_server.request import Snippet
+from copilot_server.tokens import common_length
 
 _REMEMBERED = 64
 _LONGEST_TAIL = 2000  # characters
@@ -20,6 +21,7 @@ class Anchor:
     suffix_is_whole: bool
     offered: tuple[Snippet, ...]  # the client's snippets, before any was cut
     frame: Frame
+    hurried: bool = False  # its windows were cut short, to answer the first key sooner
     last_tail: str = ""
 
     def is_typing(self, tail: str) -> bool:
@@ -44,6 +46,11 @@ class Anchors:
     def within(self, scope: Hashable) -> Iterator[Anchor]:
         """Newest first."""
         return (anchor for anchor in tuple(self._anchors) if anchor.scope == scope)
+
+    def new_tokens(self, anchor: Anchor) -> int:
+        """How many of its tokens no recent prompt began with: a guess at what the backend must compute."""
+        tokens = anchor.frame.tokens
+        return len(tokens) - max((common_length(tokens, other.frame.tokens) for other in self._anchors), default=0)
 
     def use(self, anchor: Anchor) -> None:
         if anchor in self._anchors:

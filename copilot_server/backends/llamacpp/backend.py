@@ -1,13 +1,14 @@
 """Size and load the llama.cpp backend."""
 
+import sys
 from dataclasses import replace
 from typing import Literal
 
 from copilot_server import hardware
 from copilot_server.backends.base import Backend, BackendInfo
-from copilot_server.backends.llamacpp.context import Context, Shape, Span
+from copilot_server.backends.llamacpp.context import Context, Shape
 from copilot_server.backends.llamacpp.drafting import ModelDrafter, NgramDrafter
-from copilot_server.backends.llamacpp.payoff import PassCosts
+from copilot_server.backends.llamacpp.payoff import PassCosts, time_pass
 from copilot_server.backends.llamacpp.scheduler import LlamaCppBackend, Speculation
 from copilot_server.llama_library import supports_gpu
 from copilot_server.models.description import ModelDescription
@@ -35,6 +36,8 @@ def load(model: ModelDescription, draft: ModelDescription | None, settings: Sett
         threads=settings.threads or hardware.usable_threads(),
         gpu_layers=0 if not on_gpu else settings.gpu_layers or -1,
         cache_type=settings.cache_type,
+        # On macOS, prompts are computed by Accelerate's own threads, so CPU time says nothing about ours.
+        yields_cores=not (settings.threads or on_gpu or sys.platform == "darwin"),
     )
     contexts = [_open(model, shape, progress)]
     speculation: Speculation | None = None
@@ -51,12 +54,12 @@ def load(model: ModelDescription, draft: ModelDescription | None, settings: Sett
 
     threads = f"{shape.threads} thread{'s' * (shape.threads > 1)}"
     device = f"GPU, {settings.gpu_layers or 'all'} layers" if on_gpu else f"CPU, {threads}"
-    info = BackendInfo("llamacpp", device, on_gpu, context_size, shape.cells, kind)
+    speed = chunk / time_pass(contexts[0], chunk, outputs=1)
+    info = BackendInfo("llamacpp", device, on_gpu, context_size, shape.cells, kind, speed)
     return LlamaCppBackend(info, contexts, chunk, speculation)
 
 
 def _open(model: ModelDescription, shape: Shape, progress: Progress) -> Context:
     context = Context(model.path, shape, lambda fraction: progress.update(f"Loading {model.name}", fraction))
-    context.decode([Span(0, 0, [0], 1)])  # the first pass reads the weights from disk
-    context.truncate(0, 0)
+    time_pass(context, 1, outputs=1)  # the first pass reads the weights from disk
     return context

@@ -1,6 +1,7 @@
 """A loaded model with its key-value cache: the only file here that calls llama.cpp."""
 
 import ctypes
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -9,11 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from copilot_server.backends.base import Logits
+from copilot_server.backends.llamacpp.threads import ThreadGovernor
 from copilot_server.errors import UserError
 from copilot_server.llama_library import api, last_error, load_model
 
 _CACHE_TYPES = {"f16": api.GGML_TYPE_F16, "q8": api.GGML_TYPE_Q8_0, "q4": api.GGML_TYPE_Q4_0}
-_CACHE_FULL = 1
+_CACHE_FULL, _ABORTED = 1, 2
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Shape:
     threads: int
     gpu_layers: int  # -1 for all
     cache_type: str = "f16"
+    yields_cores: bool = False  # use fewer threads while other programs want the cores
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class Span:
 
 class CacheFullError(Exception):
     """Nothing was computed; free some sequence and try again."""
+
+
+class InterruptedPassError(Exception):
+    """The pass was given up, and the cache is as it was before."""
 
 
 class Context:
@@ -56,11 +63,15 @@ class Context:
             )
         self._context = context
         self._memory = api.llama_get_memory(context)
+        self._governor = ThreadGovernor(shape.threads) if shape.yields_cores else None
         self._batch = api.llama_batch_init(shape.batch, 0, 1)
         self.vocabulary_size: int = api.llama_vocab_n_tokens(api.llama_model_get_vocab(self._model))
 
-    def decode(self, spans: Sequence[Span]) -> list[Logits]:
-        """One pass. Returns each span's rows of logits, which the next pass overwrites."""
+    def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
+        """One pass. Returns each span's rows of logits, which the next pass overwrites.
+
+        On a CPU, `interrupted` is asked after every operation, which slows the pass a little.
+        """
         batch, count = self._batch, 0
         for span in spans:
             first_output = len(span.tokens) - span.outputs
@@ -74,7 +85,11 @@ class Context:
                 batch.logits[count] = offset >= first_output
                 count += 1
         batch.n_tokens = count
-        status = api.llama_decode(self._context, batch)
+        status = self._run(interrupted)
+        if status == _ABORTED:
+            for span in spans:
+                self.truncate(span.sequence, span.position)
+            raise InterruptedPassError
         if status == _CACHE_FULL:
             raise CacheFullError
         if status:
@@ -87,6 +102,19 @@ class Context:
         rows = np.ctypeslib.as_array(api.llama_get_logits(self._context), (total, self.vocabulary_size))
         ends = accumulate(span.outputs for span in spans)
         return [rows[end - span.outputs : end] for span, end in zip(spans, ends, strict=True)]
+
+    def _run(self, interrupted: Callable[[], bool] | None) -> int:
+        callback = api.ggml_abort_callback(lambda _: interrupted()) if interrupted else api.ggml_abort_callback()
+        api.llama_set_abort_callback(self._context, callback, None)
+        started, cpu = time.perf_counter(), time.process_time()
+        if self._governor:
+            threads = self._governor.threads(started)
+            api.llama_set_n_threads(self._context, threads, threads)
+        status: int = api.llama_decode(self._context, self._batch)
+        if self._governor:
+            now = time.perf_counter()
+            self._governor.record(now, now - started, time.process_time() - cpu)
+        return status
 
     def truncate(self, sequence: int, length: int) -> None:
         api.llama_memory_seq_rm(self._memory, sequence, length, -1)

@@ -9,7 +9,7 @@ from typing import Protocol
 from copilot_server.backends.base import Job
 from copilot_server.backends.llamacpp.context import Context, Span
 from copilot_server.backends.llamacpp.payoff import Acceptance, PassCosts
-from copilot_server.backends.llamacpp.slots import common_length
+from copilot_server.tokens import common_length
 
 # The chance that a repeat goes on, by how many tokens have matched. Only a start: acceptance is tracked.
 _CHANCE_BY_MATCH = {1: 0.2, 2: 0.35, 3: 0.45, 4: 0.55, 6: 0.65, 8: 0.7, 12: 0.8, 16: 0.85, 32: 0.9}

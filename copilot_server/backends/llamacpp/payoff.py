@@ -21,7 +21,7 @@ class PassCosts:
 
     def __init__(self, context: Context, most_rows: int) -> None:
         sizes = sorted({1, 2, min(4, most_rows), most_rows})
-        seconds = [min(_time_pass(context, rows) for _ in range(2)) for rows in sizes]
+        seconds = [min(time_pass(context, rows, outputs=rows) for _ in range(2)) for rows in sizes]
         self.seconds_at_load = seconds[0]
         measured = np.maximum.accumulate(np.interp(range(1, most_rows + 1), sizes, seconds) / seconds[0])
         self._ratios = {rows: deque([float(ratio)] * 2, _SAMPLES) for rows, ratio in enumerate(measured, start=1)}
@@ -74,9 +74,10 @@ class Acceptance:
         self._tries[kind] *= _DECAY
 
 
-def _time_pass(context: Context, rows: int) -> float:
+def time_pass(context: Context, rows: int, outputs: int) -> float:
+    """Seconds for a pass of `rows` tokens, while nothing is cached."""
     started = time.perf_counter()
-    context.decode([Span(0, 0, range(1, rows + 1), rows)])
+    context.decode([Span(0, 0, [row % context.vocabulary_size for row in range(rows)], outputs)])
     seconds = time.perf_counter() - started
     context.truncate(0, 0)
     return seconds

@@ -1,15 +1,17 @@
 """Runs jobs on one llama.cpp context: recall what is known, batch the rest, sample."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from copilot_server.backends.base import BackendInfo, Ended, Event, Job, Logits
-from copilot_server.backends.llamacpp.context import CacheFullError, Context, Span
+from copilot_server.backends.llamacpp.context import CacheFullError, Context, InterruptedPassError, Span
 from copilot_server.backends.llamacpp.drafting import Draft, Drafter
 from copilot_server.backends.llamacpp.memory import LogitsMemory
 from copilot_server.backends.llamacpp.payoff import PassCosts
-from copilot_server.backends.llamacpp.slots import Slot, Slots, common_length
+from copilot_server.backends.llamacpp.slots import Slot, Slots
 from copilot_server.backends.sampling import Sampler
+from copilot_server.tokens import common_length
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,9 @@ class LlamaCppBackend:
         if events or not choices:
             return events
         batch = self._plan(choices)
-        for work, rows in zip(batch, self._decode(batch), strict=True):
-            events += self._accept(work, rows)
+        with suppress(InterruptedPassError):
+            for work, rows in zip(batch, self._decode(batch), strict=True):
+                events += self._accept(work, rows)
         return events
 
     def cancel(self, job: Job, choice: int | None = None) -> None:
@@ -99,7 +102,7 @@ class LlamaCppBackend:
     def _plan(self, choices: list[_Choice]) -> list[_Work]:
         """One token of each choice that is decoding, and one chunk shared among those with the least prompt left."""
         batch: list[_Work] = []
-        # A request that arrives must wait for the pass under way, so background work takes small bites.
+        # A request that arrives cuts a background pass short, and what that pass had done is lost.
         room = max(1, self._chunk // 4) if choices[0].job.background else self._chunk
         matches = {choice: self._match(choice) for choice in choices}
         for choice in sorted(choices, key=lambda choice: len(choice.tokens) - matches[choice][1]):
@@ -151,17 +154,18 @@ class LlamaCppBackend:
         return speculation.drafter.propose(choice.job, choice.tokens, rows, limit)
 
     def _decode(self, batch: list[_Work]) -> list[Logits]:
-        spans = [work.span for work in batch]
+        spans, job = [work.span for work in batch], batch[0].choice.job
         while True:
             started = time.perf_counter()
             try:
-                logits = self._context.decode(spans)
+                logits = self._context.decode(spans, job.interrupted if job.background else None)
                 break
             except CacheFullError:
                 if not self._slots.evict():
                     raise
-        if self._speculation and self._speculation.costs and len(spans) == 1 and spans[0].outputs:
-            self._speculation.costs.record(len(spans[0].tokens), time.perf_counter() - started)
+        costs = self._speculation.costs if self._speculation else None
+        if costs and len(spans) == 1 and spans[0].outputs and not job.background:
+            costs.record(len(spans[0].tokens), time.perf_counter() - started)
         for work in batch:
             work.slot.tokens += work.span.tokens
         return logits

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from copilot_server.backends.llamacpp.context import Context
+from copilot_server.tokens import common_length
 
 # A prompt that differs from a slot's by no more than this is the same edit, a few keys on.
 _SAME_EDIT = 64
@@ -14,17 +15,6 @@ class Slot:
     tokens: list[int] = field(default_factory=list)
     prompt_length: int = 0
     busy: bool = False
-
-
-def common_length(first: list[int], second: list[int]) -> int:
-    """The length of the common start, by halving, since slices compare at C speed."""
-    low, high = 0, min(len(first), len(second))
-    if first[:high] == second[:high]:
-        return high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if first[low:middle] == second[low:middle] else (low, middle)
-    return low
 
 
 class Slots:

@@ -1,0 +1,64 @@
+"""Recent suggestions, found again while the user types along one or deletes back to it."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+from copilot_server.request import CompletionRequest, Suggestion, Usage
+
+_REMEMBERED = 128
+# Clients send a sliding window, so only this much on each side of the cursor can be compared.
+_BEFORE, _AFTER = 24_000, 6_000
+_LANDMARK = 200
+
+
+@dataclass(frozen=True)
+class _Entry:
+    options: CompletionRequest
+    before: str
+    suggestion: Suggestion
+
+    def following(self, prefix: str) -> Suggestion | None:
+        """What is left of the suggestion, if `prefix` is this entry's plus a start of it."""
+        choices = self.suggestion.choices
+        longest = max(len(choice.text) for choice in choices)
+        landmark = self.before[-_LANDMARK:]
+        start = prefix.rfind(landmark, max(0, len(prefix) - longest - len(landmark)))
+        cursor = start + len(landmark) if len(self.before) == _BEFORE else len(self.before)
+        if start < 0 or prefix[max(0, cursor - _BEFORE) : cursor] != self.before:
+            return None
+        typed = prefix[cursor:]
+        if typed:
+            alive = (choice for choice in choices if choice.text.startswith(typed) and choice.text != typed)
+            choices = tuple(replace(c, index=index, text=c.text[len(typed) :]) for index, c in enumerate(alive))
+        return replace(self.suggestion, choices=choices) if choices else None
+
+
+class SuggestionCache:
+    def __init__(self) -> None:
+        self._entries: deque[_Entry] = deque(maxlen=_REMEMBERED)
+
+    def recall(self, request: CompletionRequest) -> Suggestion | None:
+        if not _repeatable(request):
+            return None
+        options = _options(request)
+        entries = (entry for entry in self._entries if entry.options.suffix == options.suffix)
+        for entry in entries:
+            if (suggestion := entry.following(request.prefix)) and entry.options == options:
+                return suggestion
+        return None
+
+    def remember(self, request: CompletionRequest, suggestion: Suggestion) -> None:
+        if _repeatable(request):
+            spent = suggestion.usage
+            usage = Usage(spent.prompt_tokens, spent.prompt_tokens, spent.completion_tokens)
+            entry = _Entry(_options(request), request.prefix[-_BEFORE:], Suggestion(suggestion.choices, usage))
+            self._entries.appendleft(entry)
+
+
+def _repeatable(request: CompletionRequest) -> bool:
+    return not (request.raw or request.explain or request.sampling.temperature)
+
+
+def _options(request: CompletionRequest) -> CompletionRequest:
+    """All that decides the answer, but for the prefix."""
+    return replace(request, prefix="", suffix=(request.suffix or "")[:_AFTER], session=None, prefetch=False)

@@ -1,0 +1,93 @@
+"""Work done between keys: a better anchor first, then the answers to the likeliest next keys."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from copilot_server.completion.jobs import Jobs
+from copilot_server.engine.engine import Engine
+from copilot_server.errors import RequestError, UnavailableError
+from copilot_server.prompt.anchor import Anchor
+from copilot_server.prompt.builder import PromptBuilder
+from copilot_server.request import CompletionRequest, Sampling, Suggestion
+
+_GRACE_SECONDS = 0.015  # a client that is catching up sends its next request sooner than this
+_MOST_EDITORS = 4
+_OTHER_KEYS = 3
+_TOKENS_AHEAD = 24
+
+
+@dataclass
+class _Editor:
+    task: asyncio.Task[None] | None = None
+    successor: Anchor | None = None  # outlives the task, so that each pause adds to the same prompt
+
+
+class IdleWork:
+    """All of it runs in the background, which gives way to any request, and ends when the editor asks again."""
+
+    def __init__(
+        self,
+        prompts: PromptBuilder,
+        jobs: Jobs,
+        engine: Engine,
+        for_model: Callable[[CompletionRequest], CompletionRequest],
+        complete: Callable[[CompletionRequest], Awaitable[Suggestion]],
+    ) -> None:
+        self._prompts = prompts
+        self._jobs = jobs
+        self._engine = engine
+        self._for_model = for_model
+        self._complete = complete
+        self._editors: dict[str | None, _Editor] = {}  # least recently heard first
+
+    def interrupt(self, session: str | None) -> None:
+        if (editor := self._editors.get(session)) and editor.task:
+            editor.task.cancel()
+
+    def begin(self, request: CompletionRequest, shown: str) -> None:
+        self.interrupt(request.session)
+        editor = self._editors[request.session] = self._editors.pop(request.session, _Editor())
+        editor.task = asyncio.create_task(self._work(editor, request, shown))
+        if len(self._editors) > _MOST_EDITORS:
+            oldest = next(iter(self._editors))
+            self.interrupt(oldest)
+            del self._editors[oldest]
+
+    async def _work(self, editor: _Editor, request: CompletionRequest, shown: str) -> None:
+        await asyncio.sleep(_GRACE_SECONDS)
+        ahead = replace(request, prefetch=True, explain=False)
+        with suppress(RequestError, UnavailableError):  # nobody is waiting; a real request would report it
+            await self._move_anchor(editor, self._for_model(ahead))
+            if not request.sampling.temperature:
+                short = replace(request.sampling, max_tokens=min(request.sampling.max_tokens, _TOKENS_AHEAD))
+                await self._look_ahead(replace(ahead, sampling=short), shown)
+
+    async def _move_anchor(self, editor: _Editor, request: CompletionRequest) -> None:
+        """Typing stays on the old anchor until all of the new one's prompt is computed."""
+        if not self._prompts.build(request).outgrown:
+            return
+        editor.successor, prompt = self._prompts.successor(request, editor.successor)
+        generation = self._jobs.prefill(prompt.tokens)
+        self._engine.submit(generation)
+        try:
+            if [part.finish async for part in generation.parts()] != ["cancelled"]:
+                self._prompts.adopt(editor.successor)
+                editor.successor = None
+        finally:
+            self._engine.cancel(generation)
+
+    async def _look_ahead(self, request: CompletionRequest, shown: str) -> None:
+        """The answers are not kept here: the engine remembers what it computed, whatever the next request adds."""
+        first_token = Sampling(max_tokens=1, logprobs=2 * _OTHER_KEYS)
+        (choice,) = (await self._complete(replace(self._for_model(request), sampling=first_token, stop=()))).choices
+        likely = (text[:1] for token in choice.tokens for text, _ in token.alternatives)
+        keys = [key for key in dict.fromkeys(likely) if key.isprintable() and key not in ("", shown[:1])]
+        for key in keys[:_OTHER_KEYS]:
+            await self._complete(replace(request, prefix=request.prefix + key))
+        if shown:
+            accepted = request.prefix + shown
+            await self._complete(replace(request, prefix=accepted))
+            if (request.suffix or "\n").startswith(("\n", "\r\n")):
+                await self._complete(replace(request, prefix=accepted + "\n"))

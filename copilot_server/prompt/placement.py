@@ -1,0 +1,78 @@
+"""Where a new anchor goes: the split in the cursor's line, and the windows above and below it."""
+
+from collections.abc import Hashable, Iterable
+
+from copilot_server.prompt.anchor import Anchor
+from copilot_server.prompt.layout import Layout, Surroundings
+from copilot_server.prompt.window import first_lines, fitting_snippets, last_lines
+from copilot_server.request import CompletionRequest
+from copilot_server.vocabulary import Vocabulary
+
+_SUFFIX_SHARE = _SNIPPET_SHARE = 1 / 6
+_FRESH_SHARE = 0.8  # a new window leaves room to grow, so that its start can stay while the cursor moves down
+_LEAST_SHARE = 0.4  # ... and up
+_LANDMARK = 200  # characters by which a window's start is found again
+# Clients cut a long prefix at a fixed length, so its start is gone a few keys later.
+_SLIDES_FROM, _SLIDING_SHARE = 30_000, 0.1
+
+
+def place(
+    layout: Layout,
+    request: CompletionRequest,
+    tail: str,
+    scope: Hashable,
+    budget: int,
+    earlier: Iterable[Anchor] | None,
+    suffix_budget: int | None = None,
+) -> Anchor:
+    """An anchor before `tail`, starting where one of the `earlier` ones does if it can. None fills the budget."""
+    vocabulary = layout.vocabulary
+    whole_suffix = request.suffix or ""
+    suffix = first_lines(vocabulary, whole_suffix, int(budget * _SUFFIX_SHARE))
+    snippets = fitting_snippets(vocabulary, request.snippets, int(budget * _SNIPPET_SHARE))
+    surroundings = Surroundings(request.path, request.language, request.repo, snippets)
+    room = max(1, budget - len(layout.plain("", suffix, surroundings)))
+    if suffix_budget is not None:
+        suffix = first_lines(vocabulary, suffix, int(suffix_budget * _SUFFIX_SHARE))
+
+    above = request.prefix[: len(request.prefix) - len(tail)]
+    sliding = request.sliding or len(above) > _SLIDES_FROM
+    head = last_lines(vocabulary, above, room)
+    if earlier is not None and (head != above or sliding):
+        head = _same_start(head, earlier) or _fresh(vocabulary, above, room, sliding)
+    frame = layout.frame(head, suffix, surroundings)
+    return Anchor(scope, head, head == above, suffix, suffix == whole_suffix, request.snippets, frame)
+
+
+def tail_of(vocabulary: Vocabulary, prefix: str, budget: int) -> str:
+    """The cursor's line, or the last words of a long one."""
+    line = prefix[prefix.rfind("\n") + 1 :]
+    tail = last_lines(vocabulary, line, budget)
+    if tail != line:
+        return tail[max(0, tail.find(" ")) :]
+    return _line_break(vocabulary, prefix[: len(prefix) - len(line)][-_LANDMARK:]) + line
+
+
+def _line_break(vocabulary: Vocabulary, above: str) -> str:
+    """The end of `above` that this tokenizer joins to the next line's indent.
+
+    Models write far better when the split is at a token boundary, as it would be in whole text.
+    """
+    space, indented = above[len(above.rstrip()) :], "    x"
+    joined = -len(indented)
+    for token in reversed(vocabulary.encode(above + indented)):
+        joined += len(vocabulary.piece(token))
+        if joined >= 0:
+            break
+    return space[max(0, len(space) - joined) :]
+
+
+def _same_start(most: str, earlier: Iterable[Anchor]) -> str | None:
+    starts = (most.find(anchor.head[:_LANDMARK]) for anchor in earlier if anchor.head)
+    return next((most[start:] for start in starts if 0 <= start <= len(most) * (1 - _LEAST_SHARE)), None)
+
+
+def _fresh(vocabulary: Vocabulary, above: str, room: int, sliding: bool) -> str:
+    if sliding:
+        above = above[above.find("\n", int(len(above) * _SLIDING_SHARE), len(above) // 2) + 1 :]
+    return last_lines(vocabulary, above, max(1, int(room * _FRESH_SHARE)))

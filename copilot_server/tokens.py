@@ -1,0 +1,14 @@
+"""Arithmetic on lists of token ids."""
+
+from collections.abc import Sequence
+
+
+def common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """The length of the common start of two lists, or two tuples. It halves, since slices compare at C speed."""
+    low, high = 0, min(len(first), len(second))
+    if first[:high] == second[:high]:
+        return high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if first[low:middle] == second[low:middle] else (low, middle)
+    return low
