@@ -86,6 +86,12 @@ class Draft:
         return self.site.lexer.advance(self.site.start, self.site.head)
 
     @cached_property
+    def rest_closes_bracket(self) -> bool:
+        """Whether the rest of the cursor's line closes the bracket that the cursor is in."""
+        stack = self.site.lexer.advance(self.site.start, self.site.head + self.rest).stack
+        return stack[: len(self.typed.stack)] != self.typed.stack
+
+    @cached_property
     def _untouched(self) -> Gap:
         return self.gap_with(0, self.site.head)
 

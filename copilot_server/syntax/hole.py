@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Literal
 
 from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.endings import Finish
 from copilot_server.syntax.excerpt import Excerpt
 from copilot_server.syntax.insertion import insertion, sure_lines
 from copilot_server.syntax.languages import row_for
 from copilot_server.syntax.noise import Sentinels
-from copilot_server.syntax.reader import Finish, Reader
+from copilot_server.syntax.reader import Reader
 from copilot_server.syntax.reasons import Reason
 from copilot_server.syntax.site import Site
 

@@ -2,6 +2,7 @@
 
 from copilot_server.syntax import loops, stops, trimming
 from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.lexer import margin
 from copilot_server.syntax.reasons import Reason
 
 
@@ -12,6 +13,8 @@ def insertion(draft: Draft) -> str:
     body = text.rstrip()
     if not body:
         return text if draft.joined and text == " " and head.strip() else ""
+    if draft.rest and _leaves_brace_hanging(draft):
+        return body + "\n" + margin(head)
     if draft.joined:
         return text
     if draft.pushes_down:
@@ -34,6 +37,13 @@ def sure_lines(draft: Draft) -> str:
     copy = next((n for n, index in enumerate(sure) if draft.lines[index].text.rstrip() in next_line), None)
     end = next((index + 1 for index in reversed(sure[:copy]) if trimming.is_safe(draft, index + 1)), 0)
     return draft.text(end)[len(draft.site.head) :].rstrip()
+
+
+def _leaves_brace_hanging(draft: Draft) -> bool:
+    """In `{▮}`, a body on lines of its own wants the closing brace on one too."""
+    between_braces = draft.site.head.rstrip().endswith("{") and draft.rest.lstrip().startswith("}")
+    on_own_lines = draft.filled[0] > 0 and draft.lines[-1].text[-1:].strip() != ""
+    return between_braces and on_own_lines and Reason.COPIES_REST not in draft.reasons and not draft.state.inside
 
 
 def _above_the_line(draft: Draft, text: str) -> str:

@@ -8,6 +8,7 @@ from copilot_server.syntax.draft import Draft
 
 _MAX_CUTS = 12
 _MAX_PARSED = 3
+_OFTEN_DOUBLED = frozenset("*/&|=+-#.")
 _LAST_RESORT = -2  # a cut of this rank or lower is taken only if it mends the brackets
 
 
@@ -17,11 +18,14 @@ def meet_rest(draft: Draft, complete: bool) -> int | None:
     None if the line is best left whole. `complete` says that the model ended the line itself.
     """
     index, text = len(draft.lines) - 1, draft.lines[-1].text
+    if complete and draft.rest_closes_bracket and _is_in_cursor_bracket(draft):
+        return None
     ranks = _overlaps(draft, complete)
     if not ranks:
         return None
     ranks[len(text)] = 0
     costs = {column: draft.gap_with(index, text[:column]).cost for column in ranks}
+    costs[len(text)] += _comments_out_closer(draft)
     least = min(costs.values())
     best = [column for column in ranks if costs[column] == least]
     if len(text) in best:
@@ -33,6 +37,18 @@ def meet_rest(draft: Draft, complete: bool) -> int | None:
     if len(best) > 1 and not (complete and ranks[best[0]] > 0):
         best = sorted(best[:_MAX_PARSED], key=lambda column: draft.errors_with(index, text[:column]) != 0)
     return None if best[0] == len(text) else best[0]
+
+
+def _comments_out_closer(draft: Draft) -> bool:
+    """Whether the line closes the cursor's bracket itself, and then ends in a comment that would swallow `rest`."""
+    if not draft.rest_closes_bracket or _is_in_cursor_bracket(draft):
+        return False
+    before, text = draft.state_before(len(draft.lines) - 1), draft.lines[-1].text
+    return draft.site.lexer.advance(before, text + draft.rest).closers == draft.state.closers
+
+
+def _is_in_cursor_bracket(draft: Draft) -> bool:
+    return draft.state.stack[: len(draft.typed.stack)] == draft.typed.stack
 
 
 def _lopsided(text: str, rest: str) -> int:
@@ -54,7 +70,7 @@ def _overlaps(draft: Draft, complete: bool) -> dict[int, int]:
         # Space that `rest` brings along is not needed twice.
         space = rest[: len(rest) - len(rest.lstrip())]
         column = at - len(space) if text.endswith(space, first, at) else at
-        if tail == wanted:
+        if tail == wanted and (complete or wanted not in _OFTEN_DOUBLED):
             ranks[column] = len(tail) + 1
         elif wanted.startswith(tail) and not complete:
             exact = rest.startswith(text[column:])
@@ -84,7 +100,8 @@ def copies(draft: Draft, partial: bool = False) -> Iterator[tuple[int, int]]:
             continue
         ours = [draft.lines[index].text.rstrip() for index in filled[-count:]]
         # A bare `#` or `*` is how most comment lines start, so alone it proves nothing.
-        telling = count > 1 or (len(filled) > 1 and ours[-1].strip(" \t#/*-") != "")
+        is_bare = not ours[-1].strip(" \t#/*-") and following[0].startswith(ours[-1] + " ")
+        telling = count > 1 or (len(filled) > 1 and not is_bare)
         stops_short = partial and telling and following[count - 1].startswith(ours[-1])
         if ours[:-1] == following[: count - 1] and (ours[-1] == following[count - 1] or stops_short):
             yield filled[-count], count
@@ -104,18 +121,16 @@ def copied_from(draft: Draft, partial: bool = False) -> tuple[int, int] | None:
 
 
 def _own_depth(draft: Draft, count: int) -> int:
-    """How many brackets that the suggestion opened are open after `count` lines, and not closed by the file."""
-    deeper = draft.site.next_indent
+    """How many brackets that the suggestion opened are open after `count` lines, deeper than the next line."""
     own = set(draft.state_before(count).stack) - set(draft.typed.stack)
-    return sum(opener.row > draft.site.start.row and opener.indent > deeper for opener in own)
+    return sum(opener.row > draft.site.start.row and opener.indent > draft.site.next_indent for opener in own)
 
 
 def overclosed_at(draft: Draft) -> int | None:
     """The column of the first closer in the last line that the file already has, or that closes nothing."""
     index, (text, state) = len(draft.lines) - 1, draft.lines[-1]
-    typed, before = draft.typed, draft.state_before(index)
-    keeps_context = state.stack[: len(typed.stack)] == typed.stack and state.inside == typed.inside
-    if not state.closers or (keeps_context and state.extra == before.extra):
+    keeps_context = _is_in_cursor_bracket(draft) and state.inside == draft.typed.inside
+    if not state.closers or (keeps_context and state.extra == draft.state_before(index).extra):
         return None
     if text.lstrip().startswith("} ") and shapes.DEFINES.match(text.lstrip()[1:]) and not draft.gap(index).unclosed:
         return state.closers[0]  # balanced, but the file's closer would go to a new definition

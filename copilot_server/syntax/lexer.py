@@ -146,7 +146,7 @@ class Lexer:
             name = re.search(r"<([\w:.-]+)[^<]*$", scan.line[max(0, match.start() - 500) : match.start()])
             if top.startswith("</") and (not name or top == f"</{name[1]}>"):
                 scan.close(top, match.start())
-        elif not (text == ")" != top and self.language.lone_parens):
+        elif not (text == ")" != top and self.language.lone_parens and scan.line[: match.start()].strip()):
             scan.close(text, match.start())
 
 

@@ -12,7 +12,7 @@ _KNOWN = (
     r"<(?:fim[_-](?:prefix|suffix|middle|pad)|file_sep|repo_name|end_of_turn)>",
     r"<｜[\w▁]+｜>",
     r"<\[(?:fim-\w+|end▁of▁sentence)\]>",
-    r"[ ▁]?<(?:EOT|MID|SUF)>",
+    r"[ ▁]?<(?:EOT|MID|SUF)>|</s>",
 )
 # Spellings that are also ordinary text: a tag, a type argument, a word in a usage line.
 _ORDINARY = re.compile(r"</?(?:s|PRE|filename|reponame|pad|unk|eos|bos)>|\[[A-Z]+\]")
@@ -45,7 +45,7 @@ class Sentinels:
     def _is_ordinary(self, spelling: str, left: str, quotes: list[str]) -> bool:
         language = self._site.language
         if spelling.startswith("</"):
-            return spelling.replace("/", "") in left
+            return spelling.replace("/", "") in left or language.tags or self._site.uses(spelling.replace("/", ""))
         return language.tags or language.prose or bool(quotes)
 
 

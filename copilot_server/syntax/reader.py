@@ -4,13 +4,12 @@ import copy
 import re
 from typing import Literal
 
-from copilot_server.syntax import joins, loops, noise, shapes, stops, trimming
+from copilot_server.syntax import endings, joins, loops, noise, shapes, stops, trimming
 from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.endings import Finish
 from copilot_server.syntax.excerpt import Excerpt
 from copilot_server.syntax.lexer import margin
 from copilot_server.syntax.reasons import Reason
-
-Finish = Literal["stop", "length", "unsure"]
 
 _MAX_LINE = 4_000
 _OPENING_FENCE = re.compile(r"\s*```[\w+#-]+\n")
@@ -67,11 +66,8 @@ class Reader:
             return True
         if self._sentinels.find(tail, "" if draft.lines else draft.site.head, complete=False) is not None:
             return True
-        if (
-            not draft.lines
-            or (self._passed and tail.startswith(self._passed))
-            or not (start := shapes.START.match(tail))
-        ):
+        start = shapes.START.match(tail)
+        if not draft.lines or not start or start[0] == self._passed:
             return False
         trial = draft.fork()
         if self._stops_before(trial, trial.reindent(tail)):
@@ -106,16 +102,16 @@ class Reader:
             line, ending = line[:leak], "stop"
         text = self._placed(line[:_MAX_LINE])
         if line.strip() and (reason := self._stops_before(draft, text) if draft.lines else stops.fence(draft, line)):
-            self._end(reason)
+            endings.end(draft, reason)
             if (start := shapes.START.match(text)) and "".join(draft.site.following[:1]).startswith(start[0]):
                 draft.note(Reason.COPIES_BELOW)
         elif len(line) > _MAX_LINE or self._loops(line):
             trimming.back_off(draft)
-            self._end(Reason.LOOP if len(line) <= _MAX_LINE else Reason.TOO_LONG)
+            endings.end(draft, Reason.LOOP if len(line) <= _MAX_LINE else Reason.TOO_LONG)
         elif ending == "line":
             self._whole_line(text)
         else:
-            self._last_line(text, ending)
+            endings.last_line(draft, text, ending)
 
     def _placed(self, line: str) -> str:
         """The line as it will stand in the document."""
@@ -141,7 +137,7 @@ class Reader:
         rules = stops.AFTER_A_LINE if draft.filled[-1:] == [len(draft.lines) - 1] else (stops.only_blank_lines,)
         for rule in rules:
             if reason := rule(draft):
-                self._end(reason)
+                endings.end(draft, reason)
                 return
 
     def _writes_rest(self) -> bool:
@@ -159,62 +155,3 @@ class Reader:
         self.draft.reasons, self.draft.surplus = old.reasons, old.surplus
         self.draft.add(old.lines[0].text)
         self.draft.pushes_down = True
-
-    def _last_line(self, text: str, finish: Finish) -> None:
-        draft = self.draft
-        draft.add(text if finish == "stop" else text.rstrip("\ufffd"))
-        draft.ended = True
-        if finish == "length" and loops.loops_within(text, exhausted=True):
-            draft.keep(len(draft.lines) - 1)
-            trimming.back_off(draft)
-            self._end(Reason.LOOP)
-        elif not self._meets_file(finish) and finish != "stop":
-            self._interrupted(finish)
-        elif not draft.joined and not draft.rest and len(draft.lines) > 0 and stops.chatter(draft):
-            self._end(Reason.CHATTER)
-
-    def _meets_file(self, finish: Finish) -> bool:
-        """Takes off the end of the last line if the file already has it."""
-        draft = self.draft
-        if draft.rest:
-            column = joins.meet_rest(draft, complete=False)
-            if column is not None and (finish == "stop" or draft.lines[-1].text[column:].strip() == draft.rest.strip()):
-                draft.cut_last_line(column)
-                draft.note(Reason.COPIES_REST)
-            draft.joined = finish == "stop" or Reason.COPIES_REST in draft.reasons
-            return draft.joined
-        if found := joins.copied_from(draft, partial=bool(draft.lines[-1].text.strip())):
-            draft.keep(found[0])
-            draft.note(Reason.COPIES_BELOW)
-            return finish == "stop" or found[1] > 1
-        if reason := stops.closed_twice(draft):
-            self._end(reason)
-            return True
-        return False
-
-    def _interrupted(self, finish: Finish) -> None:
-        draft = self.draft
-        before = draft.text(len(draft.lines))
-        unfinished = Reason.COPIES_BELOW not in draft.reasons
-        if not (unfinished and self._rescue_last_line(finish)):
-            draft.keep(len(draft.lines) - unfinished)
-            if finish == "length" and (reason := stops.repeats_itself(draft, exhausted=True)):
-                draft.note(reason)
-            trimming.back_off(draft)
-        if draft.text(len(draft.lines)).rstrip() != before.rstrip():
-            draft.note(Reason.TOKEN_LIMIT if finish == "length" else Reason.UNSURE)
-
-    def _rescue_last_line(self, finish: Finish) -> bool:
-        draft = self.draft
-        if finish == "unsure":
-            return trimming.keep_sure_start(draft)
-        in_loop = loops.looping_lines(stops.recent_lines(draft), len(draft.filled), exhausted=True)
-        return not in_loop and trimming.keep_finished_line(draft)
-
-    def _end(self, reason: Reason) -> None:
-        draft = self.draft
-        draft.ended = True
-        if not draft.rest and reason != Reason.COPIES_BELOW and (found := joins.copied_from(draft)):
-            draft.keep(found[0])
-            draft.note(Reason.COPIES_BELOW)
-        draft.note(reason)

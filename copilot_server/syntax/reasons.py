@@ -21,6 +21,7 @@ class Reason(Enum):
     WHITESPACE = "whitespace"
     INDENTATION = "indentation converted"
     CLOSERS_ADDED = "closers added"
+    LEFT_OPEN = "bracket or string left open"
     TOO_LONG = "too long"
     TOKEN_LIMIT = "cut off by the token limit"
     UNSURE = "unfinished where the model grew unsure"

@@ -57,8 +57,8 @@ def next_statement(draft: Draft, line: str) -> Reason | None:
     first = draft.lines[0 if _is_body(draft) else draft.filled[0]]
     if indent_of(line) > indent_of(first.text) or shapes.CONTINUES.match(line):
         return None
-    if first.state.code.endswith(":") and line.lstrip().startswith("- ") and indent_of(line) == indent_of(first.text):
-        return None  # YAML lets a list stand level with its key
+    if indent_of(line) == indent_of(first.text) and shapes.GOES_WITH.match(f"{first.state.code}\n{line.lstrip()}"):
+        return None
     if draft.filled[0] and not any(draft.lines[index].state.has_code for index in draft.filled):
         return None  # a comment comes with the statement that it describes
     return Reason.PAST_STATEMENT
@@ -90,13 +90,15 @@ def _is_closed(draft: Draft) -> bool:
 
 
 def chatter(draft: Draft) -> Reason | None:
-    index = len(draft.lines) - 1
-    if index and _CHATTER.match(draft.lines[-1].text) and not draft.state_before(index).inside:
-        language = draft.site.language
-        if not (language.prose or language.tags or language.name == "yaml"):
-            draft.keep(index)
-            return Reason.CHATTER
-    return None
+    index, language = len(draft.lines) - 1, draft.site.language
+    if language.prose or language.tags or language.name == "yaml" or draft.state_before(index).inside:
+        return None
+    text = draft.lines[-1].text
+    introduces = not index and not draft.site.head.strip() and text.endswith(":") and _CHATTER.match(text.lstrip())
+    if not (introduces or (index and _CHATTER.match(text))):
+        return None
+    draft.keep(index)
+    return Reason.CHATTER
 
 
 def reached_rest_of_line(draft: Draft) -> Reason | None:

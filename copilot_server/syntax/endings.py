@@ -1,0 +1,92 @@
+"""How a draft ends: by a rule, by the model's own choice, or by being interrupted."""
+
+from typing import Literal
+
+from copilot_server.syntax import joins, loops, stops, trimming
+from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.reasons import Reason
+
+Finish = Literal["stop", "length", "unsure"]
+
+
+def end(draft: Draft, reason: Reason) -> None:
+    """Ends the draft because a rule said so."""
+    draft.ended = True
+    if not draft.rest and reason != Reason.COPIES_BELOW and (found := joins.copied_from(draft)):
+        draft.keep(found[0])
+        draft.note(Reason.COPIES_BELOW)
+    draft.note(reason)
+    _drop_what_stays_open(draft)
+
+
+def last_line(draft: Draft, text: str, finish: Finish) -> None:
+    """Ends the draft with a line that has no line break."""
+    draft.add(text if finish == "stop" else text.rstrip("\ufffd"))
+    draft.ended = True
+    if finish == "length" and loops.loops_within(text, exhausted=True):
+        draft.keep(len(draft.lines) - 1)
+        trimming.back_off(draft)
+        end(draft, Reason.LOOP)
+    elif not _meets_file(draft, finish) and finish != "stop":
+        _interrupted(draft, finish)
+    elif draft.lines and not draft.rest and stops.chatter(draft):
+        end(draft, Reason.CHATTER)
+    else:
+        _drop_what_stays_open(draft)
+
+
+def _meets_file(draft: Draft, finish: Finish) -> bool:
+    """Takes off the end of the draft if the file already has it; True if what is left needs no more care."""
+    if draft.rest:
+        column = joins.meet_rest(draft, complete=False)
+        if column is not None and (finish == "stop" or draft.lines[-1].text[column:].strip() == draft.rest.strip()):
+            draft.cut_last_line(column)
+            draft.note(Reason.COPIES_REST)
+        draft.joined = finish == "stop" or Reason.COPIES_REST in draft.reasons
+        return draft.joined
+    if found := joins.copied_from(draft, partial=bool(draft.lines[-1].text.strip())):
+        draft.keep(found[0])
+        draft.note(Reason.COPIES_BELOW)
+        return found[1] > 1
+    if reason := stops.closed_twice(draft):
+        end(draft, reason)
+        return True
+    return False
+
+
+def _interrupted(draft: Draft, finish: Finish) -> None:
+    before = draft.text(len(draft.lines))
+    if Reason.COPIES_BELOW in draft.reasons:
+        trimming.back_off(draft)  # the unfinished line went with the copy
+    elif not _rescue_last_line(draft, finish):
+        draft.keep(len(draft.lines) - 1)
+        if finish == "length" and (reason := stops.repeats_itself(draft, exhausted=True)):
+            draft.note(reason)
+        trimming.back_off(draft)
+    if draft.text(len(draft.lines)).rstrip() != before.rstrip():
+        draft.note(Reason.TOKEN_LIMIT if finish == "length" else Reason.UNSURE)
+
+
+def _rescue_last_line(draft: Draft, finish: Finish) -> bool:
+    if finish == "unsure":
+        return trimming.keep_sure_start(draft)
+    in_loop = loops.looping_lines(stops.recent_lines(draft), len(draft.filled), exhausted=True)
+    return not in_loop and trimming.keep_finished_line(draft)
+
+
+def _drop_what_stays_open(draft: Draft) -> None:
+    """One line may open a block for the user to fill. Half a block, or half a string, only needs repair."""
+    if not draft.filled:
+        return
+    index = draft.filled[-1] if not draft.rest else len(draft.lines) - 1
+    text = draft.lines[index].text
+    gap, before = draft.gap(index + 1), draft.gap(0)
+    half_block = len(draft.filled) > 1 and (set(gap.unclosed) - set(before.unclosed) or gap.open_literal)
+    if not (half_block or gap.faults > before.faults) or gap.cost <= before.cost:
+        return
+    # The lexer may be wrong, so the parser must agree. The half-typed line that it compares with is often broken too.
+    allowed = (draft.errors_with(0, draft.site.head) or 0) if half_block else 0
+    if (draft.errors_with(index, text) or 0) > allowed:
+        trimming.back_off(draft)
+        draft.joined = False
+        draft.note(Reason.LEFT_OPEN)
