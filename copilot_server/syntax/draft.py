@@ -87,9 +87,9 @@ class Draft:
 
     @cached_property
     def rest_closes_bracket(self) -> bool:
-        """Whether the rest of the cursor's line closes the bracket that the cursor is in."""
+        """Whether the rest of the cursor's line starts by closing the bracket that the cursor is in."""
         stack = self.site.lexer.advance(self.site.start, self.site.head + self.rest).stack
-        return stack[: len(self.typed.stack)] != self.typed.stack
+        return bool(shapes.CLOSES.match(self.rest)) and stack[: len(self.typed.stack)] != self.typed.stack
 
     @cached_property
     def _untouched(self) -> Gap:

@@ -18,8 +18,8 @@ def meet_rest(draft: Draft, complete: bool) -> int | None:
     None if the line is best left whole. `complete` says that the model ended the line itself.
     """
     index, text = len(draft.lines) - 1, draft.lines[-1].text
-    if complete and draft.rest_closes_bracket and _is_in_cursor_bracket(draft):
-        return None
+    if complete and index and draft.rest_closes_bracket and _is_in_cursor_bracket(draft):
+        return None  # a line in the middle of the bracket's contents
     ranks = _overlaps(draft, complete)
     if not ranks:
         return None

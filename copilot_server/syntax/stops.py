@@ -32,8 +32,8 @@ def left_the_block(draft: Draft, line: str) -> Reason | None:
         return None
     if state.stack and (shapes.CLOSES.match(line) or _is_within_bracket(draft, line)):
         return None  # the brackets will tell
-    if line.lstrip().startswith("#") and not site.language.offside:
-        return None  # a preprocessor line
+    if not site.language.offside and (line.lstrip().startswith("#") or draft.dangles(state)):
+        return None  # a preprocessor line, or the rest of a statement
     if shapes.CLAUSE.match(line) or shapes.CLOSES.match(line):
         stays = indent >= site.next_indent - len(site.unit.expandtabs())
     else:
