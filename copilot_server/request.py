@@ -112,7 +112,9 @@ class Usage:
     @property
     def tokens_per_second(self) -> float:
         """The speed of decoding. The first token comes with the prompt's pass, so it does not count."""
-        return 1000 * (self.completion_tokens - 1) / self.decode_ms if self.completion_tokens > 1 else 0.0
+        return (
+            1000 * (self.completion_tokens - 1) / self.decode_ms if self.completion_tokens and self.decode_ms else 0.0
+        )
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ class Settings(BaseModel):
         0.5, ge=0, description="Seconds for the first key at a new place; the window then grows. 0 is no limit."
     )
     deadline: float = Field(2, ge=0, description="Seconds after which a block ends with its whole lines. 0 is none.")
-    prefetch: bool = Field(True, description="Work ahead between keys. Turn it off to save battery.")
+    prefetch: bool = Field(True, description="Work ahead between keys, also for clients. Turn it off to save battery.")
     anchor: bool = Field(True, description="Keep the prompt fixed while typing, so that only its tail is computed.")
     heal: bool = Field(True, description="Let the model choose the tokens of a half-typed word again.")
     confidence: float = Field(

@@ -36,6 +36,10 @@ class Completer:
         self._sessions.supersede(request)
         if not request.prefetch:
             self._idle.interrupt(request.session)
+        if request.prefetch and not self._settings.prefetch:
+            yield Choice(0, "", "cancelled")
+            yield Usage()
+            return
         if suggestion := self._cache.recall(request):
             for choice in suggestion.choices:
                 yield choice

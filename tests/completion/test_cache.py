@@ -1,0 +1,82 @@
+from dataclasses import replace
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from copilot_server.completion.cache import SuggestionCache
+from copilot_server.request import Choice, CompletionRequest, Sampling, Snippet, Suggestion
+from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
+
+LONG = "".join(f"line {n}\n" for n in range(5000))
+TEXT = st.text("ab\n", max_size=3)
+REQUESTS = st.builds(
+    CompletionRequest,
+    prefix=st.builds(str.__add__, st.sampled_from(["", "a" * 300, "b" + "a" * 299, LONG]), TEXT),
+    suffix=st.sampled_from(["", "\n", ")\n"]),
+    path=st.sampled_from([None, "a.py"]),
+    snippets=st.sampled_from([(), (Snippet("b.py", "b"),)]),
+    overwrites_closers=st.booleans(),
+    session=st.sampled_from([None, "other"]),
+)
+
+
+def said(*texts):
+    return Suggestion(tuple(Choice(index, text, "stop") for index, text in enumerate(texts)))
+
+
+def texts(suggestion):
+    return suggestion and [choice.text for choice in suggestion.choices]
+
+
+@settings(max_examples=300)
+@given(
+    REQUESTS,
+    st.lists(st.tuples(REQUESTS, st.sets(st.sampled_from(list(vars(CompletionRequest("")))), max_size=2), TEXT, TEXT)),
+)
+def test_no_request_gets_a_suggestion_that_belongs_to_other_text(request, steps):
+    """Each step types a little and changes up to two things: the text above, the file, the client and so on."""
+    cache, given_out = SuggestionCache(), []
+    for other, changed, typed, answer in steps:
+        request = replace(request, prefix=request.prefix + typed[:1])
+        request = replace(request, **{name: getattr(other, name) for name in changed})
+        if recalled := cache.recall(request):
+            assert any(
+                replace(asked, prefix="", session=None) == replace(request, prefix="", session=None)
+                and request.prefix.startswith(asked.prefix)
+                and asked.prefix + text == request.prefix + recalled.choices[0].text
+                for asked, text in given_out
+            )
+        else:
+            cache.remember(request, said(answer))
+            given_out.append((request, answer))
+
+
+def test_typing_along_and_deleting_back_are_recalled_even_as_the_client_slides():
+    cache = SuggestionCache()
+
+    def after(typed):
+        return CompletionRequest((LONG + typed)[-31_537:], "\n")
+
+    cache.remember(after("x"), said(" = one", " = other"))
+    assert texts(cache.recall(after("x = o"))) == ["ne", "ther"]
+    assert texts(cache.recall(after("x = ot"))) == ["her"]
+    assert texts(cache.recall(after("x"))) == [" = one", " = other"]
+    assert [cache.recall(after(typed)) for typed in ("", "x = one", "x = z")] == [None] * 3
+
+
+def test_a_sample_is_drawn_afresh():
+    cache, request = SuggestionCache(), CompletionRequest("a", "", sampling=Sampling(temperature=1))
+    cache.remember(request, said("b"))
+    assert cache.recall(request) is None
+
+
+async def test_following_the_suggestion_needs_no_pass_even_from_another_client(load, passes):
+    completer = load().completer
+    request = CompletionRequest(BOX_PREFIX, BOX_SUFFIX, stop=("\n",))
+    await completer.complete(request)
+    passes.clear()
+    for typed in [*range(len(BOX_ANSWER)), 3]:
+        for options in ({}, {"sampling": Sampling(max_tokens=50)}):  # the second misses the text, but not the logits
+            suggestion = await completer.complete(replace(request, prefix=BOX_PREFIX + BOX_ANSWER[:typed], **options))
+            assert texts(suggestion) == [BOX_ANSWER[typed:]]
+    assert not passes
