@@ -1,0 +1,1 @@
+"""Types real code again, key by key, at this server and at llama-server."""

@@ -1,0 +1,135 @@
+"""Each editor's way of asking, with the cache that it keeps on its own side."""
+
+import asyncio
+import json
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import aiohttp
+
+from benchmarks.typing.script import Key
+from tests.lsp.editor import CURSOR, Editor, texts
+from tests.support.server import clean_environment, events
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str  # as it would be inserted at the cursor
+    asked: bool = True
+    computed: int = 0  # prompt tokens
+
+
+class PlugIn:
+    """Asks nothing while typing follows a suggestion that it has, as llama.vim and Copilot's client both do."""
+
+    one_at_a_time = False
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=600), raise_for_status=True)
+        self._seen: list[tuple[Key, str]] = []
+        self._turn = asyncio.Lock() if self.one_at_a_time else nullcontext()
+        self._newest: Key | None = None
+
+    async def suggest(self, key: Key) -> Answer | None:
+        """None if a newer key came before this one could be sent."""
+        self._newest = key
+        if (text := self._recall(key)) is None:
+            async with self._turn:
+                if self._newest is not key:
+                    return None
+                if (text := self._recall(key)) is None:
+                    answer = await self._ask(key)
+                    if answer.text or self._newest is key:
+                        self._seen.append((key, answer.text))
+                    return answer
+        return Answer(text, asked=False)
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    def _recall(self, key: Key) -> str | None:
+        for then, text in reversed(self._seen[-250:]):
+            typed = key.prefix[len(then.prefix) :]
+            follows = len(key.prefix) >= len(then.prefix) and text.startswith(typed) and (text != typed or not typed)
+            if follows and then.suffix == key.suffix and key.prefix.startswith(then.prefix):
+                return text[len(typed) :]
+        return None
+
+    async def _post(self, route: str, body: dict, headers: dict | None = None) -> str:
+        async with self._http.post(self._url + route, json=body, headers=headers) as reply:
+            return await reply.text()
+
+    async def _ask(self, key: Key) -> Answer:
+        raise NotImplementedError
+
+
+class LlamaVim(PlugIn):
+    one_at_a_time = True
+
+    async def _ask(self, key: Key) -> Answer:
+        *above, line = key.prefix.rsplit("\n", 257)[-257:]
+        body = {
+            "input_prefix": "\n".join(above) + "\n",
+            "prompt": line if line.strip() else "",
+            "input_suffix": "\n".join(key.suffix.split("\n", 65)[:65]) + "\n",
+            "input_extra": [],
+            "n_predict": 128,
+            "n_indent": len(line) - len(line.lstrip()),
+            "top_k": 40,
+            "top_p": 0.9,
+            "samplers": ["top_k", "top_p", "infill"],
+            "id_slot": 0,
+            "cache_prompt": True,
+            "stream": False,
+            "t_max_prompt_ms": 500,
+            "t_max_predict_ms": 250,
+        }
+        reply = json.loads(await self._post("/infill", body))
+        return Answer(_after_indent(reply["content"], line), computed=reply["timings"]["prompt_n"])
+
+
+class Copilot(PlugIn):
+    async def _ask(self, key: Key) -> Answer:
+        line = key.prefix.rpartition("\n")[2]
+        prompt = key.prefix if line.strip() else key.prefix.removesuffix(line)
+        below = key.suffix.partition("\n")[2].lstrip("\n")
+        extra = {"language": "python", "next_indent": len(below) - len(below.lstrip()), "trim_by_indentation": True}
+        # The real client asks for a block where a block can start, and otherwise for one line.
+        block = not line.strip() or line.endswith(":")
+        body = {
+            "prompt": prompt[-31_537:],
+            "suffix": below.lstrip()[:4000],
+            "max_tokens": 500,
+            "temperature": 0,
+            "top_p": 1,
+            "n": 1,
+            "stop": ["\ndef ", "\nclass ", "\nif ", "\n\n#"] if block else ["\n"],
+            "stream": True,
+            "extra": extra | {"context": [f"Path: {key.path}"]},
+        }
+        last = events(await self._post("/v1/engines/local/completions", body, {"VScode-SessionId": "typist"}))[-1]
+        return Answer(_after_indent(last["choices"][0]["text"], line), computed=last["timings"]["computed_tokens"])
+
+
+class Lsp:
+    """The real adapter, behind an editor that has no cache of its own."""
+
+    def __init__(self, url: str) -> None:
+        self._editor = Editor("--server", url, env=clean_environment()).initialized()
+        self._editor.wait_until("ready")
+
+    async def suggest(self, key: Key) -> Answer | None:
+        reply = self._editor.ask(key.prefix + CURSOR + key.suffix, key.path)
+        await asyncio.wrap_future(reply)
+        return Answer([*texts(reply), ""][0])
+
+    async def close(self) -> None:
+        self._editor.close()
+
+
+def _after_indent(text: str, line: str) -> str:
+    """On a blank line the plug-ins send no indent, and drop as much of the answer's as is already there."""
+    if line.strip():
+        return text
+    return text[min(len(line), len(text) - len(text.lstrip(" \t"))) :]
