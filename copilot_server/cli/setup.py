@@ -14,6 +14,7 @@ import typer
 
 from copilot_server.config import load_settings
 from copilot_server.errors import UserError
+from copilot_server.settings import client_url
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,7 @@ def _filled_in(file: Path) -> str:
 
 def _server_url() -> str:
     settings = load_settings({})
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
-    url = f"http://[{host}]:{settings.port}" if ":" in host else f"http://{host}:{settings.port}"
+    url = client_url(settings.host, settings.port)
     return f"{url}/k/{settings.api_key}" if settings.api_key else url
 
 

@@ -7,8 +7,6 @@ from urllib.parse import urlsplit
 
 from copilot_server.errors import UserError
 
-_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-
 
 @dataclass(frozen=True)
 class Address:
@@ -31,11 +29,6 @@ class Address:
         if key and not re.fullmatch(r"[!-~]+", key):
             raise UserError("the key holds a space or a character that is not ASCII")
         return cls(f"{parts.scheme}://{parts.netloc}{path}", key or None)
-
-    @classmethod
-    def of_listener(cls, host: str, port: int, key: str | None) -> Self:
-        host = _LOOPBACK_FOR.get(host, host)
-        return cls(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", key)
 
     def __str__(self) -> str:
         return urlsplit(self.url).netloc

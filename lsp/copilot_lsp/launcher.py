@@ -14,7 +14,7 @@ from filelock import AsyncFileLock
 from copilot_lsp.address import Address
 from copilot_server.config import load_settings
 from copilot_server.errors import UserError
-from copilot_server.settings import APP_NAME
+from copilot_server.settings import APP_NAME, client_url
 
 IDLE_EXIT_SECONDS = 30 * 60
 _BIND_SECONDS = 60
@@ -27,7 +27,7 @@ class Launcher:
         settings = load_settings({})
         if settings.port == 0:
             raise UserError("port 0 cannot be found by editors; set a fixed port")
-        self.address = Address.of_listener(settings.host, settings.port, settings.api_key)
+        self.address = Address(client_url(settings.host, settings.port), settings.api_key)
         self.idle_exit = settings.idle_exit or IDLE_EXIT_SECONDS
         self._flags = ["--host", settings.host, "--port", str(settings.port), "--idle-exit", str(self.idle_exit)]
         self._log = platformdirs.user_log_path(APP_NAME, appauthor=False) / f"server-{settings.port}.log"
@@ -43,9 +43,10 @@ class Launcher:
             raise UserError(f"cannot start the server: {error}") from None
 
     def failure(self) -> UserError:
-        """Why the server last started, by any adapter, is gone."""
+        """Why the server has just ended. One that the user started has no log here, and an old log would mislead."""
         try:
-            lines = self._log.read_text(errors="replace").splitlines()
+            is_recent = time.time() - self._log.stat().st_mtime < _BIND_SECONDS
+            lines = self._log.read_text(errors="replace").splitlines() if is_recent else []
         except OSError:
             lines = []
         causes = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]

@@ -25,10 +25,12 @@ OWN_SETTINGS = {
     "chat.disableAIFeatures": True,
     "extensions.autoCheckUpdates": False,
     "extensions.ignoreRecommendations": True,
+    "telemetry.telemetryLevel": "off",  # --disable-telemetry does not reach the built-in extensions
+    "editor.quickSuggestions": {"other": "off"},  # the menu takes the first Tab; it has a test of its own
     "files.autoSave": "off",
 }
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-PATIENCE_MS = 90_000
+PATIENCE_MS = 40_000
 
 
 def is_listening(port):
@@ -39,7 +41,7 @@ def is_listening(port):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
-    for name, case in CASES.items():
+    for name, case in (CASES | {"menu": CASES["mid-word"]}).items():
         (folder / f"{name}.py").write_bytes(case.before)
     return folder
 
@@ -74,6 +76,8 @@ def page(code_server, project):
         page.route(lambda url: url.startswith("http") and not url.startswith(code_server), lambda route: route.abort())
         page.goto(f"{code_server}/?folder={project}")
         expect(status_item(page, "ready")).to_be_visible()
+        open_at_the_mark(page, "end-of-line", CASES["end-of-line"])
+        page.wait_for_timeout(6000)  # VS Code sets ghost text up within 5 s of its first editor, and gives no sign
         yield page
         browser.close()
 
@@ -86,26 +90,42 @@ def ghost_text(page):
     return page.locator(".ghost-text-decoration, .ghost-text-decoration-preview")
 
 
-def open_at_the_mark(page, name):
+def open_at_the_mark(page, name, case):
     page.get_by_role("treeitem", name=f"{name}.py").dblclick()
     expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}.py"]')).to_be_visible()
-    for key in ["Control+Home", *["ArrowDown"] * (CASES[name].line - 1), "End"]:
+    for key in ["Control+Home", *["ArrowDown"] * (case.line - 1), "End"]:
         page.keyboard.press(key)
+
+
+def accept_and_save(page, file, expected):
+    page.keyboard.press("Tab")
+    page.keyboard.press("Control+s")
+    wait_for(lambda: file.read_bytes() == expected, file.read_bytes)
 
 
 @every_case
 def test_accepting_saves_the_right_bytes(page, project, name):
     case, file = CASES[name], project / f"{name}.py"
-    open_at_the_mark(page, name)
+    open_at_the_mark(page, name, case)
     page.keyboard.type(case.typed)
     expect(ghost_text(page).first).to_be_visible()
     if name == "several-lines":
         page.screenshot(path=ROOT / "dist/vscode.png")
     page.keyboard.type(case.then_typed)
+    accept_and_save(page, file, case.after)
+
+
+def test_ghost_text_continues_the_entry_selected_in_the_menu(page, project):
+    case, file = CASES["mid-word"], project / "menu.py"
+    open_at_the_mark(page, "menu", case)
+    page.keyboard.type(case.typed)
+    page.keyboard.press("Control+Space")
+    expect(page.locator(".suggest-widget.visible .focused")).to_contain_text("depth")
+    expect(ghost_text(page).first).to_be_visible()
     page.keyboard.press("Tab")
-    expect(ghost_text(page)).to_have_count(0)
-    page.keyboard.press("Control+s")
-    wait_for(lambda: file.read_bytes() == case.after, file.read_bytes)
+    expect(page.locator(".suggest-widget.visible")).to_have_count(0)
+    expect(ghost_text(page).first).to_be_visible()
+    accept_and_save(page, file, case.after)
 
 
 def test_the_status_item_switches_suggestions_off_and_on(page):

@@ -90,11 +90,6 @@ def test_server_urls(url, address):
     assert Address.parse(url) == address
 
 
-@pytest.mark.parametrize(("host", "url"), [("0.0.0.0", "http://127.0.0.1:81"), ("::", "http://[::1]:81")])
-def test_a_server_on_every_interface_is_reached_by_loopback(host, url):
-    assert Address.of_listener(host, 81, None).url == url
-
-
 @pytest.mark.parametrize("url", ["", "ftp://localhost", "http://localhost:x", "http://[", "http://a:b@localhost"])
 def test_a_bad_url_is_one_line_on_stderr(url, tmp_path):
     env = private_environment(tmp_path, free_port())
