@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from copilot_server.cli.setup import EDITORS, setup
+from copilot_server.cli.setup import setup
+from copilot_server.editors import EDITORS
 from copilot_server.errors import UserError
 from tests.lsp.editor import ADAPTER
 
