@@ -12,7 +12,7 @@ from copilot_server.completion.sessions import Sessions
 from copilot_server.completion.trimming import Trimmer
 from copilot_server.engine.engine import Engine
 from copilot_server.prompt.builder import PromptBuilder
-from copilot_server.request import Choice, CompletionRequest, Suggestion, Usage
+from copilot_server.request import Choice, CompletionRequest, Sampling, Suggestion, Usage
 from copilot_server.settings import Settings
 
 
@@ -26,7 +26,7 @@ class Completer:
         self._settings = settings
         self._sessions = Sessions()
         self._cache = SuggestionCache()
-        self._idle = IdleWork(prompts, jobs, engine, self._for_model, self._guess)
+        self._idle = IdleWork(prompts, jobs, engine, self._for_model, self._once)
 
     async def complete(self, request: CompletionRequest) -> Suggestion:
         return _gathered([item async for item in self.stream(request, live=False)])
@@ -45,7 +45,8 @@ class Completer:
                 yield choice
         else:
             items: list[Choice | Usage] = []
-            async with aclosing(self._generate(request, live)) as generated:
+            insisting = request.explicit and not request.raw
+            async with aclosing(self._insist(request) if insisting else self._generate(request, live)) as generated:
                 async for item in generated:
                     items.append(item)
                     if isinstance(item, Choice):
@@ -59,7 +60,9 @@ class Completer:
             self._idle.begin(request, suggestion.choices[0].text)
         yield suggestion.usage
 
-    async def _generate(self, request: CompletionRequest, live: bool) -> AsyncGenerator[Choice | Usage]:
+    async def _generate(
+        self, request: CompletionRequest, live: bool, sampling: Sampling | None = None
+    ) -> AsyncGenerator[Choice | Usage]:
         trimmer = self._trimmer(request)
         if trimmer and trimmer.hole.extent == "nothing":
             yield Choice(0, "", "stop", reasons=("nothing is missing here",))
@@ -69,7 +72,8 @@ class Completer:
         prompt = self._prompts.build(trimmer.for_model() if trimmer else request)
         one_line = trimmer is not None and trimmer.hole.extent == "line"
         enough = trimmer.enough if trimmer else None
-        generation = self._jobs.generation(request, prompt, live=live, one_line=one_line, enough=enough)
+        wanted = replace(request, sampling=sampling) if sampling else request
+        generation = self._jobs.generation(wanted, prompt, live=live, one_line=one_line, enough=enough)
 
         cancel = partial(self._engine.cancel, generation)
         self._engine.submit(generation)
@@ -89,6 +93,19 @@ class Completer:
                 cancel()
         yield generation.job.usage
 
+    async def _insist(self, request: CompletionRequest) -> AsyncGenerator[Choice | Usage]:
+        """The user asked by a key press: if the likeliest text leaves nothing to show, sample others."""
+        suggestion = await self._once(request)
+        first, wanted = suggestion.choices[0], request.sampling
+        if not first.text and first.finish == "stop":
+            least = min(4, wanted.max_tokens)
+            varied = replace(wanted, n=3, min_tokens=least, temperature=1.0, top_p=0.95, seed=wanted.seed or 0)
+            second = await self._once(request, varied)
+            suggestion = replace(second, choices=second.choices[: wanted.n])
+        for choice in suggestion.choices:
+            yield choice
+        yield suggestion.usage
+
     def _trimmer(self, request: CompletionRequest) -> Trimmer | None:
         if request.raw:
             return None
@@ -100,9 +117,9 @@ class Completer:
         trimmer = self._trimmer(request)
         return trimmer.for_model() if trimmer else request
 
-    async def _guess(self, request: CompletionRequest) -> Suggestion:
-        """Our own prefetch, which ends none of the client's."""
-        return _gathered([item async for item in self._generate(request, live=False)])
+    async def _once(self, request: CompletionRequest, sampling: Sampling | None = None) -> Suggestion:
+        """One generation, which supersedes nothing and is not remembered."""
+        return _gathered([item async for item in self._generate(request, False, sampling)])
 
 
 def _gathered(items: list[Choice | Usage]) -> Suggestion:

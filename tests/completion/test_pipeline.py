@@ -33,6 +33,14 @@ async def test_changing_only_the_suffix_changes_the_suggestion(load):
         assert (await completer.complete(request)).choices[0].text == module
 
 
+async def test_an_explicit_request_gets_text_where_the_likeliest_is_none(load):
+    completer = load().completer
+    request = CompletionRequest("import os\nimport sys", "\n\nprint(sys.argv)\n", language="python", confidence=0)
+    assert (await completer.complete(request)).choices[0].text == ""
+    (choice,) = (await completer.complete(replace(request, explicit=True))).choices
+    assert choice.text.strip()
+
+
 async def test_a_half_typed_word_is_healed(load):
     completer = load().completer
     for typed in range(len("depth = d")):

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,7 +25,7 @@ ALPHABET = st.text("ab\né😀", max_size=20)
 def test_however_tokens_cut_the_text_it_ends_before_a_stop_string(text, stop, cuts):
     data = text.encode()
     edges = sorted({0, len(data)} | {cut for cut in cuts if cut < len(data)})
-    taken = parts([data[a:b] for a, b in zip(edges, edges[1:], strict=False)], stop=stop)
+    taken = parts([data[a:b] for a, b in pairwise(edges)], stop=stop)
     result = "".join(part.text for part in taken)
     assert not any(each in result for each in stop)
     if any(each in text for each in stop):

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -83,7 +85,7 @@ def test_a_long_tail_asks_for_a_new_anchor_and_a_longer_one_gets_it():
     requests = [CompletionRequest(ABOVE + "total = total + 1\n" * n, BELOW) for n in range(50)]
     built = [prompts.build(request) for request in requests]
     assert [prompt.outgrown for prompt in built[:25:12]] == [False, False, True]
-    assert sum(new_tokens(*pair) > 100 for pair in zip(built, built[1:], strict=False)) == 1
+    assert sum(new_tokens(*pair) > 100 for pair in pairwise(built)) == 1
 
 
 def test_new_snippets_wait_while_typing_but_not_when_they_are_the_only_change():

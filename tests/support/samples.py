@@ -1,6 +1,10 @@
 """Places where even the stand-in model is sure."""
 
-BOX = "class Box:\n    def __init__(self, width, height, depth):\n        self.width = width\n        self.height = height\n"
+BOX = """class Box:
+    def __init__(self, width, height, depth):
+        self.width = width
+        self.height = height
+"""
 BOX_PREFIX = BOX + "        self."
 BOX_SUFFIX = "\n\n    def volume(self):\n        return self.width * self.height * self.depth\n"
 BOX_ANSWER = "depth = depth"
