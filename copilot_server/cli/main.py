@@ -15,7 +15,7 @@ from copilot_server.cli.serve import serve
 from copilot_server.cli.setup import setup
 from copilot_server.errors import RequestError, UnavailableError, UserError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (serve, setup, complete, doctor):
     app.command()(command)
 app.command("eval")(evaluate)

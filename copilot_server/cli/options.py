@@ -11,7 +11,7 @@ import typer
 from copilot_server.config import flag, load_settings
 from copilot_server.settings import Settings
 
-_PANEL = "Settings (also COPILOT_SERVER_<NAME> variables, and keys of the TOML file)"
+_CONFIG_HELP = "A TOML file. Each flag below is also a key there, and a COPILOT_SERVER_<NAME> variable."
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -36,7 +36,7 @@ def _flags() -> Iterator[inspect.Parameter]:
     def parameter(name: str, annotation: Any) -> inspect.Parameter:
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
-    yield parameter("config", Annotated[Path | None, typer.Option(help="A TOML file of settings.", metavar="FILE")])
+    yield parameter("config", Annotated[Path | None, typer.Option(help=_CONFIG_HELP, metavar="FILE")])
     for name, field in Settings.model_fields.items():
         shown = field.default is not None and not field.default_factory
         kind: Any
@@ -45,13 +45,13 @@ def _flags() -> Iterator[inspect.Parameter]:
             default = "on" if field.default else "off"
         else:
             kind, names, metavar, default = str, flag(name), _metavar(field.annotation), field.default
-        text = (field.description or "").replace("[", r"\[") + (f" Default: {default}." if shown else "")
-        option = typer.Option(names, help=text, metavar=metavar, show_default=False, rich_help_panel=_PANEL)
+        text = (field.description or "") + (f" Default: {default}." if shown else "")
+        option = typer.Option(names, help=text, metavar=metavar, show_default=False)
         yield parameter(name, Annotated[kind | None, option])
 
 
 def _metavar(annotation: Any) -> str:
     kinds = (annotation, *get_args(annotation))
     if choices := next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None):
-        return "|".join(choices) if len("".join(choices)) < 16 else "NAME"
+        return "|".join(choices)
     return "N" if int in kinds or float in kinds else "PATH" if Path in kinds else "TEXT"
