@@ -5,21 +5,26 @@ from collections.abc import Sequence
 
 from copilot_server.request import ScoredToken
 
+# The tokens just before a doubt have usually gone astray too, and part of a line saves few keys.
+_LIKELIER_THAN_NOT = 0.5
 
-def first_doubt(tokens: Sequence[ScoredToken], threshold: float) -> int | None:
-    """The offset of the token at which the chance that its line is right so far falls under `threshold`.
 
+def sure_length(tokens: Sequence[ScoredToken], threshold: float) -> int | None:
+    """How many characters to keep once a line's chance of being right falls under `threshold`; None if none does.
+
+    The lines above it are kept, and as much of it as is likelier right than wrong. Later tokens never change a
+    length, so decoding can stop at the first one, and a line that has been streamed is never taken back.
     Each line starts afresh: a product over a whole block would fall under any threshold however good the block is.
     """
-    if not threshold:
-        return None
-    floor, line = math.log(threshold), 0.0
+    chance, length = 1.0, 0
     for token in tokens:
-        line += token.logprob
-        if line < floor:
-            return token.offset
+        chance *= math.exp(token.logprob)
+        if chance < threshold:
+            return length
         if "\n" in token.text:
-            line = 0.0
+            chance = 1.0
+        if chance >= _LIKELIER_THAN_NOT:
+            length = token.offset + len(token.text)
     return None
 
 

@@ -1,13 +1,16 @@
 """What of the model's text is shown: the part that it is sure of, cut to fit the file."""
 
+import threading
 import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 
-from copilot_server.completion.confidence import first_doubt, sureness
+from copilot_server.completion.confidence import sure_length, sureness
 from copilot_server.engine.output import Output
 from copilot_server.request import Choice, CompletionRequest, Finish
-from copilot_server.syntax import Hole, language_of
+from copilot_server.syntax import Fit, Hole, language_of
+
+_UNSURE = "the model was unsure"
 
 
 class Trimmer:
@@ -15,6 +18,7 @@ class Trimmer:
         self._request = request
         self._threshold = 0 if request.explicit else confidence if request.confidence is None else request.confidence
         self._began: float | None = None
+        self._hole_in_use = threading.Lock()  # while streaming, `enough` asks it from the engine's thread
         self.hole = Hole(
             request.prefix,
             request.suffix or "",
@@ -32,8 +36,9 @@ class Trimmer:
         return replace(request, prefix=request.prefix.replace("\r\n", "\n"), suffix=suffix.replace("\r\n", "\n"))
 
     def enough(self, output: Output) -> Finish | None:
-        if first_doubt(output.tokens, self._threshold) is not None or self.hole.is_whole(output.text):
-            return "stop"
+        with self._hole_in_use:
+            if sure_length(output.tokens, self._threshold) is not None or self.hole.is_whole(output.text):
+                return "stop"
         self._began = self._began or time.monotonic()
         limit = self._request.time_limit
         late = limit is not None and time.monotonic() - self._began > limit
@@ -42,13 +47,18 @@ class Trimmer:
         return None
 
     def fit(self, raw: Choice) -> Choice:
-        doubt = first_doubt(raw.tokens, self._threshold)
-        if doubt is None:
-            fit = self.hole.fit(raw.text, "length" if raw.finish == "length" else "stop")
-        else:
-            fit = self.hole.fit(raw.text[:doubt], "unsure")
-        reasons = fit.reasons if doubt is None else ("the model was unsure", *fit.reasons)
+        sure = sure_length(raw.tokens, self._threshold)
+        with self._hole_in_use:
+            fit = self._fit_all(raw) if sure is None else self.hole.fit(raw.text[:sure], "unsure")
+        reasons = fit.reasons if sure is None else (_UNSURE, *fit.reasons)
         return Choice(raw.index, fit.text, raw.finish, untrimmed=raw.text, reasons=reasons)
+
+    def _fit_all(self, raw: Choice) -> Fit:
+        if raw.finish != "length":
+            return self.hole.fit(raw.text, "stop")
+        fit = self.hole.fit(raw.text, "length")
+        # For someone who asked, the start of an unfinished line beats nothing.
+        return self.hole.fit(raw.text, "unsure") if self._request.explicit and not fit.text else fit
 
     def ranked(self, raws: Sequence[Choice]) -> tuple[Choice, ...]:
         """The distinct suggestions, likeliest first; one empty choice if there is none."""
@@ -56,9 +66,9 @@ class Trimmer:
         scored.sort(key=lambda pair: sureness(pair[1], len(pair[0].text)), reverse=True)
         distinct: dict[str, Choice] = {}
         for choice, _ in scored:
-            if choice.text or not distinct:
-                distinct.setdefault(choice.text, replace(choice, index=len(distinct)))
-        return tuple(distinct.values())
+            if choice.text and not any(_is_fragment(choice, other) for other, _ in scored):
+                distinct.setdefault(choice.text.rstrip(), replace(choice, index=len(distinct)))
+        return tuple(distinct.values()) or (replace(scored[0][0], index=0),)
 
     async def lines(self, parts: AsyncIterator[Choice]) -> AsyncIterator[Choice]:
         """One choice's lines as they settle. Together they equal what `fit` gives."""
@@ -71,7 +81,15 @@ class Trimmer:
                 whole = self.fit(raw)
                 yield replace(whole, text=whole.text[len(sent) :])
             elif "\n" in raw.text[len(sent) :]:
-                settled = self.hole.settled(raw.text[: first_doubt(raw.tokens, self._threshold)])
+                with self._hole_in_use:
+                    settled = self.hole.settled(raw.text[: sure_length(raw.tokens, self._threshold)])
                 if len(settled) > len(sent):
                     yield Choice(0, settled[len(sent) :])
                     sent = settled
+
+
+def _is_fragment(choice: Choice, other: Choice) -> bool:
+    """Whether doubt left of `choice` only a start of `other`. Being all sure tokens, it would outrank the whole."""
+    return (
+        _UNSURE in choice.reasons and other.text.rstrip().startswith(choice.text) and other.text.rstrip() != choice.text
+    )
