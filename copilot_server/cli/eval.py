@@ -1,0 +1,62 @@
+"""`copilot-server eval`."""
+
+import asyncio
+import json
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from copilot_server.cli.options import with_settings
+from copilot_server.settings import Settings
+
+if TYPE_CHECKING:
+    from copilot_server.evaluation.summary import Summary
+
+_REPORTED_SETTINGS = {"window", "anchor", "heal", "confidence"}
+
+
+@with_settings
+def evaluate(
+    path: Annotated[Path, typer.Argument(help="A source file, a folder, or a HumanEval-infilling .jsonl(.gz).")],
+    settings: Settings,
+    samples: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="The most holes to fill.")] = 100,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed hides the same text.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+) -> None:
+    """Hide parts of your code and score the suggestions for them, to compare models and settings."""
+    from copilot_server.cli.console import TerminalProgress
+    from copilot_server.evaluation.sample import sample_tasks
+    from copilot_server.evaluation.summary import summarise, summarise_kinds
+    from copilot_server.evaluation.trials import repeatable, run_trials
+    from copilot_server.service import load_service
+
+    with TerminalProgress() as progress:
+        progress.update("Choosing holes")
+        tasks = sample_tasks(path, samples, seed)
+        with closing(load_service(repeatable(settings), progress)) as service:
+            trials = asyncio.run(run_trials(service.completer, tasks, progress))
+
+    setup: dict[str, object] = {"model": service.model.name, "device": service.engine.info.device, "seed": seed}
+    setup |= settings.model_dump(include=_REPORTED_SETTINGS)
+    kinds, total = summarise_kinds(trials), summarise(trials)
+    if as_json:
+        figures = {"total": asdict(total), "kinds": {kind: asdict(summary) for kind, summary in kinds.items()}}
+        print(json.dumps(setup | figures, indent=2))
+    else:
+        _print_tables(setup, kinds, total)
+
+
+def _print_tables(setup: dict[str, object], kinds: "dict[str, Summary]", total: "Summary") -> None:
+    from rich.console import Console
+
+    from copilot_server.evaluation.tables import cost_table, legend, quality_table
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = max(console.width, 80)  # wrapped lines are better than figures cut short
+    words = {name: ("on" if value else "off") if isinstance(value, bool) else value for name, value in setup.items()}
+    heading = "; ".join(f"{name} {value}" for name, value in words.items() if value is not None)
+    rows = kinds | {"total": total} if len(kinds) > 1 else kinds
+    console.print(heading, "", quality_table(rows), "", cost_table(rows), "", legend(total), sep="\n")

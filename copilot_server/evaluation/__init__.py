@@ -1,0 +1,1 @@
+"""Hides parts of real code, asks the pipeline for them, and scores what comes back."""

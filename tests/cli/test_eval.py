@@ -1,0 +1,68 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.samples import table
+from tests.support.server import clean_environment
+
+BOX = """\
+class Box:
+    def __init__(self, width, height, depth):
+        self.width = width
+        self.height = height
+        self.depth = depth
+"""
+
+
+def run(*arguments, python=()):
+    command = [sys.executable, *python, "-m", "copilot_server", "eval", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=clean_environment(), timeout=200)
+
+
+def evaluate(standin, path, *flags):
+    result = run(path, "--model", standin.gguf, "--threads", 1, *flags)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_a_folder_is_scored_by_kind_with_the_settings_given(standin, tmp_path):
+    (tmp_path / "rows.py").write_text(table("rows", 6))
+    report = json.loads(evaluate(standin, tmp_path, "--json", "--samples", 6, "--confidence", 1, "--window", 256))
+
+    total = report["total"]
+    assert (report["confidence"], report["window"], report["heal"]) == (1, 256, True)
+    assert total["holes"] == sum(kind["holes"] for kind in report["kinds"].values()) == 6
+    assert {"line", "mid-line", "mid-word"} <= report["kinds"].keys()
+    assert total["fitted"]["exact_match"] > total["raw"]["exact_match"]
+    assert total["fitted"]["new_syntax_errors"] < total["raw"]["new_syntax_errors"]
+    assert total["served"]["shown"] < total["fitted"]["shown"]
+    assert total["cost"]["latency_p95_ms"] >= total["cost"]["latency_p50_ms"] > 0
+
+
+def test_a_task_file_gives_a_table_and_its_tests_are_not_run(standin, tmp_path):
+    marker, tasks = tmp_path / "ran", tmp_path / "tasks.jsonl"
+    row = {"prompt": BOX.removesuffix("depth = depth\n"), "canonical_solution": "depth = depth", "suffix": "\n"}
+    tasks.write_text(json.dumps(row | {"test": f"open({str(marker)!r}, 'w')"}))
+
+    lines = evaluate(standin, tasks).splitlines()
+    assert ["served", *["100.0%"] * 4, "0", "13", "0"] in [line.split() for line in lines]
+    assert not any("depth" in line for line in lines)
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(("flags", "cause"), [((), "no code to hide"), (("--samples", 0), "--samples")])
+def test_bad_input_is_one_line_before_any_model_is_looked_for(tmp_path, flags, cause):
+    result = run(tmp_path, "--model", tmp_path / "missing.gguf", *flags)
+    assert result.returncode
+    assert len(result.stderr.splitlines()) == 1
+    assert cause in result.stderr
+
+
+def test_help_imports_no_model_library():
+    result = run("--help", python=("-X", "importtime"))
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "--samples" in result.stdout
+    assert "copilot_server.cli.eval" in imported
+    assert not imported & {"numpy", "llama_cpp", "torch", "tree_sitter"}
