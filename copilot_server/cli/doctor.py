@@ -19,7 +19,7 @@ from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.options import with_settings
 from copilot_server.errors import UserError
 from copilot_server.hardware import Hardware, detect
-from copilot_server.settings import APP_NAME, Settings
+from copilot_server.settings import APP_NAME, Settings, client_url
 
 if TYPE_CHECKING:
     from copilot_server.backends.base import Backend
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 RANDOM_MODEL = "random"
 
 _PACKAGES = ("llama-cpp-python", "torch", "exllamav2", "flash-attn", "exllamav3", "triton", "tokenizers")
-_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 # The least that the checks need. One of them fills the context, which at its usual size takes minutes on a CPU.
 _SMALL_CONTEXT = 512
 
@@ -77,8 +76,7 @@ def _llama_cpp() -> str:
 
 
 def _server(settings: Settings) -> str:
-    host = _LOOPBACK_FOR.get(settings.host, settings.host)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+    url = client_url(settings.host, settings.port)
     try:
         health = _health(url)
     except (OSError, HTTPException, ValueError):

@@ -301,7 +301,11 @@ def test_random_edits_cancels_and_pauses_never_change_an_output(
     monkeypatch.setattr(kernels, "cache_rotate", lambda *args: rotations.append(rotate(*args)))
     backend = load(name, model, draft_model if mode == "draft model" else None, chunk_size=256, sequences=3)
     dice, document, run, checked = random.Random(0), code[:500], Run(backend), 0
-    for _ in range(FUZZ_STEPS):
+    for step in range(FUZZ_STEPS):
+        if step % 20 == 0:
+            # A generator defragments only when it is idle, and ExLlamaV3 only after far more work than this.
+            getattr(backend._generator, "pagetable", backend._generator).last_defrag_serial = -1000
+            run.finish()
         running = [job for job, outputs in run.outputs.items() if not all(output.reason for output in outputs)]
         if len(running) < 4 and dice.random() < 0.3:
             at = dice.randrange(len(document))

@@ -11,19 +11,14 @@ from copilot_server.settings import Settings
 from tests.backends.exllama import without_gpu
 from tests.backends.exllama.loaded import Heard, describe
 from tests.support.needs import ROOT, shared
+from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
 from tests.support.server import Server, events
-
-BOX = """class Box:
-    def __init__(self, width, height, depth):
-        self.width = width
-        self.height = height
-"""
 
 
 def suggestion(server, typed):
     body = {
-        "prompt": f"{BOX}        {typed}",
-        "suffix": "",
+        "prompt": BOX_PREFIX + typed,
+        "suffix": BOX_SUFFIX,
         "max_tokens": 500,
         "temperature": 0,
         "top_p": 1,
@@ -33,18 +28,19 @@ def suggestion(server, typed):
         "extra": {"language": "python", "next_indent": 4, "trim_by_indentation": True},
     }
     status, stream = server.send("/v1/engines/local/completions", body, {"VScode-SessionId": "box"})
-    assert status == 200, stream
+    assert status == 200, server.output
     return "".join(choice["text"] for event in events(stream) for choice in event["choices"])
 
 
 def test_a_copilot_request_gets_the_suggestion_that_llama_cpp_gives(standin, server):
     without_gpu.require("exllamav2")
     command = (sys.executable, "-m", without_gpu.__name__)
-    flags = ("--backend", "exllamav2", "--model", standin.folder)
+    flags = ("--backend", "exllamav2", "--model", standin.folder, "--no-prefetch", "--deadline", 0)
     with Server(*flags, command=command, env={"PYTHONPATH": str(ROOT)}) as on_exllama:
         assert json.loads(on_exllama.send("/health")[1])["backend"] == "exllamav2"
-        # The second is half a word further on: healed, and computed from the anchor.
-        for typed, wanted in (("self.", "depth = depth"), ("self.dep", "th = depth")):
+        # The second is half a word further on. With no prefetch, idle work cannot slow it down.
+        for typed in ("", "dep"):
+            wanted = BOX_ANSWER.removeprefix(typed)
             assert suggestion(on_exllama, typed) == suggestion(server, typed) == wanted
 
 
@@ -67,7 +63,7 @@ async def test_a_codellama_prompt_reaches_the_generator_as_the_golden_ids(v2, co
     monkeypatch.setattr(generator, "enqueue", spy)
     monkeypatch.setattr("copilot_server.service.choose_models", lambda settings, progress: (description, None))
     for order in ("psm", "spm"):
-        settings = Settings(order=order, anchor=False, heal=False)
+        settings = Settings(order=order, anchor=False, heal=False, prefetch=False)
         wanted = [case for case in golden if case["order"] == order]
         service = load_service(settings, Heard())
         try:
