@@ -3,7 +3,7 @@
     python -m benchmarks.lsp_overhead
 
 The server is replaced by one that answers at once, so a key's whole round trip is an upper bound on what the adapter
-adds: it also holds this script's JSON work and the stub's.
+adds: it also holds this script's JSON work and the stub's. No key is debounced, since each waits for its answer.
 """
 
 import statistics

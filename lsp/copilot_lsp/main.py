@@ -4,9 +4,10 @@ import argparse
 import logging
 import os
 import sys
-from typing import BinaryIO
 
 from copilot_lsp.address import Address
+from copilot_lsp.server import create_server
+from copilot_lsp.stdio import serve
 from copilot_server import __version__
 from copilot_server.errors import UserError
 
@@ -29,16 +30,6 @@ def main() -> None:
     except UserError as error:
         sys.exit(f"error: {error}")
 
-    protocol_output = _reserve_stdout()
     # pygls quotes whole messages, and so the user's code, when it logs a fault.
     logging.getLogger("pygls").setLevel(logging.CRITICAL)
-    from copilot_lsp.server import create_server
-
-    create_server(remote).start_io(stdout=protocol_output)
-
-
-def _reserve_stdout() -> BinaryIO:
-    """Keep the real stdout for the protocol; whatever else is printed goes to stderr."""
-    reserved = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    return reserved
+    serve(create_server(remote))

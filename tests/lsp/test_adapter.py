@@ -1,5 +1,6 @@
 import time
 
+import psutil
 import pytest
 
 from tests.lsp.editor import PATIENCE, edits, items, texts, wait_for
@@ -111,6 +112,15 @@ def test_a_late_menu_item_that_would_undo_an_edit_is_withheld(menu_editor, scrip
 
 def test_a_late_menu_item_survives_typing_along_it(menu_editor, scripted):
     assert answer_after_an_edit(menu_editor, scripted, "x = an)") == [{"range": span(4, 4), "newText": "answer"}]
+
+
+def test_a_request_is_about_the_text_before_an_edit_that_follows_it_at_once(menu_editor):
+    process = psutil.Process(menu_editor.process.pid)
+    process.suspend()  # so that it reads all three messages together
+    reply = menu_editor.ask("x = ▮)")
+    menu_editor.write("x = Z)")
+    process.resume()
+    assert texts(reply) == []
 
 
 def test_late_ghost_text_is_withheld(editor, scripted):
