@@ -14,6 +14,7 @@ _FAR = 48_000  # characters each way searched for words, and above for the start
 _NEAR = 4_000  # characters each way whose brackets are followed
 _MAX_LINES = 80
 _MAX_LINE = 1_000
+_MINIFIED_LINE = 120
 
 
 def _lf(text: str) -> str:
@@ -45,6 +46,8 @@ class Site:
         self.above = self.prefix[max(0, self._line_start - _NEAR) : self._line_start].split("\n")[:-1]
         self.above = self.above[self._line_start > _NEAR :][-_MAX_LINES:]
         self.is_minified = len(self.head) == _MAX_LINE and not language.prose
+        if self.is_minified:  # every cut that is tried reads the line again
+            self.head, self.rest = self.head[-_MINIFIED_LINE:], self.rest[:_MINIFIED_LINE]
         self.lexer = lexer_for(language)
         self._belows: dict[Inside | None, Below | None] = {}
 
