@@ -3,9 +3,8 @@
 from aiohttp import web
 from pydantic import Field
 
-from copilot_server.api.fields import refuse_unsupported
 from copilot_server.api.llamacpp import ServerFields, answer
-from copilot_server.api.wire import Body, Text, parse, read_json
+from copilot_server.api.wire import Body, Text
 from copilot_server.request import CompletionRequest, Snippet
 
 routes = web.RouteTableDef()
@@ -42,7 +41,4 @@ class InfillBody(ServerFields):
 
 @routes.post("/infill")
 async def infill(request: web.Request) -> web.StreamResponse:
-    fields = await read_json(request)
-    body = parse(InfillBody, fields)
-    refuse_unsupported(fields)
-    return await answer(request, body, body.translate())
+    return await answer(request, InfillBody)

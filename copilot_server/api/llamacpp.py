@@ -1,11 +1,12 @@
 """llama.cpp's `POST /completion`, and the fields and the reply that `/infill` shares with it."""
 
+from abc import abstractmethod
 from typing import Annotated
 
 from aiohttp import web
 from pydantic import AliasChoices, Field
 
-from copilot_server.api.fields import LlamaFields, one_of, refuse_unsupported
+from copilot_server.api.fields import LlamaFields, one_of, refuse, refuse_unsupported
 from copilot_server.api.prompts import unwrap
 from copilot_server.api.state import STATE
 from copilot_server.api.streams import send_stream
@@ -22,6 +23,9 @@ class ServerFields(LlamaFields):
     response_fields: list[str] = Field([], max_length=64)
     stream: bool = False
 
+    @abstractmethod
+    def translate(self) -> CompletionRequest: ...
+
     def time_limit(self) -> float | None:
         return self.t_max_predict_ms / 1000 if self.t_max_predict_ms > 0 else None
 
@@ -37,13 +41,15 @@ class PromptBody(ServerFields):
 
 @routes.post("/completion")
 async def completion(request: web.Request) -> web.StreamResponse:
+    return await answer(request, PromptBody)
+
+
+async def answer(request: web.Request, shape: type[ServerFields]) -> web.StreamResponse:
     fields = await read_json(request)
-    body = parse(PromptBody, fields)
+    body = parse(shape, fields)
     refuse_unsupported(fields)
-    return await answer(request, body, body.translate())
-
-
-async def answer(request: web.Request, body: ServerFields, wanted: CompletionRequest) -> web.StreamResponse:
+    refuse(fields, {"logprobs": None})
+    wanted = body.translate()
     with request.app[STATE].serving(request) as service:
         reply = _Reply(request, service, body.response_fields)
         if body.stream:

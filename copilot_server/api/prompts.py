@@ -19,17 +19,22 @@ def unwrap(request: CompletionRequest, *, otherwise: str | None = None) -> Compl
     """`request.prefix` is the client's prompt. With no suffix and no template, the suffix becomes `otherwise`."""
     if request.token_ids is not None:
         return request
+    # A client that names the file or its language in a field sends the text as it is.
+    verbatim = request.path or request.language
     if request.suffix is None:
-        if parts := take_apart(request.prefix):
-            inner = replace(request, prefix=parts.prefix, suffix=parts.suffix, repo=request.repo or parts.repo)
-            inner = _without_twinny_header(inner, spaced=request.prefix.startswith("<PRE>"))
-            request = _learn(inner, path=parts.path, snippets=parts.snippets)
-        else:
-            request = replace(request, suffix=otherwise)
-    # A client that names the language sends the file as it is, and a plain continuation is never edited.
-    if request.suffix is None or request.language:
+        request = _from_template(request) or replace(request, suffix=otherwise)
+    if request.suffix is None or verbatim:
         return request
     return _without_minuet_header(_without_continue_files(request))
+
+
+def _from_template(request: CompletionRequest) -> CompletionRequest | None:
+    parts = take_apart(request.prefix)
+    if not parts:
+        return None
+    inner = replace(request, prefix=parts.prefix, suffix=parts.suffix, repo=request.repo or parts.repo)
+    inner = _without_twinny_header(inner, spaced=request.prefix.startswith("<PRE>"))
+    return _learn(inner, path=parts.path, snippets=parts.snippets)
 
 
 def _learn(

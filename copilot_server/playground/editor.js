@@ -18,7 +18,6 @@ const OPTIONS = {
   overviewRulerLanes: 0,
   renderLineHighlight: "none",
   occurrencesHighlight: "off",
-  bracketPairColorization: { enabled: false }, // half-typed code would turn red
   links: false,
   quickSuggestions: false,
   suggestOnTriggerCharacters: false,
@@ -62,14 +61,15 @@ export async function createEditor(container, { suggest, leave }) {
     if (!files.has(language)) {
       const { text, mode = language } = SAMPLES[language];
       const model = monaco.editor.createModel(text.replace("▌", ""), mode);
-      model.updateOptions({ bracketColorizationOptions: { enabled: false } });
       files.set(language, { model, position: model.getPositionAt(text.indexOf("▌")) });
     }
     editor.setModel(files.get(language).model);
     editor.setPosition(files.get(language).position);
   }
 
-  editor.addCommand(monaco.KeyMod.CtrlCmd | monaco.KeyCode.Enter, () => trigger(true));
+  for (const modifier of [monaco.KeyMod.CtrlCmd, monaco.KeyMod.WinCtrl]) {
+    editor.addCommand(modifier | monaco.KeyCode.Enter, () => trigger(true)); // on macOS, Cmd and Ctrl
+  }
   // Tab indents here, so the keyboard needs another way out.
   const nothingToDismiss = "!inlineSuggestionVisible && !findWidgetVisible && !suggestWidgetVisible";
   editor.addCommand(monaco.KeyCode.Escape, leave, `${nothingToDismiss} && !editorHasMultipleSelections`);

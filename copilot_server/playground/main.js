@@ -14,20 +14,23 @@ const TROUBLE = { failed: "The model has failed. Restart the server.", offline: 
 let editor;
 let status;
 let unlocked = false;
+let newest; // the signal of the request that the page is waiting for
 
 async function suggest(place, signal) {
   if (!unlocked || status === "loading") return "";
   setText("activity", "Thinking…");
   const began = performance.now();
+  newest = signal;
+  const settle = (text) => newest === signal && setText("activity", text);
   try {
     const suggestion = await call("playground/suggest", { ...place, session: SESSION }, signal);
     record({ ...suggestion, latency: latencySince(began) });
     notify("error", "");
-    setText("activity", suggestion.text ? "" : "No suggestion here");
+    settle(suggestion.text ? "" : "No suggestion here");
     return suggestion.text;
   } catch (error) {
     if (!signal.aborted) explain(error);
-    setText("activity", "");
+    settle("");
     return "";
   }
 }

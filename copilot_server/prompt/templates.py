@@ -11,6 +11,7 @@ _BOS = re.compile(r"<s>|<bos>|<｜begin▁of▁sentence｜>")
 _REPO = re.compile(r"<\|repo_name\|>|<repo_name>|<reponame>")
 _SEPARATOR = re.compile(r"<\|file_sep\|>|<file_sep>|<filename>|<\|file_separator\|>")
 _PATH = re.compile(r"[^\s<>\"'(){};=#]{0,400}[./][\w+-]{1,40}|[A-Z]\w{1,20}file")
+_LABEL = re.compile(r"[^<>\"'{};=#]{1,400}")  # after a file separator, whatever is not plainly code is a path
 _QUOTES = ('"', "'", "`")
 
 
@@ -96,17 +97,17 @@ def _two_sides(shape: _Shape, body: str) -> tuple[str, str] | None:
 
 def _own_dividers(shape: _Shape, body: str) -> Iterator[int]:
     """Where the divider stands, other than in quotes or in a template that the user's code spells out."""
-    inner = 0
-    for mark in re.finditer(f"({re.escape(shape.opening)})|{re.escape(shape.divider)}", body):
-        before, after = body[mark.start() - 1 : mark.start()], body[mark.end() : mark.end() + 1]
-        if before in _QUOTES and before == after:
-            continue
-        if mark[1]:
-            inner += 1
-        elif inner:
-            inner -= 1
-        else:
-            yield mark.start()
+    letters = {shape.opening: "o", shape.divider: "d", shape.closing: "c"}
+    found = re.finditer("|".join(map(re.escape, filter(None, letters))), body)
+    marks = [mark for mark in found if not _is_quoted(body, mark)]
+    for match in re.finditer("od|doc|(d)", "".join(letters[mark[0]] for mark in marks)):
+        if match[1]:
+            yield marks[match.start()].start()
+
+
+def _is_quoted(text: str, mark: re.Match[str]) -> bool:
+    before, after = text[mark.start() - 1 : mark.start()], text[mark.end() : mark.end() + 1]
+    return before in _QUOTES and before == after
 
 
 def _with_files(lead: str, prefix: str, suffix: str) -> Parts:
@@ -115,14 +116,14 @@ def _with_files(lead: str, prefix: str, suffix: str) -> Parts:
     repo = None
     if mark := _REPO.match(blocks[0]):
         repo, _, blocks[0] = blocks[0][mark.end() :].partition("\n")
-    files = [_file(block) for block in blocks]
+    files = [_file(block, _LABEL if index else _PATH) for index, block in enumerate(blocks)]
     path = files.pop().path if not files[-1].text.strip() else ""
-    if lead.endswith("<file_sep>") and (current := _file(prefix)).path and "\n" in prefix:
+    if lead.endswith("<file_sep>") and (current := _file(prefix, _PATH)).path and "\n" in prefix:
         path, prefix = current.path, current.text  # StarCoder2 has the path inside the prefix
     snippets = tuple(file for file in reversed(files) if file.text.strip())  # the nearest is the best
     return Parts(prefix, suffix, path or None, repo or None, snippets)
 
 
-def _file(block: str) -> Snippet:
+def _file(block: str, path: re.Pattern[str]) -> Snippet:
     line, _, text = block.partition("\n")
-    return Snippet(line, text) if _PATH.fullmatch(line) else Snippet("", block)
+    return Snippet(line, text) if path.fullmatch(line) else Snippet("", block)

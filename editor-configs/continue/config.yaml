@@ -11,6 +11,8 @@ models:
     apiBase: http://127.0.0.1:5000/v1/
     apiKey: unused # with an empty one, Continue sends nothing
     roles: [autocomplete]
+    defaultCompletionOptions:
+      temperature: 0 # the server reuses only greedy suggestions
     autocompleteOptions:
       debounceDelay: 50
       modelTimeout: 5000 # after the default 150 ms, Continue keeps only one line

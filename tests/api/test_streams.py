@@ -1,0 +1,77 @@
+"""A client that leaves and a model that fails, in every dialect that streams."""
+
+import asyncio
+import json
+from types import SimpleNamespace
+
+import pytest
+from aiohttp.test_utils import TestClient, TestServer
+
+from copilot_server.api.app import make_app
+from copilot_server.api.state import State
+from copilot_server.errors import UnavailableError
+from copilot_server.request import Choice
+
+STREAMS = [
+    ("/v1/completions", {"prompt": "a"}),
+    ("/v1/completions", {"prompt": ["a", "b", "c"]}),
+    ("/v1/fim/completions", {"prompt": "a"}),
+    ("/api/generate", {"prompt": "a"}),
+    ("/completion", {"prompt": "a"}),
+    ("/infill", {"input_prefix": "a", "input_suffix": ""}),
+]
+
+
+class Stalling:
+    """Writes one part, then waits for its fault."""
+
+    def __init__(self):
+        self.fault = asyncio.get_running_loop().create_future()
+        self.streams = []  # kept, so that the garbage collector does not do the closing
+        self.open = 0
+
+    def stream(self, request, live=True):
+        self.streams.append(self._parts())
+        return self.streams[-1]
+
+    async def _parts(self):
+        self.open += 1
+        try:
+            yield Choice(0, "first")
+            raise await asyncio.shield(self.fault)
+        finally:
+            self.open -= 1
+
+
+@pytest.fixture
+async def served():
+    completer, engine = Stalling(), SimpleNamespace(info=SimpleNamespace(context_size=64))
+    service = SimpleNamespace(completer=completer, engine=engine, model=SimpleNamespace(name="model"))
+    async with TestClient(TestServer(make_app(State(service)))) as client:
+        yield client, completer
+
+
+@pytest.mark.parametrize(("path", "body"), STREAMS)
+async def test_the_work_stops_when_the_client_leaves(served, path, body):
+    client, completer = served
+    reply = await client.post(path, json=body | {"stream": True})
+    assert b"first" in await reply.content.readline()
+    assert completer.open == len(completer.streams) > 0
+    reply.close()
+    async with asyncio.timeout(10):
+        while completer.open:
+            await asyncio.sleep(0.01)
+
+
+@pytest.mark.parametrize(("path", "body"), STREAMS)
+@pytest.mark.parametrize(
+    ("fault", "told"), [(UnavailableError("it broke"), "it broke"), (KeyError("secret"), "KeyError")]
+)
+async def test_a_late_failure_ends_the_stream_with_an_error(served, path, body, fault, told, caplog):
+    client, completer = served
+    reply = await client.post(path, json=body | {"stream": True})
+    completer.fault.set_result(fault)
+    stream = await reply.text()
+    assert told in str(json.loads(stream.strip().split("\n")[-1].removeprefix("data: "))["error"])
+    assert "secret" not in stream + caplog.text
+    assert completer.open == 0
