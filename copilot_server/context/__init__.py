@@ -1,1 +1,1 @@
-"""Which files may be shown to the model."""
+"""Chooses text from the rest of a project, and keeps ignored and secret files out of it."""

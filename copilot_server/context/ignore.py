@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path, PurePath
 
 from pathspec import GitIgnoreSpec
@@ -33,6 +34,7 @@ _BACKUP_MARKS = re.compile(r"(~|\.(bak|backup|old|orig|save|tmp|local))+$")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
 
 
+@lru_cache(maxsize=256)  # the same file is asked about on every key
 def is_secret(path: PurePath) -> bool:
     """Whether a file's name or folder marks it as holding keys or passwords."""
     name = _BACKUP_MARKS.sub("", path.name.lower())

@@ -41,16 +41,13 @@ class Adapter:
             start = self._cursor(document, selected.range.start)
             typed = cursor.prefix[len(start.prefix) :]
             if selected.range.end == position and selected.text.startswith(typed):
-                cursor, replaced, lead = (
-                    Cursor(start.prefix + selected.text, cursor.suffix),
-                    selected.range,
-                    selected.text,
-                )
+                replaced, lead = selected.range, selected.text
+                cursor = Cursor(start.prefix + lead, cursor.suffix)
         explicit = params.context.trigger_kind == types.InlineCompletionTriggerKind.Invoked
         # Asking by key while a suggestion shows means "give me another".
         kept = self._still_offered(cursor) if explicit else []
         texts = await self._ask(document, cursor, explicit, others=bool(kept))
-        if self._allowed(uri) != document:  # Neovim would show it in the wrong place; a new request follows anyway
+        if self._open(uri) != document:  # Neovim would show it in the wrong place; a new request follows anyway
             return []
         if texts := list(dict.fromkeys(kept + texts)):
             self._offered = (cursor, texts)
@@ -65,7 +62,7 @@ class Adapter:
         invoked = params.context is None or params.context.trigger_kind == types.CompletionTriggerKind.Invoked
         texts = await self._ask(document, cursor, explicit=invoked and not cursor.line_before.strip())
         # Helix accepts an item by first undoing what was typed since it asked, so the item must put that back.
-        typed = cursor.typed_in(now.text) if (now := self._allowed(uri)) else None
+        typed = cursor.typed_in(now.text) if (now := self._open(uri)) else None
         texts = [text for text in texts if typed is not None and text.startswith(typed) and text != typed]
         return menu_items(texts, types.Range(position, position), cursor, document.language)
 
@@ -94,8 +91,11 @@ class Adapter:
         if problems:
             self._notices.say("; ".join(problems), types.MessageType.Warning)
 
+    def _open(self, uri: str) -> Document | None:
+        return open_document(self._server.workspace, uri)
+
     def _allowed(self, uri: str) -> Document | None:
-        document = open_document(self._server.workspace, uri)
+        document = self._open(uri)
         return document if document and document.is_allowed(self._options) else None
 
     def _cursor(self, document: Document, position: types.Position) -> Cursor:

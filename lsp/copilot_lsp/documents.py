@@ -1,6 +1,7 @@
 """The editor's open documents, and whether one may be sent to the server."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -38,11 +39,15 @@ def open_document(workspace: Workspace, uri: str) -> Document | None:
     document = workspace.text_documents.get(unquote(uri))
     if document is None:
         return None
+    folders = tuple(folder.uri for folder in workspace.folders.values()) or (workspace.root_uri,)
+    return Document(document.source, document.language_id or "", *_locate(uri, folders))
+
+
+@lru_cache(maxsize=256)
+def _locate(uri: str, folders: tuple[str | None, ...]) -> tuple[Path, Path | None]:
     path = _path(uri)
-    folders = [folder.uri for folder in workspace.folders.values()] or [workspace.root_uri]
     roots = [root for root in map(_path, filter(None, folders)) if root in path.parents]
-    innermost = max(roots, key=lambda root: len(root.parts), default=None)
-    return Document(document.source, document.language_id or "", path, innermost)
+    return path, max(roots, key=lambda root: len(root.parts), default=None)
 
 
 def _path(uri: str) -> Path:

@@ -49,8 +49,10 @@ def project(tmp_path_factory):
 @pytest.fixture(scope="module")
 def code_server(printed_config, eager_server, tmp_path_factory):
     home, port, binary = tmp_path_factory.mktemp("vscode"), free_port(), program("code-server")
-    (home / "user/User").mkdir(parents=True)
-    (home / "user/User/settings.json").write_text(json.dumps(OWN_SETTINGS | json.loads(printed_config("vscode"))))
+    # code-server is a remote VS Code, which takes the paths of programs from the remote machine's settings.
+    for scope, settings in {"User": json.dumps(OWN_SETTINGS), "Machine": printed_config("vscode")}.items():
+        (home / "user" / scope).mkdir(parents=True)
+        (home / "user" / scope / "settings.json").write_text(settings)
     path = f"{binary.parent}{os.pathsep}{os.environ['PATH']}"  # for its own Node.js
     env = private_environment(home, eager_server.port, PATH=path, EXTENSIONS_GALLERY="{}")
     command = [binary, "--user-data-dir", home / "user", "--extensions-dir", home / "extensions"]

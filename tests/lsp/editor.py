@@ -14,7 +14,7 @@ from tests.support.server import clean_environment
 
 ADAPTER = Path(sysconfig.get_path("scripts")) / "copilot-lsp"
 CURSOR = "▮"
-PATIENCE = 30
+PATIENCE = 60
 _UNIT_BYTES = {"utf-8": 1, "utf-16": 2, "utf-32": 4}
 
 

@@ -12,6 +12,7 @@ from tests.support.server import Server, free_port
 
 SURE = BOX.replace("▮", ".▮")
 ANSWER = ["depth = depth"]
+# Takes seconds, if the server has no prefetching and so computes the whole window at once.
 SLOW = "".join(f"value_{number} = {number * 7919}\n" for number in range(900)) + "▮"
 
 
@@ -70,7 +71,7 @@ def test_five_adapters_start_one_server_which_outlives_its_starter(local_editor)
 
 
 def test_a_local_server_killed_in_mid_request_is_started_again(local_editor):
-    editor = local_editor().initialized()
+    editor = local_editor(prefetch=False).initialized()
     editor.wait_until("ready")
     [server] = servers_of([editor])
     reply = editor.ask(SLOW)
@@ -83,7 +84,7 @@ def test_a_local_server_killed_in_mid_request_is_started_again(local_editor):
 
 
 def test_a_named_server_killed_in_mid_request_is_used_again_when_it_is_back(new_editor, standin):
-    flags = ["--model", standin.gguf, "--threads", 1, "--confidence", 0, "--api-key", "k3y"]
+    flags = ["--model", standin.gguf, "--threads", 1, "--confidence", 0, "--no-prefetch", "--api-key", "k3y"]
     with Server(*flags) as server:
         editor = new_editor(server.port, "--server", f"{server.url}/k/k3y").initialized()
         editor.wait_until("ready")

@@ -1,0 +1,78 @@
+"""BM25 over chunks of code, whose terms are whole identifiers. A term counts once in a chunk."""
+
+import heapq
+import math
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+_K1, _B = 1.2, 0.75
+# The rarest terms say the most and cost the least, so stopping here bounds a search whatever the index's size.
+_MOST_POSTINGS = 2500
+
+
+class Postings:
+    """The numbers filed under each word. Most words have one, which is kept without an array around it."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int | array[int]] = {}
+
+    def add(self, words: Iterable[str], number: int) -> None:
+        numbers = self._numbers
+        for word in words:
+            known = numbers.get(word)
+            if known is None:
+                numbers[word] = number
+            elif isinstance(known, int):
+                numbers[word] = array("I", (known, number))
+            else:
+                known.append(number)
+
+    def __getitem__(self, word: str) -> Sequence[int]:
+        known = self._numbers.get(word, ())
+        return (known,) if isinstance(known, int) else known
+
+
+class Bm25:
+    """Chunks are numbered from 0 as they are added."""
+
+    def __init__(self) -> None:
+        self._postings = Postings()
+        self._lengths = array("I")  # 0 for a chunk that was removed
+        self._total_length = 0
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def add(self, terms: Collection[str]) -> None:
+        self._postings.add(terms, len(self._lengths))
+        self._lengths.append(len(terms))
+        self._total_length += len(terms)
+
+    def remove(self, chunks: range) -> None:
+        for chunk in chunks:
+            self._lengths[chunk] = 0
+
+    def frequency(self, term: str, hidden: range) -> int:
+        chunks = self._postings[term]
+        return len(chunks) - (bisect_left(chunks, hidden.stop) - bisect_left(chunks, hidden.start))
+
+    def search(self, terms: Iterable[str], count: int, hidden: range) -> list[tuple[float, int]]:
+        """The best scores and their chunks."""
+        sums: dict[int, float] = defaultdict(float)
+        lengths, left = self._lengths, _MOST_POSTINGS
+        for frequency, term in sorted((self.frequency(term, hidden), term) for term in terms):
+            if (left := left - frequency) < 0:
+                break
+            weight = math.log(1 + (len(lengths) - frequency + 0.5) / (frequency + 0.5))
+            for chunk in self._postings[term]:
+                sums[chunk] += weight
+        slope = _K1 * _B * len(lengths) / max(1, self._total_length)
+        base = 1 + _K1 * (1 - _B)
+        scores = [
+            (total * (_K1 + 1) / (base + slope * lengths[chunk]), chunk)
+            for chunk, total in sums.items()
+            if lengths[chunk] and chunk not in hidden
+        ]
+        return heapq.nlargest(count, scores)

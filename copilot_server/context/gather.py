@@ -1,0 +1,138 @@
+"""A cursor's context, best first: definitions, this file's own head, recent edits, open files and similar code."""
+
+import textwrap
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from copilot_server.context.index import Index, Source, family_of
+from copilot_server.context.outline import CONSTRUCTORS, Definition
+from copilot_server.context.place import Place
+from copilot_server.context.ranking import Ranked, rank_definitions
+from copilot_server.request import Snippet
+
+# The server keeps as many leading snippets as its window allows, so each round is the best use of the room so far.
+# In characters. The first fits a CPU's window and all three a GPU's.
+_ROUNDS = (760, 800, 800)
+_IN_ANY_WINDOW = 12  # lines above the cursor
+_SIMILAR_CHUNKS = 10
+_LONGEST_IMPORTS = 240
+_LONGEST_CHUNK = 480
+_MOST_LINES = 12  # the server takes a longer snippet for raw text, and picks from it
+_NEEDED_FROM = 5.0  # on the scale of the ranking's clues
+_USELESS_BELOW = 0.3
+
+
+@dataclass(frozen=True)
+class Context:
+    snippets: tuple[Snippet, ...] = ()
+    reasons: tuple[str, ...] = ()  # one for each snippet
+    essentials: frozenset[str] = frozenset()  # the lines that matter most
+
+    def covers(self, other: "Context") -> bool:
+        """Whether changing to `other` would gain too little to pay for computing a prompt again."""
+        lines = {line.strip() for snippet in self.snippets for line in snippet.text.split("\n")}
+        return other.essentials <= lines and bool(self.snippets or not other.snippets)
+
+
+def gather(index: Index, place: Place, edits: Sequence[Snippet] = (), open_paths: Collection[str] = ()) -> Context:
+    """`edits` come newest first. What the index holds of the cursor's own file is never used."""
+    family = family_of(place.path)
+    similar = [hit for hit in index.similar(place.nearby(8, 3), _SIMILAR_CHUNKS, place.path) if hit[1].family == family]
+    ranked = [each for each in rank_definitions(index, place, similar, open_paths) if each.score >= _USELESS_BELOW]
+    edited = [(_clipped(edit.path, edit.text), "edited recently") for edit in edits[:2]]
+    chunks = [
+        (_clipped(source.path, text), "similar code in an open file" if source.path in open_paths else "similar code")
+        for _, source, text in sorted(similar, key=lambda hit: -hit[0] * (2 if hit[1].path in open_paths else 1))[:3]
+    ]
+    # Each round sets room aside for its own texts. Later ones move up if the definitions run out.
+    reserved = [list(_headers(place)), [*_imports(place), *edited[:1]], [*chunks[:1], *edited[1:]]]
+    waiting = _distinct(ranked)
+    essentials = frozenset(each.definition.signature for each in waiting[:2] if each.score >= _NEEDED_FROM)
+    chosen: list[tuple[Snippet, str]] = []
+    for room, texts in zip(_ROUNDS, reserved, strict=True):
+        taken, waiting = _take(waiting, room - sum(len(snippet.text) for snippet, _ in texts))
+        chosen += [*_by_file(index, taken), *texts]
+    chosen += chunks[1:] if not waiting else ()
+    chosen = [(snippet, reason) for snippet, reason in chosen if snippet.text.strip()]
+    return Context(tuple(snippet for snippet, _ in chosen), tuple(reason for _, reason in chosen), essentials)
+
+
+def _headers(place: Place) -> Iterator[tuple[Snippet, str]]:
+    if lines := [line[:120] + "\n" for distance, line in place.headers if distance > _IN_ANY_WINDOW]:
+        yield Snippet(place.path, "".join(lines[-3:])), "encloses the cursor"
+
+
+def _imports(place: Place) -> Iterator[tuple[Snippet, str]]:
+    """Those that the code nearby uses come first."""
+    visible = "\n".join(place.above[-_IN_ANY_WINDOW:] + place.below)
+    hidden = [each for each in place.imports if each.statement not in visible]
+    hidden.sort(key=lambda each: -max((place.closeness.get(n, 0) for n in each.names + each.aliases), default=0))
+    text = ""
+    for each in hidden[:_MOST_LINES]:
+        if len(text) + len(line := " ".join(each.statement.split()) + "\n") <= _LONGEST_IMPORTS:
+            text += line
+    if text:
+        yield Snippet(place.path, text), "this file's imports"
+
+
+def _clipped(path: str, text: str) -> Snippet:
+    text = textwrap.dedent(text).strip("\n") + "\n"
+    return Snippet(path, text[: text.rfind("\n", 0, _LONGEST_CHUNK) + 1])
+
+
+def _distinct(ranked: list[Ranked]) -> list[Ranked]:
+    """A name's other definitions and overloads say little more than its best."""
+    best: dict[str, Ranked] = {}
+    for each in ranked:
+        best.setdefault(each.definition.name, each)
+    return list(best.values())
+
+
+def _take(ranked: list[Ranked], room: int) -> tuple[list[Ranked], list[Ranked]]:
+    paths, owners = set(), set()
+    for count, each in enumerate(ranked):
+        path, owner = each.source.path, each.definition.owner
+        room -= len(each.definition.signature) + 2 + (path not in paths) * (len(path) + 8)
+        room -= (bool(owner) and owner not in owners) * (len(owner) + 16)
+        if room < 0:
+            return ranked[:count], ranked[count:]
+        paths.add(path)
+        owners.add(owner)
+    return ranked, []
+
+
+def _by_file(index: Index, ranked: list[Ranked]) -> Iterator[tuple[Snippet, str]]:
+    files: dict[Source, list[Ranked]] = {}
+    for each in ranked:
+        files.setdefault(each.source, []).append(each)
+    for source, group in files.items():
+        for start in range(0, len(group), _MOST_LINES // 2):
+            some = group[start : start + _MOST_LINES // 2]
+            shown = [each.definition for each in some]
+            if some[0] is ranked[0]:
+                members = index.outline(source).by_owner.get(shown[0].name, ())
+                shown += [each for each in members if each.name in (*CONSTRUCTORS, each.owner)][:1]
+            text = "".join(f"{line}\n" for line in _lines(index, source, shown))
+            yield Snippet(source.path, text), _reason(some)
+
+
+def _lines(index: Index, source: Source, definitions: Iterable[Definition]) -> Iterator[str]:
+    """Members stand under their type's header, unless their own signature names it."""
+    members: dict[str, list[str]] = {}
+    for each in sorted(set(definitions), key=lambda each: (each.row, each.name)):
+        if each.owner and not (each.signature.startswith("func (") or f"{each.owner}::" in each.signature):
+            members.setdefault(each.owner, []).append(f"    {each.signature}")
+        else:
+            members.setdefault(each.name, [])
+    by_name, given = index.outline(source).by_name, {each.name: each for each in definitions}
+    for name, lines in members.items():
+        header = by_name[name][0] if lines and name in by_name else given.get(name)
+        yield from [header.signature] if header else []
+        yield from lines
+
+
+def _reason(ranked: list[Ranked]) -> str:
+    names: dict[str, list[str]] = {}
+    for each in ranked:
+        names.setdefault(each.reason, []).append(each.definition.name)
+    return "; ".join(f"{', '.join(some)}: {reason}" for reason, some in names.items())

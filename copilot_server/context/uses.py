@@ -1,0 +1,40 @@
+"""Places where a file uses a name that one other file defines: the test cases for context."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from copilot_server.context.index import Index, family_of
+from copilot_server.context.outline import Definition
+from copilot_server.context.words import parts
+from copilot_server.syntax.languages import row_for
+from copilot_server.syntax.lexer import State, lexer_for
+
+# A call, or a type or constant. A name of one plain word, such as `get`, may as well belong to a library.
+_USE = re.compile(r"(?<![\w$#@])(?:[A-Z]\w{3,}\b(?!\s*[=:](?![=:]))|[a-z_]\w{3,}(?=\())")
+_IMPORT = re.compile(r"\s*(?:import|from|export \{|(?:pub(?:\(\w+\))? )?use|#\s*include|package)\b|.*\brequire\(")
+_LISTED = re.compile(r"[\w\s,:]*$")  # a line of a long import
+
+
+@dataclass(frozen=True)
+class Use:
+    start: int
+    path: str  # of the file that defines it
+    definition: Definition
+
+
+def foreign_uses(index: Index, path: str, text: str) -> Iterator[Use]:
+    """In the order of the text. Judged by the name alone, so that it does not lean on how context is chosen."""
+    lexer, state, offset, family = lexer_for(row_for(None, path)), State(), 0, family_of(path)
+    for line in text.split("\n"):
+        before, state = state, lexer.advance(state, line.removesuffix("\r"))
+        if state.has_code and not before.inside and not (_IMPORT.match(line) or _LISTED.match(line)):
+            for match in _USE.finditer(line[:200]):
+                name = match[0]
+                is_distinct = name[0].isupper() or len(parts(name)) > 1
+                sources = index.defining(name) if is_distinct and index.definer_count(name) == 1 else []
+                if not sources or sources[0].path == path or sources[0].family != family:
+                    continue
+                if name in state.code and line.count(name) == state.code.count(name):  # not in a string or comment
+                    yield Use(offset + match.start(), sources[0].path, index.outline(sources[0]).by_name[name][0])
+        offset += len(line) + 1
