@@ -113,7 +113,7 @@ copilot-server is ready.
   Model    {service.model.name}
   Family   {layout}
   Backend  {backend.name} on {backend.device}; context {backend.context_size}; speculation: {backend.speculation}
-  Address  {url}
+  Address  {url} (open it to try suggestions)
 
 For GitHub Copilot in VS Code, add this to your user settings.json:
 {json.dumps(vscode, indent=2)}
