@@ -29,6 +29,9 @@ class Postings:
             else:
                 known.append(number)
 
+    def among(self, words: Iterable[str]) -> list[str]:
+        return list(filter(self._numbers.__contains__, words))
+
     def __getitem__(self, word: str) -> Sequence[int]:
         known = self._numbers.get(word, ())
         return (known,) if isinstance(known, int) else known
@@ -56,6 +59,8 @@ class Bm25:
 
     def frequency(self, term: str, hidden: range) -> int:
         chunks = self._postings[term]
+        if not hidden:
+            return len(chunks)
         return len(chunks) - (bisect_left(chunks, hidden.stop) - bisect_left(chunks, hidden.start))
 
     def search(self, terms: Iterable[str], count: int, hidden: range) -> list[tuple[float, int]]:

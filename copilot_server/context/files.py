@@ -2,15 +2,15 @@
 
 import os
 import re
+import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import NamedTuple
 
 from copilot_server.context.ignore import IgnoreRules, holds_private_key
+from copilot_server.context.patterns import Patterns, folders_above
 from copilot_server.syntax.languages import UNKNOWN, row_for
 from copilot_server.textfile import decode
 
@@ -26,9 +26,6 @@ _GENERATED_NOTICE = re.compile(
 )
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml", "pom.xml", "build.gradle")
 
-# Patterns, each with the folder that they are relative to, outermost first.
-_Patterns = tuple[tuple[str, GitIgnoreSpec], ...]
-
 
 def find_root(file: Path) -> Path:
     """The repository that holds a file, else the nearest package, else its folder."""
@@ -41,8 +38,8 @@ def find_root(file: Path) -> Path:
 
 
 def is_too_wide(folder: Path) -> bool:
-    """A home folder or a whole disk is no project, even if an editor was started there."""
-    return Path.home().is_relative_to(folder) or folder == folder.parent
+    """A home, temporary or root folder is no project, even if an editor was started there."""
+    return Path.home().is_relative_to(folder) or folder in (folder.parent, Path(tempfile.gettempdir()))
 
 
 def is_code(name: str) -> bool:
@@ -59,11 +56,25 @@ def is_handwritten(text: str) -> bool:
 
 def is_private(file: Path) -> bool:
     """Whether an ignore file in any folder above it names the file or its target. Such a file is never sent."""
-    return any(_matches(path, _patterns(path.parents, IGNORE_FILE)) for path in {file, Path(os.path.realpath(file))})
+    paths = {file.as_posix(), Path(os.path.realpath(file)).as_posix()} if file.is_absolute() else set()
+    return any(Patterns.above(path, IGNORE_FILE).cover(path) for path in paths)
 
 
 def plain_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class _View(NamedTuple):
+    """The patterns that hold in one folder. Apart, so that a `!` in git's cannot undo the project's own."""
+
+    git: Patterns
+    own: Patterns
+
+    def ignores(self, path: str) -> bool:
+        return self.git.name(path) or self.own.name(path)
+
+    def entering(self, folder: str) -> "_View":
+        return _View(self.git.plus(folder, folder + ".gitignore"), self.own.plus(folder, folder + IGNORE_FILE))
 
 
 class Folder:
@@ -71,113 +82,79 @@ class Folder:
 
     def __init__(self, root: Path, rules: IgnoreRules | None = None) -> None:
         self.root = Path(os.path.realpath(root))
+        self._base = self.root.as_posix().rstrip("/") + "/"
         self._rules = rules or IgnoreRules()
 
     def walk(self, near: str = "") -> Iterator[tuple[str, os.stat_result]]:
-        """Every source file that is not ignored, those in the folders closest to `near` first."""
-        start = self.root / near
-        chain = [start, *start.parents][: len(Path(near).parts) + 1]
-        seen: set[Path] = set()
-        for top in filter(self._may_enter, chain):
-            waiting = deque([(top, self._git_patterns(top), _patterns([top, *top.parents], IGNORE_FILE))])
-            seen.add(top)
+        """Every source file that is not ignored, those in the folders closest to the file `near` first."""
+        views: dict[str, _View | None] = {}
+        chain = [*reversed(list(folders_above(near))), ""]
+        for top in chain:
+            waiting = deque([top])
             while waiting:
-                folder, git, own = waiting.popleft()
-                for entry in _entries(folder):
-                    is_folder = entry.is_dir(follow_symlinks=False)
-                    wanted = _is_ours(entry.name) if is_folder else is_code(entry.name)
-                    path = folder / entry.name
-                    if not wanted or _ignored(path, git, is_folder) or _ignored(path, own, is_folder):
-                        continue
-                    if is_folder and path not in seen:
-                        inner = git + _patterns([path], ".gitignore"), own + _patterns([path], IGNORE_FILE)
-                        waiting.append((path, *inner))
-                    elif entry.is_file(follow_symlinks=False):
+                folder = waiting.popleft()
+                view = self._view(folder, views)
+                for entry in _entries(self._base + folder) if view else ():
+                    path = folder + entry.name
+                    if entry.is_dir(follow_symlinks=False):
+                        waiting += [path + "/"] if path + "/" not in chain else []
+                    elif view and is_code(entry.name) and not view.ignores(self._base + path):
                         with suppress(OSError):
-                            yield path.relative_to(self.root).as_posix(), entry.stat(follow_symlinks=False)
+                            if entry.is_file(follow_symlinks=False):
+                                yield path, entry.stat(follow_symlinks=False)
+
+    def ignored_among(self, paths: Iterable[str]) -> set[str]:
+        """By the ignore files as they are now."""
+        views: dict[str, _View | None] = {}
+        found = ((path, self._view(path[: path.rfind("/") + 1], views)) for path in paths)
+        return {path for path, view in found if not view or view.ignores(self._base + path)}
 
     def admits(self, path: str) -> bool:
         """Whether `walk` would find a file here and `read` would open it. The file need not exist yet."""
-        file = self.root / path
-        if not (is_code(file.name) and self._may_enter(file.parent) and self._may_open(file)):
-            return False
-        return not (_ignored(file, self._git_patterns(file.parent), False) or is_private(file))
+        return is_code(path.rpartition("/")[2]) and self._may_open(self.root / path) and not self.ignored_among([path])
 
     def read(self, path: str) -> str | None:
         """The text of a file that `walk` found, with LF line ends; None if it must not or cannot be used."""
         file = self.root / path
-        if not self._may_open(file):
+        try:
+            if not (self._may_open(file) and file.is_file()) or file.stat().st_size > MOST_BYTES:
+                return None
+            text = plain_lines(decode(file.read_bytes()))
+        except OSError:
             return None
-        text = _read(file)
-        return text if text and is_handwritten(text) else None
+        return text if is_handwritten(text) else None
 
     def _may_open(self, file: Path) -> bool:
-        return os.path.realpath(file) == str(file) and not self._rules.excludes(file, self.root)
+        is_plain = os.path.realpath(file) == str(file) and file.is_relative_to(self.root)
+        return is_plain and not self._rules.excludes(file, self.root)
 
-    def _may_enter(self, folder: Path) -> bool:
-        if folder == self.root:
-            return not _matches(folder, _patterns(folder.parents, IGNORE_FILE), True)
-        if self.root not in folder.parents or not _is_ours(folder.name) or folder.is_symlink():
-            return False
-        patterns = self._git_patterns(folder.parent), _patterns(folder.parents, IGNORE_FILE)
-        return self._may_enter(folder.parent) and not any(_ignored(folder, each, True) for each in patterns)
+    def _view(self, folder: str, views: dict[str, _View | None]) -> _View | None:
+        """None for a folder that is left out."""
+        if folder not in views:
+            parent, _, name = folder.removesuffix("/").rpartition("/")
+            whole = self._base + folder
+            outer = self._view(parent and parent + "/", views) if folder else self._view_from_above()
+            is_foreign = name.startswith(".") or name in _FOREIGN_FOLDERS
+            is_link = bool(folder) and Path(whole).is_symlink()
+            left_out = not outer or is_foreign or is_link or outer.ignores(whole)
+            views[folder] = outer.entering(whole) if outer and not left_out else None
+        return views[folder]
 
-    def _git_patterns(self, folder: Path) -> _Patterns:
-        """A repository's patterns above the root do not count if they ignore the root itself, which the user chose."""
-        chain = [self.root, *self.root.parents]
-        top = next((index for index, above in enumerate(chain) if os.path.lexists(above / ".git")), 0)
+    def _view_from_above(self) -> _View | None:
+        """What the repository ignores does not count if that includes the root itself, which the user chose."""
+        base = self._base
+        top = next((each for each in reversed([*folders_above(base), base]) if os.path.lexists(each + ".git")), base)
         user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
-        outer = _patterns([chain[top]], str(user)) + _patterns([chain[top]], ".git/info/exclude")
-        outer += _patterns(chain[1 : top + 1], ".gitignore")
-        inner = _patterns((each for each in (folder, *folder.parents) if each.is_relative_to(self.root)), ".gitignore")
-        return inner if _matches(self.root, outer, True) else outer + inner
+        general = Patterns().plus(top, str(user)).plus(top, top + ".git/info/exclude")
+        git, own = (
+            Patterns(general.files + Patterns.above(base, ".gitignore", top).files),
+            Patterns.above(base, IGNORE_FILE),
+        )
+        return None if own.cover(base) else _View(Patterns() if git.cover(base) else git, own)
 
 
-def _is_ours(folder_name: str) -> bool:
-    return not folder_name.startswith(".") and folder_name not in _FOREIGN_FOLDERS
-
-
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def _entries(folder: str) -> list[os.DirEntry[str]]:
     try:
         return sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError:
         return []
-
-
-def _read(file: Path) -> str | None:
-    try:
-        if not file.is_file() or file.stat().st_size > MOST_BYTES:  # opening a pipe would wait for ever
-            return None
-        return plain_lines(decode(file.read_bytes()))
-    except (OSError, ValueError):
-        return None
-
-
-def _patterns(folders: Iterable[Path], name: str) -> _Patterns:
-    """From the file of this name in each folder; the folders come innermost first."""
-    texts = [(folder.as_posix().rstrip("/") + "/", _read(folder / name)) for folder in folders]
-    return tuple((base, _compiled(text)) for base, text in reversed(texts) if text)
-
-
-@lru_cache(maxsize=256)
-def _compiled(text: str) -> GitIgnoreSpec:
-    lines = []
-    for line in text.split("\n"):
-        with suppress(ValueError, re.error):  # git too passes over a malformed pattern
-            GitIgnoreSpec.from_lines([line])
-            lines.append(line)
-    return GitIgnoreSpec.from_lines(lines)
-
-
-def _ignored(path: Path, patterns: _Patterns, is_folder: bool) -> bool:
-    name = path.as_posix() + "/" * is_folder
-    inside = ((spec, name[len(base) :]) for base, spec in reversed(patterns) if name.startswith(base) and name != base)
-    verdicts = (spec.check_file(relative).include for spec, relative in inside)
-    return next((verdict for verdict in verdicts if verdict is not None), False)
-
-
-def _matches(path: Path, patterns: _Patterns, is_folder: bool = False) -> bool:
-    """As in git, nothing comes back out of an ignored folder."""
-    if not patterns:
-        return False
-    return _ignored(path, patterns, is_folder) or any(_ignored(folder, patterns, True) for folder in path.parents)

@@ -69,7 +69,8 @@ def _imports(place: Place) -> Iterator[tuple[Snippet, str]]:
     hidden.sort(key=lambda each: -max((place.closeness.get(n, 0) for n in each.names + each.aliases), default=0))
     text = ""
     for each in hidden[:_MOST_LINES]:
-        if len(text) + len(line := " ".join(each.statement.split()) + "\n") <= _LONGEST_IMPORTS:
+        line = " ".join(each.statement.split()) + "\n"
+        if len(text) + len(line) <= _LONGEST_IMPORTS and line not in text:
             text += line
     if text:
         yield Snippet(place.path, text), "this file's imports"
@@ -106,29 +107,29 @@ def _by_file(index: Index, ranked: list[Ranked]) -> Iterator[tuple[Snippet, str]
     for each in ranked:
         files.setdefault(each.source, []).append(each)
     for source, group in files.items():
-        for start in range(0, len(group), _MOST_LINES // 2):
-            some = group[start : start + _MOST_LINES // 2]
-            shown = [each.definition for each in some]
-            if some[0] is ranked[0]:
-                members = index.outline(source).by_owner.get(shown[0].name, ())
-                shown += [each for each in members if each.name in (*CONSTRUCTORS, each.owner)][:1]
-            text = "".join(f"{line}\n" for line in _lines(index, source, shown))
-            yield Snippet(source.path, text), _reason(some)
+        shown: dict[Definition, Ranked | None] = {each.definition: each for each in group}
+        if group[0] is ranked[0]:
+            members = index.outline(source).by_owner.get(ranked[0].definition.name, ())
+            shown |= dict.fromkeys([each for each in members if each.name in (*CONSTRUCTORS, each.owner)][:1])
+        lines = list(_lines(index, source, shown))
+        for some in (lines[start : start + _MOST_LINES] for start in range(0, len(lines), _MOST_LINES)):
+            reason = _reason([found for _, definition in some if (found := shown.get(definition))])
+            yield Snippet(source.path, "".join(f"{line}\n" for line, _ in some)), reason or "constructor"
 
 
-def _lines(index: Index, source: Source, definitions: Iterable[Definition]) -> Iterator[str]:
+def _lines(index: Index, source: Source, definitions: Iterable[Definition]) -> Iterator[tuple[str, Definition]]:
     """Members stand under their type's header, unless their own signature names it."""
-    members: dict[str, list[str]] = {}
-    for each in sorted(set(definitions), key=lambda each: (each.row, each.name)):
-        if each.owner and not (each.signature.startswith("func (") or f"{each.owner}::" in each.signature):
-            members.setdefault(each.owner, []).append(f"    {each.signature}")
+    by_name = index.outline(source).by_name
+    members: dict[Definition, list[Definition]] = {}
+    for each in sorted(definitions, key=lambda each: (each.row, each.name)):
+        names_owner = each.signature.startswith("func (") or f"{each.owner}::" in each.signature
+        if each.owner in by_name and not names_owner:
+            members.setdefault(by_name[each.owner][0], []).append(each)
         else:
-            members.setdefault(each.name, [])
-    by_name, given = index.outline(source).by_name, {each.name: each for each in definitions}
-    for name, lines in members.items():
-        header = by_name[name][0] if lines and name in by_name else given.get(name)
-        yield from [header.signature] if header else []
-        yield from lines
+            members.setdefault(each, [])
+    for header, inner in members.items():
+        yield header.signature, header
+        yield from ((f"    {each.signature}", each) for each in inner)
 
 
 def _reason(ranked: list[Ranked]) -> str:

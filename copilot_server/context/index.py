@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from copilot_server.context.bm25 import Bm25, Postings
 from copilot_server.context.outline import Definition, outline
@@ -43,6 +44,7 @@ class Outline:
     by_owner: dict[str, list[Definition]]
 
 
+@lru_cache(maxsize=1024)
 def family_of(path: str) -> str:
     name = row_for(None, path).name
     return _KIN.get(name, name)
@@ -57,6 +59,7 @@ class Index:
     def __init__(self) -> None:
         self.sources: dict[str, Source] = {}
         self.outline = lru_cache(maxsize=256)(_outline)
+        self.module = lru_cache(maxsize=1024)(self._module)
         self._by_stem: dict[str, set[str]] = defaultdict(set)  # paths, by their file's or their folder's name
         self._bm25 = Bm25()
         self._definers = Postings()
@@ -71,6 +74,7 @@ class Index:
         self._add(path, tuple(map(_packed, blocks)), packed, chunks, {definition.name for definition in definitions})
 
     def remove(self, path: str) -> None:
+        self.module.cache_clear()
         if source := self.sources.pop(path, None):
             self._bm25.remove(source.chunks)
             self._numbered[bisect_right(self._starts, source.chunks.start) - 1] = None
@@ -94,6 +98,9 @@ class Index:
     def defining(self, name: str) -> list[Source]:
         return [source for number in self._definers[name] if (source := self._numbered[number])]
 
+    def defined_among(self, names: Iterable[str]) -> list[str]:
+        return self._definers.among(names)
+
     def definer_count(self, name: str) -> int:
         return len(self._definers[name])
 
@@ -109,7 +116,7 @@ class Index:
                 found.append((score, source, source.chunk(chunk - source.chunks.start)))
         return found
 
-    def module(self, module: str, importer: str) -> list[Source]:
+    def _module(self, module: str, importer: str) -> list[Source]:
         """The file that an import means, or the files of its package. Build settings are not read: the longest
         match of the path's end wins, and then the nearest."""
         folder, family = posixpath.dirname(importer), family_of(importer)
@@ -172,7 +179,7 @@ def _outline(source: Source) -> Outline:
     return Outline(definitions, by_name, by_owner)
 
 
-def _packed(items: list[str] | list[tuple[str | int, ...]]) -> bytes:
+def _packed(items: list[Any]) -> bytes:
     return zlib.compress(marshal.dumps(items), 1)
 
 

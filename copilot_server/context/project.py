@@ -1,6 +1,6 @@
 """An index kept in step with a folder and with an editor's buffers. One thread at a time."""
 
-import posixpath
+import os
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,7 +36,7 @@ class Project:
         """Read what is new or changed, a file at each step, starting beside the file `near`."""
         seen: set[str] = set()
         size = 0
-        for path, status in () if is_too_wide(self.folder.root) else self.folder.walk(posixpath.dirname(near)):
+        for path, status in () if is_too_wide(self.folder.root) else self.folder.walk(near):
             if status.st_size > MOST_BYTES or row_for(None, path).name in _DATA_LANGUAGES:
                 continue
             if len(seen) == self._most_files or (size := size + status.st_size) > MOST_TEXT:
@@ -86,7 +86,9 @@ class Project:
             edits = [self._excerpt(*edit) for edit in self._edits if self._is_worth_showing(*edit, path, row)]
             context = gather(self.index, place, edits[:2], list(self._buffers))
             # The index may be older than an ignore file, or than a file's removal.
-            barred = [each for each in {s.path for s in context.snippets} - {path} if not self._is_current(each)]
+            shown = {snippet.path for snippet in context.snippets} - {path}
+            gone = {each for each in shown - self._buffers.keys() if not os.path.lexists(self.folder.root / each)}
+            barred = gone | self.folder.ignored_among(shown)
             if not barred:
                 return context
             for each in barred:
@@ -95,9 +97,6 @@ class Project:
 
     def _is_indexed_from_disk(self, path: str) -> bool:
         return row_for(None, path).name not in _DATA_LANGUAGES and self.folder.admits(path)
-
-    def _is_current(self, path: str) -> bool:
-        return self.folder.admits(path) and (path in self._buffers or (self.folder.root / path).exists())
 
     def _is_worth_showing(self, edited: str, edited_row: int, path: str, row: int) -> bool:
         if edited == path:

@@ -4,8 +4,9 @@ import math
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
+from operator import mul
 from typing import NamedTuple
 
 from copilot_server.context.index import Index, Source
@@ -40,8 +41,8 @@ CLUES: dict[str, tuple[float, str]] = {
     "private": (-1.0, ""),
 }
 _WEIGHTS = {clue: weight for clue, (weight, _) in CLUES.items()}
-_MOST_CANDIDATES = 500
-_MOST_OF_A_KIND = 200
+_MOST_CANDIDATES = 260
+_MOST_OF_A_KIND = 100
 
 
 class Ranked(NamedTuple):
@@ -52,7 +53,7 @@ class Ranked(NamedTuple):
 
     @property
     def reason(self) -> str:
-        told = (clue for clue in self.clues if CLUES[clue][1])
+        told = (clue for clue in self.clues if CLUES[clue][1] and self.clues[clue])
         best = max(told, key=lambda clue: _WEIGHTS[clue] * self.clues[clue], default=None)
         return CLUES[best][1] if best else "defined in the project"
 
@@ -71,7 +72,7 @@ def rank_definitions(
     ranked = []
     for source, definition in candidates:
         clues = judge.clues(source, definition)
-        ranked.append(Ranked(sum([_WEIGHTS[clue] * size for clue, size in clues.items()]), source, definition, clues))
+        ranked.append(Ranked(sum(map(mul, map(_WEIGHTS.get, clues), clues.values())), source, definition, clues))
     return sorted(ranked, key=lambda each: -each.score)
 
 
@@ -90,9 +91,10 @@ class _Judge:
         self._echo = {part for name in place.nearby(0, 0) - {place.receiver} for part in parts(name)}
         nearby = place.nearby(6, 2) | terms(" ".join(line for _, line in place.headers))
         self._theme = {part for name in nearby for part in parts(name)}
+        self._asked: set[str] = set()
         self._similar: dict[str, float] = defaultdict(float)
         for score, _, chunk in similar:
-            for name in sorted(terms(chunk)):
+            for name in sorted(index.defined_among(terms(chunk))):
                 self._similar[name] += score / similar[0][0]
         self._follows: dict[str, None] = {}
         if place.receiver:
@@ -103,13 +105,15 @@ class _Judge:
     def candidates(self) -> Iterator[Found]:
         """The likeliest groups first, since only so many are judged."""
         ties, place, outline = self._ties, self._place, self._index.outline
-        near = sorted(place.closeness, key=lambda name: -place.closeness[name])
-        yield from self._named(chain(self._follows, ties.imported, near[:20]))
+        defined = self._index.defined_among
+        near = sorted(defined(place.closeness), key=lambda name: -place.closeness[name])
+        unused_first = sorted(defined(ties.imported), key=self._used.__contains__)
+        yield from self._named(defined([self._callee or "", *self._follows]) + near[:8] + unused_first, 60)
         yield from self._some(chain.from_iterable(map(ties.members, ties.receiver_types)))
         yield from self._some((s, each) for s in self._module for each in outline(s).by_owner.get("", ()))
-        yield from self._named(iter(near[20:]))
-        yield from self._named(iter(sorted(self._similar, key=lambda name: -self._similar[name])), most=1)
-        yield from self._named((name for name in sorted(self._used) if len(parts(name)) > 1), most=1)
+        yield from self._named(near, 25)
+        yield from self._named(sorted(self._similar, key=lambda name: -self._similar[name]), 40)
+        yield from self._named((name for name in sorted(defined(self._used)) if len(parts(name)) > 1), 30)
         yield from self._some(chain.from_iterable(map(ties.members, ties.bases)))
         opened = filter(None, (self._index.sources.get(path) for path in self._open if path != place.path))
         for source in chain(ties.files, opened):
@@ -123,7 +127,7 @@ class _Judge:
         in_module = not owner and source in self._module
         inherited = owner in self._bases
         reachable = (owner or in_module) if place.receiver is not None else (not owner or inherited)
-        clues = {
+        return {
             "callee": name == self._callee,
             "typed": len(place.typed) > 1 and name.startswith(place.typed),
             "open": source.path in self._open,
@@ -146,16 +150,16 @@ class _Judge:
             "value": definition.kind == "value",
             "private": name[0] == "_" or definition.signature.startswith("private"),
         }
-        return {clue: size for clue, size in clues.items() if size}
 
-    def _named(self, names: Iterator[str], most: int = 2) -> Iterator[Found]:
-        defined = (name for name in names if len(name) > 2 and self._index.definer_count(name))
-        return islice((found for name in defined for found in self._ties.named(name, most)), _MOST_OF_A_KIND // 2)
+    def _named(self, names: Iterable[str], most: int) -> Iterator[Found]:
+        for name in islice((name for name in names if len(name) > 2 and name not in self._asked), most):
+            self._asked.add(name)
+            yield from self._ties.named(name)
 
     def _some(self, found: Iterator[Found]) -> Iterator[Found]:
         """Of a large module, the most used names; or those that start with what is typed."""
         typed, popularity = self._place.typed, self._index.popularity
-        many = list(islice(found, 10 * _MOST_OF_A_KIND))
+        many = list(islice(found, 6 * _MOST_OF_A_KIND))
         if len(many) > _MOST_OF_A_KIND:
             many.sort(
                 key=lambda each: (not each[1].name.startswith(typed), -popularity(each[1].name, self._place.path))

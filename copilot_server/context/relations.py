@@ -12,7 +12,7 @@ from copilot_server.context.words import IDENTIFIER
 Found = tuple[Source, Definition]
 
 _SELF = ("self", "this", "cls", "super", "Self")
-_MOST_DEFINERS = 40  # a name that more files define tells nothing
+_MOST_DEFINERS = 24  # a name that more files define tells nothing
 _MOST_TYPES = 8
 _MOST_MENTIONS = 40
 
@@ -28,7 +28,7 @@ class Relations:
         self.bases = self._lineage(self._types(line for _, line in place.headers if _is_type_header(line)))
         self.receiver_types = self._receiver_types()
 
-    def named(self, name: str, most: int = 2) -> list[Found]:
+    def named(self, name: str) -> list[Found]:
         """The definitions that this file most likely means by a name."""
         if self._index.definer_count(name) > _MOST_DEFINERS:
             sources = [each for each in self.imported.get(name, ()) if name in self._index.outline(each).by_name]
@@ -38,7 +38,7 @@ class Relations:
         if len(sources) > 1:
             said = self.imported.get(name, ())
             sources.sort(key=lambda s: (s not in said, s not in self.files, s.folder != self._folder, s.path))
-        return [(source, each) for source in sources[:most] for each in self._index.outline(source).by_name[name][:3]]
+        return [(source, each) for source in sources[:1] for each in self._index.outline(source).by_name[name][:2]]
 
     def members(self, found: Found) -> Iterator[Found]:
         source, definition = found
@@ -65,8 +65,8 @@ class Relations:
     def _types(self, lines: Iterable[str], follow: bool = False) -> list[Found]:
         """The types that these lines name; with `follow`, also those in the signatures of what else they name."""
         types: dict[Found, None] = {}
-        for name in dict.fromkeys(name for line in lines for name in IDENTIFIER.findall(line)):
-            for found in self.named(name, most=1):
+        for name in self._index.defined_among(dict.fromkeys(IDENTIFIER.findall(" ".join(lines)))):
+            for found in self.named(name):
                 if found[1].kind == "type":
                     types[found] = None
                 elif follow and name not in _SELF:

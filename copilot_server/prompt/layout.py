@@ -32,6 +32,7 @@ class Frame:
     tokens: tuple[int, ...]
     loose_text: str = ""
     opens: bool = False  # the loose text starts a document, so SentencePiece gives it a leading space
+    snippets: tuple[Snippet, ...] = ()  # those that it shows, in the prompt's order
 
 
 class Layout:
@@ -64,9 +65,10 @@ class Layout:
                 run += part.format_map(fields)
                 opens = part != SUFFIX
         settled = _UP_TO_LAST_WORD_END.match(run)
-        if not settled:
-            return Frame(tuple(tokens), run, opens)
-        return Frame((*tokens, *self.vocabulary.encode(self._spaced(settled[0], opens))), run[settled.end() :])
+        if settled:
+            tokens += self.vocabulary.encode(self._spaced(settled[0], opens))
+            run, opens = run[settled.end() :], False
+        return Frame(tuple(tokens), run, opens, tuple(surroundings.snippets))
 
     def loose(self, frame: Frame, tail: str) -> str:
         """The text to encode after the frame's tokens."""
@@ -100,6 +102,10 @@ class Layout:
     def _has_tokens(self, files: Files) -> bool:
         parts = files.other + files.current + files.repo
         return all(part.spelling in self.vocabulary.ids for part in parts if isinstance(part, Sentinel))
+
+    @property
+    def comments_snippets(self) -> bool:
+        return self._files is None
 
     @property
     def ends_in_prefix(self) -> bool:

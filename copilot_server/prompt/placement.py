@@ -4,8 +4,9 @@ from collections.abc import Hashable, Iterable
 
 from copilot_server.prompt.anchor import Anchor
 from copilot_server.prompt.layout import Layout, Surroundings
-from copilot_server.prompt.window import first_lines, fitting_snippets, last_lines
-from copilot_server.request import CompletionRequest
+from copilot_server.prompt.snippets import fitting_snippets
+from copilot_server.prompt.window import first_lines, last_lines
+from copilot_server.request import CompletionRequest, Snippet
 from copilot_server.vocabulary import Vocabulary
 
 _SUFFIX_SHARE = _SNIPPET_SHARE = 1 / 6
@@ -29,19 +30,46 @@ def place(
     vocabulary = layout.vocabulary
     whole_suffix = request.suffix or ""
     suffix = first_lines(vocabulary, whole_suffix, int(budget * _SUFFIX_SHARE))
-    snippets = fitting_snippets(vocabulary, request.snippets, int(budget * _SNIPPET_SHARE))
-    surroundings = Surroundings(request.path, request.language, request.repo, snippets)
-    room = max(1, budget - len(layout.plain("", suffix, surroundings)))
-    if suffix_budget is not None:
-        suffix = first_lines(vocabulary, suffix, int(suffix_budget * _SUFFIX_SHARE))
-
     above = request.prefix[: len(request.prefix) - len(tail)]
     sliding = request.sliding or len(above) > _SLIDES_FROM
-    head = last_lines(vocabulary, above, room)
-    if earlier is not None and (head != above or sliding):
-        head = _same_start(head, earlier) or _fresh(vocabulary, above, room, sliding)
-    frame = layout.frame(head, suffix, surroundings)
+    anchors = None if earlier is None else list(earlier)
+
+    def around(snippets: tuple[Snippet, ...]) -> Surroundings:
+        return Surroundings(request.path, request.language, request.repo, snippets)
+
+    def room_beside(snippets: tuple[Snippet, ...]) -> int:
+        return max(1, budget - len(layout.plain("", suffix, around(snippets))))
+
+    def head_within(room: int) -> str:
+        head = last_lines(vocabulary, above, room)
+        if anchors is not None and (head != above or sliding):
+            return _same_start(head, anchors) or _fresh(vocabulary, above, room, sliding)
+        return head
+
+    def choose(window: str, below: str) -> tuple[Snippet, ...]:
+        share, line_cost = int(budget * _SNIPPET_SHARE), 2 * layout.comments_snippets
+        best_first = fitting_snippets(
+            vocabulary, request.snippets, share, path=request.path, above=window, below=below, line_cost=line_cost
+        )
+        return best_first[::-1]  # a model heeds most what is nearest
+
+    # Snippets come first in a prompt, so choosing them anew would cost all of it. While the start stays, they stay.
+    last = next((anchor for anchor in anchors or () if anchor.offered == request.snippets), None)
+    snippets = last.frame.snippets if last else ()
+    head = head_within(room_beside(snippets))
+    if request.snippets and not (last and _may_keep(vocabulary, last, head, budget)):
+        snippets = choose(head_within(max(1, room_beside(()) - int(budget * _SNIPPET_SHARE))) + tail, suffix)
+        head = head_within(room_beside(snippets))
+    if suffix_budget is not None:
+        suffix = first_lines(vocabulary, suffix, int(suffix_budget * _SUFFIX_SHARE))
+    frame = layout.frame(head, suffix, around(snippets))
     return Anchor(scope, head, head == above, suffix, suffix == whole_suffix, request.snippets, frame)
+
+
+def _may_keep(vocabulary: Vocabulary, anchor: Anchor, head: str, budget: int) -> bool:
+    """Whether an anchor's snippets were chosen for a window that starts here, and for no larger a budget."""
+    size = sum(len(vocabulary.encode(snippet.text)) for snippet in anchor.frame.snippets)
+    return head.startswith(anchor.head[:_LANDMARK]) and size <= budget * _SNIPPET_SHARE
 
 
 def tail_of(vocabulary: Vocabulary, prefix: str, budget: int) -> str:

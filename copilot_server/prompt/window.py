@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from copilot_server.request import Snippet
 from copilot_server.vocabulary import Vocabulary
 
 # Code runs at 3 to 5 characters a token. Looking no further keeps the cost independent of the file's size.
@@ -28,20 +27,6 @@ def first_lines(vocabulary: Vocabulary, text: str, budget: int) -> str:
     if len(kept) == len(text):
         return text
     return kept[: kept.rfind("\n", len(kept) // 2) + 1 or None]
-
-
-def fitting_snippets(vocabulary: Vocabulary, snippets: Sequence[Snippet], budget: int) -> tuple[Snippet, ...]:
-    """The leading snippets, the last of them cut short if need be."""
-    kept = []
-    for snippet in dict.fromkeys(snippets):
-        budget -= len(vocabulary.encode(snippet.path[-200:])) + 4  # separators
-        if budget < 16:
-            break
-        text = first_lines(vocabulary, snippet.text, budget)
-        if text.strip():
-            kept.append(Snippet(snippet.path, text))
-            budget -= len(vocabulary.encode(text))
-    return tuple(kept)
 
 
 def _characters(vocabulary: Vocabulary, tokens: Sequence[int]) -> int:
