@@ -10,7 +10,7 @@ import platformdirs
 from pydantic import ValidationError
 
 from copilot_server.errors import UserError
-from copilot_server.settings import APP_NAME, Settings
+from copilot_server.settings import APP_NAME, Settings, from_home
 from copilot_server.textfile import read_text
 
 ENV_PREFIX = "COPILOT_SERVER_"
@@ -55,7 +55,7 @@ def _from_file(path: Path | None) -> Source:
         if not path.exists():
             return {}
     try:
-        table = tomllib.loads(read_text(path.expanduser()))
+        table = tomllib.loads(read_text(from_home(path)))
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from None
     source: Source = {}

@@ -1,5 +1,6 @@
 """Every setting, declared once. Flags, environment variables and TOML keys all derive from these fields."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,6 +11,11 @@ BackendName = Literal["llamacpp", "exllamav2", "exllamav3"]
 
 APP_NAME = "copilot-server"
 DEFAULT_CACHE_SIZE = 4096
+
+
+def from_home(path: Path | str) -> Path:
+    """With `~` expanded. Unlike `Path.expanduser`, it leaves an unknown `~name` alone instead of raising."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def client_url(host: str, port: int) -> str:
@@ -85,7 +91,7 @@ class Settings(BaseModel):
     @field_validator("cache_dir")
     @classmethod
     def _expand_home(cls, value: Path) -> Path:
-        return value.expanduser()
+        return from_home(value)
 
     def sizes(self, model_limit: int) -> tuple[int, int]:
         """The context and the cache for one sequence, in tokens."""

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal, TypeVar
 
 import typer
@@ -12,10 +11,10 @@ from pydantic import BaseModel, ValidationError
 from copilot_server.cli.options import with_settings
 from copilot_server.errors import UserError
 from copilot_server.request import Choice, CompletionRequest, Snippet
-from copilot_server.settings import Settings
+from copilot_server.settings import Settings, from_home
 from copilot_server.textfile import decode
 
-app = typer.Typer(help="Run one stage of the pipeline on JSON lines from standard input.", no_args_is_help=True)
+app = typer.Typer(help="Run one stage of the pipeline on JSON lines from standard input.")
 
 Row = TypeVar("Row", bound=BaseModel)
 
@@ -39,6 +38,12 @@ class FitRow(BaseModel):
     family: str | None = None
 
 
+@app.callback(invoke_without_command=True)
+def stages(context: typer.Context) -> None:
+    if not context.invoked_subcommand:
+        print(context.get_help())
+
+
 @app.command()
 @with_settings
 def prompt(settings: Settings) -> None:
@@ -52,7 +57,7 @@ def prompt(settings: Settings) -> None:
     from copilot_server.service import choose_models
     from copilot_server.vocabulary import load_vocabulary
 
-    path = Path(settings.model or "").expanduser()
+    path = from_home(settings.model or "")
     name = path.name if path.is_dir() or path.suffix == ".gguf" else f"{path.resolve().parent.name}/{path.name}"
     if not settings.model or not path.exists():
         with TerminalProgress() as progress:

@@ -1,52 +1,26 @@
-"""The `copilot-server` command."""
+"""The entry point: what must be set up before anything heavy is imported."""
 
 import os
+import signal
 import sys
-from typing import Annotated
 
-import typer
-
-from copilot_server import __version__
-from copilot_server.cli import debug
-from copilot_server.cli.complete import complete
-from copilot_server.cli.doctor import doctor
-from copilot_server.cli.eval import evaluate
-from copilot_server.cli.serve import serve
-from copilot_server.cli.setup import setup
-from copilot_server.errors import RequestError, UnavailableError, UserError
-
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (serve, setup, complete, doctor):
-    app.command()(command)
-app.command("eval")(evaluate)
-app.add_typer(debug.app, name="debug")
-
-
-@app.callback(invoke_without_command=True)
-def about(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
-) -> None:
-    """Self-hosted code completion for editors."""
-    if version:
-        print(f"copilot-server {__version__}")
-    elif not context.invoked_subcommand:
-        print(context.get_help())
+_SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, leave_now)
     # numpy's idle BLAS threads spin on the cores that the model needs, and nothing here multiplies matrices with it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    try:
-        sys.exit(app(prog_name="copilot-server", standalone_mode=False))
-    except (UserError, RequestError, UnavailableError) as error:
-        _fail(str(error), 1)
-    except typer.Abort:
-        sys.exit(130)
-    except typer.TyperException as error:
-        _fail(error.format_message(), 2)
+    from copilot_server.cli.app import run
+
+    run()
 
 
-def _fail(message: str, status: int) -> None:
-    if message:
-        print("error:", *message.split(), file=sys.stderr)
-    sys.exit(status)
+def leave_now(number: int, _: object) -> None:
+    """A KeyboardInterrupt can land in an import or in a callback from C, which prints it and carries on.
+
+    Nothing needs tidying: downloads and conversions get their final names only once they are whole.
+    """
+    if sys.stderr.isatty():
+        os.write(sys.stderr.fileno(), _SHOW_CURSOR)  # a progress bar hides it
+    os._exit(128 + number)

@@ -16,11 +16,13 @@ from aiohttp import web
 from copilot_server.api.app import make_app
 from copilot_server.api.state import State
 from copilot_server.cli.console import TerminalProgress
+from copilot_server.cli.main import leave_now
 from copilot_server.errors import UserError
 from copilot_server.service import Service, load_service
 from copilot_server.settings import Settings, client_url
 
-_DRAIN_SECONDS = 10
+_DRAIN_SECONDS = 3  # aiohttp may wait this long twice, which is still within a container's grace
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
@@ -45,9 +47,15 @@ async def run(settings: Settings) -> None:
     )
     await runner.setup()
     life = asyncio.create_task(_live(runner, state, settings))
-    with suppress(NotImplementedError):  # Windows has only Ctrl-C, which cancels this task anyway
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, life.cancel)
+    loop = asyncio.get_running_loop()
+
+    def drain(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, leave_now)
+        loop.call_soon_threadsafe(life.cancel)
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, drain)
     try:
         with suppress(asyncio.CancelledError):
             await life

@@ -45,6 +45,7 @@ def test_help_imports_no_model_library():
         (["serve", "--port", "0", "--model", "missing.gguf"], "missing.gguf"),
         (["serve", "--port", "0", "--family", "lama"], "codellama"),
         (["serve", "--config", "missing.toml"], "missing.toml"),
+        (["serve", "--config", "~nobody-at-all/a.toml"], "a.toml"),
         (["complete", "a.py"], "FILE:LINE:COL"),
         (["complete", "missing.py:1:1"], "missing.py"),
         (["complete", f"{__file__}:1:99"], "columns 1 to 12"),
@@ -120,3 +121,13 @@ def test_a_model_without_fim_says_so_serves_and_stops_cleanly(standin):
 def test_an_idle_server_exits_when_asked_to(standin):
     with Server("--model", standin.gguf, "--idle-exit", 1) as server:
         assert server.process.wait(30) == 0
+
+
+def test_ctrl_c_gives_no_traceback():
+    command = [sys.executable, "-m", "copilot_server", "debug", "fit"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdin.write(b'{"prefix": "a", "suffix": "", "raw": "b"}\n')
+        process.stdin.flush()
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(20), process.stderr.read()) == (130, b"")

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from copilot_server.cli import doctor as command
-from copilot_server.cli.main import app
+from copilot_server.cli.app import app
 from copilot_server.errors import UserError
 from copilot_server.hardware import Gpu, Hardware
 from copilot_server.selftest import trial
