@@ -103,11 +103,22 @@ class Usage:
     queue_ms: float = 0.0
     prefill_ms: float = 0.0  # up to the first token
     decode_ms: float = 0.0
+    skipped_tokens: int = 0  # prompt tokens that a cancel left uncomputed
     prompt_text: str | None = None
+
+    def followed_by(self, retry: "Usage") -> "Usage":
+        """With the work of a second generation from the same prompt."""
+        return replace(
+            self,
+            completion_tokens=self.completion_tokens + retry.completion_tokens,
+            drafted_tokens=self.drafted_tokens + retry.drafted_tokens,
+            accepted_tokens=self.accepted_tokens + retry.accepted_tokens,
+            decode_ms=self.decode_ms + retry.queue_ms + retry.prefill_ms + retry.decode_ms,
+        )
 
     @property
     def computed_tokens(self) -> int:
-        return self.prompt_tokens - self.cached_tokens
+        return self.prompt_tokens - self.cached_tokens - self.skipped_tokens
 
     @property
     def tokens_per_second(self) -> float:

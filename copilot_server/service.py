@@ -56,6 +56,7 @@ def load_service(settings: Settings, progress: Progress) -> Service:
         context=info.context_size,
         window=settings.window or (info.context_size if info.on_gpu else _CPU_WINDOW),
         quick_window=_quick_window(settings, info),
+        cache_size=info.cache_size,
         anchor=settings.anchor,
         heal=settings.heal,
     )

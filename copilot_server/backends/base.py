@@ -36,6 +36,7 @@ class Job:
     interrupted: Callable[[], bool] = lambda: False  # other work has arrived: a background pass may be given up
     likely_last: frozenset[int] = frozenset()  # the caller will probably cancel after these: do not draft beyond
     usage: Usage = field(default_factory=Usage)
+    prefilled: int = 0  # how far into the prompt a backend that knows has come
 
 
 @dataclass(frozen=True)

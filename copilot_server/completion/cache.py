@@ -27,10 +27,11 @@ class _Entry:
         if start < 0 or prefix[max(0, cursor - _BEFORE) : cursor] != self.before:
             return None
         typed = prefix[cursor:]
-        if typed:
-            alive = (choice for choice in choices if choice.text.startswith(typed) and choice.text != typed)
-            choices = tuple(replace(c, index=index, text=c.text[len(typed) :]) for index, c in enumerate(alive))
-        return replace(self.suggestion, choices=choices) if choices else None
+        if not typed:
+            return self.suggestion
+        alive = (choice for choice in choices if choice.text.startswith(typed) and choice.text != typed)
+        choices = tuple(replace(c, index=index, text=c.text[len(typed) :]) for index, c in enumerate(alive))
+        return Suggestion(choices, replace(self.suggestion.usage, completion_tokens=0)) if choices else None
 
 
 class SuggestionCache:
@@ -53,6 +54,9 @@ class SuggestionCache:
             usage = Usage(spent.prompt_tokens, spent.prompt_tokens, spent.completion_tokens)
             entry = _Entry(_options(request), request.prefix[-_BEFORE:], Suggestion(suggestion.choices, usage))
             self._entries.appendleft(entry)
+
+    def forget(self, path: str | None) -> None:
+        self._entries = deque((entry for entry in self._entries if entry.options.path != path), _REMEMBERED)
 
 
 def _repeatable(request: CompletionRequest) -> bool:

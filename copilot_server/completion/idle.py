@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from copilot_server.completion.cache import SuggestionCache
 from copilot_server.completion.jobs import Jobs
 from copilot_server.engine.engine import Engine
 from copilot_server.errors import RequestError, UnavailableError
-from copilot_server.prompt.anchor import Anchor
-from copilot_server.prompt.builder import PromptBuilder
+from copilot_server.prompt.builder import Prompt, PromptBuilder
 from copilot_server.request import CompletionRequest, Sampling, Suggestion
 
 _GRACE_SECONDS = 0.015  # a client that is catching up sends its next request sooner than this
@@ -21,7 +21,7 @@ _TOKENS_AHEAD = 24
 @dataclass
 class _Editor:
     task: asyncio.Task[None] | None = None
-    successor: Anchor | None = None  # outlives the task, so that each pause adds to the same prompt
+    successor: Prompt | None = None  # outlives the task, so that each pause adds to the same prompt
 
 
 class IdleWork:
@@ -32,12 +32,14 @@ class IdleWork:
         prompts: PromptBuilder,
         jobs: Jobs,
         engine: Engine,
+        cache: SuggestionCache,
         for_model: Callable[[CompletionRequest], CompletionRequest],
         complete: Callable[[CompletionRequest], Awaitable[Suggestion]],
     ) -> None:
         self._prompts = prompts
         self._jobs = jobs
         self._engine = engine
+        self._cache = cache
         self._for_model = for_model
         self._complete = complete
         self._editors: dict[str | None, _Editor] = {}  # least recently heard first
@@ -68,12 +70,13 @@ class IdleWork:
         """Typing stays on the old anchor until all of the new one's prompt is computed."""
         if not self._prompts.build(request).outgrown:
             return
-        editor.successor, prompt = self._prompts.successor(request, editor.successor)
+        prompt = editor.successor = self._prompts.successor(request, editor.successor)
         generation = self._jobs.prefill(prompt.tokens)
         self._engine.submit(generation)
         try:
             if [part.finish async for part in generation.parts()] != ["cancelled"]:
-                self._prompts.adopt(editor.successor)
+                self._prompts.note_computed(prompt, adopt=True)
+                self._cache.forget(request.path)  # the model now sees more
                 editor.successor = None
         finally:
             self._engine.cancel(generation)

@@ -26,7 +26,7 @@ class Completer:
         self._settings = settings
         self._sessions = Sessions()
         self._cache = SuggestionCache()
-        self._idle = IdleWork(prompts, jobs, engine, self._for_model, self._once)
+        self._idle = IdleWork(prompts, jobs, engine, self._cache, self._for_model, self._once)
 
     async def complete(self, request: CompletionRequest) -> Suggestion:
         return _gathered([item async for item in self.stream(request, live=False)])
@@ -91,6 +91,8 @@ class Completer:
         finally:
             if not generation.done:
                 cancel()
+        if not generation.job.usage.skipped_tokens:
+            self._prompts.note_computed(prompt)
         yield generation.job.usage
 
     async def _insist(self, request: CompletionRequest) -> AsyncGenerator[Choice | Usage]:
@@ -101,7 +103,7 @@ class Completer:
             least = min(4, wanted.max_tokens)
             varied = replace(wanted, n=3, min_tokens=least, temperature=1.0, top_p=0.95, seed=wanted.seed or 0)
             second = await self._once(request, varied)
-            suggestion = replace(second, choices=second.choices[: wanted.n])
+            suggestion = Suggestion(second.choices[: wanted.n], suggestion.usage.followed_by(second.usage))
         for choice in suggestion.choices:
             yield choice
         yield suggestion.usage

@@ -42,7 +42,7 @@ class Trimmer:
         self._began = self._began or time.monotonic()
         limit = self._request.time_limit
         late = limit is not None and time.monotonic() - self._began > limit
-        if late and "\n" in output.text.lstrip() and output.tokens and "\n" in output.tokens[-1].text:
+        if late and "\n" in output.text.lstrip():
             return "length"
         return None
 

@@ -60,6 +60,9 @@ class Generation:
         return bool(output.finish)
 
     def abandon(self) -> None:
+        usage = self.job.usage
+        if not self._first_token:
+            usage.skipped_tokens = usage.prompt_tokens - max(usage.cached_tokens, self.job.prefilled)
         for output in self._outputs:
             if not output.finish:
                 output.finish = "cancelled"

@@ -9,6 +9,7 @@ from copilot_server.request import Snippet
 from copilot_server.tokens import common_length
 
 _REMEMBERED = 64
+_MOST_CACHED, _TAIL_AND_ANSWER = 24, 64  # prompts; and tokens that each holds beyond its anchor's
 _LONGEST_TAIL = 2000  # characters
 
 
@@ -38,21 +39,38 @@ class Anchor:
 
 
 class Anchors:
-    """The most recently used anchors."""
+    """The most recently used anchors, and a guess at which of their prompts the backend still holds."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache_size: int) -> None:
         self._anchors: deque[Anchor] = deque(maxlen=_REMEMBERED)
+        self._computed: list[Anchor] = []  # newest first
+        self._cache_size = cache_size
 
     def within(self, scope: Hashable) -> Iterator[Anchor]:
         """Newest first."""
         return (anchor for anchor in tuple(self._anchors) if anchor.scope == scope)
 
-    def new_tokens(self, anchor: Anchor) -> int:
-        """How many of its tokens no recent prompt began with: a guess at what the backend must compute."""
-        tokens = anchor.frame.tokens
-        return len(tokens) - max((common_length(tokens, other.frame.tokens) for other in self._anchors), default=0)
-
     def use(self, anchor: Anchor) -> None:
         if anchor in self._anchors:
             self._anchors.remove(anchor)
         self._anchors.appendleft(anchor)
+
+    def note_computed(self, anchor: Anchor) -> None:
+        if self._computed[:1] == [anchor]:
+            return
+        kept, room = list[Anchor](), self._cache_size
+        for each in [anchor, *(other for other in self._computed[: _MOST_CACHED - 1] if other is not anchor)]:
+            room -= _beyond(each, kept) + _TAIL_AND_ANSWER
+            if room < 0 and kept:
+                break
+            kept.append(each)
+        self._computed = kept
+
+    def new_tokens(self, anchor: Anchor) -> int:
+        """How many of its tokens the backend would have to compute."""
+        return 0 if anchor in self._computed else _beyond(anchor, self._computed)
+
+
+def _beyond(anchor: Anchor, others: list[Anchor]) -> int:
+    tokens = anchor.frame.tokens
+    return len(tokens) - max((common_length(tokens, other.frame.tokens) for other in others), default=0)

@@ -12,7 +12,7 @@ from copilot_server.prompt.placement import place, tail_of
 from copilot_server.request import CompletionRequest
 
 _LONGEST_TAIL = 256  # tokens; at half of this the anchor is moved in the background
-_ANSWER_ROOM = 512
+_ANSWER_ROOM, _HEALING_ROOM = 512, 8
 _QUICK_SLACK = 1.5  # a prompt that is only this much over is better computed once than twice
 
 
@@ -20,6 +20,7 @@ _QUICK_SLACK = 1.5  # a prompt that is only this much over is better computed on
 class Prompt:
     tokens: list[int]
     healing: Healing | None = None
+    anchor: Anchor | None = None
     outgrown: bool = False  # a new anchor would serve better, and is worth computing while idle
 
 
@@ -31,6 +32,7 @@ class PromptBuilder:
         context: int,
         window: int,
         quick_window: int | None = None,
+        cache_size: int | None = None,
         anchor: bool = True,
         heal: bool = True,
     ) -> None:
@@ -42,29 +44,38 @@ class PromptBuilder:
         self._longest_tail = min(_LONGEST_TAIL, context // 8)
         self._window = min(window, context - self._longest_tail - min(_ANSWER_ROOM, context // 4))
         self._quick_window = quick_window
-        self._anchors = Anchors() if anchor else None
+        self._anchors = Anchors(cache_size or context) if anchor else None
         self._healer = Healer(layout.vocabulary) if heal else None
 
     def build(self, request: CompletionRequest) -> Prompt:
         if request.token_ids is not None:
             return self._given(request.token_ids)
         request = self._visible(request)
-        anchor, tail = self._find(request) or self._place(request, hurry=not _patient(request))
+        if not self._anchors or request.suffix is None:  # a plain continuation is not typed at
+            anchor = place(self._layout_for(request), request, "", None, self._budget(request), None)
+            return self._prompt(request, anchor, "")
+        quick = None if _patient(request) else self._quick_window
+        anchor, tail = self._find(self._anchors, request, quick) or self._place(self._anchors, request, quick)
         if not request.prefetch:
             anchor.last_tail = tail
-        self.adopt(anchor)
+        self._anchors.use(anchor)
         return self._prompt(request, anchor, tail)
 
-    def successor(self, request: CompletionRequest, begun: Anchor | None) -> tuple[Anchor, Prompt]:
-        """The anchor to replace an outgrown one, which is `begun` if that still fits, and its prompt."""
-        request = self._visible(request)
-        tail = self._tail_at(begun, request) if begun and begun.scope == self._scope(request) else None
-        anchor, tail = (begun, tail) if begun and tail is not None else self._place(request, hurry=False)
-        return anchor, self._prompt(request, anchor, tail)
+    def successor(self, request: CompletionRequest, begun: Prompt | None) -> Prompt:
+        """The prompt to replace an outgrown one, on the anchor of `begun` if that still fits."""
+        assert self._anchors, "only an anchored prompt is outgrown"
+        request, anchor = self._visible(request), begun.anchor if begun else None
+        tail = self._tail_at(anchor, request) if anchor and anchor.scope == _scope(request) else None
+        if not anchor or tail is None:
+            anchor, tail = self._place(self._anchors, request, None)
+        return self._prompt(request, anchor, tail)
 
-    def adopt(self, anchor: Anchor) -> None:
-        if self._anchors:
-            self._anchors.use(anchor)
+    def note_computed(self, prompt: Prompt, adopt: bool = False) -> None:
+        """The backend now holds this prompt. With `adopt`, typing moves over to its anchor."""
+        if self._anchors and prompt.anchor:
+            self._anchors.note_computed(prompt.anchor)
+            if adopt:
+                self._anchors.use(prompt.anchor)
 
     def _prompt(self, request: CompletionRequest, anchor: Anchor, tail: str) -> Prompt:
         layout = self._layout_for(request)
@@ -76,7 +87,9 @@ class PromptBuilder:
         if len(tokens) + (healing.most_tokens if healing else 0) >= self._context:
             raise RequestError("prompt", f"does not fit a context of {self._context} tokens; raise --context-size")
         long_tail = len(loose) > self._longest_tail // 2 and "\n" in tail.lstrip() and not layout.ends_in_prefix
-        return Prompt(tokens, healing, outgrown=long_tail or anchor.hurried or anchor.offered != request.snippets)
+        return Prompt(
+            tokens, healing, anchor, outgrown=long_tail or anchor.hurried or anchor.offered != request.snippets
+        )
 
     def _given(self, tokens: Sequence[int]) -> Prompt:
         if not 0 < len(tokens) < self._context:
@@ -85,11 +98,13 @@ class PromptBuilder:
             raise RequestError("prompt", f"token ids should be from 0 to {len(self._vocabulary.pieces) - 1}")
         return Prompt(list(tokens))
 
-    def _find(self, request: CompletionRequest) -> tuple[Anchor, str] | None:
-        for anchor in self._anchors.within(self._scope(request)) if self._anchors else ():
+    def _find(self, anchors: Anchors, request: CompletionRequest, quick: int | None) -> tuple[Anchor, str] | None:
+        for anchor in anchors.within(_scope(request)):
             tail = self._tail_at(anchor, request)
-            if tail is None or (anchor.hurried and _patient(request)):
+            if tail is None or (anchor.hurried and not quick):
                 continue
+            if quick and anchors.new_tokens(anchor) > quick * _QUICK_SLACK:
+                continue  # evicted since, or never finished
             # Clients pick new snippets as the user types. Those can wait; a change of snippets alone is meant.
             typing = request.session and (request.prefetch or anchor.is_typing(tail))
             if anchor.offered == request.snippets or typing:
@@ -103,15 +118,12 @@ class PromptBuilder:
         # With no suffix to compute again, moving to a new line is nearly free.
         return None if "\n" in tail.lstrip() and not anchor.suffix.strip() else tail
 
-    def _place(self, request: CompletionRequest, hurry: bool) -> tuple[Anchor, str]:
-        layout, scope, budget = self._layout_for(request), self._scope(request), self._budget(request)
-        if not self._anchors:
-            return place(layout, request, "", scope, budget, None), ""
-        anchors, quick = self._anchors, self._quick_window
+    def _place(self, anchors: Anchors, request: CompletionRequest, quick: int | None) -> tuple[Anchor, str]:
+        layout, scope, budget = self.layout, _scope(request), self._window
         tail = tail_of(self._vocabulary, request.prefix, self._longest_tail // 2)
         earlier = [anchor for anchor in anchors.within(scope) if not anchor.hurried]
         anchor = place(layout, request, tail, scope, budget, earlier)
-        if not (hurry and quick) or anchors.new_tokens(anchor) <= quick * _QUICK_SLACK:
+        if not quick or anchors.new_tokens(anchor) <= quick * _QUICK_SLACK:
             return anchor, tail
         # The text above may be cached while the suffix never is, so first try all of that with less of this.
         anchor = place(layout, request, tail, scope, budget, earlier, suffix_budget=quick)
@@ -129,14 +141,14 @@ class PromptBuilder:
     def _budget(self, request: CompletionRequest) -> int:
         if request.suffix is not None:
             return self._window
-        # A plain continuation is not typed at, so it gets all the context that its answer leaves.
-        return self._context - self._longest_tail - min(request.sampling.max_tokens + 8, self._context // 2)
+        return self._context - min(request.sampling.max_tokens, self._context // 2) - _HEALING_ROOM
 
-    def _scope(self, request: CompletionRequest) -> Hashable:
-        plain = request.suffix is None
-        return request.session, request.path, request.language, request.repo, plain, self._budget(request)
+
+def _scope(request: CompletionRequest) -> Hashable:
+    return request.session, request.path, request.language, request.repo
 
 
 def _patient(request: CompletionRequest) -> bool:
-    """Whether the caller would rather wait for the whole window than have an answer before the next key."""
-    return request.explicit or (request.raw and not (request.prefetch and request.sampling.max_tokens))
+    """Whether the caller would rather have the whole window, and a repeatable answer, than one before the next key."""
+    looking_ahead = request.prefetch and request.sampling.max_tokens > 0
+    return request.explicit or request.sampling.seed is not None or (request.raw and not looking_ahead)

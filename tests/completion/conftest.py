@@ -15,7 +15,8 @@ def load(standin):
 
         def load(**settings):
             chosen = Settings(
-                **{"model": str(standin.gguf), "threads": 1, "speculation": "off", "prefetch": False} | settings
+                **{"model": str(standin.gguf), "threads": 1, "speculation": "off", "prefetch": False, "deadline": 0}
+                | settings
             )
             return services.enter_context(closing(load_service(chosen, TerminalProgress())))
 

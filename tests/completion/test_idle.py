@@ -1,4 +1,5 @@
 import asyncio
+import textwrap
 import threading
 from dataclasses import replace
 
@@ -85,3 +86,17 @@ async def test_a_request_cuts_a_background_pass_short(load, monkeypatch):
     await typed
     assert outcomes[0] == "interrupted"
     assert (await background).choices[0].text == BOX_ANSWER
+
+
+async def test_an_answer_from_the_small_window_is_not_recalled_once_it_has_grown(load):
+    completer, request = load(**SMALL).completer, replace(DEEP, explain=False)
+    await completer.complete(request)
+    await until_idle(completer)
+    assert (await completer.complete(request)).usage.prompt_tokens > 400
+
+
+async def test_a_block_ends_with_its_whole_lines_at_the_deadline(load):
+    lines = textwrap.indent(table("rows", 12), "    ").splitlines()
+    request = CompletionRequest("\n".join(["def load_all():", *lines[:6], "    "]), "\n" + lines[-1] + "\n")
+    (choice,) = (await load(deadline=0.001).completer.complete(request)).choices
+    assert (choice.text, choice.finish) == (lines[6].strip(), "length")

@@ -84,6 +84,7 @@ async def test_a_newer_request_ends_the_older_and_keeps_its_prefill(load, passes
     older = await under_way(service, first, passes)
     newer = await service.completer.complete(raw(first.prefix + "rows", 1, session="editor"))
     assert [(choice.text, choice.finish) for choice in (await older).choices] == [("", "cancelled")]
+    assert (await older).usage.computed_tokens == newer.usage.cached_tokens
     assert 128 <= newer.usage.cached_tokens < newer.usage.prompt_tokens - 64
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -114,3 +115,25 @@ def test_any_text_is_cut_to_leave_room_for_an_answer(context, text, suffix):
     assert len(prompt.tokens) <= context - min(500, context // 5)
     typed = prompt.healing.typed if prompt.healing else b""
     assert (prompts.layout.vocabulary.decode(prompt.tokens) + typed).endswith(b" END")
+
+
+@pytest.mark.parametrize(("length", "max_tokens"), [(3900, 4), (1900, 2000)])
+def test_a_plain_prompt_that_fits_is_kept_whole(length, max_tokens):
+    request = CompletionRequest(" word" * length, sampling=Sampling(max_tokens=max_tokens))
+    assert len(builder().build(request).tokens) == length
+
+
+def test_only_a_prompt_that_the_backend_still_holds_escapes_the_latency_budget():
+    prompts = builder(quick_window=256, cache_size=2048)
+    first, *others = (CompletionRequest(ABOVE, BELOW, path=f"{name}.py") for name in "abc")
+    whole = prompts.build(replace(first, explicit=True))
+    assert len(prompts.build(first).tokens) <= 256  # not computed yet
+    prompts.note_computed(whole, adopt=True)
+    assert prompts.build(first).tokens == whole.tokens
+    for other in others:
+        prompts.note_computed(prompts.build(replace(other, explicit=True)))
+    assert len(prompts.build(first).tokens) <= 256  # evicted
+
+
+def test_a_seeded_request_gets_the_whole_window():
+    assert len(builder(quick_window=256).build(CompletionRequest(ABOVE, BELOW, sampling=Sampling(seed=0))).tokens) > 700

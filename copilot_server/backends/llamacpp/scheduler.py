@@ -168,6 +168,7 @@ class LlamaCppBackend:
             costs.record(len(spans[0].tokens), time.perf_counter() - started)
         for work in batch:
             work.slot.tokens += work.span.tokens
+            work.choice.job.prefilled = min(len(work.slot.tokens), len(work.choice.job.prompt))
         return logits
 
     def _accept(self, work: _Work, rows: Logits) -> list[Event]:
