@@ -17,13 +17,21 @@ class Line(NamedTuple):
     state: State
 
 
+class Client(NamedTuple):
+    """What the request says about the suggestion that it wants."""
+
+    explicit: bool
+    overwrites_closers: bool
+    single_line: bool  # it stops the model at the first line break
+
+
 class Draft:
     """A point between lines is named by the count of lines before it."""
 
-    def __init__(self, site: Site, excerpt: Excerpt, overwrites_closers: bool) -> None:
+    def __init__(self, site: Site, excerpt: Excerpt, client: Client) -> None:
         self.site, self.excerpt = site, excerpt
         self.one_statement = bool(site.head.strip())  # a line that the user began is finished, and no more
-        self.overwrites_closers = overwrites_closers
+        self.client = client
         self.rest = site.rest if site.rest.strip() else ""
         self.lines: list[Line] = []
         self.filled: list[int] = []  # the indexes of the lines to which the model added something

@@ -4,6 +4,7 @@ from typing import Literal
 
 from copilot_server.syntax import joins, loops, stops, trimming
 from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.lexer import State
 from copilot_server.syntax.reasons import Reason
 
 Finish = Literal["stop", "length", "unsure"]
@@ -75,18 +76,42 @@ def _rescue_last_line(draft: Draft, finish: Finish) -> bool:
 
 
 def _drop_what_stays_open(draft: Draft) -> None:
-    """One line may open a block for the user to fill. Half a block, or half a string, only needs repair."""
-    if not draft.filled:
+    """Half a block, half a call or half a string only needs repair, even if the model chose to end there."""
+    if not draft.filled or not _breaks_file(draft):
         return
-    index = draft.filled[-1] if not draft.rest else len(draft.lines) - 1
-    text = draft.lines[index].text
-    gap, before = draft.gap(index + 1), draft.gap(0)
-    half_block = len(draft.filled) > 1 and (set(gap.unclosed) - set(before.unclosed) or gap.open_literal)
-    if not (half_block or gap.faults > before.faults) or gap.cost <= before.cost:
-        return
-    # The lexer may be wrong, so the parser must agree. The half-typed line that it compares with is often broken too.
-    allowed = (draft.errors_with(0, draft.site.head) or 0) if half_block else 0
-    if (draft.errors_with(index, text) or 0) > allowed:
-        trimming.back_off(draft)
-        draft.joined = False
+    shorter = draft.fork()
+    shorter.keep(draft.filled[-1] + 1)
+    is_header = not draft.rest and shorter.state.code.endswith(("{", ":"))  # no part of it stands alone
+    if len(draft.filled) > 1 or is_header or not trimming.keep_sure_start(shorter):
+        trimming.back_off(shorter)
+    if shorter.filled or not draft.client.explicit:  # someone who asked would rather repair than get nothing
+        draft.lines, draft.filled, draft.joined = shorter.lines, shorter.filled, False
         draft.note(Reason.LEFT_OPEN)
+
+
+def _breaks_file(draft: Draft) -> bool:
+    index = draft.filled[-1] if not draft.rest else len(draft.lines) - 1
+    text, state = draft.lines[index]
+    site, gap, before = draft.site, draft.gap(index + 1), draft.gap(0)
+    opened = set(gap.unclosed) - set(before.unclosed)
+    if len(draft.filled) == 1 and not draft.rest and site.opens_block(state) and not gap.faults:
+        if draft.client.single_line or draft.client.overwrites_closers:
+            return False  # the client cut it here, and will ask for the body next
+        if site.head.strip() and not state.code.endswith(("(", "[")):
+            return False  # the user is writing a block's first line
+        if _lacks_body(draft, state) and (
+            gap.cost > before.cost or (site.language.name == "python" and not state.stack)
+        ):
+            return True
+    if gap.cost <= before.cost or not (opened or gap.open_literal or gap.faults > before.faults):
+        return False
+    # The lexer may be wrong, so the parser must agree. The half-typed line that it compares with is often broken too.
+    allowed = (draft.errors_with(0, site.head) or 0) if len(draft.filled) > 1 and not gap.faults else 0
+    return (draft.errors_with(index, text) or 0) > allowed
+
+
+def _lacks_body(draft: Draft, state: State) -> bool:
+    """Indentation shows what the parser forgives, or cannot see in an excerpt: no body follows this opener."""
+    continued = draft.site.start.code.endswith(",")  # its own indentation then says nothing
+    opens = state.has_code and state.code.endswith((":", "{", "(", "[")) and not continued
+    return opens and 0 <= draft.site.next_indent <= state.indent and state.indent > 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.draft import Client, Draft
 from copilot_server.syntax.endings import Finish
 from copilot_server.syntax.excerpt import Excerpt
 from copilot_server.syntax.insertion import insertion, sure_lines
@@ -40,11 +40,11 @@ class Hole:
         path: str | None = None,
         explicit: bool = False,
         overwrites_closers: bool = False,
+        single_line: bool = False,
         sentinels: Sequence[str] = (),
     ) -> None:
         self._site = Site(prefix, suffix, row_for(language, path))
-        self._explicit = explicit
-        self._overwrites_closers = overwrites_closers
+        self._client = Client(explicit, overwrites_closers, single_line)
         self._sentinels = Sentinels(self._site, sentinels)
         self._readers: list[Reader] = []
         self._settled = ("", "")  # the last lines asked about, and the answer
@@ -52,7 +52,7 @@ class Hole:
     @cached_property
     def extent(self) -> Extent:
         """How much is worth generating. "line" runs on while the statement that it starts is unfinished."""
-        if not self._explicit and self._is_pointless():
+        if not self._client.explicit and self._is_pointless():
             return "nothing"
         return "block" if self._wants_block() else "line"
 
@@ -111,7 +111,7 @@ class Hole:
         usable = [reader for reader in self._readers if raw.startswith(reader.read)]
         if usable:
             return max(usable, key=lambda reader: len(reader.read))
-        draft = Draft(self._site, self._excerpt, self._overwrites_closers)
+        draft = Draft(self._site, self._excerpt, self._client)
         self._readers = [*self._readers[1 - _MAX_READERS :], Reader(draft, self._sentinels)]
         return self._readers[-1]
 

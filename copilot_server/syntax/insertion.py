@@ -19,7 +19,7 @@ def insertion(draft: Draft) -> str:
         return text
     if draft.pushes_down:
         return _above_the_line(draft, text)
-    if draft.overwrites_closers:
+    if draft.client.overwrites_closers:
         return body + _missing_closers(draft)
     return body if head else body + _own_line_breaks(draft, text)
 
@@ -49,7 +49,7 @@ def _leaves_brace_hanging(draft: Draft) -> bool:
 def _above_the_line(draft: Draft, text: str) -> str:
     """Ends the text so that the line which it pushes down keeps its indentation."""
     last = draft.lines[-1].text
-    if not draft.reasons and (not last.strip() or last.endswith(" ")):
+    if not draft.reasons and len(draft.lines) > 1 and (not last.strip() or last.endswith(" ")):
         return text  # the model met the line by itself
     blank = len(draft.lines) - draft.filled[-1] - 1 if Reason.COPIES_BELOW in draft.reasons else 0
     return text.rstrip() + "\n" * (blank + 1) + draft.site.head

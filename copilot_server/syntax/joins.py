@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from copilot_server.syntax import shapes
 from copilot_server.syntax.draft import Draft
+from copilot_server.syntax.lexer import margin
 
 _MAX_CUTS = 12
 _MAX_PARSED = 3
@@ -37,6 +38,39 @@ def meet_rest(draft: Draft, complete: bool) -> int | None:
     if len(best) > 1 and not (complete and ranks[best[0]] > 0):
         best = sorted(best[:_MAX_PARSED], key=lambda column: draft.errors_with(index, text[:column]) != 0)
     return None if best[0] == len(text) else best[0]
+
+
+def is_own_line(draft: Draft, text: str) -> bool:
+    """Whether a line without a break, written in front of a line of code, belongs above it and not at its start."""
+    site, rest = draft.site, draft.rest
+    if not rest or site.head.strip() or not text.strip():
+        return False
+    if len(margin(rest).expandtabs()) > 1 and margin(text) and not site.head:
+        return True  # each has its own indentation
+    if text[-1].isspace() or site.start.inside or site.language.prose or text.endswith(rest.strip()):
+        return False
+    state = site.lexer.advance(site.start, text)
+    if (shapes.DANGLES.search(state.code[-8:]) and state.has_code) or text.endswith("::"):
+        return False
+    whole = site.lexer.advance(site.start, text + rest)
+    if state.faults > site.start.faults or any(o.row == state.row for o in set(state.stack) - set(whole.stack)):
+        return False  # the rest of the line closes what it opened
+    if not shapes.STARTS_STATEMENT.match(rest):
+        return False
+    if text.endswith((";", "{")) and state.has_code:
+        return True
+    if shapes.CLAUSE.match(rest) and state.has_code and text[-1] not in "}_.":
+        return True
+    joined, apart = draft.errors_with(0, text), draft.excerpt.errors(f"{text}\n{site.head}{rest}")
+    if joined != apart and joined is not None and apart is not None:
+        return apart < joined
+    # Both read well, or no parser can say. Words that are spaced would have a space before the next one too.
+    if not state.has_code and apart != 0:
+        return False
+    is_spaced = (" " in text.strip() or text[0].isspace()) and (
+        text[-1] in ",:)]" or (text[-1].isalnum() and rest[0] not in "\"'}")
+    )
+    return is_spaced or (text[-1] == ")" and rest[0].isalpha())
 
 
 def _comments_out_closer(draft: Draft) -> bool:

@@ -111,7 +111,9 @@ class Reader:
         elif ending == "line":
             self._whole_line(text)
         else:
-            endings.last_line(draft, text, ending)
+            if not draft.lines and joins.is_own_line(draft, text):
+                self._push_down()
+            endings.last_line(self.draft, text, ending)
 
     def _placed(self, line: str) -> str:
         """The line as it will stand in the document."""
@@ -134,6 +136,7 @@ class Reader:
         if len(draft.lines) == 1 and draft.rest and not draft.site.head.strip() and not self._writes_rest():
             self._push_down()
             draft = self.draft
+            draft.add(text)
         rules = stops.AFTER_A_LINE if draft.filled[-1:] == [len(draft.lines) - 1] else (stops.only_blank_lines,)
         for rule in rules:
             if reason := rule(draft):
@@ -148,10 +151,9 @@ class Reader:
         return column is not None and bool(text[:column].strip()) and text[column:].strip() == draft.rest.strip()
 
     def _push_down(self) -> None:
-        """Before a line of code, output with a line break is judged as if it had a line of its own."""
+        """Before a line of code, whole lines are judged as if the cursor's line were empty."""
         old = self.draft
         site = old.site.pushed_down()
-        self.draft = Draft(site, Excerpt(site), old.overwrites_closers)
+        self.draft = Draft(site, Excerpt(site), old.client)
         self.draft.reasons, self.draft.surplus = old.reasons, old.surplus
-        self.draft.add(old.lines[0].text)
         self.draft.pushes_down = True

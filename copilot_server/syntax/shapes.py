@@ -11,6 +11,7 @@ CLAUSE = re.compile(rf"\s*{_CLAUSE}")
 CONTINUES = re.compile(rf"\s*(?:{_CLOSES}|{_CLAUSE}|\{{|\.(?!\.)|do\b|;;|where\b)")
 # A statement's first line and a later one level with it: a YAML list under its key, the end of a do-while.
 GOES_WITH = re.compile(r".*:\n- |do(?: \{)?\nwhile\b")
+STARTS_STATEMENT = re.compile(r"(?! \S)\s*(?:[\w$@#}\"']|//|/\*|</?\w|- )")
 DEFINES = re.compile(
     r"\s*(?:@|#\[|(?:def|defp|class|async|func|fun|fn|function|pub|public|private|protected|internal|static|override"
     r"|export|impl|struct|enum|interface|module|void)\b)"

@@ -8,7 +8,7 @@ from copilot_server.syntax.lexer import indent_of
 
 _MAX_PARSES = 4
 _MAX_BOUNDARIES = 24
-_BOUNDARY = re.compile(r"\w+|[)\]}\"'`;]|\+\+|(?<=\S)>|(?<=\w)[.!?](?=\s|$)")
+_BOUNDARY = re.compile(r"\w+|[)\]};]|[\"'`]+|\+\+|(?<=\S)>|(?<=\w)[.!?](?=\s|$)")
 _TRY = re.compile(r"\s*try ?[:{]?")
 _HANDLER = re.compile(r"[\s}]*(?:except|catch|finally)\b")
 _NEEDS_MORE = re.compile(
@@ -43,7 +43,7 @@ def _lacks_handler(draft: Draft, count: int) -> bool:
 
 def _balances(draft: Draft, index: int, text: str) -> bool:
     gap, before = draft.gap_with(index, text), draft.gap(0)
-    if draft.overwrites_closers:
+    if draft.client.overwrites_closers:
         # The client will type our closers over its own, so the line must bring all of them.
         own = any(opener.row > draft.site.start.row and opener.closer != "}" for opener in gap.unclosed)
         if own or gap.faults:

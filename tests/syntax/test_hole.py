@@ -174,3 +174,41 @@ def test_the_parser_never_sees_much_of_a_hostile_file(filler, monkeypatch):
     assert hole.fit("f(1) + ", "unsure").text == "f(1)"
     assert len(hole.fit(filler, "length").text) <= 1
     assert sum(sizes) < 20_000
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw", "text"),
+    [
+        ("python", "for e in l:\n    if e:\n▮print(e)\n", "        break", "        break\n"),
+        ("python", "for i in l:\n▮        a = 0\n", "    if i % 2 == 0:", "    if i % 2 == 0:\n"),
+        ("python", "def f(a):\n    ▮return r\n", "r = len(a)", "r = len(a)\n    "),
+        ("python", "if a:\n▮else:\n    c()\n", "    return b", "    return b\n"),
+        ("python", "def f(a):\n    ▮g(a)\n", "# Warm up first", "# Warm up first\n    "),
+        ("c", "void f() {\n  ▮g();\n}\n", "h();", "h();\n  "),
+        ("python", "def f(a):\n    ▮g(a)\n", "return ", "return "),
+        ("python", "def f(a):\n    ▮g(a)\n", "b = self.", "b = self."),
+        ("python", "def f(a):\n    ▮g(a))\n", "print(", "print("),
+        ("cpp", "▮b {\n}\n", "namespace a::", "namespace a::"),
+    ],
+)
+def test_a_whole_line_before_a_line_of_code_is_not_joined_to_it(language, document, raw, text):
+    assert hole_at(document, language).fit(raw, "stop").text == text
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw", "options", "text"),
+    [
+        ("python", "def f():\n    ▮\n\n    a = 1\n", '"""', {}, ""),
+        ("python", "def f():\n    ▮\n    a = 1\n", "b = g(1).h(", {}, "b = g(1)"),
+        ("python", "def f():\n    ▮\n    a = 1\n", "if b:", {}, ""),
+        ("python", "def f():\n    ▮\n        a = 1\n", "if b:", {}, "if b:"),
+        ("javascript", "on(document, KEY▮)\n", ", event => {", {}, ", event"),
+        ("c", "void f() {\n  ▮\n  g();\n}\n", 'h(a, "b"', {}, ""),
+        ("c", "void f() {\n  ▮\n  g();\n}\n", "if (a) {", {}, ""),
+        ("c", "void f() {\n  if ▮\n  g();\n}\n", "(a) {", {}, "(a) {"),
+        ("c", "void f() {\n  ▮\n  g();\n}\n", "if (a) {", {"single_line": True}, "if (a) {"),
+        ("c", "void f() {\n  ▮\n  g();\n}\n", "if (a) {", {"explicit": True}, "if (a) {"),
+    ],
+)
+def test_a_model_that_ends_with_something_open(language, document, raw, options, text):
+    assert hole_at(document, language, **options).fit(raw, "stop").text == text
