@@ -1,17 +1,23 @@
 """The page at `/`, its files, and the two routes that only it calls."""
 
+import asyncio
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import rocher  # type: ignore[import-untyped]
 from aiohttp import web
-from pydantic import HttpUrl
+from pydantic import Field, HttpUrl
 
 from copilot_server.api.fields import Label
+from copilot_server.api.openai import File
 from copilot_server.api.replies import timings
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import Body, Text, json_reply, parse, read_json
+from copilot_server.context.explanation import outcomes
+from copilot_server.context.gather import Context, gather
+from copilot_server.context.index import Index
+from copilot_server.context.place import Place
 from copilot_server.editors import EDITORS, Editor, config_for, runs_adapter
 from copilot_server.errors import UserError
 from copilot_server.request import CompletionRequest
@@ -21,6 +27,7 @@ routes = web.RouteTableDef()
 _FOLDER = Path(__file__).resolve().parents[1] / "playground"
 # Not left to the system's table, which on Windows may call scripts plain text.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_LONGEST_FILE = 8000
 _LOOPBACK = ("localhost", "127.0.0.1", "::1", "[::1]")
 _ELSEWHERE = (
     "This editor starts a small adapter. Install copilot-server on the editor's machine, run this there to get "
@@ -52,6 +59,17 @@ class SuggestBody(Body):
     language: Label
     session: Label
     explicit: bool = False
+    path: Label | None = None
+    files: list[File] = Field([], max_length=8)
+
+    def context(self) -> Context:
+        """As the adapter would gather it, but from the files in the request alone."""
+        if not (self.path and self.files):
+            return Context()
+        index = Index()
+        for file in self.files:
+            index.put(file.path, file.text[:_LONGEST_FILE])
+        return gather(index, Place.at(self.path, self.prefix, self.suffix))
 
 
 class EditorsBody(Body):
@@ -74,11 +92,15 @@ async def asset(request: web.Request) -> web.FileResponse:
 @routes.post("/playground/suggest")
 async def suggest(request: web.Request) -> web.Response:
     body = parse(SuggestBody, await read_json(request))
+    context = await asyncio.to_thread(body.context)
+    wanted = CompletionRequest(**body.model_dump(exclude={"files"}), snippets=context.snippets, explain=True)
     with request.app[STATE].serving(request) as service:
-        suggestion = await service.completer.complete(CompletionRequest(**body.model_dump(), explain=True))
+        suggestion = await service.completer.complete(wanted)
     choice, usage = suggestion.choices[0], suggestion.usage
     trimming = {"untrimmed": choice.untrimmed or "", "reasons": choice.reasons}
-    return json_reply({"text": choice.text, "prompt": usage.prompt_text or "", **trimming, **timings(usage)})
+    prompt = usage.prompt_text or ""
+    snippets = [outcome._asdict() for outcome in outcomes(context, prompt)]
+    return json_reply({"text": choice.text, "prompt": prompt, "snippets": snippets, **trimming, **timings(usage)})
 
 
 @routes.post("/playground/editors")

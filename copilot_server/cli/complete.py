@@ -3,40 +3,85 @@
 import asyncio
 import re
 import sys
+import textwrap
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from copilot_server.cli.options import with_settings
 from copilot_server.errors import UserError
-from copilot_server.request import CompletionRequest
+from copilot_server.progress import Progress
+from copilot_server.request import CompletionRequest, Suggestion
 from copilot_server.settings import Settings
 from copilot_server.textfile import read_text
+
+if TYPE_CHECKING:
+    from copilot_server.context.gather import Context
+
+_MOST_FILES = 1000  # fewer than an editor indexes, since someone waits for them each time
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a file's text must not steer the terminal
 
 
 @with_settings
 def complete(
     place: Annotated[str, typer.Argument(metavar="FILE:LINE:COL", help="Lines and columns count from 1.")],
     settings: Settings,
+    context: Annotated[bool, typer.Option(help="Show the model what it needs from the project's other files.")] = True,
+    explain: Annotated[bool, typer.Option("--explain", help="Say which snippets were used, and why.")] = False,
 ) -> None:
     """Print the suggestion for a place in a file."""
     from copilot_server.cli.console import TerminalProgress
+    from copilot_server.context.gather import Context
     from copilot_server.service import load_service
 
-    request = request_at(place)
+    path, request = request_at(place)
     with TerminalProgress() as progress:
+        request, gathered = _with_context(path, request, progress) if context else (request, Context())
         service = load_service(settings, progress)
     with closing(service):
-        text = asyncio.run(service.completer.complete(request)).choices[0].text
-    if text:
+        suggestion = asyncio.run(service.completer.complete(replace(request, explain=explain)))
+    if explain:
+        _explain(gathered, suggestion)
+    if text := suggestion.choices[0].text:
         sys.stdout.buffer.write(text.encode() + b"\n")
     else:
         print("no suggestion here", file=sys.stderr)
 
 
-def request_at(place: str) -> CompletionRequest:
+def _with_context(path: Path, request: CompletionRequest, progress: Progress) -> tuple[CompletionRequest, "Context"]:
+    from copilot_server.context.files import find_root
+    from copilot_server.context.project import Project
+
+    file = path.absolute().parent.resolve() / path.name
+    root = find_root(file)
+    label = file.relative_to(root).as_posix()
+    progress.update("Reading the project")
+    project = Project(root, most_files=_MOST_FILES)
+    project.load(near=label)
+    if project.notice:
+        progress.note(project.notice.capitalize() + ".")
+    gathered = project.context(label, request.prefix, request.suffix or "")
+    return replace(request, path=label, snippets=gathered.snippets), gathered
+
+
+def _explain(context: "Context", suggestion: Suggestion) -> None:
+    """To stderr, so that stdout is still the suggestion alone."""
+    from copilot_server.context.explanation import outcomes
+
+    usage, found = suggestion.usage, list(outcomes(context, suggestion.usage.prompt_text or ""))
+    used = [each for each in found if each.used]
+    lines = [f"The prompt has {usage.prompt_tokens} tokens, and {len(used)} of {len(found)} snippets."]
+    for each in used:
+        lines += ["", f"{each.path} ({each.reason})", textwrap.indent(each.used, "    ")]
+    lines += [""] * (used != found) + [f"No room for {each.path} ({each.reason})" for each in found if not each.used]
+    lines += [f"Trimmed: {reason}" for reason in suggestion.choices[0].reasons]
+    print(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", "\n".join(lines)), end="\n\n", file=sys.stderr)
+
+
+def request_at(place: str) -> tuple[Path, CompletionRequest]:
     parts = re.fullmatch(r"(.+):([0-9]{1,9}):([0-9]{1,9})", place)
     if not parts:
         raise UserError(f"{place!r} is not FILE:LINE:COL, such as app.py:12:5")
@@ -50,4 +95,4 @@ def request_at(place: str) -> CompletionRequest:
         raise UserError(f"line {line} of {path} has columns 1 to {len(lines[line - 1]) + 1}, not {column}")
     offset = sum(map(len, pieces[: 2 * (line - 1)])) + column - 1
     label = path.name if path.is_absolute() else path.as_posix()
-    return CompletionRequest(text[:offset], text[offset:], path=label, explicit=True)
+    return path, CompletionRequest(text[:offset], text[offset:], path=label, explicit=True)

@@ -24,6 +24,7 @@ _GENERATED_NOTICE = re.compile(
     r"^[^\w\n]+.*(@generated|\bdo not edit\b|\bauto(matically)?[- ]?generated\b|\b(code|file( is| was)?) generated\b)",
     re.IGNORECASE | re.MULTILINE,
 )
+_UNSPELLABLE = re.compile("[\\x00-\\x1f\\ud800-\\udfff]")  # in a name: a line break, or bytes that are not UTF-8
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml", "pom.xml", "build.gradle")
 
 
@@ -126,7 +127,8 @@ class Folder:
 
     def _may_open(self, file: Path) -> bool:
         is_plain = os.path.realpath(file) == str(file) and file.is_relative_to(self.root)
-        return is_plain and not self._rules.excludes(file, self.root)
+        is_spellable = not _UNSPELLABLE.search(file.as_posix().removeprefix(self._base))
+        return is_plain and is_spellable and not self._rules.excludes(file, self.root)
 
     def _view(self, folder: str, views: dict[str, _View | None]) -> _View | None:
         """None for a folder that is left out."""

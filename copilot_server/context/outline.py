@@ -50,7 +50,7 @@ CONSTRUCTORS = ("__init__", "constructor", "initialize", "new")
 _LONGEST_SIGNATURE = 160
 _DEEPEST = 24
 _PIECE = 4096
-_ATTRIBUTE = re.compile(rb"^[ \t]*((?:self|this)\.(\w+)(?::[^=\n]+)? = [^\n]{0,50})", re.MULTILINE)
+_ATTRIBUTE = re.compile(rb"\b((?:self|this)\.(\w+)(?::[^=\n]+)? = [^\n]{0,50})")
 _NOISE = re.compile(r"/\*.*?\*/|(?<=\s)(?://|# )[^\n]*|^(?:@[\w.]+(?:\([^()]*\))?\s+)+", re.DOTALL)
 _PADDING = re.compile(r"(?<=[(\[]) |,? (?=[)\]])")
 _GENERICS = re.compile(r"[<\[].*[>\]]", re.DOTALL)

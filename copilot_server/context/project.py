@@ -85,15 +85,17 @@ class Project:
         while True:
             edits = [self._excerpt(*edit) for edit in self._edits if self._is_worth_showing(*edit, path, row)]
             context = gather(self.index, place, edits[:2], list(self._buffers))
-            # The index may be older than an ignore file, or than a file's removal.
-            shown = {snippet.path for snippet in context.snippets} - {path}
-            gone = {each for each in shown - self._buffers.keys() if not os.path.lexists(self.folder.root / each)}
-            barred = gone | self.folder.ignored_among(shown)
+            barred = self.barred({snippet.path for snippet in context.snippets} - {path})
             if not barred:
                 return context
             for each in barred:
                 self.index.remove(each)
                 self._stamps.pop(each, None)
+
+    def barred(self, paths: set[str]) -> set[str]:
+        """Those that were ignored or removed since they were indexed."""
+        gone = {path for path in paths - self._buffers.keys() if not os.path.lexists(self.folder.root / path)}
+        return gone | self.folder.ignored_among(paths)
 
     def _is_indexed_from_disk(self, path: str) -> bool:
         return row_for(None, path).name not in _DATA_LANGUAGES and self.folder.admits(path)

@@ -39,8 +39,9 @@ export async function createEditor(container, { suggest, leave }) {
       const request = new AbortController();
       token.onCancellationRequested(() => request.abort());
       const [text, offset] = [model.getValue(), model.getOffsetAt(position)];
-      const language = [...files].find(([, file]) => file.model === model)[0];
-      const place = { prefix: text.slice(0, offset), suffix: text.slice(offset), language, explicit };
+      const sample = [...files].find(([, file]) => file.model === model)[0];
+      const { language = sample, project } = SAMPLES[sample];
+      const place = { prefix: text.slice(0, offset), suffix: text.slice(offset), language, explicit, ...project };
       explicit = false;
       const insertText = await suggest(place, request.signal);
       return { items: insertText ? [{ insertText, range: monaco.Range.fromPositions(position) }] : [] };

@@ -32,8 +32,15 @@ function show(suggestion) {
   setText("drafts", drafted ? `${accepted} of ${drafted}` : "–");
   showTimeline(suggestion);
   showTrimming(suggestion);
+  showSnippets(suggestion);
   byId("prompt").replaceChildren(...marked(suggestion.prompt, SENTINEL, "mark"));
   byId("prompt").scrollTop = byId("prompt").scrollHeight; // the cursor is at the end
+}
+
+function showSnippets({ snippets = [] }) {
+  const entry = ({ path, reason, used }) => [element("mark", path), ` (${reason})\n${used || "No room for it."}\n`];
+  byId("context").hidden = !snippets.length;
+  byId("snippets").replaceChildren(...snippets.flatMap(entry));
 }
 
 function showTimeline({ latency, prefill_ms: prefill, decode_ms: decode }) {

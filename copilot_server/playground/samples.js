@@ -15,6 +15,26 @@ export const SAMPLES = {
         return self.width * self.height * self.depth
 `,
   },
+  project: {
+    title: "Python, with other files",
+    language: "python",
+    mode: "python",
+    text: `from shop import stock
+from shop.money import format_price
+
+
+def describe(product):
+    left = stock.▌
+    return f"{format_price(product.cents)}, {left} left"
+`,
+    project: {
+      path: "shop/labels.py",
+      files: [
+        { path: "shop/stock.py", text: "def units_left(product):\n    return product.bought - product.sold\n" },
+        { path: "shop/money.py", text: 'def format_price(cents):\n    return f"{cents / 100:.2f}"\n' },
+      ],
+    },
+  },
   javascript: {
     title: "JavaScript",
     text: `class Box {

@@ -103,5 +103,8 @@ def _telling_lines(text: str) -> Iterator[str]:
 
 
 def _joined(passages: list[_Passage]) -> str:
-    *texts, last = (passage.text for passage in sorted(passages, key=lambda passage: (passage.snippet, passage.row)))
+    """In the file's order, and without a signature whose whole definition is there too."""
+    lines = {passage: set(_telling_lines(passage.text)) for passage in passages}
+    whole = (passage for passage in passages if not any(lines[passage] < other for other in lines.values()))
+    *texts, last = (passage.text for passage in sorted(whole, key=lambda passage: (passage.snippet, passage.row)))
     return "".join(text if text.endswith("\n") else text + "\n" for text in texts) + last

@@ -65,6 +65,16 @@ def test_typing_shows_ghost_text_and_tab_accepts_it(page, server):
     assert [address for address in addresses if not address.startswith(server.url)] == []
 
 
+def test_snippets_from_other_files_are_shown_with_their_reasons(page, server):
+    page.goto(server.url)
+    expect(ghost(page)).to_have_count(1)
+    expect(page.locator("#context")).to_be_hidden()
+    page.select_option("#language", "project")
+    expect(page.locator("#snippets")).to_contain_text("shop/stock.py (units_left: in the module before the dot)")
+    expect(page.locator("#snippets")).to_contain_text("def units_left(product):")
+    expect(page.locator("#prompt")).to_contain_text("def units_left(product):")
+
+
 def test_markup_stays_text_and_failures_are_shown(page, server):
     page.goto(server.url)
     expect(ghost(page)).to_have_count(1)
