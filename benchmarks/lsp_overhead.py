@@ -58,11 +58,14 @@ def main():
         for kind, inline in [("ghost text", True), ("menu", False)]:
             editor = Editor(env=env, inline=inline).initialized()
             editor.wait_until("ready")
+            process = psutil.Process(editor.process.pid)
+            cpu_before = sum(process.cpu_times()[:2])
             times = list(milliseconds_per_key(editor, server))
-            megabytes = psutil.Process(editor.process.pid).memory_info().rss / 1e6
+            cpu = 1000 * (sum(process.cpu_times()[:2]) - cpu_before) / KEYS
+            megabytes = process.memory_info().rss / 1e6
             editor.close()
-            p95 = statistics.quantiles(times, n=20)[-1]
-            met.append(report(f"{kind}, median ms a key", statistics.median(times), 5, f"p95 {p95:.2f}"))
+            detail = f"p95 {statistics.quantiles(times, n=20)[-1]:.2f}; adapter's CPU {cpu:.2f}"
+            met.append(report(f"{kind}, median ms a key", statistics.median(times), 5, detail))
             met.append(report(f"{kind}, resident MB", megabytes, 100, f"after {KEYS} keys"))
     sys.exit(0 if all(met) else 1)
 
