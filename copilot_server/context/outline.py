@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from copilot_server.syntax.languages import row_for
-from copilot_server.syntax.parsing import _parser as parser_for
+from copilot_server.syntax.parsing import parser_for
 
 if TYPE_CHECKING:
     from tree_sitter import Node

@@ -21,7 +21,7 @@ class _Parsers(threading.local):
 _parsers = _Parsers()
 
 
-def _parser(grammar: str) -> "Parser":
+def parser_for(grammar: str) -> "Parser":
     if grammar not in _parsers.by_grammar:
         from tree_sitter import Language, Parser
 
@@ -35,7 +35,7 @@ def parse_errors(text: str, grammar: str) -> int:
     """The number of places where the parser had to skip or invent something."""
     source = text.replace("\0", " ").encode("utf-8", "replace")
     count = 0
-    pending = [_parser(grammar).parse(source + b"\n").root_node]
+    pending = [parser_for(grammar).parse(source + b"\n").root_node]
     while pending:
         node = pending.pop()
         if not node.has_error:
