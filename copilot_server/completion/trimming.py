@@ -26,6 +26,7 @@ class Trimmer:
             path=request.path,
             explicit=request.explicit,
             overwrites_closers=request.overwrites_closers,
+            single_line="\n" in request.stop,
             sentinels=tuple(sentinels),
         )
 

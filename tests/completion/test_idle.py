@@ -1,5 +1,4 @@
 import asyncio
-import textwrap
 import threading
 from dataclasses import replace
 
@@ -96,7 +95,8 @@ async def test_an_answer_from_the_small_window_is_not_recalled_once_it_has_grown
 
 
 async def test_a_block_ends_with_its_whole_lines_at_the_deadline(load):
-    lines = textwrap.indent(table("rows", 12), "    ").splitlines()
-    request = CompletionRequest("\n".join(["def load_all():", *lines[:6], "    "]), "\n" + lines[-1] + "\n")
-    (choice,) = (await load(deadline=0.001).completer.complete(request)).choices
-    assert (choice.text, choice.finish) == (lines[6].strip(), "length")
+    completer = load(deadline=0.001).completer
+    prefix = BOX_PREFIX.replace("depth", "depth, colour, weight").removesuffix("self.")
+    request = CompletionRequest(prefix, "\n", language="python")
+    assert (await completer.complete(request)).choices[0].text == "self." + BOX_ANSWER
+    assert (await completer.complete(replace(request, explicit=True))).choices[0].text.endswith("weight = weight")
