@@ -38,6 +38,7 @@ class Draft:
         self.reasons: tuple[Reason, ...] = ()
         self.verdicts: dict[Line, bool] = {}  # whether it is safe to end after a line; forks share it
         self.ended = False
+        self.ended_by: Reason | None = None  # the rule, if it was one
         self.joined = False  # the last line was cut to meet `rest`
         self.pushes_down = False  # the lines go above the cursor's line, whose rest is the first line below
         self.surplus = ""  # indentation taken off the first line, which later lines may have too
@@ -46,6 +47,13 @@ class Draft:
     def fork(self) -> "Draft":
         other = copy.copy(self)
         other.lines, other.filled = self.lines.copy(), self.filled.copy()
+        return other
+
+    def rewound(self, earlier: "Draft") -> "Draft":
+        """A fork that has not ended, with the lines of an earlier one."""
+        other = self.fork()
+        other.lines, other.filled, other.reasons = earlier.lines, earlier.filled, earlier.reasons
+        other.ended, other.ended_by = False, None
         return other
 
     def note(self, reason: Reason) -> None:

@@ -12,7 +12,7 @@ Finish = Literal["stop", "length", "unsure"]
 
 def end(draft: Draft, reason: Reason) -> None:
     """Ends the draft because a rule said so."""
-    draft.ended = True
+    draft.ended, draft.ended_by = True, reason
     if not draft.rest and reason != Reason.COPIES_BELOW and (found := joins.copied_from(draft)):
         draft.keep(found[0])
         draft.note(Reason.COPIES_BELOW)
@@ -32,6 +32,8 @@ def last_line(draft: Draft, text: str, finish: Finish) -> None:
         _interrupted(draft, finish)
     elif draft.lines and not draft.rest and stops.chatter(draft):
         end(draft, Reason.CHATTER)
+    elif stops.repeats_to_no_effect(draft):
+        end(draft, Reason.LOOP)
     else:
         _drop_what_stays_open(draft)
 
@@ -93,16 +95,13 @@ def _breaks_file(draft: Draft) -> bool:
     index = draft.filled[-1] if not draft.rest else len(draft.lines) - 1
     text, state = draft.lines[index]
     site, gap, before = draft.site, draft.gap(index + 1), draft.gap(0)
-    opened = set(gap.unclosed) - set(before.unclosed)
     if len(draft.filled) == 1 and not draft.rest and site.opens_block(state) and not gap.faults:
-        if draft.client.single_line or draft.client.overwrites_closers:
-            return False  # the client cut it here, and will ask for the body next
-        if site.head.strip() and not state.code.endswith(("(", "[")):
-            return False  # the user is writing a block's first line
-        if _lacks_body(draft, state) and (
-            gap.cost > before.cost or (site.language.name == "python" and not state.stack)
-        ):
+        if _may_open_block(draft, state):
+            return False
+        needs_body = gap.cost > before.cost or (site.language.name == "python" and not state.stack)
+        if needs_body and _lacks_body(draft, state):
             return True
+    opened = set(gap.unclosed) - set(before.unclosed)
     if gap.cost <= before.cost or not (opened or gap.open_literal or gap.faults > before.faults):
         return False
     # The lexer may be wrong, so the parser must agree. The half-typed line that it compares with is often broken too.
@@ -110,8 +109,17 @@ def _breaks_file(draft: Draft) -> bool:
     return (draft.errors_with(index, text) or 0) > allowed
 
 
+def _may_open_block(draft: Draft, state: State) -> bool:
+    """Whether one line that opens a block is what the user wants, closed or not."""
+    site, client = draft.site, draft.client
+    if client.single_line or client.overwrites_closers:
+        return True  # the client cut it here, and will ask for the body next
+    # The user began this header, on this line or in one above.
+    began = site.head.strip() or (site.start.code.endswith(",") and site.next_indent < state.indent)
+    return bool(began) and not state.code.endswith(("(", "["))
+
+
 def _lacks_body(draft: Draft, state: State) -> bool:
     """Indentation shows what the parser forgives, or cannot see in an excerpt: no body follows this opener."""
-    continued = draft.site.start.code.endswith(",")  # its own indentation then says nothing
-    opens = state.has_code and state.code.endswith((":", "{", "(", "[")) and not continued
+    opens = state.has_code and state.code.endswith((":", "{", "(", "["))
     return opens and 0 <= draft.site.next_indent <= state.indent and state.indent > 0

@@ -9,6 +9,7 @@ from typing import Literal
 from copilot_server.syntax.draft import Client, Draft
 from copilot_server.syntax.endings import Finish
 from copilot_server.syntax.excerpt import Excerpt
+from copilot_server.syntax.guess import guess_language
 from copilot_server.syntax.insertion import insertion, sure_lines
 from copilot_server.syntax.languages import row_for
 from copilot_server.syntax.noise import Sentinels
@@ -43,6 +44,8 @@ class Hole:
         single_line: bool = False,
         sentinels: Sequence[str] = (),
     ) -> None:
+        if not language and not path:
+            language = guess_language(prefix, suffix)
         self._site = Site(prefix, suffix, row_for(language, path))
         self._client = Client(explicit, overwrites_closers, single_line)
         self._sentinels = Sentinels(self._site, sentinels)
@@ -88,12 +91,14 @@ class Hole:
         """Whether more text after `raw` cannot change the result of `fit`."""
         reader = self._reader(raw)
         tail = reader.feed(raw)
-        return reader.draft.ended or (tail is not None and reader.would_end(tail))
+        return reader.ended or (tail is not None and reader.would_end(tail))
 
     def settled(self, raw: str) -> str:
         """Whole lines that will start the fitted text, whatever follows `raw` and however it finishes."""
         reader = self._reader(raw)
         reader.feed(raw)
+        if reader.bridge:
+            return ""  # nothing new until the lines on trial are judged
         if reader.read != self._settled[0]:
             self._settled = reader.read, insertion(reader.draft) if reader.draft.ended else sure_lines(reader.draft)
         return self._settled[1].replace("\n", self._site.newline)
@@ -108,7 +113,7 @@ class Hole:
         return Fit(text.replace("\n", self._site.newline), tuple(reason.value for reason in reasons))
 
     def _reader(self, raw: str) -> Reader:
-        usable = [reader for reader in self._readers if raw.startswith(reader.read)]
+        usable = [reader for reader in self._readers if reader.can_read(raw)]
         if usable:
             return max(usable, key=lambda reader: len(reader.read))
         draft = Draft(self._site, self._excerpt, self._client)

@@ -1,5 +1,6 @@
 """A model that repeats itself, told apart from code that repeats on purpose."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from copilot_server.syntax import shapes
@@ -9,6 +10,20 @@ STEP = 16  # a line is examined at multiples of this length, so that token bound
 _MIN_LOOP = 128  # characters
 _MIN_DATA_LOOP = 512
 _MAX_PHRASE = 64
+_ASSIGNMENT = re.compile(r"(?:\w+ ){0,3}(?P<target>[@$]?\w+(?:(?:\.|->)\w+)*)(?:\[[\w\"]+\])* ?:?=(?!=) ?(?P<value>.+)")
+_MAY_ACT = re.compile(r"[(`=]|\+\+|--|<-|<<|>>|\b(?:await|yield|new)\b|[,{\[\\]$")
+_ONCE_IS_ENOUGH = re.compile(r"(?:import|from [\w.]+ import|return) [^({\[]*[\w\";]$")
+
+
+def is_idempotent(code: str, bare_calls: bool) -> bool:
+    """Whether running this statement a second time changes nothing. With `bare_calls`, any name may be a call."""
+    found = _ASSIGNMENT.fullmatch(code)
+    if not found:
+        return bool(_ONCE_IS_ENOUGH.match(code))
+    target, value = found["target"], found["value"]
+    if _MAY_ACT.search(value) or re.search(rf"(?<![\w.]){re.escape(target)}\b", value):
+        return False
+    return not bare_calls or value in target or not shapes.NAME.search(value)
 
 
 def runs(lines: Sequence[str]) -> Iterator[tuple[int, int]]:

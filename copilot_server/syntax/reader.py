@@ -4,7 +4,7 @@ import copy
 import re
 from typing import Literal
 
-from copilot_server.syntax import endings, joins, loops, noise, shapes, stops, trimming
+from copilot_server.syntax import bridge, endings, joins, loops, noise, shapes, stops, trimming
 from copilot_server.syntax.draft import Draft
 from copilot_server.syntax.endings import Finish
 from copilot_server.syntax.excerpt import Excerpt
@@ -15,19 +15,40 @@ _MAX_LINE = 4_000
 _OPENING_FENCE = re.compile(r"\s*```[\w+#-]+\n")
 
 
+def _start_of(line: str) -> str:
+    start = shapes.START.match(line)
+    return start[0] if start else line
+
+
 class Reader:
     def __init__(self, draft: Draft, sentinels: noise.Sentinels) -> None:
         self.draft = draft
+        self.bridge: bridge.Bridge | None = None  # lines on trial, which may yet replace an ended `draft`
         self.read = ""  # the raw text that `draft` has taken in
         self._sentinels = sentinels
         self._echoes = noise.echoes(draft.site)
+        self._skipped = 0  # the length of the false start in `read`
         self._passed = ""  # the start of the unfinished line, if the rules have let it through
         self._searched = ""  # the part of the unfinished line that is known not to loop
 
     def fork(self) -> "Reader":
         other = copy.copy(self)
         other.draft = self.draft.fork()
+        other.bridge = self.bridge and self.bridge.fork()
         return other
+
+    @property
+    def ended(self) -> bool:
+        return self.draft.ended and not self.bridge
+
+    @property
+    def _typed(self) -> str:
+        """What stands in front of the line that is being read."""
+        return "" if self.draft.lines or self.bridge else self.draft.site.head
+
+    def can_read(self, raw: str) -> bool:
+        """Another choice may share our first lines and yet turn out to be an echo of the prefix."""
+        return not self.read or (raw.startswith(self.read) and self._false_start(raw, False) == self._skipped)
 
     def feed(self, raw: str, final: bool = False) -> str | None:
         """Takes in the whole lines of `raw`; gives the unfinished line, or None while that cannot be told."""
@@ -35,9 +56,12 @@ class Reader:
             skip = self._false_start(raw, final)
             if skip is None:
                 return None
+            self._skipped = skip
             self.read = raw[:skip]
+            if skip:
+                self.draft.note(Reason.FENCE if _OPENING_FENCE.fullmatch(self.read) else Reason.COPIES_PREFIX)
         start = position = len(self.read)
-        while not self.draft.ended and (end := raw.find("\n", position)) >= 0:
+        while not self.ended and (end := raw.find("\n", position)) >= 0:
             self._take(raw[position:end].removesuffix("\r"), "line")
             position = end + 1
         if position > start:
@@ -48,12 +72,10 @@ class Reader:
         """The length of an opening fence or an echo of the prefix; None if more text could still make one."""
         site = self.draft.site
         if not site.language.prose and not site.start.inside and (fence := _OPENING_FENCE.match(raw)):
-            self.draft.note(Reason.FENCE)
             return fence.end()
         text = raw.lstrip(" \t")
         for echo in self._echoes:
             if text.startswith(echo):
-                self.draft.note(Reason.COPIES_PREFIX)
                 return len(raw) - len(text) + len(echo)
             if not final and echo.startswith(text):
                 return None
@@ -64,13 +86,14 @@ class Reader:
         draft = self.draft
         if len(tail) > _MAX_LINE or self._loops(tail):
             return True
-        if self._sentinels.find(tail, "" if draft.lines else draft.site.head, complete=False) is not None:
+        if self._sentinels.find(tail, self._typed, complete=False) is not None:
             return True
         start = shapes.START.match(tail)
-        if not draft.lines or not start or start[0] == self._passed:
+        if self.bridge or not draft.lines or not start or start[0] == self._passed:
             return False
         trial = draft.fork()
-        if self._stops_before(trial, trial.reindent(tail)):
+        text = trial.reindent(tail)
+        if (reason := self._stops_before(trial, text)) and not bridge.is_possible(trial, reason, _start_of(text)):
             return True
         self._passed = start[0]
         return False
@@ -85,22 +108,36 @@ class Reader:
 
     @staticmethod
     def _stops_before(draft: Draft, line: str) -> Reason | None:
-        start = shapes.START.match(line)
-        seen = start[0] if start else line
+        seen = _start_of(line)
         return next((reason for rule in stops.BEFORE_A_LINE if (reason := rule(draft, seen))), None)
 
     def finish(self, tail: str, finish: Finish) -> None:
-        if not self.draft.ended:
+        if not self.ended:
             self._take(tail.removesuffix("\r"), finish)
 
     def _take(self, line: str, ending: Finish | Literal["line"]) -> None:
-        draft = self.draft
         self._passed = ""
-        leak = self._sentinels.find(line[:_MAX_LINE], "" if draft.lines else draft.site.head, complete=True)
+        leak = self._sentinels.find(line[:_MAX_LINE], self._typed, complete=True)
         if leak is not None:
-            draft.note(Reason.SENTINEL)
+            (self.bridge or self).draft.note(Reason.SENTINEL)
             line, ending = line[:leak], "stop"
-        text = self._placed(line[:_MAX_LINE])
+        if not self.bridge:
+            text = self._placed(line[:_MAX_LINE])
+            before = self.draft.fork()
+            self._apply_rules(line, text, ending)
+            reason = self.draft.ended_by
+            if not reason or not bridge.is_possible(self.draft, reason, _start_of(text)):
+                return
+            self.bridge = bridge.Bridge(self.draft.rewound(before), self.draft)
+        else:
+            text = self.bridge.draft.reindent(line[:_MAX_LINE])
+        if ending in ("length", "unsure") or len(line) > _MAX_LINE or self._loops(line):
+            self.bridge = None
+        elif verdict := self.bridge.take(text, is_last=ending == "stop"):
+            self.draft, self.bridge = verdict, None
+
+    def _apply_rules(self, line: str, text: str, ending: Finish | Literal["line"]) -> None:
+        draft = self.draft
         if line.strip() and (reason := self._stops_before(draft, text) if draft.lines else stops.fence(draft, line)):
             endings.end(draft, reason)
             if (start := shapes.START.match(text)) and "".join(draft.site.following[:1]).startswith(start[0]):

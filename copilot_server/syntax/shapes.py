@@ -16,6 +16,12 @@ DEFINES = re.compile(
     r"\s*(?:@|#\[|(?:def|defp|class|async|func|fun|fn|function|pub|public|private|protected|internal|static|override"
     r"|export|impl|struct|enum|interface|module|void)\b)"
 )
+# The same, or the first line of a function in the style of C. It needs the whole line.
+DEFINITION = re.compile(
+    rf"{DEFINES.pattern}|\s*(?:local function\b|(?!(?:if|for|foreach|while|switch|else|catch|return|with|elif)\b)"
+    r"\w[\w \t:<>,*&~\[\]]{0,120}\([^;]{0,200}\)[\w :]{0,40}\{?$)"
+)
+LEAVES = re.compile(r"(?:return|raise|throw|break|continue)\b")
 # Lines whose indentation says nothing about the block that they are in.
 OUTDENTED = re.compile(r"\s*(?:#|(?:case\b.*|[\w ]+):$)")
 DECORATOR = re.compile(r"(?:@[\w.]+(?:\(.*\))?|#\[.*\]|\[[A-Z]\w*(?:\(.*\))?\]|template ?<.*>)$")

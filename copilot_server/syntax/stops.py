@@ -153,6 +153,21 @@ def repeats_itself(draft: Draft, exhausted: bool = False) -> Reason | None:
     return Reason.LOOP
 
 
+def repeats_to_no_effect(draft: Draft) -> Reason | None:
+    """Where other repeats may be meant, the second `self.depth = depth` never is."""
+    lines, index, language = recent_lines(draft)[-2:], len(draft.lines) - 1, draft.site.language
+    if len(lines) < 2 or lines[0] != lines[1] or draft.filled[-1:] != [index] or draft.rest or not language.grammar:
+        return None
+    text, state = draft.lines[index]
+    if draft.state_before(index).inside or not state.has_code or language.tags or re.search(r"[\"`].*[{$]", text):
+        return None
+    if not loops.is_idempotent(state.code, bare_calls=language.name == "ruby"):
+        return None
+    draft.keep(index)
+    back_off(draft)
+    return Reason.LOOP
+
+
 def recent_lines(draft: Draft) -> list[str]:
     above = [line for line in draft.site.above[-loops.MAX_PERIOD :] if line.strip()]
     return above + [draft.lines[index].text for index in draft.filled[-60:]]
@@ -187,4 +202,13 @@ def too_long(draft: Draft) -> Reason | None:
 
 
 BEFORE_A_LINE = (fence, left_the_block, next_statement, next_definition)
-AFTER_A_LINE = (chatter, reached_rest_of_line, repeats_suffix, closed_twice, repeats_itself, line_is_whole, too_long)
+AFTER_A_LINE = (
+    chatter,
+    reached_rest_of_line,
+    repeats_suffix,
+    closed_twice,
+    repeats_to_no_effect,
+    repeats_itself,
+    line_is_whole,
+    too_long,
+)

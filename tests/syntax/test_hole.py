@@ -212,3 +212,51 @@ def test_a_whole_line_before_a_line_of_code_is_not_joined_to_it(language, docume
 )
 def test_a_model_that_ends_with_something_open(language, document, raw, options, text):
     assert hole_at(document, language, **options).fit(raw, "stop").text == text
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "output"),
+    [
+        ("go", "func A() {\n\t▮\n\tb()\n}\n", "a()\n}\n\nfunc B() {"),
+        ("python", "def a():\n    ▮\n    return 2\n", "return 1\n\n\ndef b():"),
+        ("json", '{\n  "a": {\n    ▮\n  },\n  "e": 3\n}\n', '"b": 1\n  },\n  "c": {\n    "d": 2'),
+        ("java", "/**\n * A.\n ▮\n * B.\n */\nint b;\n", "*/\nint a;\n\n/**"),
+        ("c", "int a;\n\n▮\n{\n\treturn 2;\n}\n", "int f(void)\n{\n\treturn 1;\n}\n\nint g(void)"),
+    ],
+)
+def test_ending_one_block_and_starting_the_next_is_kept_when_the_file_goes_on_there(language, document, output):
+    suffix = document.partition("▮")[2]
+    for raw in (output, output + suffix):
+        hole = hole_at(document, language)
+        assert hole.fit(written(hole, raw), "stop").text == output
+    assert len(hole_at(document, language).fit(output, "length").text) < len(output)
+
+
+@pytest.mark.parametrize(
+    ("language", "line", "kept"),
+    [
+        ("python", "self.depth = depth", 1),
+        ("python", "import sys", 1),
+        ("javascript", "const a = b.c;", 1),
+        ("ruby", "@depth = depth", 1),
+        ("python", "next(reader)", 2),
+        ("python", "row = next(reader)", 2),
+        ("python", "x += 1", 2),
+        ("python", "node = node.next", 2),
+        ("python", "a, b = b, a", 2),
+        ("python", 's = f"{s}!"', 2),
+        ("c", "a[i++] = 0;", 2),
+        ("c", "c = *p++;", 2),
+        ("go", "v = <-queue", 2),
+        ("ruby", "line = gets", 2),
+    ],
+)
+def test_a_repeat_goes_only_if_it_can_have_no_effect(language, line, kept):
+    for ending in ("", "\n"):
+        assert hole_at("a()\n▮\n", language).fit(f"{line}\n{line}{ending}", "stop").text == "\n".join([line] * kept)
+
+
+def test_a_choice_that_echoes_the_prefix_is_not_mistaken_for_one_that_starts_alike():
+    hole = hole_at('{\n  "a": ▮\n}\n', "json")
+    hole.is_whole('{\n  "b"')
+    assert hole.fit('{\n  "a": 1', "stop").text == "1"

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from copilot_server.syntax import count_errors, language_of
+from copilot_server.syntax import Hole, count_errors, language_of
+from copilot_server.syntax.guess import guess_language
 from copilot_server.syntax.languages import LANGUAGES
 
 SAMPLES = {
@@ -76,3 +77,30 @@ print(loaded()); count_errors("", "go"); print(loaded())
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert output == "[]\n['tree_sitter', 'tree_sitter_go']\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ('def f(a):\n    b = {\n        "c": 1,\n        "d": 2,\n', "python"),
+        ("package a\n\nfunc F() {\n\tb := 1\n", "go"),
+        ("fn f() {\n    let mut a = 1;\n", "rust"),
+        ("const a = 1;\nexport function f() {\n", "tsx"),
+        ("#include <stdio.h>\n", "cpp"),
+        ("for f in *; do\n  echo $f\ndone\n", "bash"),
+        ("server:\n  port: 1\n", "yaml"),
+        ("## Install\n\nRun the installer like this:\n", "markdown"),
+        ("x = 1\n", None),
+    ],
+)
+def test_the_language_is_guessed_from_the_text(text, name):
+    assert guess_language(text, "") == name
+
+
+def test_the_guess_is_used_only_without_an_id_and_a_path():
+    def fitted(**known):
+        return Hole("def f():\n    ", "\n", **known).fit('a = 1\n    b = """c\n    d', "length").text
+
+    assert fitted() == fitted(language="python") == "a = 1"
+    assert Hole("def f():\n    ", "\n", path="a.txt").fit("g(", "stop").text == "g("
+    assert Hole("def f():\n    ", "\n").fit("g(", "stop").text == ""
