@@ -6,6 +6,7 @@ import json
 import re
 import shlex
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 from benchmarks import peer
 from benchmarks.report import gguf_of, print_table, processor
 from benchmarks.typing import chart
-from benchmarks.typing.clients import Copilot, LlamaVim, Lsp
+from benchmarks.typing.clients import Copilot, LlamaVim, Lsp, LspWithoutContext
 from benchmarks.typing.run import play, summarise
 from benchmarks.typing.script import choose_blocks, human_keys, plain_keys
 from copilot_server.hardware import usable_threads
@@ -29,6 +30,7 @@ ROWS = {
     "copilot-server, /infill": (LlamaVim, (), True),
     "copilot-server, Copilot": (Copilot, (), True),
     "copilot-server, LSP": (Lsp, (), True),
+    "copilot-server, LSP, no context": (LspWithoutContext, (), True),
     "/infill, no threshold, peer's window": (LlamaVim, UNASSISTED, False),
 }
 
@@ -58,8 +60,8 @@ def serving(name: str, model: Path, flags: tuple[str, ...], options: argparse.Na
             yield server.url
 
 
-async def measure(kind: type, url: str, keys: list, paced: bool) -> dict[str, float]:
-    client = kind(url)
+async def measure(kind: type, url: str, keys: list, paced: bool, workspace: Path) -> dict[str, float]:
+    client = kind(url, workspace) if issubclass(kind, Lsp) else kind(url)
     try:
         return summarise(await play(client, keys, paced))
     finally:
@@ -71,13 +73,14 @@ def main() -> None:
     model, blocks = gguf_of(options.model), choose_blocks(options.blocks, options.seed, options.files)
     setting = f"{model.name}, {options.threads} threads of {processor()}"
     print(setting)
+    workspace = options.files[0].resolve().parent if options.files else Path(sysconfig.get_path("stdlib"))
     results: dict[str, dict[str, dict[str, float]]] = {"waiting": {}, "paced": {}}
     for mode, keys in (("waiting", plain_keys(blocks)), ("paced", human_keys(blocks, options.seed))):
         for name, (kind, flags, also_paced) in ROWS.items():
             if (also_paced or mode == "waiting") and re.search(options.only, f"{mode} {name}"):
                 print(f"{mode}: {name}", file=sys.stderr)
                 with serving(name, model, flags, options) as url:
-                    results[mode][name] = asyncio.run(measure(kind, url, keys, mode == "paced"))
+                    results[mode][name] = asyncio.run(measure(kind, url, keys, mode == "paced", workspace))
 
     waiting = results["waiting"]
     if waiting:

@@ -2,14 +2,18 @@
 
 import asyncio
 import json
+import time
 from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 import aiohttp
 
 from benchmarks.typing.script import Key
 from tests.lsp.editor import CURSOR, Editor, texts
 from tests.support.server import clean_environment, events
+
+_INDEX_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -113,11 +117,20 @@ class Copilot(PlugIn):
 
 
 class Lsp:
-    """The real adapter, behind an editor that has no cache of its own."""
+    """The real adapter, behind an editor that has no cache of its own. Typing begins once the workspace is indexed."""
 
-    def __init__(self, url: str) -> None:
-        self._editor = Editor("--server", url, env=clean_environment()).initialized()
-        self._editor.wait_until("ready")
+    context = True
+
+    def __init__(self, url: str, workspace: Path) -> None:
+        options = {"projectContext": self.context}
+        self._editor = editor = Editor("--server", url, env=clean_environment(), root=workspace, options=options)
+        editor.initialized().wait_until("ready")
+        editor.notify("textDocument/didClose", textDocument={"uri": editor.write("", "starts_the_index.py")})
+        deadline = time.monotonic() + _INDEX_SECONDS
+        while self.context and not any("indexed" in line["message"] for line in editor.told("window/logMessage")):
+            if time.monotonic() > deadline:
+                raise SystemExit(f"error: {workspace} was not indexed within {_INDEX_SECONDS} s")
+            time.sleep(0.1)
 
     async def suggest(self, key: Key) -> Answer | None:
         reply = self._editor.ask(key.prefix + CURSOR + key.suffix, key.path)
@@ -126,6 +139,10 @@ class Lsp:
 
     async def close(self) -> None:
         self._editor.close()
+
+
+class LspWithoutContext(Lsp):
+    context = False
 
 
 def _after_indent(text: str, line: str) -> str:

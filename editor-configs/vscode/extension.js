@@ -4,7 +4,7 @@ const vscode = require('vscode');
 const { LanguageClient, RevealOutputChannelOn, State } = require('vscode-languageclient/node');
 
 const SECTION = 'copilotServer';
-const OPTIONS = ['enabled', 'languages', 'ignore', 'maxTokens', 'confidence'];
+const OPTIONS = ['enabled', 'languages', 'ignore', 'projectContext', 'maxTokens', 'confidence'];
 const SCHEMES = ['file', 'untitled', 'vscode-notebook-cell'];
 const ICONS = { loading: 'sync~spin', ready: 'sparkle', error: 'warning', off: 'circle-slash' };
 

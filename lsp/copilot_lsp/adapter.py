@@ -1,21 +1,25 @@
 """From an editor's request to the items that answer it."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from copilot_lsp.address import Address
 from copilot_lsp.connection import Connection
+from copilot_lsp.context import Contexts
 from copilot_lsp.cursor import Cursor
 from copilot_lsp.documents import Document, open_document
 from copilot_lsp.items import inline_items, menu_items
 from copilot_lsp.latest import Latest
 from copilot_lsp.notices import Notices
 from copilot_lsp.options import Options, mentions_options
+from copilot_lsp.warming import AFTER_EDIT_SECONDS, AFTER_OPEN_SECONDS, Warming, cursor_after, top_of
 
 _OTHER_CHOICES = {"n": 3, "temperature": 0.8}
+_PROMPT_ONLY = {"max_tokens": 0, "trim": False}
 
 
 class Adapter:
@@ -24,6 +28,9 @@ class Adapter:
         self._notices = Notices(server)
         self._connection = Connection(remote, self._notices)
         self._latest = Latest()
+        self._contexts = Contexts(self._notices)
+        self._warming = Warming()
+        self._last_cursor: Cursor | None = None
         self._session = uuid.uuid4().hex
         self._offered: tuple[Cursor, Sequence[str]] = (Cursor("", ""), ())
         self._options = Options()
@@ -66,6 +73,25 @@ class Adapter:
         texts = [text for text in texts if typed is not None and text.startswith(typed) and text != typed]
         return menu_items(texts, types.Range(position, position), cursor, document.language)
 
+    def opened(self, uri: str) -> None:
+        if document := self._allowed(uri):
+            self._contexts.opened(document)
+            self._warming.schedule(AFTER_OPEN_SECONDS, lambda: self._warm_top(document))
+
+    @contextmanager
+    def editing(self, uri: str) -> Iterator[None]:
+        """Around a change to a document. Whether it is allowed is judged later, off the keystroke's path."""
+        before = self._open(uri)
+        yield
+        if before and (after := self._open(uri)):
+            self._contexts.edited(after)
+            self._warming.schedule(AFTER_EDIT_SECONDS, lambda: self._warm_edit(before.text, after))
+
+    def closing(self, uri: str) -> None:
+        if document := self._open(uri):
+            self._warming.cancel()
+            self._contexts.closed(document)
+
     def configure(self, settings: object) -> None:
         if mentions_options(settings):
             was_enabled = self._options.enabled
@@ -86,10 +112,15 @@ class Adapter:
 
     def _apply(self, given: object) -> None:
         self._options, problems = self._options.updated(given)
+        self._contexts.configure(self._options, filter(None, map(self._open, self._open_uris())))
+        self._warming.cancel()
         self._latest.drop()  # it may be about to send what is no longer allowed
         self._notices.switched(self._options.enabled)
         if problems:
             self._notices.say("; ".join(problems), types.MessageType.Warning)
+
+    def _open_uris(self) -> list[str]:
+        return [document.uri for document in self._server.workspace.text_documents.values()]
 
     def _open(self, uri: str) -> Document | None:
         return open_document(self._server.workspace, uri)
@@ -110,17 +141,40 @@ class Adapter:
         return [text.removeprefix(typed) for text in texts if text.startswith(typed) and text != typed]
 
     async def _ask(self, document: Document, cursor: Cursor, explicit: bool, others: bool = False) -> list[str]:
+        self._warming.cancel()
+        fields = {"explicit": explicit, **(_OTHER_CHOICES if others else {})}
+        return await self._latest.run(lambda: self._send(document, cursor, fields))
+
+    async def _warm_top(self, document: Document) -> None:
+        if _may_send_unasked(document, self._options):
+            await self._contexts.indexed(document)
+            await self._send(document, top_of(document.text), {"prefetch": True, **_PROMPT_ONLY})
+
+    async def _warm_edit(self, old_text: str, document: Document) -> None:
+        """The very request that the editor is about to make, so that the server answers that from memory."""
+        cursor = cursor_after(old_text, document.text, self._last_cursor)
+        if cursor and _may_send_unasked(document, self._options):
+            await self._send(document, cursor, {"prefetch": True})
+
+    async def _send(self, document: Document, cursor: Cursor, fields: Mapping[str, object]) -> list[str]:
+        self._last_cursor = cursor
         prompt, suffix = cursor.nearby()
-        body = {
-            "prompt": prompt,
-            "suffix": suffix,
-            "path": document.label or None,
-            "language": document.language or None,
-            "session": self._session,
-            "explicit": explicit,
-            "confidence": self._options.confidence,
-            "max_tokens": self._options.max_tokens,
-            **(_OTHER_CHOICES if others else {"temperature": 0}),
-        }
-        given = {name: value for name, value in body.items() if value is not None}
-        return await self._latest.run(lambda: self._connection.complete(given))
+        with self._contexts.indexing_paused():
+            body = {
+                "prompt": prompt,
+                "suffix": suffix,
+                "path": document.label or None,
+                "language": document.language or None,
+                "files": await self._contexts.files(document, cursor) or None,
+                "session": self._session,
+                "confidence": self._options.confidence,
+                "max_tokens": self._options.max_tokens,
+                "temperature": 0,
+                **fields,
+            }
+            return await self._connection.complete({name: each for name, each in body.items() if each is not None})
+
+
+def _may_send_unasked(document: Document, options: Options) -> bool:
+    """A file that git ignores, or a link out of the project, goes out only when the editor asks about it."""
+    return document.is_allowed(options) and document.is_project_source(options)

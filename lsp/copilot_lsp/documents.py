@@ -9,6 +9,7 @@ from pygls.uris import to_fs_path
 from pygls.workspace import Workspace
 
 from copilot_lsp.options import Options
+from copilot_server.context.files import Folder, find_root, is_private
 from copilot_server.context.ignore import holds_private_key
 
 
@@ -30,8 +31,22 @@ class Document:
             and options.allows(self.language)
             and self.language != "dotenv"
             and not options.rules.excludes(self.path, self.root)
+            and not is_private(self.path)
             and not holds_private_key(self.text)
         )
+
+    @property
+    def in_project(self) -> tuple[Path, str]:
+        """A project's root, which is looked for if the editor named none, and the path from there."""
+        root = self.root or _root_of(self.path)
+        return root, self.path.relative_to(root).as_posix()
+
+    def is_project_source(self, options: Options) -> bool:
+        root, path = self.in_project
+        return self.path.is_absolute() and Folder(root, options.rules).admits(path)
+
+
+_root_of = lru_cache(maxsize=256)(find_root)
 
 
 def open_document(workspace: Workspace, uri: str) -> Document | None:

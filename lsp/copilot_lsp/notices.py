@@ -42,6 +42,9 @@ class Notices:
                 line = " ".join(whole.split())[: _WIDEST_MESSAGE - 1] + "…"
         self._server.window_show_message(types.ShowMessageParams(kind, line))
 
+    def log(self, text: str) -> None:
+        self._server.window_log_message(types.LogMessageParams(types.MessageType.Info, f"{NAME}: {text}"))
+
     def loading(self, stage: str, fraction: float | None) -> None:
         percentage = None if fraction is None else round(100 * min(max(fraction, 0), 1))
         if self._change("loading", stage if percentage is None else f"{stage} {percentage}%"):

@@ -17,6 +17,7 @@ class Options(BaseModel):
     enabled: bool = True
     languages: dict[str, bool] = {}  # by language id; "*" stands for all the others
     ignore: list[str] = []
+    project_context: bool = True
     max_tokens: Annotated[int, Field(ge=1, le=4096)] = 128
     confidence: Annotated[float, Field(ge=0, le=1)] | None = None  # None leaves it to the server
 

@@ -3,7 +3,7 @@
 import sys
 import traceback
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from cattrs import Converter
 from lsprotocol import types
@@ -25,8 +25,22 @@ class _Protocol(LanguageServerProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
         """pygls's own is a generator, and it keeps a future for ever for each one: a leak on every key."""
-        for change in params.content_changes:
-            self.workspace.update_text_document(params.text_document, change)
+        with self._adapter().editing(params.text_document.uri):
+            for change in params.content_changes:
+                self.workspace.update_text_document(params.text_document, change)
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
+    def lsp_text_document__did_open(self, params: types.DidOpenTextDocumentParams) -> None:
+        self.workspace.put_text_document(params.text_document)
+        self._adapter().opened(params.text_document.uri)
+
+    @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
+    def lsp_text_document__did_close(self, params: types.DidCloseTextDocumentParams) -> None:
+        self._adapter().closing(params.text_document.uri)
+        self.workspace.remove_text_document(params.text_document.uri)
+
+    def _adapter(self) -> "Adapter":
+        return cast("Server", self._server).adapter
 
 
 def _converter() -> Converter:

@@ -3,7 +3,7 @@ import pytest
 from tests.lsp.editor import Editor, private_environment
 from tests.lsp.scripted import ScriptedServer
 
-DEFAULTS = dict.fromkeys(["enabled", "languages", "ignore", "maxTokens", "confidence"])
+DEFAULTS = dict.fromkeys(["enabled", "languages", "ignore", "projectContext", "maxTokens", "confidence"])
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.health = (200, READY)
         self.refusal = None
         self.choices = lambda body: ["answer"]
-        self.bodies, self.keys, self.abandoned = [], [], []
+        self.bodies, self.warm_ups, self.keys, self.abandoned = [], [], [], []
         self.answering.set()
 
     def __exit__(self, *_):
@@ -40,6 +40,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if body.get("prefetch"):
+            self.server.warm_ups.append(body)
+            self._reply(200, {"choices": []})
+            return
         self.server.keys.append(self.headers["Authorization"])
         self.server.bodies.append(body)
         while not self.server.answering.wait(0.005):

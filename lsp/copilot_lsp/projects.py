@@ -1,0 +1,125 @@
+"""The indexes of an editor's projects, fed with its buffers. All the work is the worker thread's."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from copilot_lsp.cursor import Cursor
+from copilot_lsp.documents import Document
+from copilot_lsp.notices import Notices
+from copilot_lsp.options import Options
+from copilot_server.context.gather import Context
+from copilot_server.context.project import Project
+from copilot_server.context.worker import Worker
+from copilot_server.request import Snippet
+from copilot_server.syntax import language_of
+
+_MOST_PROJECTS = 4
+# Between looks for changes on disk. They come only while the user is at work, so an idle editor costs nothing.
+_RESCAN_SECONDS, _RESCAN_SECONDS_PER_FILE = 5, 0.01
+
+
+@dataclass
+class _Indexed:
+    project: Project
+    scan: Future[None]
+    first_scan: asyncio.Future[None]
+    scanned_at: float  # when the last one began
+
+
+class Projects:
+    def __init__(self, notices: Notices) -> None:
+        self._notices = notices
+        self._worker = Worker()
+        self._options = Options()
+        self._indexed: dict[Path, _Indexed] = {}  # least recently used first
+        self._unsent: dict[Path, Document] = {}  # only a look-up needs them, so a key costs no more than this note
+
+    def reset(self, options: Options) -> None:
+        """Forget everything, since what may be read has changed."""
+        self._options = options
+        self._unsent.clear()
+        for root in list(self._indexed):
+            self._drop(root)
+
+    def paused(self) -> AbstractContextManager[None]:
+        return self._worker.paused()
+
+    def open(self, document: Document) -> None:
+        if not document.is_allowed(self._options):  # it may have been until now
+            self.close(document)
+            return
+        project, path = self._find(document).project, document.in_project[1]
+        self._worker.call(lambda: project.write(path, document.text))
+
+    def change(self, document: Document) -> None:
+        self._unsent.pop(document.path, None)
+        self._unsent[document.path] = document
+
+    def close(self, document: Document) -> None:
+        self._unsent.pop(document.path, None)
+        root, path = document.in_project
+        if indexed := self._indexed.get(root):
+            self._worker.call(lambda: indexed.project.close(path))
+
+    def first_scan(self, document: Document) -> asyncio.Future[None]:
+        return self._find(document).first_scan
+
+    def look_up(self, document: Document, cursor: Cursor, held: Context) -> asyncio.Future[tuple[Context, bool]]:
+        """The context for a cursor, and whether all of `held` may still be sent."""
+        while self._unsent:
+            self.open(self._unsent.pop(next(iter(self._unsent))))
+        indexed, path, options = self._find(document), document.in_project[1], self._options
+        interval = _RESCAN_SECONDS + _RESCAN_SECONDS_PER_FILE * len(indexed.project.index.sources)
+        if indexed.scan.done() and time.monotonic() - indexed.scanned_at > interval:
+            indexed.scan, indexed.scanned_at = self._worker.chore(indexed.project.scan(path)), time.monotonic()
+
+        def job() -> tuple[Context, bool]:
+            context = indexed.project.context(path, cursor.prefix, cursor.suffix)
+            barred = indexed.project.barred({snippet.path for snippet in held.snippets} - {document.label})
+            return _as_sent(context, path, document, options.allows), not barred
+
+        return asyncio.wrap_future(self._worker.call(job))
+
+    def _find(self, document: Document) -> _Indexed:
+        root, path = document.in_project
+        indexed = self._indexed.pop(root) if root in self._indexed else self._start(root, path)
+        self._indexed[root] = indexed
+        if len(self._indexed) > _MOST_PROJECTS:
+            self._drop(next(iter(self._indexed)))
+        return indexed
+
+    def _start(self, root: Path, near: str) -> _Indexed:
+        project = Project(root, self._options.rules)
+        scan = self._worker.chore(project.scan(near))
+        finished = asyncio.wrap_future(scan)
+        finished.add_done_callback(lambda _: self._report(project, finished))
+        return _Indexed(project, scan, finished, time.monotonic())
+
+    def _drop(self, root: Path) -> None:
+        self._indexed.pop(root).scan.cancel()
+
+    def _report(self, project: Project, scan: asyncio.Future[None]) -> None:
+        if scan.cancelled():
+            return
+        if error := scan.exception():
+            self._notices.log(f"indexing stopped early ({type(error).__name__})")
+        else:
+            self._notices.log(f"indexed {len(project.index.sources)} files")
+        if project.notice:
+            self._notices.say(project.notice)
+
+
+def _as_sent(context: Context, path: str, document: Document, allows: Callable[[str], bool]) -> Context:
+    """With the document under its own label, and without other languages that the user has switched off."""
+    own = language_of(None, path)
+    kept = [
+        (Snippet(document.label, snippet.text) if snippet.path == path else snippet, reason)
+        for snippet, reason in zip(context.snippets, context.reasons, strict=True)
+        if (language := language_of(None, snippet.path)) == own or allows(language or "")
+    ]
+    return replace(context, snippets=tuple(each for each, _ in kept), reasons=tuple(reason for _, reason in kept))

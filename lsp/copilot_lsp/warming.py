@@ -1,0 +1,63 @@
+"""Requests that nobody asked for yet, so that the server is ahead when the editor does."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+
+from copilot_lsp.cursor import Cursor
+
+# An editor that asks on every key does so within this time, and then needs no warm-up. Neovim takes 200 ms.
+AFTER_EDIT_SECONDS = 0.03
+AFTER_OPEN_SECONDS = 0.2  # a restored session opens many files at once; only the last is warmed
+_TOP_CHARACTERS = 2400  # few enough to fit a CPU's window, so that the prompt starts at the first line
+_LONGEST_EDIT = 1000  # more is a formatter's work or a reload
+_PAIRS = ("()", "[]", "{}", '""', "''", "``")
+_ADDED_LINE = re.compile(r"\r?\n[ \t]*\Z")
+_BLOCK = 1024
+
+
+class Warming:
+    """One warm-up at a time."""
+
+    def __init__(self) -> None:
+        self._task: asyncio.Task[None] | None = None
+
+    def schedule(self, seconds: float, send: Callable[[], Awaitable[None]]) -> None:
+        async def later() -> None:
+            await asyncio.sleep(seconds)
+            await send()
+
+        self.cancel()
+        self._task = asyncio.create_task(later())
+
+    def cancel(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+
+def top_of(text: str) -> Cursor:
+    end = max(0, text.rfind("\n", 0, _TOP_CHARACTERS) + 1)
+    return Cursor(text[:end], text[end:])
+
+
+def cursor_after(old: str, new: str, last: Cursor | None) -> Cursor | None:
+    """Where the cursor most likely is after an edit; None if it was not typing. `last` is where it was before."""
+    start = _shared_start(old, new)
+    kept = _shared_start(old[start:][::-1], new[start:][::-1])
+    end = len(new) - kept
+    if old == new or max(end, len(old) - kept) - start > _LONGEST_EDIT:
+        return None
+    # Among repeated characters an edit could be at several places. Typing goes on where it was.
+    if last and (typed := last.typed_in(new)) and old == last.prefix + last.suffix:
+        end = len(last.prefix) + len(typed)
+    elif (line_break := _ADDED_LINE.search(new, start, end)) and new[:start].endswith(line_break[0]):
+        end = line_break.start()  # Enter was pressed at the end of the line above
+    end -= len(new) == len(old) + 2 and new[end - 2 : end] in _PAIRS
+    return Cursor(new[:end], new[end:])
+
+
+def _shared_start(first: str, second: str) -> int:
+    at, most = 0, min(len(first), len(second))
+    while at < most and first[at : at + _BLOCK] == second[at : at + _BLOCK]:
+        at += _BLOCK
+    return next((place for place in range(at, most) if first[place] != second[place]), most)

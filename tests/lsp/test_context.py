@@ -1,0 +1,83 @@
+"""Context and warm-ups, seen from the server's side of the real adapter."""
+
+import json
+import time
+
+import pytest
+
+from tests.context.planted import ALLOWED, BAIT, HIDDEN, LINKED, MAIN, SECRET, plant, write
+from tests.lsp.editor import wait_for
+
+TOOLS = {"tools.py": ALLOWED + " ...\n", "mail.py": "def send_letter(address): ...\n"}
+USER = "from tools import open_session\n\nsession = ▮\n"
+
+
+@pytest.fixture
+def start(new_editor, scripted):
+    def start(root, **options):
+        editor = new_editor(scripted.port, "--server", scripted.url, root=root, options=options).initialized()
+        editor.wait_until("ready")
+        return editor
+
+    return start
+
+
+def sent(editor, scripted, marked, name="main.py"):
+    editor.suggest(marked, name)
+    return "".join(file["text"] for file in scripted.bodies[-1].get("files", ()))
+
+
+def test_a_planted_secret_reaches_no_request(start, scripted, tmp_path):
+    editor = start(plant(tmp_path), ignore=["by_option.py"])
+    for name in HIDDEN + LINKED:
+        editor.write(BAIT, name)
+        editor.write(BAIT + "x", name)
+        time.sleep(0.05)  # a warm-up would have gone out by now
+    assert editor.suggest(BAIT + "▮", "private/settings.py") == []
+    wait_for(lambda: ALLOWED in sent(editor, scripted, MAIN))
+    assert SECRET not in json.dumps(scripted.bodies + scripted.warm_ups)
+
+    editor.write(BAIT, "plain.py")
+    editor.write(BAIT + "x", "plain.py")
+    wait_for(lambda: SECRET in sent(editor, scripted, MAIN))
+    editor.configure({"ignore": ["by_option.py", "plain.py"]})
+    assert SECRET not in sent(editor, scripted, MAIN)
+
+
+def test_the_context_stays_while_typing_and_changes_at_a_pause(start, scripted, tmp_path):
+    editor = start(write(tmp_path / "project", TOOLS))
+    editor.write(USER.replace("▮", ""), "main.py")
+    first = "".join(file["text"] for file in wait_for(lambda: scripted.warm_ups)[0]["files"])
+    assert ALLOWED in first
+    assert "send_letter" not in first
+    line = "send_letter("
+    keys = [editor.ask(USER.replace("▮", line[:end] + "▮"), "main.py") for end in range(len(line) + 1)]
+    keys[-1].result(30)
+    assert {"".join(file["text"] for file in body["files"]) for body in scripted.bodies} == {first}
+
+    def after_a_pause():
+        time.sleep(0.6)
+        return sent(editor, scripted, USER.replace("▮", line + "▮"))
+
+    wait_for(lambda: "def send_letter(address):" in after_a_pause())
+
+    uri = editor.write("def open_session(saved): ...\n", "tools.py")
+    editor.write("def open_session(unsaved): ...\n", "tools.py")
+    wait_for(lambda: "(unsaved)" in sent(editor, scripted, USER))
+    editor.notify("textDocument/didClose", textDocument={"uri": uri})
+    assert "(unsaved)" not in sent(editor, scripted, USER)
+
+    editor.configure({"projectContext": False})
+    assert sent(editor, scripted, USER) == ""
+
+
+def test_opening_and_editing_warm_the_server_up(start, scripted, tmp_path):
+    editor = start(write(tmp_path / "project", TOOLS))
+    editor.write(USER.replace("▮", ""), "main.py")
+    (opening,) = wait_for(lambda: scripted.warm_ups)
+    assert (opening["prompt"], opening["max_tokens"], opening["trim"]) == (USER.replace("▮", ""), 0, False)
+
+    editor.write(USER.replace("▮", "o"), "main.py")
+    (edit,) = wait_for(lambda: scripted.warm_ups[1:])
+    editor.suggest(USER.replace("▮", "o▮"), "main.py")
+    assert edit | {"prefetch": False, "explicit": False} == scripted.bodies[-1] | {"prefetch": False}
