@@ -62,15 +62,22 @@ def is_own_line(draft: Draft, text: str) -> bool:
     if shapes.CLAUSE.match(rest) and state.has_code and text[-1] not in "}_.":
         return True
     joined, apart = draft.errors_with(0, text), draft.excerpt.errors(f"{text}\n{site.head}{rest}")
-    if joined != apart and joined is not None and apart is not None:
-        return apart < joined
-    # Both read well, or no parser can say. Words that are spaced would have a space before the next one too.
-    if not state.has_code and apart != 0:
-        return False
-    is_spaced = (" " in text.strip() or text[0].isspace()) and (
-        text[-1] in ",:)]" or (text[-1].isalnum() and rest[0] not in "\"'}")
-    )
-    return is_spaced or (text[-1] == ")" and rest[0].isalpha())
+    if joined is not None and apart is not None and joined != apart and 0 in (joined, apart):
+        return apart == 0
+    return (state.has_code or apart == 0) and _reads_apart(draft, text[len(site.head) :], state.has_code)
+
+
+def _reads_apart(draft: Draft, text: str, is_code: bool) -> bool:
+    """Where the parser has no preference: text with spaces in it would have had one before the next word too."""
+    site, rest = draft.site, draft.rest
+    is_spaced = " " in text or "\t" in text
+    left, right = re.search(r"\w+$", text[-80:]), re.match(r"\w{1,80}", rest)
+    if left and right:  # two words, or two halves of one?
+        is_word = site.uses_word(right[0]) if is_code else bool(re.search(r"\w\(| = ", rest))
+        return is_spaced and not site.uses_word(left[0] + right[0]) and (is_word or len(text) > len(text.lstrip()))
+    if left:
+        return is_spaced and rest[0].isspace()
+    return (is_spaced and text[-1] in ",:)]") or (text[-1] == ")" and rest[0].isalpha())
 
 
 def _comments_out_closer(draft: Draft) -> bool:

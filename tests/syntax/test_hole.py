@@ -189,6 +189,8 @@ def test_the_parser_never_sees_much_of_a_hostile_file(filler, monkeypatch):
         ("python", "def f(a):\n    ▮g(a)\n", "b = self.", "b = self."),
         ("python", "def f(a):\n    ▮g(a))\n", "print(", "print("),
         ("cpp", "▮b {\n}\n", "namespace a::", "namespace a::"),
+        ("go", "for {\n\t▮inue\n}\n", "cont", "cont"),
+        ("python", "a = Flag.A\n▮ag.B\n", "b = Fl", "b = Fl"),
     ],
 )
 def test_a_whole_line_before_a_line_of_code_is_not_joined_to_it(language, document, raw, text):
