@@ -56,7 +56,7 @@ class SamplingFields(Body):
     n: int = Field(1, ge=1, le=MAX_CHOICES)
     temperature: float = Field(0, ge=0, le=100)
     top_p: float = Field(1, ge=0, le=1)
-    top_k: int = Field(0, ge=0)
+    top_k: int = Field(0, ge=-1)
     min_p: float = Field(0, ge=0, le=1)
     repetition_penalty: float = Field(1, ge=0.01, le=100)
     frequency_penalty: float = Field(0, ge=-2, le=2)
@@ -68,6 +68,7 @@ class SamplingFields(Body):
 
     def sampling(self) -> Sampling:
         values = {field.name: getattr(self, field.name) for field in fields(Sampling)}
+        values["top_k"] = max(self.top_k, 0)  # vLLM, llama.cpp and Ollama also take -1 for "off"
         if self.min_tokens > self.max_tokens:
             if "max_tokens" in self.model_fields_set:
                 raise RequestError("min_tokens", "should not exceed max_tokens")

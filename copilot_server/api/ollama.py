@@ -47,7 +47,7 @@ class GenerateBody(Body):
 
     def translate(self) -> CompletionRequest:
         sampling = replace(self.options.sampling(), n=1, logprobs=None)
-        suffix = (self.suffix or None) if self.raw else self.suffix
+        suffix = self.suffix or None  # to Ollama, empty and absent are the same
         request = CompletionRequest(self.prompt, suffix, sampling=sampling, stop=self.options.stops())
         return unwrap(request, otherwise=None if self.raw else "")
 
@@ -104,12 +104,13 @@ async def generate(request: web.Request) -> web.StreamResponse:
 async def show(request: web.Request) -> web.Response:
     """Answers while the model loads too: Continue asks once, at its start, and keeps what it learns."""
     state = request.app[STATE]
+    # No num_ctx in the parameters: Continue would reserve 4,096 of it for the answer and cut all code from the prompt.
     about: dict[str, object] = {"template": _TEMPLATE, "capabilities": ["completion", "insert"], "parameters": ""}
     if not state.service:
         return json_reply(about | {"model_info": {}})
     architecture, context = state.service.model.architecture, state.service.engine.info.context_size
     info = {"general.architecture": architecture, f"{architecture}.context_length": context}
-    return json_reply(about | _description(state) | {"parameters": f"num_ctx {context}", "model_info": info})
+    return json_reply(about | _description(state) | {"model_info": info})
 
 
 @routes.get("/api/tags")

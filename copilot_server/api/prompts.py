@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from urllib.parse import unquote
 
-from copilot_server.prompt.templates import take_apart
+from copilot_server.prompt.templates import take_apart, with_files
 from copilot_server.request import CompletionRequest, Snippet
 
 _MINUET = re.compile(r"[^\w\n]{1,8}language: ([\w.+#-]{1,40})[^\w\n]{0,8}\n.{1,8}indentation: use .{1,40}\n")
@@ -13,6 +13,7 @@ _TWINNY = re.compile(
 )
 _TWINNY_REACH = 200  # characters from the start of that header to its "File uri"
 _CONTINUE_FILE = re.compile(r"(?:\A|\n\n)\+{5} (.{1,1000})\n")
+_CONTINUE_DIVIDER = "<|system_separator_istruction_repository_level|>"  # so spelt
 
 
 def unwrap(request: CompletionRequest, *, otherwise: str | None = None) -> CompletionRequest:
@@ -25,7 +26,7 @@ def unwrap(request: CompletionRequest, *, otherwise: str | None = None) -> Compl
         request = _from_template(request) or replace(request, suffix=otherwise)
     if request.suffix is None or verbatim:
         return request
-    return _without_minuet_header(_without_continue_files(request))
+    return _without_minuet_header(_without_continue_files(_without_continue_repository(request)))
 
 
 def _from_template(request: CompletionRequest) -> CompletionRequest | None:
@@ -67,6 +68,16 @@ def _without_twinny_header(request: CompletionRequest, spaced: bool) -> Completi
         language=header[1],
         snippets=(Snippet("", context),) if context.strip() else (),
     )
+
+
+def _without_continue_repository(request: CompletionRequest) -> CompletionRequest:
+    """For Qwen, Continue puts the repository's blocks in the prefix even when it sends the suffix apart."""
+    lead, found, prefix = request.prefix.partition(_CONTINUE_DIVIDER)
+    if not (found and lead.startswith("<|repo_name|>")):
+        return request
+    parts = with_files(lead + "\n", prefix, "")
+    inner = replace(request, prefix=parts.prefix, repo=request.repo or parts.repo)
+    return _learn(inner, path=parts.path, snippets=parts.snippets)
 
 
 def _without_continue_files(request: CompletionRequest) -> CompletionRequest:

@@ -46,6 +46,7 @@ def _shape(template: Template) -> _Shape:
 _SHAPES = (
     *dict.fromkeys(_shape(template) for family in FAMILIES if family.fim for template in family.orders.values()),
     _Shape("<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>"),  # GLM, which Zed offers
+    _Shape("<[fim-prefix]>", "<[fim-suffix]>", "<[fim-middle]>"),  # Seed-Coder, in Continue's order
 )
 
 
@@ -66,7 +67,7 @@ def _match(shape: _Shape, prompt: str) -> Parts | None:
     sides = _prefix_last(shape, body) if shape.prefix_last else _two_sides(shape, body)
     if sides is None:
         return None
-    return _with_files(lead, *sides)
+    return with_files(lead, *sides)
 
 
 def _is_context(lead: str, closed: bool) -> bool:
@@ -110,7 +111,7 @@ def _is_quoted(text: str, mark: re.Match[str]) -> bool:
     return before in _QUOTES and before == after
 
 
-def _with_files(lead: str, prefix: str, suffix: str) -> Parts:
+def with_files(lead: str, prefix: str, suffix: str) -> Parts:
     """Reads the repository, the other files and the current path from the text before the template."""
     blocks = _SEPARATOR.split(lead)
     repo = None

@@ -85,6 +85,20 @@ async def continue_deepseek(client, prefix, suffix):
     return texts(await post(client, "/beta/completions", prompt=prefix, suffix=suffix, stream=True))
 
 
+async def continue_ollama(client, prefix, suffix):
+    """Asks about the model first, and keeps only as much code as leaves 4,096 tokens for the answer."""
+    about = json.loads(await post(client, "/api/show", name="qwen2.5-coder"))
+    parameters = dict(line.split() for line in about["parameters"].splitlines())
+    assert ".Suffix" in about["template"] and int(parameters.get("num_ctx", 32_768)) - 4096 >= 1024
+    prompt = f"<|repo_name|>shop\n<|file_sep|>box.py<|system_separator_istruction_repository_level|>{prefix}"
+    return responses(await post(client, "/api/generate", prompt=prompt, suffix=suffix, options={"num_predict": 4096}))
+
+
+async def ollama_with_neutral_fields(client, prefix, suffix):
+    prompt = f"<fim_prefix>{prefix}<fim_suffix>{suffix}<fim_middle>"
+    return responses(await post(client, "/api/generate", prompt=prompt, suffix="", system="", options={"top_k": -1}))
+
+
 async def twinny(client, prefix, suffix):
     prompt = f"<fim_prefix>\n{TWINNY_HEADER}{prefix}<fim_suffix>{suffix}<fim_middle>"
     return responses(await post(client, "/api/generate", prompt=prompt, keep_alive="5m", options={"num_predict": 512}))
@@ -114,6 +128,8 @@ async def fresh(standin):
         continue_mistral,
         continue_llamacpp,
         continue_deepseek,
+        continue_ollama,
+        ollama_with_neutral_fields,
         twinny,
         tabby,
     ],

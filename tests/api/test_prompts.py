@@ -51,3 +51,11 @@ def test_continues_labelled_files_become_snippets():
     wanted = CompletionRequest("x = ", "\n", path="src/c.py", snippets=snippets)
     assert unwrap(CompletionRequest(prompt, "\n")) == wanted
     assert unwrap(CompletionRequest(f"[SUFFIX]\n[PREFIX]{prompt}")) == wanted
+
+
+def test_continues_repository_blocks_become_snippets_when_the_suffix_comes_apart():
+    own = "<|system_separator_istruction_repository_level|>x = "
+    prompt = f"<|repo_name|>shop\n<|file_sep|>a.py\nA\n<|file_sep|>src/c.py{own}"
+    wanted = CompletionRequest("x = ", "\n", path="src/c.py", repo="shop", snippets=(Snippet("a.py", "A\n"),))
+    assert unwrap(CompletionRequest(prompt, "\n")) == wanted
+    assert unwrap(CompletionRequest(own, "\n")) == CompletionRequest(own, "\n")

@@ -15,6 +15,7 @@ TEMPLATES = {
     "deepseek": "<｜fim▁begin｜>{p}<｜fim▁hole｜>{s}<｜fim▁end｜>",
     "deepseek with bos": "<｜begin▁of▁sentence｜><｜fim▁begin｜>{p}<｜fim▁hole｜>{s}<｜fim▁end｜>",
     "seed": "<[fim-suffix]>{s}<[fim-prefix]>{p}<[fim-middle]>",
+    "seed by continue": "<[fim-prefix]>{p}<[fim-suffix]>{s}<[fim-middle]>",
     "codestral": "[SUFFIX]{s}[PREFIX]{p}",
     "glm": "<|code_prefix|>{p}<|code_suffix|>{s}<|code_middle|>",
 }
