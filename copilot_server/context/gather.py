@@ -51,7 +51,7 @@ def gather(index: Index, place: Place, edits: Sequence[Snippet] = (), open_paths
     chosen: list[tuple[Snippet, str]] = []
     for room, texts in zip(_ROUNDS, reserved, strict=True):
         taken, waiting = _take(waiting, room - sum(len(snippet.text) for snippet, _ in texts))
-        chosen += [*_by_file(index, taken), *texts]
+        chosen += [*_by_file(taken), *texts]
     chosen += chunks[1:] if not waiting else ()
     chosen = [(snippet, reason) for snippet, reason in chosen if snippet.text.strip()]
     return Context(tuple(snippet for snippet, _ in chosen), tuple(reason for _, reason in chosen), essentials)
@@ -102,29 +102,28 @@ def _take(ranked: list[Ranked], room: int) -> tuple[list[Ranked], list[Ranked]]:
     return ranked, []
 
 
-def _by_file(index: Index, ranked: list[Ranked]) -> Iterator[tuple[Snippet, str]]:
+def _by_file(ranked: list[Ranked]) -> Iterator[tuple[Snippet, str]]:
     files: dict[Source, list[Ranked]] = {}
     for each in ranked:
         files.setdefault(each.source, []).append(each)
     for source, group in files.items():
         shown: dict[Definition, Ranked | None] = {each.definition: each for each in group}
         if group[0] is ranked[0]:
-            members = index.outline(source).by_owner.get(ranked[0].definition.name, ())
+            members = source.outline.members(ranked[0].definition.name)
             shown |= dict.fromkeys([each for each in members if each.name in (*CONSTRUCTORS, each.owner)][:1])
-        lines = list(_lines(index, source, shown))
+        lines = list(_lines(source, shown))
         for some in (lines[start : start + _MOST_LINES] for start in range(0, len(lines), _MOST_LINES)):
             reason = _reason([found for _, definition in some if (found := shown.get(definition))])
             yield Snippet(source.path, "".join(f"{line}\n" for line, _ in some)), reason or "constructor"
 
 
-def _lines(index: Index, source: Source, definitions: Iterable[Definition]) -> Iterator[tuple[str, Definition]]:
+def _lines(source: Source, definitions: Iterable[Definition]) -> Iterator[tuple[str, Definition]]:
     """Members stand under their type's header, unless their own signature names it."""
-    by_name = index.outline(source).by_name
     members: dict[Definition, list[Definition]] = {}
     for each in sorted(definitions, key=lambda each: (each.row, each.name)):
         names_owner = each.signature.startswith("func (") or f"{each.owner}::" in each.signature
-        if each.owner in by_name and not names_owner:
-            members.setdefault(by_name[each.owner][0], []).append(each)
+        if each.owner and not names_owner and (owners := source.outline.named(each.owner)):
+            members.setdefault(owners[0], []).append(each)
         else:
             members.setdefault(each, [])
     for header, inner in members.items():

@@ -9,10 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from copilot_server.context.bm25 import Bm25, Postings
-from copilot_server.context.outline import Definition, outline
+from copilot_server.context.outline import Outline, definitions_in
 from copilot_server.context.words import terms
 from copilot_server.syntax.languages import row_for
 
@@ -30,18 +29,11 @@ class Source:
     family: str  # languages that can use each other's definitions have the same
     chunks: range
     blocks: tuple[bytes, ...]
-    packed_outline: bytes
+    outline: Outline
 
     def chunk(self, number: int) -> str:
         block, place = divmod(number, _CHUNKS_IN_BLOCK)
         return _unpacked(self.blocks[block])[place]
-
-
-@dataclass(frozen=True)
-class Outline:
-    definitions: list[Definition]
-    by_name: dict[str, list[Definition]]
-    by_owner: dict[str, list[Definition]]
 
 
 @lru_cache(maxsize=1024)
@@ -58,7 +50,6 @@ def chunks_of(text: str) -> list[str]:
 class Index:
     def __init__(self) -> None:
         self.sources: dict[str, Source] = {}
-        self.outline = lru_cache(maxsize=256)(_outline)
         self.module = lru_cache(maxsize=1024)(self._module)
         self._by_stem: dict[str, set[str]] = defaultdict(set)  # paths, by their file's or their folder's name
         self._bm25 = Bm25()
@@ -68,10 +59,9 @@ class Index:
         self._removed = 0
 
     def put(self, path: str, text: str) -> None:
-        chunks, definitions = chunks_of(text), outline(text, path)
+        chunks, definitions = chunks_of(text), definitions_in(text, path)
         blocks = (chunks[start : start + _CHUNKS_IN_BLOCK] for start in range(0, len(chunks), _CHUNKS_IN_BLOCK))
-        packed = _packed([tuple(definition) for definition in definitions])
-        self._add(path, tuple(map(_packed, blocks)), packed, chunks, {definition.name for definition in definitions})
+        self._add(path, tuple(map(_packed, blocks)), Outline(definitions), chunks, {each.name for each in definitions})
 
     def remove(self, path: str) -> None:
         self.module.cache_clear()
@@ -89,7 +79,9 @@ class Index:
             while stale := [each for path, each in self.sources.items() if not copy._holds(path, each)]:
                 for source in stale:
                     chunks = [chunk for block in source.blocks for chunk in _unpacked(block)]
-                    copy._add(source.path, source.blocks, source.packed_outline, chunks, _outline(source).by_name)
+                    copy._add(
+                        source.path, source.blocks, source.outline, chunks, {each.name for each in source.outline}
+                    )
                     yield None
             for path in copy.sources.keys() - self.sources.keys():
                 copy.remove(path)
@@ -145,13 +137,13 @@ class Index:
         return path in self.sources and self.sources[path].blocks is source.blocks
 
     def _add(
-        self, path: str, blocks: tuple[bytes, ...], packed: bytes, chunks: list[str], names: Iterable[str]
+        self, path: str, blocks: tuple[bytes, ...], outline: Outline, chunks: list[str], names: Iterable[str]
     ) -> None:
         self.remove(path)
         start = len(self._bm25)
         for chunk in chunks:
             self._bm25.add(terms(chunk))
-        source = Source(path, posixpath.dirname(path), family_of(path), range(start, len(self._bm25)), blocks, packed)
+        source = Source(path, posixpath.dirname(path), family_of(path), range(start, len(self._bm25)), blocks, outline)
         self._definers.add(names, len(self._numbered))
         self._numbered.append(source)
         self._starts.append(start)
@@ -169,18 +161,8 @@ def _entry_first(source: Source) -> tuple[bool, str]:
     return not is_entry(source), source.path
 
 
-def _outline(source: Source) -> Outline:
-    definitions = list(map(Definition._make, marshal.loads(zlib.decompress(source.packed_outline))))
-    by_name: dict[str, list[Definition]] = {}
-    by_owner: dict[str, list[Definition]] = {}
-    for definition in definitions:
-        by_name.setdefault(definition.name, []).append(definition)
-        by_owner.setdefault(definition.owner, []).append(definition)
-    return Outline(definitions, by_name, by_owner)
-
-
-def _packed(items: list[Any]) -> bytes:
-    return zlib.compress(marshal.dumps(items), 1)
+def _packed(chunks: list[str]) -> bytes:
+    return zlib.compress(marshal.dumps(chunks), 1)
 
 
 def _unpacked(block: bytes) -> list[str]:

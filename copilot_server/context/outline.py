@@ -1,8 +1,8 @@
 """What a file defines, each as one line. The grammars name their nodes alike, so one table serves them all."""
 
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from copilot_server.syntax.languages import row_for
 from copilot_server.syntax.parsing import parser_for
@@ -19,6 +19,34 @@ class Definition(NamedTuple):
     owner: str  # the type that it belongs to, if any
     row: int
     signature: str
+
+
+class Outline:
+    """A file's definitions as lines of bytes. A look-up wants one or two, and objects for all would cost it dearly."""
+
+    __slots__ = ("_lines",)
+
+    def __init__(self, definitions: Iterable[Definition]) -> None:
+        lines = (f"{each.name}\t{each.owner}\v{each.kind}\v{each.row}\v{each.signature}\n" for each in definitions)
+        self._lines = ("\n" + "".join(lines)).encode()
+
+    def __iter__(self) -> Iterator[Definition]:
+        return self._having(b"\t")
+
+    def named(self, name: str) -> list[Definition]:
+        return list(self._having(f"\n{name}\t".encode()))
+
+    def members(self, owner: str) -> Iterator[Definition]:
+        """The top level's owner is the empty name."""
+        return self._having(f"\t{owner}\v".encode())
+
+    def _having(self, mark: bytes) -> Iterator[Definition]:
+        lines, end = self._lines, 0
+        while (found := lines.find(mark, end)) >= 0:
+            start, end = lines.rfind(b"\n", 0, found + 1) + 1, lines.find(b"\n", found + 1)
+            name, _, rest = lines[start:end].decode().partition("\t")
+            owner, kind, row, signature = rest.split("\v")
+            yield Definition(name, cast("Kind", kind), owner, int(row), signature)
 
 
 _NODES: dict[Kind, str] = {
@@ -57,7 +85,7 @@ _GENERICS = re.compile(r"[<\[].*[>\]]", re.DOTALL)
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
-def outline(text: str, path: str) -> list[Definition]:
+def definitions_in(text: str, path: str) -> list[Definition]:
     language = row_for(None, path)
     if not language.grammar or language.name in _DATA_LANGUAGES:
         return []
@@ -109,7 +137,9 @@ class _Reader:
             yield from self.inside(body, name, depth)
         elif body and name in CONSTRUCTORS:
             for found in _ATTRIBUTE.finditer(self._source, body.start_byte, body.end_byte):
-                yield Definition(found[2].decode(), "value", owner, row, found[1].decode(errors="ignore"))
+                yield Definition(
+                    found[2].decode(), "value", owner, row, " ".join(found[1].decode(errors="ignore").split())
+                )
 
     def _name(self, node: "Node") -> tuple[str, str, bool]:
         """The name, the type that qualifies it, and whether it is declared as a function."""

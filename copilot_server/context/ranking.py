@@ -104,20 +104,20 @@ class _Judge:
 
     def candidates(self) -> Iterator[Found]:
         """The likeliest groups first, since only so many are judged."""
-        ties, place, outline = self._ties, self._place, self._index.outline
+        ties, place = self._ties, self._place
         defined = self._index.defined_among
         near = sorted(defined(place.closeness), key=lambda name: -place.closeness[name])
         unused_first = sorted(defined(ties.imported), key=self._used.__contains__)
         yield from self._named(defined([self._callee or "", *self._follows]) + near[:8] + unused_first, 60)
         yield from self._some(chain.from_iterable(map(ties.members, ties.receiver_types)))
-        yield from self._some((s, each) for s in self._module for each in outline(s).by_owner.get("", ()))
+        yield from self._some((s, each) for s in self._module for each in s.outline.members(""))
         yield from self._named(near, 25)
         yield from self._named(sorted(self._similar, key=lambda name: -self._similar[name]), 40)
         yield from self._named((name for name in sorted(defined(self._used)) if len(parts(name)) > 1), 30)
         yield from self._some(chain.from_iterable(map(ties.members, ties.bases)))
         opened = filter(None, (self._index.sources.get(path) for path in self._open if path != place.path))
         for source in chain(ties.files, opened):
-            yield from self._some((source, each) for each in outline(source).definitions)
+            yield from self._some((source, each) for each in source.outline)
 
     def clues(self, source: Source, definition: Definition) -> dict[str, float]:
         ties, place = self._ties, self._place

@@ -31,18 +31,18 @@ class Relations:
     def named(self, name: str) -> list[Found]:
         """The definitions that this file most likely means by a name."""
         if self._index.definer_count(name) > _MOST_DEFINERS:
-            sources = [each for each in self.imported.get(name, ()) if name in self._index.outline(each).by_name]
+            sources = [each for each in self.imported.get(name, ()) if each.outline.named(name)]
         else:
             sources = self._index.defining(name)
         sources = [each for each in sources if each.family == self._family and each.path != self._place.path]
         if len(sources) > 1:
             said = self.imported.get(name, ())
             sources.sort(key=lambda s: (s not in said, s not in self.files, s.folder != self._folder, s.path))
-        return [(source, each) for source in sources[:1] for each in self._index.outline(source).by_name[name][:2]]
+        return [(source, each) for source in sources[:1] for each in source.outline.named(name)[:2]]
 
     def members(self, found: Found) -> Iterator[Found]:
         source, definition = found
-        return ((source, member) for member in self._index.outline(source).by_owner.get(definition.name, ()))
+        return ((source, member) for member in source.outline.members(definition.name))
 
     def _read_imports(self) -> None:
         index, path = self._index, self._place.path

@@ -36,5 +36,5 @@ def foreign_uses(index: Index, path: str, text: str) -> Iterator[Use]:
                 if not sources or sources[0].path == path or sources[0].family != family:
                     continue
                 if name in state.code and line.count(name) == state.code.count(name):  # not in a string or comment
-                    yield Use(offset + match.start(), sources[0].path, index.outline(sources[0]).by_name[name][0])
+                    yield Use(offset + match.start(), sources[0].path, sources[0].outline.named(name)[0])
         offset += len(line) + 1
