@@ -105,6 +105,13 @@ def test_keys(offered, keys, result):
     assert offered.saved().decode() == f"x = {result}\n"
 
 
+def test_dot_repeats_what_was_accepted(offered):
+    offered.press("h", "M-Right", "Tab", "!")
+    offered.leave_insert_mode()
+    offered.type(".")
+    assert offered.saved().decode() == "x = " + "héllo(wide, world)\n\tsecond\nthird!" * 2 + "\n"
+
+
 def test_next_choice(offered):
     for shown in ("another (2/2)", "third (1/2)", "another (2/2)"):
         offered.press("M-]")

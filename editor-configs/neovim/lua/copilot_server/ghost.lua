@@ -89,7 +89,7 @@ function M.accept(pattern)
   part = part == '' and text or part
   local row, col = shown.spot.row, #shown.spot.before
   local lines = vim.split(part, '\n', { plain = true })
-  api.nvim_buf_set_text(0, row, col, row, col, lines)
+  api.nvim_paste(part, false, -1) -- unlike setting the buffer's text, this is repeated by `.`
   api.nvim_win_set_cursor(0, { row + #lines, (#lines == 1 and col or 0) + #lines[#lines] })
   M.show({ text:sub(#part + 1) }, 1)
 end
