@@ -42,7 +42,11 @@ def unused_gpu_advice(hardware: Hardware, info: "BackendInfo") -> str | None:
         return None
     idle = f"Running on the CPU, while the {hardware.gpus[0].name} is idle."
     if usable := [name for name in usable_backends(hardware, None) if name in LIBRARIES]:
-        return f"{idle} To use it, pass --backend {usable[0]} with a preset or a model that is not a GGUF file."
+        # A model that is too large for the GPU also ends up here, and naming the backend would not help it.
+        return (
+            f"{idle} To use it, pass --backend {usable[0]}, with no --model or with one that is not a GGUF file "
+            f"and fits in {hardware.gpus[0].memory / 2**30:.0f} GiB."
+        )
     return f"{idle} {V2.title} would use it, but {obstacle(V2, hardware)}."
 
 

@@ -37,10 +37,21 @@ def fits(weights: float, memory: float) -> bool:
 
 
 def first_with_room(candidates: Sequence[tuple[BackendName, float]], hardware: Hardware) -> BackendName:
-    """Of backends and the bytes that each would load. With room in none, the first says how much is lacking."""
+    """Of backends and the bytes that each would load. With room in none, the first."""
     memory = sum(gpu.memory for gpu in hardware.gpus)
     roomy = (name for name, weights in candidates if name == "llamacpp" or not memory or fits(weights, memory))
     return next(roomy, candidates[0][0])
+
+
+def shortfall(name: str, weights: float, hardware: Hardware) -> str | None:
+    """Only a warning, since both ExLlama libraries keep some weights off the GPU."""
+    memory = sum(gpu.memory for gpu in hardware.gpus)
+    if not 0 < memory < weights:
+        return None
+    return (
+        f"{name} has {weights / 2**30:.1f} GiB of weights for {memory / 2**30:.1f} GiB of GPU memory, "
+        "and will probably not load. Choose a smaller or more quantised model."
+    )
 
 
 def reader_of(format: Format, name: str, backends: Sequence[BackendName]) -> BackendName:

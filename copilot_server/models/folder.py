@@ -22,6 +22,9 @@ SMALL_FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
+    # Both ExLlama libraries refuse a Gemma without its image settings, even for text.
+    "preprocessor_config.json",
+    "processor_config.json",
     _INDEX,
 )
 _FORMAT_OF_METHOD: dict[str, Format] = {"exl2": "exl2", "exl3": "exl3", "gptq": "gptq"}

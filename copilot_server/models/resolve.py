@@ -147,7 +147,10 @@ class _Resolver:
     def _safetensors(self, source: Source, name: str, quant: str | None) -> ModelDescription:
         folder = Folder(source.fetch([file for file in SMALL_FILES if file in source.files]), name, source.files)
         # Refuse what can be refused before gigabytes are downloaded.
-        self._backend(folder, folder.declared_format, source, quant)
+        if self._backend(folder, folder.declared_format, source, quant) != "llamacpp":
+            size = sum(map(source.size, folder.weight_files))
+            if warning := backend_choice.shortfall(name, size, self.hardware):
+                self.progress.warn(warning)
         source.fetch(folder.weight_files)
         backend = self._backend(folder, folder.format, source, quant)
         if backend == "llamacpp":

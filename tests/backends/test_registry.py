@@ -42,6 +42,7 @@ def test_an_idle_gpu_gets_advice(reasons):
     assert unused_gpu_advice(CPU, ON_CPU) is None
     assert unused_gpu_advice(GPU, replace(ON_CPU, on_gpu=True)) is None
     assert "RTX 3090 is idle. To use it, pass --backend exllamav2" in unused_gpu_advice(GPU, ON_CPU)
+    assert "fits in 24 GiB" in unused_gpu_advice(GPU, ON_CPU)
     reasons.update(exllamav2="it is not installed; run `make install-gpu`", exllamav3="neither is this")
     assert "make install-gpu" in unused_gpu_advice(GPU, ON_CPU)
 

@@ -2,11 +2,13 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 from huggingface_hub import constants, try_to_load_from_cache
 
 from copilot_server.errors import UserError
+from copilot_server.hardware import Gpu
 from tests.models import tiny
 from tests.models.test_gguf_file import write_split
 from tests.support.needs import ROOT
@@ -147,6 +149,24 @@ def test_an_unusable_model_is_refused_before_its_weights_are_downloaded(hub, tmp
     with pytest.raises(UserError, match=cause):
         tiny.resolve(f"acme/coder{suffix}", tmp_path)
     assert not hub.transfers
+
+
+def test_weights_larger_than_the_gpu_get_a_warning_before_they_are_downloaded(hub, tmp_path):
+    hub.add("acme/coder", tiny.make(tmp_path / "source"))
+    size, warned = (tmp_path / "source/model.safetensors").stat().st_size, []
+    progress = tiny.Recorder()
+    progress.warn = lambda message: warned.append(("will probably not load" in message, list(hub.transfers)))
+    for memory in (size - 1, size):
+        hardware = replace(tiny.CPU, gpus=(Gpu("card", memory, (8, 6)),))
+        tiny.resolve("acme/coder", tmp_path, backends=["exllamav2"], hardware=hardware, progress=progress)
+    assert warned == [(True, [])]
+
+
+def test_exllama_gets_the_settings_files_that_it_opens_but_no_code(hub, tmp_path):
+    files = {"preprocessor_config.json": {}, "processor_config.json": {}, "modeling.py": b"pass"}
+    hub.add("acme/gemma", tiny.make(tmp_path / "source", files=files, model_type="gemma3"))
+    folder = tiny.resolve("acme/gemma", tmp_path, backends=["exllamav2"]).path
+    assert [(folder / file).exists() for file in files] == [True, True, False]
 
 
 def test_a_file_name_cannot_lead_out_of_the_cache(hub, gguf_bytes, tmp_path):

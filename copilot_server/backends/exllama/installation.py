@@ -5,7 +5,9 @@ Importing one to find out would take seconds, and would start a compile if its w
 
 import os
 import re
+import shutil
 import sys
+import sysconfig
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -19,6 +21,7 @@ from copilot_server.settings import BackendName
 
 AMPERE = (8, 0)
 _AMD_DEVICE = Path("/dev/kfd")
+_PYTHON_HEADER = Path(sysconfig.get_path("include"), "Python.h")
 
 
 @dataclass(frozen=True)
@@ -152,4 +155,14 @@ def _wheel_obstacle(library: Library, version: str, torch: Torch) -> str | None:
         return "tokenizers 1.0 breaks it; run `pip install 'tokenizers<1'`"
     if not find_spec(library.extension) and not compiled_folder(library, torch):
         return f"its wheel has no compiled kernels; {library.compile_advice}"
+    return _triton_obstacle() if library is V3 and sys.platform == "linux" else None
+
+
+def _triton_obstacle() -> str | None:
+    """Triton compiles a C launcher for each kernel, and would fail only once the weights were loaded."""
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return "Triton needs a C compiler; install gcc"
+    if not _PYTHON_HEADER.is_file():
+        package = f"python{sys.version_info.major}.{sys.version_info.minor}-dev"
+        return f"Triton needs Python's headers; install them ({package} on Debian and Ubuntu)"
     return None

@@ -107,7 +107,7 @@ def _explain(error: Exception, library: Library, model: ModelDescription, settin
     if any(sign in str(error).lower() for sign in _OUT_OF_MEMORY):
         split = "raise or drop --gpu-split, " if settings.gpu_split else ""
         return (
-            f"{model.name} and its cache do not fit in the GPU's free memory; {split}pass --cache-type q4, "
-            "lower --context-size or --sequences, or choose a smaller model"
+            f"{model.name} and its cache do not fit in the GPU's free memory; {split}pass --sequences 1 or "
+            "--cache-type q8, lower --context-size, or choose a smaller model"
         )
     return f"{library.title} could not load {model.name}: {cuda.first_line(error)}; see docs/gpu.md"

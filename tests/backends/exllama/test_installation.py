@@ -50,6 +50,9 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(installation, "find_spec", site.find_spec)
     monkeypatch.setattr(installation, "version_of", site.versions.get)
     monkeypatch.setattr(installation, "_AMD_DEVICE", tmp_path / "kfd")
+    monkeypatch.setattr(installation, "_PYTHON_HEADER", tmp_path / "Python.h")
+    (tmp_path / "Python.h").touch()
+    monkeypatch.setenv("CC", "cc")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("TORCH_EXTENSIONS_DIR", raising=False)
     return site
@@ -80,6 +83,16 @@ def test_the_cards_decide(site):
     assert obstacle(V2, machine((7, 5))) is None
     assert "compute capability 8.0" in obstacle(V3, machine((7, 5)))
     assert obstacle(V3, machine((7, 5), (9, 0))) is None
+
+
+def test_only_v3_needs_pythons_headers_and_a_compiler(site, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "linux")
+    (site.folder / "Python.h").unlink()
+    assert re.search(r"Python's headers.*python3\.\d+-dev", obstacle(V3, machine((8, 6))))
+    monkeypatch.delenv("CC")
+    monkeypatch.setenv("PATH", str(site.folder))
+    assert "install gcc" in obstacle(V3, machine((8, 6)))
+    assert obstacle(V2, machine((8, 6))) is None
 
 
 def test_an_amd_card_needs_a_rocm_torch(site):

@@ -93,7 +93,7 @@ def test_a_split_must_suit_the_cards(name, model, settings, message):
 @pytest.mark.parametrize(
     ("error", "message"),
     [
-        (RuntimeError("Insufficient VRAM for model and cache"), "do not fit .* --cache-type q4"),
+        (RuntimeError("Insufficient VRAM for model and cache"), "do not fit .* --cache-type q8"),
         (AssertionError("Insufficient space in device allocation"), "do not fit"),
         (RuntimeError("CUDA out of memory. Tried to allocate 2 GiB"), "do not fit"),
         (RuntimeError("CUDA error: no kernel image\nmany more lines"), "target: CUDA error: no kernel image; see"),

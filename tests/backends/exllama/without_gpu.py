@@ -121,6 +121,7 @@ _V2_KERNELS = {"count_match": _count_match, "cache_rotate": _rotate_v2}
 
 
 def _pretend_v2(patch, library, torch):
+    @torch.inference_mode()  # as the real loaders are: what they allocate cannot be written to outside that mode
     def load(name, call):
         calls.append((name, call))
         model = call.self
@@ -179,6 +180,7 @@ _V3_KERNELS = {
 
 
 def _pretend_v3(patch, library, torch):
+    @torch.inference_mode()
     def load(call):
         calls.append(("load", call))
         for reference in call.self.cache_weakrefs.values():
