@@ -80,3 +80,8 @@ CASES = {
     "typed-along": Case(BOX, ".", "depth = depth", ".depth = depth", then_typed="de"),
 }
 every_case = pytest.mark.parametrize("name", CASES)
+
+
+def keep_apart(folder):
+    """The cases resemble each other, and as context one would change the model's answer to the next."""
+    (folder / ".gitignore").write_text("*.py\n")

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.editors.cases import CASES, every_case
+from tests.editors.cases import CASES, every_case, keep_apart
 from tests.editors.terminal import Terminal
 from tests.lsp.editor import private_environment
 from tests.support.needs import program
@@ -15,6 +15,7 @@ def home(printed_config, tmp_path_factory):
     folder = tmp_path_factory.mktemp("helix")
     (folder / "config/helix").mkdir(parents=True)
     (folder / "config/helix/languages.toml").write_text(printed_config("helix"))
+    keep_apart(folder)
     return folder
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.editors.cases import CASES, every_case
+from tests.editors.cases import CASES, every_case, keep_apart
 from tests.editors.terminal import Terminal
 from tests.lsp.editor import private_environment
 from tests.lsp.scripted import ScriptedServer
@@ -20,6 +20,7 @@ class Neovim(Terminal):
     def __init__(self, config, home, port):
         (home / "config/nvim").mkdir(parents=True)
         (home / "config/nvim/init.lua").write_text(OWN_CONFIG + config)
+        keep_apart(home)
         super().__init__([program("nvim")], home, private_environment(home, port))
         self.home = home
         self.expect("No Name")

@@ -13,7 +13,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.editors.cases import CASES, every_case
+from tests.editors.cases import CASES, every_case, keep_apart
 from tests.lsp.editor import private_environment, wait_for
 from tests.support.needs import ROOT, program
 from tests.support.server import free_port
@@ -43,6 +43,7 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     for name, case in (CASES | {"menu": CASES["mid-word"]}).items():
         (folder / f"{name}.py").write_bytes(case.before)
+    keep_apart(folder)
     return folder
 
 
