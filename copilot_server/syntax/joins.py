@@ -47,8 +47,11 @@ def is_own_line(draft: Draft, text: str) -> bool:
         return False
     if len(margin(rest).expandtabs()) > 1 and margin(text) and not site.head:
         return True  # each has its own indentation
-    if text[-1].isspace() or site.start.inside or site.language.prose or text.endswith(rest.strip()):
+    if text[-1].isspace() or site.start.inside or site.language.prose:
         return False
+    wanted = rest.strip()
+    if any(text.endswith(wanted[:length]) for length in range(min(4, len(wanted)), len(wanted) + 1)):
+        return False  # it ran on into the line
     state = site.lexer.advance(site.start, text)
     if (shapes.DANGLES.search(state.code[-8:]) and state.has_code) or text.endswith("::"):
         return False
