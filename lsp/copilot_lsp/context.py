@@ -117,8 +117,7 @@ class Contexts:
         return look_up
 
     def _applies_to(self, document: Document) -> bool:
-        """A buffer that was never saved has no project."""
-        return self._options.enabled and self._options.project_context and document.path.is_absolute()
+        return self._options.enabled and self._options.project_context and document.is_file
 
     def _cancel_review(self) -> None:
         if self._review:

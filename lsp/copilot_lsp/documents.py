@@ -19,6 +19,7 @@ class Document:
     language: str
     path: Path
     root: Path | None  # the innermost workspace folder that holds it
+    is_file: bool  # not a new buffer, a notebook cell, or an old version shown for comparison
 
     @property
     def label(self) -> str:
@@ -43,7 +44,7 @@ class Document:
 
     def is_project_source(self, options: Options) -> bool:
         root, path = self.in_project
-        return self.path.is_absolute() and Folder(root, options.rules).admits(path)
+        return self.is_file and Folder(root, options.rules).admits(path)
 
 
 _root_of = lru_cache(maxsize=256)(find_root)
@@ -55,7 +56,7 @@ def open_document(workspace: Workspace, uri: str) -> Document | None:
     if document is None:
         return None
     folders = tuple(folder.uri for folder in workspace.folders.values()) or (workspace.root_uri,)
-    return Document(document.source, document.language_id or "", *_locate(uri, folders))
+    return Document(document.source, document.language_id or "", *_locate(uri, folders), uri.startswith("file:"))
 
 
 @lru_cache(maxsize=256)

@@ -64,6 +64,8 @@ def test_the_context_stays_while_typing_and_changes_at_a_pause(start, scripted, 
     uri = editor.write("def open_session(saved): ...\n", "tools.py")
     editor.write("def open_session(unsaved): ...\n", "tools.py")
     wait_for(lambda: "(unsaved)" in sent(editor, scripted, USER))
+    editor.write("def open_session(committed): ...\n", uri.replace("file:", "git:"))
+    assert "(unsaved)" in sent(editor, scripted, "\n" * 200 + USER)
     editor.notify("textDocument/didClose", textDocument={"uri": uri})
     assert "(unsaved)" not in sent(editor, scripted, USER)
 
