@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -19,9 +20,13 @@ def read(path: Path) -> Vocabulary:
     try:
         data = path.read_bytes()
         description = json.loads(gzip.decompress(data) if path.suffix == ".gz" else data)
-        added = {token["id"]: token for token in description.get("added_tokens") or ()}
+        # CodeLlama-34B lists FIM tokens for which its weights have no rows.
+        rows = _embedding_rows(path.with_name("config.json"))
+        added = {token["id"]: token for token in description.get("added_tokens") or () if token["id"] < rows}
         control = {token for token, entry in added.items() if entry["special"] or is_marker(entry["content"])}
-        tokenizer = Tokenizer.from_str(json.dumps(description | {"truncation": None, "padding": None}))
+        changes = {"added_tokens": list(added.values()), "truncation": None, "padding": None}
+        tokenizer = Tokenizer.from_str(json.dumps(description | changes))
+        tokenizer.encode_special_tokens = True  # as text, in the pieces that the model met in training
     except Exception as error:  # the library raises nothing more specific
         raise UserError(f"{path} is not a usable tokenizer.json: {error}") from error
 
@@ -43,3 +48,10 @@ def read(path: Path) -> Vocabulary:
     bracketed = {token: spelling for token, spelling in spellings.items() if "<" in spelling or token in control}
     opening = tokenizer.encode("a").ids[0]
     return Vocabulary(pieces, bracketed, tokenize, bos=opening if opening in control else None)
+
+
+def _embedding_rows(config: Path) -> float:
+    try:
+        return int(json.loads(config.read_bytes())["vocab_size"])
+    except (OSError, ValueError, TypeError, KeyError):
+        return math.inf

@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from copilot_server.errors import UserError
+from copilot_server.selftest.random_model import write_random_model
 from copilot_server.vocabulary import load_vocabulary
 from tests.support.vocabularies import PAIRS, vocabulary
 
@@ -42,6 +43,14 @@ def test_a_gguf_and_the_tokenizer_file_agree(family):
     first, second = (vocabulary(file) for name, file in PAIRS if name == family)
     assert first.first_difference(second) is None
     assert first.bos == second.bos
+
+
+def test_added_tokens_that_the_weights_lack_are_left_out(tmp_path):
+    assert "<fim_prefix>" in load_vocabulary(write_random_model(tmp_path)).ids
+    (tmp_path / "config.json").write_text('{"vocab_size": 257}')
+    table = load_vocabulary(tmp_path)
+    assert (len(table.pieces), table.control, "<fim_prefix>" in table.ids) == (257, {256}, False)
+    assert table.decode(table.encode("<fim_prefix>")) == b"<fim_prefix>"
 
 
 def test_vocabularies_that_differ_are_told_apart():

@@ -4,6 +4,10 @@ import json
 import shutil
 import sys
 
+import pytest
+from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer, models, normalizers, processors
+
 from copilot_server.request import CompletionRequest, Sampling
 from copilot_server.selftest import random_model
 from copilot_server.service import load_service
@@ -44,12 +48,29 @@ def test_a_copilot_request_gets_the_suggestion_that_llama_cpp_gives(standin, ser
             assert suggestion(on_exllama, typed) == suggestion(server, typed) == wanted
 
 
-async def test_a_codellama_prompt_reaches_the_generator_as_the_golden_ids(v2, cold, tmp_path, monkeypatch):
+def write_tokenizer_json(folder):
+    """A SentencePiece model in the form that CodeLlama's repositories hold beside it, and that is read first."""
+    source = SentencePieceProcessor(model_file=str(folder / "tokenizer.model"))
+    ids = {source.id_to_piece(token): token for token in range(source.get_piece_size())}
+    by_score = sorted(ids, key=lambda piece: -source.get_score(ids[piece]))
+    halves = ((piece[:cut], piece[cut:]) for piece in by_score for cut in range(1, len(piece)))
+    merges = [(left, right) for left, right in halves if left in ids and right in ids]
+    tokenizer = Tokenizer(models.BPE(ids, merges, unk_token="<unk>", byte_fallback=True, fuse_unk=True))
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    tokenizer.add_special_tokens(["<unk>", "<s>", "</s>", "▁<PRE>", "▁<SUF>", "▁<MID>", "▁<EOT>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+@pytest.mark.parametrize("with_json", [False, True], ids=["tokenizer.model", "tokenizer.json"])
+async def test_a_codellama_prompt_reaches_the_generator_as_the_golden_ids(v2, cold, tmp_path, monkeypatch, with_json):
     monkeypatch.setattr(random_model, "_ROWS", 32016)
     folder = random_model.write_random_model(tmp_path / "CodeLlama-7b")
     description = describe("exllamav2", folder)
     (folder / "tokenizer.json").unlink()
     shutil.copy(shared("tokenizers/codellama-rebuilt.model"), folder / "tokenizer.model")
+    if with_json:
+        write_tokenizer_json(folder)
     cases = map(json.loads, shared("cases/fim-golden.jsonl").read_text().splitlines())
     golden = [case for case in cases if case["family"] == "codellama" and case["match"] == "exact"]
 
