@@ -24,6 +24,8 @@ def evaluate(
     settings: Settings,
     samples: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="The most holes to fill.")] = 100,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed hides the same text.")] = 0,
+    context: Annotated[bool, typer.Option(help="Show the model what it needs from the folder's other files.")] = True,
+    cross_file: Annotated[bool, typer.Option("--cross-file", help="Hide only uses of other files' names.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
     """Hide parts of your code and score the suggestions for them, to compare models and settings."""
@@ -35,12 +37,12 @@ def evaluate(
 
     with TerminalProgress() as progress:
         progress.update("Choosing holes")
-        tasks = sample_tasks(path, samples, seed)
+        tasks = sample_tasks(path, samples, seed, cross_file=cross_file, context=context)
         with closing(load_service(repeatable(settings), progress)) as service:
             trials = asyncio.run(run_trials(service.completer, tasks, progress))
 
     setup: dict[str, object] = {"model": service.model.name, "device": service.engine.info.device, "seed": seed}
-    setup |= settings.model_dump(include=_REPORTED_SETTINGS)
+    setup |= settings.model_dump(include=_REPORTED_SETTINGS) | {"context": context}
     kinds, total = summarise_kinds(trials), summarise(trials)
     if as_json:
         figures = {"total": asdict(total), "kinds": {kind: asdict(summary) for kind, summary in kinds.items()}}

@@ -34,6 +34,16 @@ def cut_holes(files: Iterable[tuple[str, str]], seed: int) -> Iterator[Task]:
             started.append(lines)
 
 
+def typed_up_to(text: str, start: int, end: int) -> int:
+    """The line's end, or the closer of the bracket around the cursor, which an editor has already inserted."""
+    depth = 0
+    for at in range(start, end):
+        depth += (text[at] in "([{") - (text[at] in ")]}")
+        if depth < 0:
+            return at
+    return end
+
+
 class _File:
     def __init__(self, path: str, text: str, seed: int) -> None:
         self._path, self._text = path, text
@@ -69,7 +79,7 @@ class _File:
 
     def _mid_line(self, start: int, end: int) -> Span | None:
         starts = [token.start() for token in _TOKEN.finditer(self._text, start, end)][1:]
-        spans = [(at, self._typed_up_to(at, end)) for at in starts]
+        spans = [(at, typed_up_to(self._text, at, end)) for at in starts]
         spans = [span for span in spans if re.search(r"\w", self._text[slice(*span)])]
         return self._random.choice(spans) if spans else None
 
@@ -79,16 +89,7 @@ class _File:
             return None
         word = self._random.choice(words)
         at = self._random.randrange(word.start() + 1, word.end())
-        return at, self._typed_up_to(at, end)
-
-    def _typed_up_to(self, start: int, end: int) -> int:
-        """The line's end, or the closer of the bracket around the cursor, which an editor has already inserted."""
-        depth = 0
-        for at in range(start, end):
-            depth += (self._text[at] in "([{") - (self._text[at] in ")]}")
-            if depth < 0:
-                return at
-        return end
+        return at, typed_up_to(self._text, at, end)
 
     def _block(self, row: int) -> Span | None:
         """The indented body that starts at this line, if it has a few lines."""

@@ -6,21 +6,34 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from copilot_server.context.project import Project
 from copilot_server.errors import UserError
 from copilot_server.evaluation import humaneval
+from copilot_server.evaluation.crossing import cut_crossing_holes, with_context
 from copilot_server.evaluation.holes import cut_holes
 from copilot_server.evaluation.sources import find_sources, read_if_handwritten, read_source
 from copilot_server.evaluation.task import Task
 
 
-def sample_tasks(path: Path, count: int, seed: int) -> list[Task]:
-    """At most `count` tasks. With the same seed, a larger sample holds a smaller one."""
-    if os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises where access is denied
-        tasks = list(islice(cut_holes(_files_in(path, seed), seed), count))
-    elif humaneval.is_task_file(path):
-        tasks = _in_file_order(humaneval.read_tasks(path), count, seed)
-    else:
-        tasks = list(islice(cut_holes([(path.name, read_source(path))], seed), count))
+def sample_tasks(path: Path, count: int, seed: int, *, cross_file: bool = False, context: bool = False) -> list[Task]:
+    """At most `count` tasks. With the same seed, a larger sample holds a smaller one, and context changes no hole."""
+    is_folder = os.path.isdir(path)  # noqa: PTH112  Path.is_dir raises where access is denied
+    if not is_folder and humaneval.is_task_file(path):
+        if cross_file:
+            raise UserError("--cross-file needs source files, not HumanEval tasks")
+        return _some(_in_file_order(humaneval.read_tasks(path), count, seed), path)
+    files = _files_in(path, seed) if is_folder else [(path.name, read_source(path))]
+    project = Project(path if is_folder else path.parent)
+    if cross_file or context:
+        project.load()
+    holes = cut_crossing_holes(project.index, files, seed) if cross_file else cut_holes(files, seed)
+    tasks = list(islice(holes, count))
+    if cross_file and not tasks:
+        raise UserError(f"{path} has no use of a name that one other file in {project.folder.root} defines")
+    return _some(list(with_context(tasks, project)) if context else tasks, path)
+
+
+def _some(tasks: list[Task], path: Path) -> list[Task]:
     if not tasks:
         raise UserError(f"{path} has no code to hide; ignored, secret, generated and binary files do not count")
     return tasks

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from copilot_server.request import Snippet
+
 
 @dataclass(frozen=True)
 class Task:
@@ -10,6 +12,7 @@ class Task:
     document: str = field(repr=False)
     start: int
     end: int
+    snippets: tuple[Snippet, ...] = field(default=(), repr=False)
 
     @property
     def prefix(self) -> str:

@@ -51,7 +51,9 @@ def _lines_of(task: Task) -> tuple[str, int, int]:
 
 def _request(task: Task, number: int) -> CompletionRequest:
     """No hole inherits from another: anchors belong to a session, and `explain` bypasses the suggestion cache."""
-    return CompletionRequest(task.prefix, task.suffix, path=task.path, session=f"hole {number}", explain=True)
+    return CompletionRequest(
+        task.prefix, task.suffix, path=task.path, snippets=task.snippets, session=f"hole {number}", explain=True
+    )
 
 
 async def _timed(completer: Completer, request: CompletionRequest) -> tuple[Suggestion, float]:
