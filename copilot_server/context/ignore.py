@@ -11,22 +11,25 @@ from pathspec import GitIgnoreSpec
 # Lower-case .gitignore patterns. Source that merely handles secrets, such as secrets.py, is not a secret.
 _DATA_SUFFIXES = ("", ".cfg", ".conf", ".csv", ".ini", ".json", ".properties", ".toml", ".txt", ".xml", ".yaml", ".yml")
 _SECRET_DATA = ("secret", "secrets", "*[._-]secrets", "credentials", "*[._-]credentials", "passwords", "kubeconfig")
+_SECRET_VARIANTS = ("secret[._-]*", "secrets[._-]*", "credentials[._-]*", "*[._-]secret")  # only with a data suffix
 _SECRET_NAMES = GitIgnoreSpec.from_lines(
     [
-        *(".env", ".env[._-]*", "*.env", ".envrc", ".flaskenv", ".dev.vars"),
+        *(".env", ".env[._-]*", "*.env", "*.env.prod*", "*.env.stag*", ".envrc", ".flaskenv", ".dev.vars"),
         *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.ovpn"),
         *("*.gpg", "*.pgp", "*.asc", "*.age", "*.secret", "*.token"),
         *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key"),
         *(".netrc", "_netrc", ".authinfo", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".s3cfg", ".boto"),
-        *(".vault-token", ".vault_pass*", ".dockercfg", "wp-config.php", "*.kubeconfig"),
+        *(".vault-token", ".vault_pass*", ".dockercfg", "wp-config.php", "*.kubeconfig", "rclone.conf"),
         *("*.tfvars", "*.tfvars.json", "*.tfstate", "client_secret*.json", "service*account*.json"),
         *(name + suffix for name in _SECRET_DATA for suffix in _DATA_SUFFIXES),
+        *(name + suffix for name in _SECRET_VARIANTS for suffix in _DATA_SUFFIXES if suffix),
     ]
 )
 _SECRET_PLACES = GitIgnoreSpec.from_lines(
     [
         *(".ssh/", ".gnupg/", ".aws/", ".azure/", ".kube/", ".secrets/", ".password-store/", "**/.config/gcloud/"),
         *("**/.docker/config.json", "**/.config/gh/hosts.yml", "/etc/shadow", "/run/secrets/", "/dev/shm/pass.*/"),
+        *("**/huggingface/token", *(f"**/secrets/*{suffix}" for suffix in _DATA_SUFFIXES if suffix)),
     ]
 )
 _BACKUP_MARKS = re.compile(r"(~|\.(bak|backup|old|orig|save|tmp|local))+$")

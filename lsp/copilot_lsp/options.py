@@ -26,6 +26,11 @@ class Options(BaseModel):
     def _allow_an_empty_lua_table(cls, value: object) -> object:
         return {} if value == [] else value
 
+    @field_validator("ignore", mode="before")
+    @classmethod
+    def _allow_one_pattern(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
     @field_validator("ignore")
     @classmethod
     def _check_patterns(cls, patterns: list[str]) -> list[str]:
@@ -58,7 +63,16 @@ class Options(BaseModel):
                 fault = error.errors()[0]
                 reason = "no such option" if fault["type"] == "extra_forbidden" else fault["msg"]
                 problems.append(f"option {name}: {reason}")
+                if name == "ignore" and isinstance(value, list):
+                    options, _ = options.updated({name: list(filter(_is_pattern, value)) or options.ignore})
         return options, problems
+
+
+def _is_pattern(value: object) -> bool:
+    try:
+        return isinstance(value, str) and bool(IgnoreRules([value]))
+    except ValueError:
+        return False
 
 
 def mentions_options(settings: object) -> bool:

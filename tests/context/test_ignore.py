@@ -9,10 +9,12 @@ SECRET = """
 /home/me/.ssh/config /home/me/.aws/credentials credentials.json .git-credentials config/secrets.yml app.secrets.json
 .netrc .npmrc .pypirc .pgpass prod.tfvars terraform.tfstate.backup /home/me/.kube/config /home/me/.docker/config.json
 service-account-1.json client_secret_1.json /dev/shm/pass.x1/y-bank.txt /run/secrets/db
+secrets.prod.yaml secrets-dev.yml credentials.prod.json k8s/db-secret.yaml secrets/db.yaml app.env.production
+/home/me/.cache/huggingface/token rclone.conf
 """
 ORDINARY = """
 secrets.py credentials.go secrets/store.rs credentials/index.ts environment.py env.js src/keys.c keyboard.json
-config.json key.h token.py Dockerfile .gitignore README.md
+config.json key.h token.py Dockerfile .gitignore README.md secrets_test.py secret-santa.js
 """
 
 

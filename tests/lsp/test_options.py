@@ -78,3 +78,9 @@ def test_secrets_are_never_sent(editor, menu_editor, scripted, name, language, t
         each.configure({"ignore": ["!*"]})
         assert each.suggest(text + "\nTOKEN=▮", name, language, triggerKind=1) == []
     assert scripted.bodies == []
+
+
+@pytest.mark.parametrize(("given", "complaints"), [("private/", 0), (["private/", "!"], 1), ([5, "private/"], 1)])
+def test_a_slip_in_the_ignore_list_keeps_its_good_patterns(given, complaints):
+    options, problems = Options().updated({"ignore": given})
+    assert (options.ignore, len(problems)) == (["private/"], complaints)
