@@ -1,5 +1,6 @@
 """Choose a token from one row of logits."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,11 +32,13 @@ class Sampler:
         scores = self._adjusted(logits)
         if allowed is not None:
             logits, scores = logits[allowed], scores[allowed]
-        best = int(scores.argmax()) if sampling.temperature < _GREEDY_BELOW else self._draw(scores)
+        greedy = sampling.temperature < _GREEDY_BELOW
+        best = int(scores.argmax()) if greedy else self._draw(scores)
 
-        peak = logits.max()
-        normaliser = float(peak + np.log(np.exp(logits - peak).sum()))
-        if not np.isfinite(normaliser):
+        peak = float(logits[best] if greedy and scores is logits else logits.max())
+        weights = logits - peak
+        normaliser = peak + math.log(np.exp(weights, out=weights).sum())
+        if not math.isfinite(normaliser):
             raise FloatingPointError("the model gave logits that are not numbers")
 
         def scored(index: int) -> tuple[int, float]:

@@ -10,7 +10,7 @@ from copilot_server.tokens import common_length
 
 _REMEMBERED = 64
 _MOST_CACHED, _TAIL_AND_ANSWER = 24, 64  # prompts; and tokens that each holds beyond its anchor's
-_LONGEST_TAIL = 2000  # characters
+_LONGEST_TAIL, _TYPO = 2000, 4  # characters
 
 
 @dataclass(eq=False)
@@ -26,8 +26,9 @@ class Anchor:
     last_tail: str = ""
 
     def is_typing(self, tail: str) -> bool:
-        """Whether `tail` adds to the last one or deletes from its end."""
-        return tail != self.last_tail and (tail.startswith(self.last_tail) or self.last_tail.startswith(tail))
+        """Whether `tail` adds to the last one, deletes from its end, or corrects a typo there."""
+        settled = max(0, min(len(tail), len(self.last_tail)) - _TYPO)
+        return tail != self.last_tail and tail[:settled] == self.last_tail[:settled]
 
     def tail_in(self, prefix: str, suffix: str) -> str | None:
         """What was typed since, if this anchor's text still surrounds it. Offsets are useless: clients slide."""

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from copilot_server.syntax import shapes
 from copilot_server.syntax.balance import Below, Gap, align, closes_literal, read_below
 from copilot_server.syntax.languages import Language
-from copilot_server.syntax.lexer import Inside, State, indent_of, lexer_for, margin
+from copilot_server.syntax.lexer import Inside, Lexer, State, indent_of, lexer_for, margin
+from copilot_server.syntax.literals import Literal
 
 _FAR = 48_000  # characters each way searched for words, and above for the start of a long string
 _NEAR = 4_000  # characters each way whose brackets are followed
@@ -18,7 +19,7 @@ _MINIFIED_LINE = 120
 
 
 def _lf(text: str) -> str:
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n", "\n") if "\r" in text else text
 
 
 def _flattened(state: State, line: str) -> State:
@@ -30,12 +31,42 @@ def _flattened(state: State, line: str) -> State:
     return state
 
 
+@lru_cache(maxsize=8)  # the lines above stay the same from key to key
+def _states(lexer: Lexer, literals: tuple[Literal, ...], far: str, above: tuple[str, ...]) -> tuple[State, ...]:
+    near = "\n".join(above)
+    start = _first_code(lexer, literals, far + near)
+    inside = lexer.skim(far[start:])
+    states = [State(inside=inside)]
+    position = len(far)
+    for line in above:
+        skipped = min(max(0, start - position), len(line))
+        states.append(lexer.advance(_flattened(states[-1], line), line[skipped:]))
+        position += len(line) + 1
+    return tuple(states)
+
+
+def _first_code(lexer: Lexer, literals: tuple[Literal, ...], text: str) -> int:
+    """A window may begin inside a long string, whose end would then be taken for a start."""
+    for literal in literals:
+        quote = literal.closer
+        if literal.multiline and quote in ('"""', "'''", "`") and isinstance(quote, str):
+            at = text.find(quote)
+            lines = text[: max(at, 0)].split("\n")
+            commented = all(line.lstrip()[:1] in ("", "#", "/", "*") for line in lines[-4:])
+            alone = at >= 0 and quote not in text[at + len(quote) :].partition("\n")[0]
+            if alone and not commented and closes_literal(Inside(literal, quote, quote), text):
+                return 0 if lexer.skim(text[: at + len(quote)]) is None else at + len(quote)
+    return 0
+
+
 class Site:
     """The cursor's line is `head` + `rest`; `above` and `below` are the whole lines near it."""
 
     def __init__(self, prefix: str, suffix: str, language: Language) -> None:
         self.language = language
-        self.prefix, self.suffix = _lf(prefix[-_FAR:]), _lf(suffix[:_FAR])
+        # Counted from the line's start, so that what lies above stays the same while the line is typed.
+        earliest = max(0, max(prefix.rfind("\n", -_NEAR), len(prefix) - _NEAR) - _FAR)
+        self.prefix, self.suffix = _lf(prefix[earliest:]), _lf(suffix[:_FAR])
         crlf = prefix.count("\r\n", -_NEAR) + suffix.count("\r\n", 0, _NEAR)
         self.newline = "\r\n" if 2 * crlf > prefix.count("\n", -_NEAR) + suffix.count("\n", 0, _NEAR) else "\n"
         self._line_start = self.prefix.rfind("\n") + 1
@@ -56,32 +87,10 @@ class Site:
         return Site(self.prefix, "\n" + self.head + self.suffix, self.language)
 
     @cached_property
-    def states(self) -> list[State]:
+    def states(self) -> tuple[State, ...]:
         """The state before each line of `above`, and last the one before the cursor's line."""
         far = self.prefix[: self._line_start - sum(len(line) + 1 for line in self.above)]
-        near = "\n".join(self.above)
-        start = self._first_code(far + near)
-        inside = self.lexer.skim(far[start:])
-        states = [State(inside=inside)]
-        position = len(far)
-        for line in self.above:
-            skipped = min(max(0, start - position), len(line))
-            states.append(self.lexer.advance(_flattened(states[-1], line), line[skipped:]))
-            position += len(line) + 1
-        return states
-
-    def _first_code(self, text: str) -> int:
-        """A window may begin inside a long string, whose end would then be taken for a start."""
-        for literal in self.language.literals:
-            quote = literal.closer
-            if literal.multiline and quote in ('"""', "'''", "`") and isinstance(quote, str):
-                at = text.find(quote)
-                lines = text[: max(at, 0)].split("\n")
-                commented = all(line.lstrip()[:1] in ("", "#", "/", "*") for line in lines[-4:])
-                alone = at >= 0 and quote not in text[at + len(quote) :].partition("\n")[0]
-                if alone and not commented and closes_literal(Inside(literal, quote, quote), text):
-                    return 0 if self.lexer.skim(text[: at + len(quote)]) is None else at + len(quote)
-        return 0
+        return _states(self.lexer, self.language.literals, far, tuple(self.above))
 
     @property
     def start(self) -> State:

@@ -80,7 +80,7 @@ async def test_choices_share_the_prompt_and_decode_together(load, passes):
 
 async def test_a_newer_request_ends_the_older_and_keeps_its_prefill(load, passes):
     service = load()
-    first = raw(table("rows", 30), 500, session="editor")
+    first = raw(table("rows", 40), 500, session="editor")
     older = await under_way(service, first, passes)
     newer = await service.completer.complete(raw(first.prefix + "rows", 1, session="editor"))
     assert [(choice.text, choice.finish) for choice in (await older).choices] == [("", "cancelled")]

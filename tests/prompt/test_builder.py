@@ -98,7 +98,8 @@ def test_new_snippets_wait_while_typing_but_not_when_they_are_the_only_change():
     assert "OLD" in spelled(prompts, request("x", "OLD"))
     assert prompts.build(request("xy", "NEW")).outgrown
     assert "OLD" in spelled(prompts, request("xyz", "NEW"))
-    assert "NEW" in spelled(prompts, request("xyz", "NEW"))
+    assert "OLD" in spelled(prompts, request("xyw", "NEW"))
+    assert "NEW" in spelled(prompts, request("xyw", "NEW"))
 
 
 @pytest.mark.parametrize("context", [64, 256, 4096])

@@ -17,7 +17,7 @@ from copilot_server.request import MAX_CHOICES
 from copilot_server.settings import Settings
 
 # A pass cannot be interrupted, so the chunk bounds how long a cancel takes. On a CPU a larger one is no faster.
-_CPU_CHUNK, _GPU_CHUNK = 64, 512
+_CPU_CHUNK, _GPU_CHUNK = 128, 512
 _LONGEST_DRAFT = 7  # with the token before it, a pass of 8, which suits llama.cpp's matrix tiles
 _SLOTS = 2 * MAX_CHOICES
 
@@ -54,7 +54,8 @@ def load(model: ModelDescription, draft: ModelDescription | None, settings: Sett
 
     threads = f"{shape.threads} thread{'s' * (shape.threads > 1)}"
     device = f"GPU, {settings.gpu_layers or 'all'} layers" if on_gpu else f"CPU, {threads}"
-    speed = chunk / time_pass(contexts[0], chunk, outputs=1)
+    sample = max(1, chunk // 2)
+    speed = sample / time_pass(contexts[0], sample, outputs=1)
     info = BackendInfo("llamacpp", device, on_gpu, context_size, shape.cells, kind, speed)
     return LlamaCppBackend(info, contexts, chunk, speculation)
 

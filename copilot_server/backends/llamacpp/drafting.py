@@ -43,9 +43,17 @@ class NgramDrafter:
         """Without `costs` it always drafts."""
         self._costs = costs
         self.acceptance = Acceptance(_CHANCE_BY_MATCH.__getitem__)
+        self._tokens: list[int] = []
+        self._text = ""
+
+    def _as_text(self, tokens: list[int]) -> str:
+        """One character a token, for the speed of `rfind`."""
+        kept = common_length(self._tokens, tokens)
+        self._tokens, self._text = tokens.copy(), self._text[:kept] + "".join(map(chr, tokens[kept:]))
+        return self._text
 
     def propose(self, job: Job, tokens: list[int], rows: int, limit: int) -> Draft:
-        text = "".join(map(chr, tokens))  # one character a token, for the speed of `rfind`
+        text = self._as_text(tokens)
         matched, follows = 0, 0
         for length in _MATCHES:
             start = text.rfind(text[-length:], 0, -1)

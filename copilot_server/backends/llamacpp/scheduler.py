@@ -103,7 +103,7 @@ class LlamaCppBackend:
         """One token of each choice that is decoding, and one chunk shared among those with the least prompt left."""
         batch: list[_Work] = []
         # A request that arrives cuts a background pass short, and what that pass had done is lost.
-        room = max(1, self._chunk // 4) if choices[0].job.background else self._chunk
+        room = max(1, self._chunk // 8) if choices[0].job.background else self._chunk
         matches = {choice: self._match(choice) for choice in choices}
         for choice in sorted(choices, key=lambda choice: len(choice.tokens) - matches[choice][1]):
             # A slot that was claimed or cut for this batch may no longer hold what it did.
