@@ -25,6 +25,11 @@ const OPTIONS = {
   inlineSuggest: { enabled: true, showToolbar: "never", syntaxHighlightingEnabled: false },
 };
 
+// Monaco leaves its own cancelled timers unhandled when a document is replaced. They are not failures.
+addEventListener("unhandledrejection", (event) => {
+  if (event.reason?.name === "Canceled") event.preventDefault();
+});
+
 /** `suggest(place, signal)` resolves to the text to insert at the cursor. `leave()` moves the focus away. */
 export async function createEditor(container, { suggest, leave }) {
   const monaco = await loadMonaco();

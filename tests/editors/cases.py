@@ -42,6 +42,9 @@ class Size:
 class Person:
     def __init__(self, name, age):
        ▮
+
+    def describe(self):
+        return self.name, self.age
 """
 BODY = " self.name = name\n        self.age = age"
 

@@ -31,7 +31,7 @@ def test_a_bad_option_is_named_and_the_good_ones_apply(editor):
 
 
 @pytest.mark.parametrize(
-    "given", [{"maxTokens": 0}, {"maxTokens": True}, {"ignore": "a"}, {"ignore": ["!"]}, {"ignored": []}, "text", [1]]
+    "given", [{"maxTokens": 0}, {"maxTokens": True}, {"ignore": 5}, {"ignore": ["!"]}, {"ignored": []}, "text", [1]]
 )
 def test_bad_options_change_nothing(given):
     options, problems = Options().updated(given)
