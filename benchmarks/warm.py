@@ -5,11 +5,13 @@ The server runs in this process, so that the time inside llama.cpp can be taken.
 
 import argparse
 import asyncio
-import io
 import json
 import statistics
+import sys
 import time
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass
+from itertools import product
 
 from aiohttp.test_utils import TestClient, TestServer
 
@@ -37,47 +39,57 @@ class ModelClock:
         return status
 
 
+# Name: the cursor's line, and how many characters before it are sent.
+CASES = {
+    "line 2,000, as editors send it": (2_000, 32_000),
+    "line 20,000, as editors send it": (20_000, 32_000),
+    "line 2,000, whole file": (2_000, sys.maxsize),
+    "line 20,000, whole file": (20_000, sys.maxsize),
+}
+
+
+@dataclass(frozen=True)
+class Timing:
+    total: float  # milliseconds
+    model: float
+    recalled: bool
+
+
+async def ask(client: TestClient, clock: ModelClock, prefix: str, suffix: str) -> Timing:
+    body = json.dumps({"prompt": prefix, "suffix": suffix[:8000], "language": "python"}).encode()
+    clock.seconds, started = 0.0, time.perf_counter()
+    reply = await (await client.post("/v1/completions", data=body)).json()
+    return Timing(1000 * (time.perf_counter() - started), 1000 * clock.seconds, not reply["timings"]["prefill_ms"])
+
+
 async def measure(settings: Settings, blocks: int) -> None:
-    clock = ModelClock()
+    """The cases take turns on each key, each with a model of its own."""
+    clock, clients = ModelClock(), {}
+    timings: dict[str, list[Timing]] = {name: [] for name in CASES}
+    async with AsyncExitStack() as stack:
+        for name in CASES:
+            service = stack.enter_context(closing(load_service(settings, TerminalProgress())))
+            clients[name] = await stack.enter_async_context(TestClient(TestServer(make_app(State(service)))))
+        for block in choose_blocks(blocks, 1, []):
+            whole = block.above + "\n".join(block.lines) + block.below
+            for key, (name, (line, sent)) in product(plain_keys([block]), CASES.items()):
+                # The file again and again above itself.
+                lines = (whole * (1 + line // whole.count("\n")) + key.prefix).rsplit("\n", line)[1:]
+                timing = await ask(clients[name], clock, "\n".join(lines)[-sent:], key.suffix)
+                if not key.cold:
+                    timings[name].append(timing)
+    print_table({name: summarise(each) for name, each in timings.items()})
 
-    async def ask(client: TestClient, prefix: str, suffix: str) -> tuple[float, float, dict]:
-        body = json.dumps({"prompt": prefix, "suffix": suffix[:8000], "language": "python"}).encode()
-        clock.seconds, started = 0.0, time.perf_counter()
-        reply = await (await client.post("/v1/completions", data=io.BytesIO(body))).json()
-        return 1000 * (time.perf_counter() - started), 1000 * clock.seconds, reply["timings"]
 
-    with (
-        closing(load_service(settings, TerminalProgress())) as near,
-        closing(load_service(settings, TerminalProgress())) as far,
-    ):
-        async with (
-            TestClient(TestServer(make_app(State(near)))) as first,
-            TestClient(TestServer(make_app(State(far)))) as second,
-        ):
-            runs: dict[int, list] = {2_000: [], 20_000: []}
-            for block in choose_blocks(blocks, 1, []):
-                whole = block.above + "\n".join(block.lines) + block.below
-                for key in plain_keys([block]):
-                    for (line, results), client in zip(runs.items(), (first, second), strict=True):
-                        # The file again and again above itself, and all of it sent: the worst that a client can do.
-                        lines = (whole * (1 + line // whole.count("\n")) + key.prefix).rsplit("\n", line)[1:]
-                        result = await ask(client, "\n".join(lines), key.suffix)
-                        results += [] if key.cold else [result]
-
-    rows = {}
-    for line, results in runs.items():
-        computed = [(total, model) for total, model, _ in results if model]
-        rows[f"line {line:,}"] = {
-            "mean, ms": statistics.mean(total for total, _, _ in results),
-            "from memory, ms": statistics.median(total for total, _, timings in results if not timings["prefill_ms"]),
-            "from remembered logits, ms": statistics.median(
-                t for t, model, timings in results if timings["prefill_ms"] and not model
-            ),
-            "with the model, ms": statistics.median(total for total, _ in computed),
-            "of that outside it, %": 100
-            * (1 - sum(model for _, model in computed) / sum(total for total, _ in computed)),
-        }
-    print_table(rows)
+def summarise(timings: list[Timing]) -> dict[str, float]:
+    computed = [timing for timing in timings if timing.model]
+    return {
+        "mean, ms": statistics.mean(t.total for t in timings),
+        "from memory, ms": statistics.median(t.total for t in timings if t.recalled),
+        "from remembered logits, ms": statistics.median(t.total for t in timings if not (t.recalled or t.model)),
+        "with the model, ms": statistics.median(t.total for t in computed),
+        "of that outside it, %": 100 * (1 - sum(t.model for t in computed) / sum(t.total for t in computed)),
+    }
 
 
 def main() -> None:
