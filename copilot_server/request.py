@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 Finish = Literal["stop", "length", "cancelled"]
+Editor = tuple[str, str | None]  # a user and a session
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class CompletionRequest:
     snippets: tuple[Snippet, ...] = ()
     sampling: Sampling = Sampling()
     stop: tuple[str, ...] = ()
-    session: str | None = None  # a newer request of the same session ends this one
+    user: str = ""  # nothing that is kept for one user serves another
+    session: str | None = None  # a newer request of the same user and session ends this one
     prefetch: bool = False  # nobody is waiting for it yet
     explicit: bool = False  # the user asked by a key press, so an unsure answer beats none
     confidence: float | None = None  # overrides the server's threshold
@@ -68,6 +70,16 @@ class CompletionRequest:
         sampling = self.sampling
         counts_tokens = sampling.logprobs is not None or sampling.min_tokens > 0 or sampling.ignore_eos
         return counts_tokens or not self.trim or self.suffix is None or self.token_ids is not None
+
+    @property
+    def editor(self) -> Editor:
+        """Clients that name no session count as one editor for each user."""
+        return self.user, self.session
+
+    @property
+    def from_editor(self) -> bool:
+        """As opposed to a script's one-off prompt, which may as well be computed anywhere."""
+        return self.session is not None or self.prefetch or not self.raw
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,18 @@ from typing import Annotated, Literal
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-BackendName = Literal["llamacpp", "exllamav2", "exllamav3"]
+BackendName = Literal["llamacpp", "exllamav2", "exllamav3", "remote"]
 
 APP_NAME = "copilot-server"
 DEFAULT_CACHE_SIZE = 4096
+KEY_PATTERN = r"^[A-Za-z0-9._~+=-]+$"  # what fits in a URL's path unescaped
+
+Names = tuple[Annotated[str, Field(min_length=1)], ...]
 
 
 def from_home(path: Path | str) -> Path:
     """With `~` expanded. Unlike `Path.expanduser`, it leaves an unknown `~name` alone instead of raising."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
-def client_url(host: str, port: int) -> str:
-    """Where a client on this machine reaches a server that listens on `host`."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 class Settings(BaseModel):
@@ -32,6 +29,9 @@ class Settings(BaseModel):
         min_length=1,
         description="A preset, GGUF file, model folder or hub name (OWNER/REPO[:QUANT][@REVISION]). "
         "Default: a Qwen2.5-Coder that suits this machine.",
+    )
+    models: Names = Field(
+        (), description="More models, with commas between them, which a request may pick by its `model` field."
     )
     backend: BackendName | None = Field(None, description="Default: by the model's format and the hardware.")
     family: str | None = Field(None, description="Prompt format, or 'none'. Default: from the vocabulary.")
@@ -45,11 +45,34 @@ class Settings(BaseModel):
     port: int = Field(5000, ge=0, le=65535, description="Port to listen on; 0 picks a free one.")
     api_key: str | None = Field(
         None,
-        pattern=r"^[A-Za-z0-9._~+=-]+$",
+        pattern=KEY_PATTERN,
         repr=False,
         description="Require this key, as a bearer token or as the path prefix /k/KEY.",
     )
+    keys_file: Path | None = Field(
+        None, description='Require one of the keys in this file of NAME = "KEY" lines. Changes apply at once.'
+    )
+    admin_key: str | None = Field(
+        None, pattern=KEY_PATTERN, repr=False, description="The key for the admin routes, which are off without it."
+    )
+    allow_anyone: bool = Field(False, description="Listen beyond loopback without a key.")
+    allowed_hosts: Names = Field((), description="More names by which this server is reached, such as a proxy's.")
+    tls_cert: Path | None = Field(None, description="Serve HTTPS with this PEM certificate chain.")
+    tls_key: Path | None = Field(None, description="Its private key. Default: in the certificate's file.")
+
+    max_queue: int = Field(256, ge=1, description="Most completions that are running or waiting.")
+    log: Literal["text", "json", "off"] = Field("text", description="One line for each request, on standard error.")
+    idle_unload: float | None = Field(
+        None, gt=0, description="Free a model after this many seconds without a completion; the next one loads it."
+    )
     idle_exit: float | None = Field(None, gt=0, description="Exit after this many seconds without a completion.")
+    drain_timeout: float = Field(30, ge=0, description="Seconds that open requests get to finish after SIGTERM.")
+
+    remote: Names = Field(
+        (), description="Compute on these vLLM, SGLang or llama-server URLs. --model then only gives the tokenizer."
+    )
+    remote_model: str | None = Field(None, min_length=1, description="The model's name there. Default: their first.")
+    remote_key: str | None = Field(None, pattern=r"^[!-~]+$", repr=False, description="Their API key.")
 
     context_size: int | None = Field(None, ge=64, description="Most tokens in a prompt and its answer.")
     cache_size: int | None = Field(None, ge=64, description="Tokens of cache for each sequence.")
@@ -72,7 +95,10 @@ class Settings(BaseModel):
     draft_model: str | None = Field(None, min_length=1, description="Draft with this model instead of n-gram lookup.")
     draft_tokens: int | None = Field(None, ge=1, le=32, description="Longest draft. Default: by backend.")
 
-    threads: int | None = Field(None, ge=1, le=1024, description="CPU threads. Default: the cores that may be used.")
+    workers: int = Field(1, ge=1, le=64, description="CPU instances of the model, each on cores of its own.")
+    threads: int | None = Field(
+        None, ge=1, le=1024, description="CPU threads of each worker. Default: its share of the cores."
+    )
     chunk_size: int | None = Field(None, ge=1, description="Prompt tokens computed in one pass. Default: by device.")
     gpu_layers: int | None = Field(None, ge=0, description="llama.cpp layers on the GPU. Default: all.")
     gpu_split: tuple[Annotated[float, Field(ge=0)], ...] | None = Field(
@@ -83,15 +109,21 @@ class Settings(BaseModel):
     )
     cache_type: Literal["f16", "q8", "q6", "q4"] = Field("f16", description="Cache precision; q6 is for ExLlama.")
 
-    @field_validator("gpu_split", mode="before")
+    @field_validator("gpu_split", "models", "allowed_hosts", "remote", mode="before")
     @classmethod
     def _split_at_commas(cls, value: object) -> object:
-        return value.split(",") if isinstance(value, str) else value
+        return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
-    @field_validator("cache_dir")
+    @field_validator("cache_dir", "keys_file", "tls_cert", "tls_key")
     @classmethod
-    def _expand_home(cls, value: Path) -> Path:
-        return from_home(value)
+    def _expand_home(cls, value: Path | None) -> Path | None:
+        return value and from_home(value)
+
+    def url(self, port: int | None = None) -> str:
+        """Where a client on this machine reaches the server."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        scheme = "https" if self.tls_cert else "http"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port or self.port}"
 
     def sizes(self, model_limit: int) -> tuple[int, int]:
         """The context and the cache for one sequence, in tokens."""

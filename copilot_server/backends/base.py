@@ -1,6 +1,6 @@
 """The contract between the engine and a backend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -32,6 +32,8 @@ class Job:
     sampling: Sampling
     end_tokens: frozenset[int]  # never chosen before `min_tokens`, nor at all with `ignore_eos`
     constraint: Constraint | None = None
+    owner: str = ""  # a backend that `isolates` reuses nothing that it computed for another owner
+    editor: Hashable | None = None  # equal for jobs whose prompts are likely to start alike
     background: bool = False  # a backend on which jobs slow each other pauses this one for the others
     interrupted: Callable[[], bool] = lambda: False  # other work has arrived: a background pass may be given up
     likely_last: frozenset[int] = frozenset()  # the caller will probably cancel after these: do not draft beyond
@@ -59,7 +61,15 @@ class Ended:
     reason: Literal["stop", "length"]
 
 
-Event = Token | Ended
+@dataclass(frozen=True)
+class Failed:
+    """The last event of a whole job that could not be computed. Other jobs go on, and no reset is needed."""
+
+    job: Job
+    reason: str  # told to the client, so it quotes no prompt and no key
+
+
+Event = Token | Ended | Failed
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,8 @@ class BackendInfo:
     cache_size: int  # tokens in the pool that all jobs share
     speculation: Literal["n-gram", "draft model", "off"]
     prefill_speed: float | None = None  # tokens a second, where that is slow enough to matter
+    isolates: bool = False  # whether owners' caches are apart, so that `cached_tokens` says nothing of another's prompt
+    outage: Callable[[], str | None] = lambda: None  # from any thread: why no job can run just now
 
 
 class Backend(Protocol):
@@ -85,7 +97,7 @@ class Backend(Protocol):
         """Start a job for which there is room."""
 
     def step(self) -> list[Event]:
-        """Do one short round of work. After an exception the caller must `reset`."""
+        """Do one short round of work, or wait briefly for work done elsewhere. After an exception the caller must `reset`."""
 
     def cancel(self, job: Job, choice: int | None = None) -> None:
         """End one choice or all, with no further event, keeping what was computed. Harmless if already ended."""

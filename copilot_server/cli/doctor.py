@@ -19,7 +19,7 @@ from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.options import with_settings
 from copilot_server.errors import UserError
 from copilot_server.hardware import Hardware, detect
-from copilot_server.settings import APP_NAME, Settings, client_url
+from copilot_server.settings import APP_NAME, Settings
 
 if TYPE_CHECKING:
     from copilot_server.backends.base import Backend
@@ -76,7 +76,7 @@ def _llama_cpp() -> str:
 
 
 def _server(settings: Settings) -> str:
-    url = client_url(settings.host, settings.port)
+    url = settings.url()
     try:
         health = _health(url)
     except (OSError, HTTPException, ValueError):

@@ -38,7 +38,7 @@ def _flags() -> Iterator[inspect.Parameter]:
 
     yield parameter("config", Annotated[Path | None, typer.Option(help=_CONFIG_HELP, metavar="FILE")])
     for name, field in Settings.model_fields.items():
-        shown = field.default is not None and not field.default_factory
+        shown = field.default not in (None, ()) and not field.default_factory
         kind: Any
         if field.annotation is bool:
             kind, names, metavar = bool, f"{flag(name)}/{flag('no_' + name)}", None

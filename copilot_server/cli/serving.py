@@ -19,7 +19,7 @@ from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.main import leave_now
 from copilot_server.errors import UserError
 from copilot_server.service import Service, load_service
-from copilot_server.settings import Settings, client_url
+from copilot_server.settings import Settings
 
 _DRAIN_SECONDS = 3  # aiohttp may wait this long twice, which is still within a container's grace
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -111,7 +111,7 @@ async def _load(settings: Settings, progress: TerminalProgress) -> Service:
 
 
 def _welcome(service: Service, settings: Settings, port: int) -> str:
-    url = client_url(settings.host, port)
+    url = settings.url(port)
     family, backend = service.layout.family, service.engine.info
     layout = f"{family.name} ({service.layout.order.upper()})" if family.fim else "none (no FIM: prefix only)"
     copilot_url = url + ("/k/YOUR_KEY" if settings.api_key else "")

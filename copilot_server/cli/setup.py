@@ -7,7 +7,6 @@ import typer
 from copilot_server.config import load_settings
 from copilot_server.editors import EDITORS, config_for
 from copilot_server.errors import UserError
-from copilot_server.settings import client_url
 
 
 def setup(editor: Annotated[str | None, typer.Argument(help="Leave it out for the list.")] = None) -> None:
@@ -27,5 +26,5 @@ def setup(editor: Annotated[str | None, typer.Argument(help="Leave it out for th
 
 def _server_url() -> str:
     settings = load_settings({})
-    url = client_url(settings.host, settings.port)
+    url = settings.url()
     return f"{url}/k/{settings.api_key}" if settings.api_key else url

@@ -71,7 +71,7 @@ class IdleWork:
         if not self._prompts.build(request).outgrown:
             return
         prompt = editor.successor = self._prompts.successor(request, editor.successor)
-        generation = self._jobs.prefill(prompt.tokens)
+        generation = self._jobs.prefill(request, prompt.tokens)
         self._engine.submit(generation)
         try:
             if [part.finish async for part in generation.parts()] != ["cancelled"]:

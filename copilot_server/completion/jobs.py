@@ -38,6 +38,8 @@ class Jobs:
             replace(wanted, max_tokens=limit + retyping, min_tokens=least),
             self._end_tokens,
             constraint=healing,
+            owner=request.user,
+            editor=request.editor if request.from_editor else None,
             background=request.prefetch,
             likely_last=self._line_ends if one_line or "\n" in request.stop else frozenset(),
             usage=Usage(length, prompt_text=self._vocabulary.spell(prompt.tokens) if request.explain else None),
@@ -47,7 +49,8 @@ class Jobs:
         outputs = [Output(index, piece, limit=limit, stop=request.stop, healed=healed) for index in range(wanted.n)]
         return Generation(job, outputs, live=live, enough=enough)
 
-    def prefill(self, tokens: Sequence[int]) -> Generation:
+    def prefill(self, request: CompletionRequest, tokens: Sequence[int]) -> Generation:
         """Background work that only brings `tokens` into the cache."""
-        job = Job(tokens, Sampling(max_tokens=0), self._end_tokens, background=True)
+        nothing = Sampling(max_tokens=0)
+        job = Job(tokens, nothing, self._end_tokens, owner=request.user, editor=request.editor, background=True)
         return Generation(job, [Output(0, self._vocabulary.piece, limit=0)], live=False)

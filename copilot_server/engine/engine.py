@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
-from copilot_server.backends.base import Backend, BackendInfo, Job
+from copilot_server.backends.base import Backend, BackendInfo, Failed, Job
 from copilot_server.engine.generation import Generation
 from copilot_server.errors import log_fault
 
@@ -88,7 +88,11 @@ class Engine:
     def _step(self) -> None:
         for event in self._backend.step() if self._running else ():
             generation = self._running.get(event.job)
-            if generation and generation.take(event):
+            if not generation:
+                continue
+            if isinstance(event, Failed):
+                self._running.pop(event.job).fail(event.reason)
+            elif generation.take(event):
                 self._backend.cancel(event.job, event.choice)
                 if generation.done:
                     del self._running[event.job]

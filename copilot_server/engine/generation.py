@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
-from copilot_server.backends.base import Ended, Event, Job
+from copilot_server.backends.base import Ended, Job, Token
 from copilot_server.engine.output import Output
 from copilot_server.errors import UnavailableError
 from copilot_server.request import Choice, Finish
@@ -41,7 +41,7 @@ class Generation:
     def start(self) -> None:
         self._started = time.perf_counter()
 
-    def take(self, event: Event) -> bool:
+    def take(self, event: Token | Ended) -> bool:
         """Apply one event. Returns whether its choice is over."""
         output = self._outputs[event.choice]
         if output.finish:  # drafted tokens beyond a stop

@@ -14,7 +14,7 @@ from filelock import AsyncFileLock
 from copilot_lsp.address import Address
 from copilot_server.config import load_settings
 from copilot_server.errors import UserError
-from copilot_server.settings import APP_NAME, client_url
+from copilot_server.settings import APP_NAME
 
 IDLE_EXIT_SECONDS = 30 * 60
 _BIND_SECONDS = 60
@@ -27,7 +27,7 @@ class Launcher:
         settings = load_settings({})
         if settings.port == 0:
             raise UserError("port 0 cannot be found by editors; set a fixed port")
-        self.address = Address(client_url(settings.host, settings.port), settings.api_key)
+        self.address = Address(settings.url(), settings.api_key)
         self.idle_exit = settings.idle_exit or IDLE_EXIT_SECONDS
         self._flags = ["--host", settings.host, "--port", str(settings.port), "--idle-exit", str(self.idle_exit)]
         self._log = platformdirs.user_log_path(APP_NAME, appauthor=False) / f"server-{settings.port}.log"
