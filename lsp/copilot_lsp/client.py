@@ -14,6 +14,8 @@ _HEALTH_TIMEOUT = aiohttp.ClientTimeout(total=10, connect=3)
 _COMPLETION_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=3)
 _LONGEST_HEALTH_REPLY = 65_536
 
+BUSY = "the server is busy, so some keys get no suggestion"
+
 
 class NoAnswerError(Exception):
     """Nothing listens at the address, or the connection broke."""
@@ -55,7 +57,7 @@ class Client:
         await self._http.close()
 
     async def health(self, address: Address) -> Health:
-        """Raises UserError if what answers is not a copilot-server."""
+        """Raises UserError if what answers is not a copilot-server, or is one that turns this address away."""
         url = f"{address.url}/health"
         try:
             async with self._http.get(url, timeout=_HEALTH_TIMEOUT, allow_redirects=False) as reply:
@@ -63,6 +65,8 @@ class Client:
                     raise NoAnswerError  # a reverse proxy whose server is down
                 too_long = (reply.content_length or 0) > _LONGEST_HEALTH_REPLY
                 body = b"" if too_long else await reply.read()
+            if reply.status == HTTPStatus.FORBIDDEN:  # such as for a host name that the server does not go by
+                raise UserError(_Refusal.model_validate_json(body).error.message)
             return Health.model_validate_json(body)
         except aiohttp.ClientSSLError:
             raise UserError(f"TLS with {address} failed; check the URL and the certificate") from None
@@ -86,6 +90,10 @@ class Client:
             raise NoAnswerError from None
         if reply.status == HTTPStatus.UNAUTHORIZED:
             raise UserError("missing or wrong key; set COPILOT_SERVER_API_KEY")
+        if reply.status == HTTPStatus.SERVICE_UNAVAILABLE and "Retry-After" in reply.headers:
+            if body.get("prefetch"):  # a server under load sheds these first, and the user has lost nothing
+                return []
+            raise UserError(BUSY)
         try:
             if reply.status == HTTPStatus.OK:
                 return [each.text for each in _Completion.model_validate_json(content).choices if each.text]

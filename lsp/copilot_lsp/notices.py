@@ -8,6 +8,8 @@ from typing import Literal
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from copilot_lsp.client import BUSY
+
 NAME = "copilot-server"
 STATUS_NOTIFICATION = "$/copilot-server/status"  # the protocol lets clients ignore what starts with "$/"
 _WIDEST_MESSAGE = 78  # in Neovim, a message wider than the window stops the typing until Enter is pressed
@@ -66,7 +68,7 @@ class Notices:
             self.say(text, types.MessageType.Warning)
 
     def working(self) -> None:
-        self._problems.clear()
+        self._problems &= {BUSY}  # overload comes and goes from key to key, so after once only the status shows it
         self._change("ready", self._model)
 
     def switched(self, enabled: bool) -> None:

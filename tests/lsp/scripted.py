@@ -21,7 +21,7 @@ class ScriptedServer(ThreadingHTTPServer):
 
     def reset(self):
         self.health = (200, READY)
-        self.refusal = None
+        self.refusal = self.warm_up_refusal = None
         self.choices = lambda body: ["answer"]
         self.bodies, self.warm_ups, self.keys, self.abandoned = [], [], [], []
         self.answering.set()
@@ -42,7 +42,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if body.get("prefetch"):
             self.server.warm_ups.append(body)
-            self._reply(200, {"choices": []})
+            self._reply(*self.server.warm_up_refusal or (200, {"choices": []}))
             return
         self.server.keys.append(self.headers["Authorization"])
         self.server.bodies.append(body)
@@ -53,9 +53,9 @@ class _Handler(BaseHTTPRequestHandler):
         choices = [{"text": text} for text in self.server.choices(body)]
         self._reply(*self.server.refusal or (200, {"choices": choices}))
 
-    def _reply(self, status, content):
+    def _reply(self, status, content, headers=b""):
         data = json.dumps(content).encode()
-        self.wfile.write(b"HTTP/1.1 %d -\r\nContent-Length: %d\r\n\r\n%s" % (status, len(data), data))
+        self.wfile.write(b"HTTP/1.1 %d -\r\n%sContent-Length: %d\r\n\r\n%s" % (status, headers, len(data), data))
 
     def handle(self):
         with contextlib.suppress(ConnectionError, json.JSONDecodeError):  # a cancelled request

@@ -9,6 +9,8 @@ from tests.lsp.editor import ADAPTER, PATIENCE, private_environment, texts, wait
 from tests.lsp.scripted import READY
 from tests.support.server import free_port
 
+OVERLOADED = (503, {"error": {"message": "too many requests are waiting"}}, b"Retry-After: 1\r\n")
+
 
 def test_loading_shows_as_progress_and_a_waiting_request_is_then_answered(new_editor, scripted):
     loading = {"service": "copilot-server", "status": "loading"}
@@ -66,6 +68,32 @@ def test_a_refusal_is_told_once(editor, scripted, refusal, message):
     scripted.refusal = None
     assert editor.suggest("abc▮") == ["answer"]
     assert [told.endswith(message) for told in editor.messages] == [True, False, False]
+
+
+def test_overload_is_told_once_and_after_that_only_by_the_status(new_editor, scripted):
+    editor = new_editor(scripted.port, "--server", scripted.url).initialized()
+    for _ in range(3):
+        scripted.refusal = OVERLOADED
+        assert (editor.suggest("a▮"), editor.state) == ([], "error")
+        scripted.refusal = None
+        assert (editor.suggest("ab▮"), editor.state) == (["answer"], "ready")
+    assert editor.messages == ["copilot-server: the server is busy, so some keys get no suggestion"]
+
+
+def test_a_warm_up_that_is_shed_is_no_problem(new_editor, scripted, tmp_path):
+    scripted.warm_up_refusal = OVERLOADED
+    editor = new_editor(scripted.port, root=tmp_path).initialized()
+    editor.write("x = 1\n")
+    wait_for(lambda: scripted.warm_ups)
+    assert editor.command("status")["state"] == "ready"
+    assert not any("busy" in message for message in editor.messages)
+
+
+def test_a_server_that_refuses_the_host_name_says_why(new_editor, scripted):
+    scripted.health = (403, {"error": {"message": "unknown host name"}})
+    editor = new_editor(scripted.port, "--server", scripted.url).initialized()
+    assert editor.suggest("a▮") == editor.suggest("ab▮") == []
+    assert (editor.messages, scripted.bodies) == (["copilot-server: unknown host name"], [])
 
 
 def test_the_local_key_goes_to_the_local_server_only(new_editor, scripted, tmp_path):
