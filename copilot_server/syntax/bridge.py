@@ -80,11 +80,8 @@ class Bridge:
         # Closers are also how a run-on ends, so only other lines show that the model has met the file.
         has_met = any(not shapes.CLOSES.match(text) for text in copied)
         if point <= self._first:
-            return (
-                self._cut
-                if is_last or (count > 1 and not shapes.CLOSES.match(copied[-1])) or count > _MAX_COPIED
-                else None
-            )
+            is_copy = (count > 1 and not shapes.CLOSES.match(copied[-1])) or count > _MAX_COPIED
+            return self._cut if is_last or is_copy else None
         if is_last or (has_met and count > 2) or count > _MAX_COPIED:
             if has_met and self._leads_into_file(point):
                 draft.keep(point)

@@ -142,7 +142,7 @@ class Draft:
             return False  # the file goes on with it
         if language.offside and state.code.endswith(":"):
             return True
-        return state.has_code and bool(shapes.DANGLES.search(state.code[-8:]) or shapes.DECORATOR.match(state.code))
+        return state.has_code and shapes.promises_more(state.code)
 
     def reindent(self, text: str) -> str:
         """A line of output with the file's own kind of indentation."""

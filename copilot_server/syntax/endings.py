@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from copilot_server.syntax import joins, loops, stops, trimming
+from copilot_server.syntax import joins, loops, shortening, stops
 from copilot_server.syntax.draft import Draft
 from copilot_server.syntax.lexer import State
 from copilot_server.syntax.reasons import Reason
@@ -26,7 +26,7 @@ def last_line(draft: Draft, text: str, finish: Finish) -> None:
     draft.ended = True
     if finish == "length" and loops.loops_within(text, exhausted=True):
         draft.keep(len(draft.lines) - 1)
-        trimming.back_off(draft)
+        shortening.back_off(draft)
         end(draft, Reason.LOOP)
     elif not _meets_file(draft, finish) and finish != "stop":
         _interrupted(draft, finish)
@@ -60,21 +60,21 @@ def _meets_file(draft: Draft, finish: Finish) -> bool:
 def _interrupted(draft: Draft, finish: Finish) -> None:
     before = draft.text(len(draft.lines))
     if Reason.COPIES_BELOW in draft.reasons:
-        trimming.back_off(draft)  # the unfinished line went with the copy
+        shortening.back_off(draft)  # the unfinished line went with the copy
     elif not _rescue_last_line(draft, finish):
         draft.keep(len(draft.lines) - 1)
         if finish == "length" and (reason := stops.repeats_itself(draft, exhausted=True)):
             draft.note(reason)
-        trimming.back_off(draft)
+        shortening.back_off(draft)
     if draft.text(len(draft.lines)).rstrip() != before.rstrip():
         draft.note(Reason.TOKEN_LIMIT if finish == "length" else Reason.UNSURE)
 
 
 def _rescue_last_line(draft: Draft, finish: Finish) -> bool:
     if finish == "unsure":
-        return trimming.keep_sure_start(draft)
+        return shortening.keep_sure_start(draft)
     in_loop = loops.looping_lines(stops.recent_lines(draft), len(draft.filled), exhausted=True)
-    return not in_loop and trimming.keep_finished_line(draft)
+    return not in_loop and shortening.keep_finished_line(draft)
 
 
 def _drop_what_stays_open(draft: Draft) -> None:
@@ -84,8 +84,8 @@ def _drop_what_stays_open(draft: Draft) -> None:
     shorter = draft.fork()
     shorter.keep(draft.filled[-1] + 1)
     is_header = not draft.rest and shorter.state.code.endswith(("{", ":"))  # no part of it stands alone
-    if len(draft.filled) > 1 or is_header or not trimming.keep_sure_start(shorter):
-        trimming.back_off(shorter)
+    if len(draft.filled) > 1 or is_header or not shortening.keep_sure_start(shorter):
+        shortening.back_off(shorter)
     if shorter.filled or not draft.client.explicit:  # someone who asked would rather repair than get nothing
         draft.lines, draft.filled, draft.joined = shorter.lines, shorter.filled, False
         draft.note(Reason.LEFT_OPEN)

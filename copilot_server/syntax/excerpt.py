@@ -56,9 +56,7 @@ class Excerpt:
 
 
 def _unfinished(state: State) -> bool:
-    return state.code.endswith(":") or bool(
-        shapes.DANGLES.search(state.code[-8:]) or shapes.DECORATOR.match(state.code)
-    )
+    return state.code.endswith(":") or shapes.promises_more(state.code)
 
 
 def _first_line(site: Site) -> int:

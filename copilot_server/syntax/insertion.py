@@ -1,6 +1,6 @@
 """From a draft to the text that goes in at the cursor, with LF line endings."""
 
-from copilot_server.syntax import loops, stops, trimming
+from copilot_server.syntax import loops, shortening, stops
 from copilot_server.syntax.draft import Draft
 from copilot_server.syntax.lexer import margin
 from copilot_server.syntax.reasons import Reason
@@ -35,7 +35,7 @@ def sure_lines(draft: Draft) -> str:
     sure = draft.filled[: max(0, len(draft.filled) - repeats)]
     next_line = draft.site.following[:1]
     copy = next((n for n, index in enumerate(sure) if draft.lines[index].text.rstrip() in next_line), None)
-    end = next((index + 1 for index in reversed(sure[:copy]) if trimming.is_safe(draft, index + 1)), 0)
+    end = next((index + 1 for index in reversed(sure[:copy]) if shortening.is_safe(draft, index + 1)), 0)
     return draft.text(end)[len(draft.site.head) :].rstrip()
 
 

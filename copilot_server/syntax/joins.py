@@ -53,7 +53,7 @@ def is_own_line(draft: Draft, text: str) -> bool:
     if any(text.endswith(wanted[:length]) for length in range(min(4, len(wanted)), len(wanted) + 1)):
         return False  # it ran on into the line
     state = site.lexer.advance(site.start, text)
-    if (shapes.DANGLES.search(state.code[-8:]) and state.has_code) or text.endswith("::"):
+    if (shapes.ends_in_operator(state.code) and state.has_code) or text.endswith("::"):
         return False
     whole = site.lexer.advance(site.start, text + rest)
     if state.faults > site.start.faults or any(o.row == state.row for o in set(state.stack) - set(whole.stack)):

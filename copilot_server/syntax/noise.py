@@ -120,7 +120,7 @@ def _stray_indent(site: Site, lead: str, line: str) -> int:
         return 0
     if site.opens_block(site.start):
         return len(lead) if have > site.start.indent and total != site.next_indent else 0
-    carries_on = shapes.DANGLES.search(code[-8:]) or shapes.CONTINUES.match(line) or code.endswith(",")
+    carries_on = shapes.ends_in_operator(code) or shapes.CONTINUES.match(line) or code.endswith(",")
     if total in (indent_of(site.previous), site.next_indent) or have < site.start.indent:
         return 0
     return len(lead) if not carries_on or lead == site.head else 0

@@ -4,7 +4,7 @@ import copy
 import re
 from typing import Literal
 
-from copilot_server.syntax import bridge, endings, joins, loops, noise, shapes, stops, trimming
+from copilot_server.syntax import bridge, endings, joins, loops, noise, shapes, shortening, stops
 from copilot_server.syntax.draft import Draft
 from copilot_server.syntax.endings import Finish
 from copilot_server.syntax.excerpt import Excerpt
@@ -143,7 +143,7 @@ class Reader:
             if (start := shapes.START.match(text)) and "".join(draft.site.following[:1]).startswith(start[0]):
                 draft.note(Reason.COPIES_BELOW)
         elif len(line) > _MAX_LINE or self._loops(line):
-            trimming.back_off(draft)
+            shortening.back_off(draft)
             endings.end(draft, Reason.LOOP if len(line) <= _MAX_LINE else Reason.TOO_LONG)
         elif ending == "line":
             self._whole_line(text)

@@ -24,9 +24,17 @@ DEFINITION = re.compile(
 LEAVES = re.compile(r"(?:return|raise|throw|break|continue)\b")
 # Lines whose indentation says nothing about the block that they are in.
 OUTDENTED = re.compile(r"\s*(?:#|(?:case\b.*|[\w ]+):$)")
-DECORATOR = re.compile(r"(?:@[\w.]+(?:\(.*\))?|#\[.*\]|\[[A-Z]\w*(?:\(.*\))?\]|template ?<.*>)$")
+_DECORATOR = re.compile(r"(?:@[\w.]+(?:\(.*\))?|#\[.*\]|\[[A-Z]\w*(?:\(.*\))?\]|template ?<.*>)$")
 OPENS = re.compile(r"(?:[{(\[:]|\b(?:do|then|else)|\|[\w, ]*\||[-=]>)$")
-DANGLES = re.compile(r"(?:[=\\.&|]|(?<![+])\+|\s[-*/%<?^]|[-=]>|\b(?:and|or|not))$")
+_DANGLES = re.compile(r"(?:[=\\.&|]|(?<![+])\+|\s[-*/%<?^]|[-=]>|\b(?:and|or|not))$")
 NAME = re.compile(r"(?<!\w)[^\W\d]")  # the start of a name; `0x1F` has none
 # Enough of a line to tell how it starts: a word and what follows it, a closer, or three other characters.
 START = re.compile(r"[ \t]*(?:\w+(?:\s*[^\w\s]|\s+\w)|[)\]}]|[^\w\s]..)")
+
+
+def ends_in_operator(code: str) -> bool:
+    return bool(_DANGLES.search(code[-8:]))
+
+
+def promises_more(code: str) -> bool:
+    return ends_in_operator(code) or bool(_DECORATOR.match(code))

@@ -9,7 +9,6 @@ from copilot_server.syntax import shapes
 from copilot_server.syntax.balance import Below, Gap, align, closes_literal, read_below
 from copilot_server.syntax.languages import Language
 from copilot_server.syntax.lexer import Inside, Lexer, State, indent_of, lexer_for, margin
-from copilot_server.syntax.literals import Literal
 
 _FAR = 48_000  # characters each way searched for words, and above for the start of a long string
 _NEAR = 4_000  # characters each way whose brackets are followed
@@ -32,9 +31,9 @@ def _flattened(state: State, line: str) -> State:
 
 
 @lru_cache(maxsize=8)  # the lines above stay the same from key to key
-def _states(lexer: Lexer, literals: tuple[Literal, ...], far: str, above: tuple[str, ...]) -> tuple[State, ...]:
+def _states(lexer: Lexer, far: str, above: tuple[str, ...]) -> tuple[State, ...]:
     near = "\n".join(above)
-    start = _first_code(lexer, literals, far + near)
+    start = _first_code(lexer, far + near)
     inside = lexer.skim(far[start:])
     states = [State(inside=inside)]
     position = len(far)
@@ -45,9 +44,9 @@ def _states(lexer: Lexer, literals: tuple[Literal, ...], far: str, above: tuple[
     return tuple(states)
 
 
-def _first_code(lexer: Lexer, literals: tuple[Literal, ...], text: str) -> int:
+def _first_code(lexer: Lexer, text: str) -> int:
     """A window may begin inside a long string, whose end would then be taken for a start."""
-    for literal in literals:
+    for literal in lexer.language.literals:
         quote = literal.closer
         if literal.multiline and quote in ('"""', "'''", "`") and isinstance(quote, str):
             at = text.find(quote)
@@ -90,7 +89,7 @@ class Site:
     def states(self) -> tuple[State, ...]:
         """The state before each line of `above`, and last the one before the cursor's line."""
         far = self.prefix[: self._line_start - sum(len(line) + 1 for line in self.above)]
-        return _states(self.lexer, self.language.literals, far, tuple(self.above))
+        return _states(self.lexer, far, tuple(self.above))
 
     @property
     def start(self) -> State:

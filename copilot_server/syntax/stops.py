@@ -6,7 +6,7 @@ from copilot_server.syntax import joins, loops, shapes
 from copilot_server.syntax.draft import Draft
 from copilot_server.syntax.lexer import indent_of
 from copilot_server.syntax.reasons import Reason
-from copilot_server.syntax.trimming import back_off
+from copilot_server.syntax.shortening import back_off
 
 _MAX_LINES = 400
 _CHATTER = re.compile(
