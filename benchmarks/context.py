@@ -78,8 +78,6 @@ def main() -> None:
     rows, judged = {}, []
     for package in options.packages:
         verdicts = [(hole, judge(hole, vocabulary)) for hole in choose_holes(package, options.holes, options.seed)]
-        if not verdicts:
-            raise SystemExit(f"error: no file in {package} uses a name from another")
         rows["/".join(package.parts[-2:])] = row([verdict for _, verdict in verdicts])
         judged += [(hole.name in terms(hole.prefix + hole.suffix), verdict) for hole, verdict in verdicts]
     rows["all"] = row([verdict for _, verdict in judged])

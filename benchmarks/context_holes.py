@@ -60,4 +60,6 @@ def choose_holes(root: Path, count: int, seed: int) -> list[Hole]:
         holes += [Hole(project, path, text, chooser.choice(uses[name])) for name in names]
         if len(holes) >= count:
             break
+    if not holes:
+        raise SystemExit(f"error: no file in {root} uses a name from another")
     return holes[:count]

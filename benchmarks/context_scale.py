@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from copilot_server.context.files import Folder
-from copilot_server.context.project import Project
+from copilot_server.context.project import Project, is_data
 
 LOOK_UPS = 300
 
@@ -23,9 +23,7 @@ def fill(workspace: Path, folders: list[Path], count: int) -> None:
     found = [(number, path) for number, folder in enumerate(folders) for path, _ in Folder(folder).walk()]
     random.Random(0).shuffle(found)
     for number, path in found:
-        if not path.endswith((".json", ".yaml", ".yml", ".toml", ".xml")) and (
-            text := Folder(folders[number]).read(path)
-        ):
+        if not is_data(path) and (text := Folder(folders[number]).read(path)):
             target = workspace / str(number) / path
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_text(text, encoding="utf-8")

@@ -18,6 +18,8 @@ def find_sources(roots: Iterable[Path]) -> dict[str, list[Path]]:
                 language = language_of(None, name)
                 if language and row_for(language).grammar:
                     found[language].append(Path(folder, name))
+    if not found:
+        raise SystemExit("error: no source files in those directories")
     return {language: sorted(paths) for language, paths in sorted(found.items())}
 
 

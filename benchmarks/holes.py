@@ -174,8 +174,6 @@ def main() -> None:
     parser.add_argument("--failures", type=int, default=0, help="print this many")
     arguments = parser.parse_args()
     sources = find_sources(arguments.directories)
-    if not sources:
-        parser.error("no source files in those directories")
     tally: dict[str, Counter[str]] = defaultdict(Counter)
     for sample in samples(sources, arguments.kinds, arguments.seed, arguments.holes):
         got = results(sample)

@@ -94,8 +94,6 @@ def main() -> None:
     parser.add_argument("--holes", type=int, default=3, help="for each language, kind and size")
     arguments = parser.parse_args()
     sources = find_sources(arguments.directories)
-    if not sources:
-        parser.error("no source files in those directories")
     ordinary(sources, arguments.seed, arguments.holes)
     hostile()
 

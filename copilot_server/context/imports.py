@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from copilot_server.context.words import IDENTIFIER
 from copilot_server.syntax.languages import row_for
 
 
@@ -38,7 +39,6 @@ _STATEMENTS = {
 }
 _PATTERNS = {name: [re.compile(rf"\n[ \t]*({each})") for each in patterns] for name, patterns in _STATEMENTS.items()}
 _SPELLED_AS_PATHS = ("javascript", "typescript", "tsx", "vue", "c", "cpp", "objective-c", "go", "ruby")
-_WORD = re.compile(r"[^\W\d]\w*")
 _KEYWORDS = ("as", "type", "self", "default")
 _MOST = 200
 _SEARCHED = 40_000  # characters
@@ -57,11 +57,13 @@ def _read(language: str, statement: str, module: str, names: str, alias: str) ->
         dots = len(module) - len(module.lstrip("."))
         module = "./" * bool(dots) + "../" * (dots - 1) + re.sub(r"\.|::|\\", "/", module[dots:])
         module = re.sub(r"^crate\b/?", "", re.sub(r"^(?:self|super)\b", ".", module))
-    words = tuple(word for word in _WORD.findall(re.sub(r"(?:#|//).*", "", names)) if word not in _KEYWORDS)
-    if language in _SPELLED_AS_PATHS or language == "lua":  # outside the braces is a name for the whole module
-        aliases = tuple(word for word in _WORD.findall(names.partition("{")[0]) if word not in _KEYWORDS)
-    else:
-        aliases = ()
+    words = _names_in(re.sub(r"(?:#|//).*", "", names))
+    # In these languages, a name outside the braces stands for the whole module.
+    aliases = _names_in(names.partition("{")[0]) if language in (*_SPELLED_AS_PATHS, "lua") else ()
     if not names or re.search(r"\bself\b", names):
         aliases = (alias or module.rpartition("/")[2],)
     return Import(statement, module, words, aliases)
+
+
+def _names_in(text: str) -> tuple[str, ...]:
+    return tuple(word for word in IDENTIFIER.findall(text) if word not in _KEYWORDS)

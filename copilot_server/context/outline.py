@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
+from copilot_server.context.words import IDENTIFIER
 from copilot_server.syntax.languages import row_for
 from copilot_server.syntax.parsing import parser_for
 
@@ -71,7 +72,7 @@ _WRAPPERS = _PREFIXES | set(
     "namespace_declaration linkage_specification template_declaration preproc_if preproc_ifdef preproc_else "
     "preproc_elif ERROR".split()
 )
-_DATA_LANGUAGES = ("json", "yaml", "html", "css")
+_DEFINE_NOTHING = ("json", "yaml", "html", "css")
 _FUNCTION_VALUES = ("arrow_function", "function_expression", "generator_function")
 CONSTRUCTORS = ("__init__", "constructor", "initialize", "new")
 
@@ -82,12 +83,11 @@ _ATTRIBUTE = re.compile(rb"\b((?:self|this)\.(\w+)(?::[^=\n]+)? = [^\n]{0,50})")
 _NOISE = re.compile(r"/\*.*?\*/|(?<=\s)(?://|# )[^\n]*|^(?:@[\w.]+(?:\([^()]*\))?\s+)+", re.DOTALL)
 _PADDING = re.compile(r"(?<=[(\[]) |,? (?=[)\]])")
 _GENERICS = re.compile(r"[<\[].*[>\]]", re.DOTALL)
-_WORD = re.compile(r"[^\W\d]\w*")
 
 
 def definitions_in(text: str, path: str) -> list[Definition]:
     language = row_for(None, path)
-    if not language.grammar or language.name in _DATA_LANGUAGES:
+    if not language.grammar or language.name in _DEFINE_NOTHING:
         return []
     source = text.encode(errors="replace")
     grammar = "cpp.language" if path.endswith(".h") else language.grammar  # which reads C's headers too
@@ -152,7 +152,7 @@ class _Reader:
             named = field("declarator") or field("name") or named.named_children[0]
         text = self._text(named) if named else ""
         if receiver := node.child_by_field_name("receiver"):
-            return text, (_WORD.findall(_GENERICS.sub("", self._text(receiver))) or [""])[-1], True
+            return text, (IDENTIFIER.findall(_GENERICS.sub("", self._text(receiver))) or [""])[-1], True
         if text.isidentifier():
             return text, "", is_function
         parts = [part for part in re.split(r"\.|::|:", _GENERICS.sub("", text)) if part not in ("module", "prototype")]

@@ -15,8 +15,6 @@ from copilot_server.syntax.languages import row_for
 
 MOST_FILES = 10_000
 MOST_TEXT = 100_000_000  # bytes
-# Settings and data often hold passwords, and define no names. They count only while they are open.
-_DATA_LANGUAGES = ("json", "yaml", "toml", "xml")
 _EDIT_MARGIN, _EDIT_LINES = 2, 8
 _NEAR_EDIT = 30  # lines; an edit this close to the cursor is in the prompt anyway
 
@@ -37,7 +35,7 @@ class Project:
         seen: set[str] = set()
         size = 0
         for path, status in () if is_too_wide(self.folder.root) else self.folder.walk(near):
-            if status.st_size > MOST_BYTES or row_for(None, path).name in _DATA_LANGUAGES:
+            if status.st_size > MOST_BYTES or is_data(path):
                 continue
             if len(seen) == self._most_files or (size := size + status.st_size) > MOST_TEXT:
                 self.notice = f"large project: only the nearest {len(seen):,} files give context"
@@ -64,7 +62,7 @@ class Project:
         if not is_handwritten(text):
             text = ""
         if old is not None and old != text:
-            row = first_difference(old, text)
+            row = _first_difference(old, text)
             apart = [edit for edit in self._edits if edit[0] != path or abs(edit[1] - row) > _EDIT_LINES]
             self._edits = deque([(path, row), *apart][: self._edits.maxlen], self._edits.maxlen)
         self._buffers[path] = text
@@ -98,7 +96,7 @@ class Project:
         return gone | self.folder.ignored_among(paths)
 
     def _is_indexed_from_disk(self, path: str) -> bool:
-        return row_for(None, path).name not in _DATA_LANGUAGES and self.folder.admits(path)
+        return not is_data(path) and self.folder.admits(path)
 
     def _is_worth_showing(self, edited: str, edited_row: int, path: str, row: int) -> bool:
         if edited == path:
@@ -116,7 +114,12 @@ class Project:
             self.index.remove(path)
 
 
-def first_difference(old: str, new: str) -> int:
+def is_data(path: str) -> bool:
+    """Settings and data often hold passwords, and define no names. They count only while they are open."""
+    return row_for(None, path).name in ("json", "yaml", "toml", "xml")
+
+
+def _first_difference(old: str, new: str) -> int:
     """The first row that differs."""
     pairs = zip(old.split("\n"), new.split("\n"), strict=False)
     return next((row for row, (was, now) in enumerate(pairs) if was != now), min(old.count("\n"), new.count("\n")))

@@ -49,9 +49,7 @@ def _is_start(text: str, truth: str) -> bool:
 def _adds_error(task: Task, text: str) -> bool:
     language = language_of(None, task.path)
     errors = _count_errors(task.prefix + text + task.suffix, language)
-    return errors > _count_errors(task.document, language) and errors > _count_errors(
-        task.prefix + task.suffix, language
-    )
+    return all(errors > _count_errors(other, language) for other in (task.document, task.prefix + task.suffix))
 
 
 def similarity(first: str, second: str) -> float:

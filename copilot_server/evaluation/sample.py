@@ -2,14 +2,15 @@
 
 import os
 import random
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, islice
 from pathlib import Path
 
 from copilot_server.context.project import Project
 from copilot_server.errors import UserError
 from copilot_server.evaluation import humaneval
-from copilot_server.evaluation.crossing import cut_crossing_holes, with_context
+from copilot_server.evaluation.crossing import cut_crossing_holes
 from copilot_server.evaluation.holes import cut_holes
 from copilot_server.evaluation.sources import find_sources, read_if_handwritten, read_source
 from copilot_server.evaluation.task import Task
@@ -30,13 +31,22 @@ def sample_tasks(path: Path, count: int, seed: int, *, cross_file: bool = False,
     tasks = list(islice(holes, count))
     if cross_file and not tasks:
         raise UserError(f"{path} has no use of a name that one other file in {project.folder.root} defines")
-    return _some(list(with_context(tasks, project)) if context else tasks, path)
+    return _some(list(_with_context(tasks, project)) if context else tasks, path)
 
 
 def _some(tasks: list[Task], path: Path) -> list[Task]:
     if not tasks:
         raise UserError(f"{path} has no code to hide; ignored, secret, generated and binary files do not count")
     return tasks
+
+
+def _with_context(tasks: Sequence[Task], project: Project) -> Iterator[Task]:
+    """A line's holes share one context, as they do in an editor. It is gathered with all of them hidden."""
+    for _, group in groupby(tasks, key=lambda task: (task.path, task.document.rfind("\n", 0, task.start))):
+        holes = list(group)
+        first, last = min(holes, key=lambda task: task.start), max(holes, key=lambda task: task.end)
+        snippets = project.context(first.path, first.prefix, last.suffix).snippets
+        yield from (replace(task, snippets=snippets) for task in holes)
 
 
 def _files_in(folder: Path, seed: int) -> Iterator[tuple[str, str]]:

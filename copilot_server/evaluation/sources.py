@@ -1,4 +1,4 @@
-"""The files of a project that someone wrote by hand and that a model may see."""
+"""Reads the files that holes are cut in. One that the user names is refused with the reason; a folder's are skipped."""
 
 import os
 from pathlib import Path
