@@ -49,7 +49,7 @@ def stages(context: typer.Context) -> None:
 def prompt(settings: Settings) -> None:
     """Turn {prefix, suffix} into {ids, text}: the family's plain layout, with no anchor or healing.
 
-    A row may also have repo, path and files. --model may be a vocabulary-only GGUF or a tokenizer file.
+    A row may also have repo, path, language and files. --model may be a vocabulary-only GGUF or a tokenizer file.
     """
     from copilot_server.cli.console import TerminalProgress
     from copilot_server.prompt.families import choose_family
@@ -72,7 +72,10 @@ def prompt(settings: Settings) -> None:
 
 @app.command()
 def fit() -> None:
-    """Turn {language, prefix, suffix, raw, finish} into {document}: the file after accepting the trimmed text."""
+    """Turn {language, prefix, suffix, raw, finish} into {document}: the file after accepting the trimmed text.
+
+    A row may also have path and family.
+    """
     from copilot_server.completion.trimming import Trimmer
     from copilot_server.prompt.families import FAMILIES
 

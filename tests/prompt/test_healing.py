@@ -4,7 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from copilot_server.prompt.builder import PromptBuilder
+from copilot_server.prompt.families import family_named
 from copilot_server.prompt.healing import Healer
+from copilot_server.prompt.layout import Layout
+from copilot_server.request import CompletionRequest
 from tests.support.vocabularies import vocabulary
 
 FILES = ["codellama-rebuilt.gguf", "ggml-vocab-starcoder.gguf", "qwen2.5-coder-rebuilt.gguf.gz"]
@@ -43,3 +47,12 @@ def test_every_allowed_path_writes_the_typed_text_again(file, length, random):
         assert len(generated) <= healing.most_tokens
     assert table.control.isdisjoint(generated)
     assert table.decode(kept + generated).startswith(CODE[:length].encode())
+
+
+@pytest.mark.parametrize(
+    ("order", "anchor", "healed"), [("psm", True, True), ("psm", False, False), ("spm", False, True)]
+)
+def test_only_a_prompt_that_ends_in_the_typed_text_is_healed(order, anchor, healed):
+    layout = Layout(vocabulary(FILES[0]), family_named("codellama"), order)
+    prompts = PromptBuilder(layout, context=4096, window=1024, anchor=anchor)
+    assert bool(prompts.build(CompletionRequest("def f():\n    retur", "\n")).healing) is healed
