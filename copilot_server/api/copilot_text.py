@@ -1,12 +1,16 @@
 """Undo what Copilot's clients do to the text around the cursor."""
 
 import re
-from collections.abc import Iterable
 
+from copilot_server.prompt.templates import BOM, MOST_FILES
 from copilot_server.request import Snippet
 
-_HEADER = re.compile(r"(?P<open>[^\w\s]{1,4}|REM) (?:Path: (?P<path>.+?)|Language: \S+)(?P<close> [^\w\s]{2,4})?\n")
-_SNIPPET = re.compile(r"Compare this snippet(?: from (?P<path>.+))?:")
+# `[]: #` is the clients' comment in Markdown.
+_HEADER = re.compile(rf"{BOM}?(?P<open>[^\w\s]{{1,4}}|REM|\[\]: #) (?P<rest>(?:Path|Language): .+)\n")
+_LABEL = re.compile(r"Path: (?P<path>.+)|Language: \S+")
+_BLOCK_OPENER = re.compile(r"[<{(*]")  # as in <!--, {{! or /*; after any other, a closer's look-alike is the path's
+_CLOSER = re.compile(r" [^\w\s]{2,4}\Z")
+_SNIPPET = re.compile(r"\nCompare this snippet(?: from (.{1,4096}))?:(?=\n)")
 _LONGEST_HEADER = 4096
 _DEEPEST_INDENT = 1000
 _NEARBY = 2000  # characters on each side of the cursor that show whether the file indents with tabs
@@ -17,27 +21,34 @@ def split_header(prompt: str) -> tuple[str | None, tuple[Snippet, ...], str]:
     header = _HEADER.match(prompt, 0, _LONGEST_HEADER)
     if not header:
         return None, (), prompt
+    closer = _CLOSER.search(header["rest"]) if _BLOCK_OPENER.search(header["open"]) else None
+    opening, closing = header["open"] + " ", closer[0] if closer else ""
+    label = _LABEL.fullmatch(header["rest"].removesuffix(closing))
+    if not label:
+        return None, (), prompt
     text = prompt[header.end() :]
-    opening, closing = header["open"] + " ", header["close"] or ""
-    *whole_lines, _ = lines = text.split("\n")
-    comments = []
-    for line in whole_lines:
-        if not (line.startswith(opening) and line.endswith(closing)):
-            break
-        comments.append(line[len(opening) : len(line) - len(closing)])
+    end = _end_of_comments(text, opening, closing)
+    comments = f"{closing}\n{text[:end]}{opening}".replace(f"{closing}\n{opening}", "\n")
     # Nothing marks the end of the last snippet. Where comments reach the cursor, they are better left in place.
-    reaches_cursor = len(comments) == len(whole_lines) and (not lines[-1] or lines[-1].startswith(header["open"]))
-    if not comments or not _SNIPPET.fullmatch(comments[0]) or reaches_cursor:
-        return header["path"], (), text
-    return header["path"], _snippets(comments), "\n".join(lines[len(comments) :])
+    reaches_cursor = text.find("\n", end) < 0 and (end == len(text) or text.startswith(header["open"], end))
+    if reaches_cursor or not _SNIPPET.match(comments):
+        return label["path"], (), text
+    return label["path"], _snippets(comments[1:]), text[end:]
+
+
+def _end_of_comments(text: str, opening: str, closing: str) -> int:
+    """Where the first line starts that is not a whole comment. The last line has no end, so there always is one."""
+    other = re.search(rf"\n(?!{re.escape(opening)}.*{re.escape(closing)}\n)", "\n" + text)
+    return other.start() if other else 0
 
 
 def split_context(context: list[str]) -> tuple[str | None, tuple[Snippet, ...]]:
     """The path and the snippets, from the `extra.context` of the engine that VS Code shares."""
-    lines = "\n".join(context).split("\n")
-    if lines[0].startswith("Path: "):
-        return lines[0].removeprefix("Path: "), _snippets(lines[1:])
-    return None, _snippets(lines[lines[0].startswith("Language: ") :])
+    text = "\n".join(context).removeprefix(BOM) + "\n"
+    first, _, rest = text.partition("\n")
+    if first.startswith("Path: "):
+        return first.removeprefix("Path: "), _snippets(rest)
+    return None, _snippets(rest if first.startswith("Language: ") else text)
 
 
 def rebuild_suffix(prefix: str, suffix: str, next_indent: int) -> str:
@@ -50,12 +61,10 @@ def rebuild_suffix(prefix: str, suffix: str, next_indent: int) -> str:
     return "\n" + ("\t" if with_tabs else " ") * min(next_indent, _DEEPEST_INDENT) + suffix
 
 
-def _snippets(lines: Iterable[str]) -> tuple[Snippet, ...]:
+def _snippets(lines: str) -> tuple[Snippet, ...]:
     """Best first; the client puts its best last. Text under no heading, such as diagnostics, has no path."""
-    groups: list[tuple[str, list[str]]] = [("", [])]
-    for line in lines:
-        if heading := _SNIPPET.fullmatch(line):
-            groups.append((heading["path"] or "", []))
-        else:
-            groups[-1][1].append(line)
-    return tuple(Snippet(path, "\n".join(body) + "\n") for path, body in reversed(groups) if any(body))
+    # Each body starts with its heading's line break, and all but the last lose their own to the next heading.
+    pieces = ["", *_SNIPPET.split("\n" + lines)][-2 * MOST_FILES :]
+    pieces[-1] = pieces[-1].removesuffix("\n")
+    files = zip(pieces[-2::-2], pieces[::-2], strict=True)
+    return tuple(Snippet(path or "", body[1:] + "\n") for path, body in files if body.strip("\n"))

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import replace
+from itertools import islice
 from urllib.parse import unquote
 
-from copilot_server.prompt.templates import take_apart, with_files
+from copilot_server.prompt.templates import BOM, MOST_FILES, take_apart, with_files
 from copilot_server.request import CompletionRequest, Snippet
 
 _MINUET = re.compile(r"[^\w\n]{1,8}language: ([\w.+#-]{1,40})[^\w\n]{0,8}\n.{1,8}indentation: use .{1,40}\n")
@@ -12,6 +13,7 @@ _TWINNY = re.compile(
     r"\n.{0,8} Language: .{1,40} \(([\w+#-]{1,40})\) .{0,8}\n.{0,8} File uri: (\S{1,2000}) \(\1\) .{0,8}\n"
 )
 _TWINNY_REACH = 200  # characters from the start of that header to its "File uri"
+_TWINNY_TRIES = 100  # the context above the header may have those words too
 _CONTINUE_FILE = re.compile(r"(?:\A|\n\n)\+{5} (.{1,1000})\n")
 _CONTINUE_DIVIDER = "<|system_separator_istruction_repository_level|>"  # so spelt
 
@@ -26,7 +28,9 @@ def unwrap(request: CompletionRequest, *, otherwise: str | None = None) -> Compl
         request = _from_template(request) or replace(request, suffix=otherwise)
     if request.suffix is None or verbatim:
         return request
-    return _without_minuet_header(_without_continue_files(_without_continue_repository(request)))
+    bare = replace(request, prefix=request.prefix.removeprefix(BOM))
+    inner = _without_minuet_header(_without_continue_files(_without_continue_repository(bare)))
+    return request if inner is bare else inner
 
 
 def _from_template(request: CompletionRequest) -> CompletionRequest | None:
@@ -34,7 +38,7 @@ def _from_template(request: CompletionRequest) -> CompletionRequest | None:
     if not parts:
         return None
     inner = replace(request, prefix=parts.prefix, suffix=parts.suffix, repo=request.repo or parts.repo)
-    inner = _without_twinny_header(inner, spaced=request.prefix.startswith("<PRE>"))
+    inner = _without_twinny_header(inner, spaced=request.prefix.removeprefix(BOM).startswith("<PRE>"))
     return _learn(inner, path=parts.path, snippets=parts.snippets)
 
 
@@ -56,8 +60,7 @@ def _without_minuet_header(request: CompletionRequest) -> CompletionRequest:
 
 def _without_twinny_header(request: CompletionRequest, spaced: bool) -> CompletionRequest:
     """Its CodeLlama template is `spaced`: it has a space before the suffix that the file does not have."""
-    at = request.prefix.find(" File uri: ")
-    header = _TWINNY.search(request.prefix, max(0, at - _TWINNY_REACH), at + 2 * 2000) if at >= 0 else None
+    header = _twinny_header(request.prefix)
     if not header:
         return request
     context = request.prefix[: header.start()]
@@ -68,6 +71,13 @@ def _without_twinny_header(request: CompletionRequest, spaced: bool) -> Completi
         language=header[1],
         snippets=(Snippet("", context),) if context.strip() else (),
     )
+
+
+def _twinny_header(text: str) -> re.Match[str] | None:
+    for words in islice(re.finditer(" File uri: ", text), _TWINNY_TRIES):
+        if header := _TWINNY.search(text, max(0, words.start() - _TWINNY_REACH), words.end() + 2 * 2000):
+            return header
+    return None
 
 
 def _without_continue_repository(request: CompletionRequest) -> CompletionRequest:
@@ -82,10 +92,8 @@ def _without_continue_repository(request: CompletionRequest) -> CompletionReques
 
 def _without_continue_files(request: CompletionRequest) -> CompletionRequest:
     """For Codestral, Continue puts other files and then the current one under `+++++ path` lines."""
-    if not request.prefix.startswith("+++++ "):
+    if not (request.prefix.startswith("+++++ ") and _CONTINUE_FILE.match(request.prefix)):
         return request
-    _, *blocks = _CONTINUE_FILE.split(request.prefix)
-    if not blocks:
-        return request
+    blocks = _CONTINUE_FILE.split(request.prefix)[1:][-2 * (MOST_FILES + 1) :]
     *others, current = map(Snippet, blocks[::2], blocks[1::2])
     return _learn(replace(request, prefix=current.text), path=current.path, snippets=tuple(reversed(others)))

@@ -3,15 +3,22 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from copilot_server.prompt.families import FAMILIES, PREFIX, SUFFIX, Sentinel, Template
 from copilot_server.request import Snippet
+
+BOM = "\ufeff"  # starts a prompt that a script read from a file saved on Windows
+# Prompts are parsed on the event loop, so the steps taken in Python are bounded whatever their size.
+MOST_FILES = 256  # the best ones; a prompt has room for far fewer
+_MOST_SENTINELS = 10_000
 
 _BOS = re.compile(r"<s>|<bos>|<｜begin▁of▁sentence｜>")
 _REPO = re.compile(r"<\|repo_name\|>|<repo_name>|<reponame>")
 _SEPARATOR = re.compile(r"<\|file_sep\|>|<file_sep>|<filename>|<\|file_separator\|>")
 _PATH = re.compile(r"[^\s<>\"'(){};=#]{0,400}[./][\w+-]{1,40}|[A-Z]\w{1,20}file")
-_LABEL = re.compile(r"[^<>\"'{};=#]{1,400}")  # after a file separator, whatever is not plainly code is a path
+# After a file separator, whatever is not plainly code is a path; so is one word with an extension, such as C#/a.cs.
+_LABEL = re.compile(r"[^<>\"'{};=#]{1,400}|[^\s<>\";#][^\s<>\";]{0,400}\.\w{1,20}")
 _QUOTES = ('"', "'", "`")
 
 
@@ -48,31 +55,38 @@ _SHAPES = (
     _Shape("<|code_prefix|>", "<|code_suffix|>", "<|code_middle|>"),  # GLM, which Zed offers
     _Shape("<[fim-prefix]>", "<[fim-suffix]>", "<[fim-middle]>"),  # Seed-Coder, in Continue's order
 )
+_OPENINGS = "|".join(dict.fromkeys(re.escape(shape.opening) for shape in _SHAPES))
+_CURRENT_LABEL = re.compile(rf"(?:{_SEPARATOR.pattern})(?:[^\n<]{{0,400}}\n)?(?={_OPENINGS})")
 
 
 def take_apart(prompt: str) -> Parts | None:
     """None unless all of `prompt` is one template: code that only mentions sentinels is not."""
-    matches = [(prompt.find(shape.opening), parts) for shape in _SHAPES if (parts := _match(shape, prompt))]
-    # The outermost wins: the file itself may hold another family's template.
-    return min(matches, key=lambda match: match[0])[1] if matches else None
+    prompt = prompt.removeprefix(BOM)
+    if bos := _BOS.match(prompt):
+        prompt = prompt[bos.end() :]
+    # Other files may mention sentinels too. The template is the one right under a file's label.
+    label = _CURRENT_LABEL.search(prompt) if _starts_with_files(prompt) else None
+    return (_outermost(prompt, label.end()) if label else None) or _outermost(prompt, 0)
 
 
-def _match(shape: _Shape, prompt: str) -> Parts | None:
-    lead, found, body = prompt.partition(shape.opening)
-    if bos := _BOS.match(lead):
-        lead = lead[bos.end() :]
-    closed = bool(shape.closing) and not shape.prefix_last
-    if not found or not _is_context(lead, closed):
-        return None
-    sides = _prefix_last(shape, body) if shape.prefix_last else _two_sides(shape, body)
-    if sides is None:
-        return None
-    return with_files(lead, *sides)
+def _outermost(prompt: str, start: int) -> Parts | None:
+    """The file itself may hold another family's template."""
+    places = [(at, shape) for shape in _SHAPES if (at := prompt.find(shape.opening, start)) >= 0]
+    for at, shape in sorted(places, key=lambda place: place[0]):
+        lead, body = prompt[:at], prompt[at + len(shape.opening) :]
+        split = _prefix_last if shape.prefix_last else _two_sides
+        if _is_context(lead, bool(shape.closing) and not shape.prefix_last) and (sides := split(shape, body)):
+            return with_files(lead, *sides)
+    return None
+
+
+def _starts_with_files(text: str) -> bool:
+    return bool(_REPO.match(text) or _SEPARATOR.match(text))
 
 
 def _is_context(lead: str, closed: bool) -> bool:
     """Whether `lead` is what clients put before a template. One with no closing sentinel needs better evidence."""
-    marked = lead.startswith("Context:") or _REPO.match(lead) or _SEPARATOR.match(lead)
+    marked = lead.startswith("Context:") or _starts_with_files(lead)
     return bool(not lead.strip() or marked or lead.endswith("\n" if closed else "\n\n"))
 
 
@@ -87,9 +101,10 @@ def _two_sides(shape: _Shape, body: str) -> tuple[str, str] | None:
     if not body.endswith(shape.closing):
         return None
     body = body.removesuffix(shape.closing)
-    at = next(_own_dividers(shape, body), body.find(shape.divider))
-    if at < 0:
+    if (at := body.find(shape.divider)) < 0:
         return None
+    if body.find(shape.divider, at + 1) >= 0:
+        at = next(_own_dividers(shape, body), at)
     first, second = body[:at], body[at + len(shape.divider) :]
     if shape.divider.startswith(" "):
         first = first.removeprefix(" ")
@@ -100,7 +115,7 @@ def _own_dividers(shape: _Shape, body: str) -> Iterator[int]:
     """Where the divider stands, other than in quotes or in a template that the user's code spells out."""
     letters = {shape.opening: "o", shape.divider: "d", shape.closing: "c"}
     found = re.finditer("|".join(map(re.escape, filter(None, letters))), body)
-    marks = [mark for mark in found if not _is_quoted(body, mark)]
+    marks = [mark for mark in islice(found, _MOST_SENTINELS) if not _is_quoted(body, mark)]
     for match in re.finditer("od|doc|(d)", "".join(letters[mark[0]] for mark in marks)):
         if match[1]:
             yield marks[match.start()].start()
@@ -117,7 +132,8 @@ def with_files(lead: str, prefix: str, suffix: str) -> Parts:
     repo = None
     if mark := _REPO.match(blocks[0]):
         repo, _, blocks[0] = blocks[0][mark.end() :].partition("\n")
-    files = [_file(block, _LABEL if index else _PATH) for index, block in enumerate(blocks)]
+    nearest = range(len(blocks))[-MOST_FILES - 1 :]
+    files = [_file(blocks[index], _LABEL if index else _PATH) for index in nearest]
     path = files.pop().path if not files[-1].text.strip() else ""
     if lead.endswith("<file_sep>") and (current := _file(prefix, _PATH)).path and "\n" in prefix:
         path, prefix = current.path, current.text  # StarCoder2 has the path inside the prefix

@@ -4,6 +4,7 @@ pygls has its own arithmetic, but it also ends lines at form feeds and U+2028, w
 """
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -70,9 +71,6 @@ def _characters_within(line: str, units: int, encoding: str) -> int:
     if line.isascii():
         return min(units, len(line))
     codec, unit_bytes = _CODECS[encoding]
-    room = units * unit_bytes
-    for count, character in enumerate(line):
-        room -= len(character.encode(codec, "surrogatepass"))
-        if room < 0:
-            return count
-    return len(line)
+    counts = range(1, min(units, len(line)) + 1)
+    # By halving: a minified file is one line, and a step for each of its characters would take seconds.
+    return bisect_right(counts, units * unit_bytes, key=lambda count: len(line[:count].encode(codec, "surrogatepass")))

@@ -23,7 +23,7 @@ def menu_items(texts: Sequence[str], at: types.Range, cursor: Cursor, language: 
 
 def _menu_item(word: str, text: str, at: types.Range, language: str) -> types.CompletionItem:
     whole = (word + text).replace("\r\n", "\n")
-    first_line, _, more = whole.strip().partition("\n")
+    first_line, *more = re.split(r"[\r\n]", whole.strip(), maxsplit=1)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall(r"`*", whole)))
     return types.CompletionItem(
         label=f"{first_line} …" if more or not first_line else first_line,

@@ -2,6 +2,7 @@ import pytest
 
 from copilot_server.api.copilot import CopilotBody
 from copilot_server.api.copilot_text import rebuild_suffix, split_context, split_header
+from copilot_server.prompt.templates import MOST_FILES
 from copilot_server.request import Snippet
 from tests.support.recorded import cases
 
@@ -33,6 +34,9 @@ def test_the_rebuilt_suffix_is_the_documents_but_for_blank_lines():
     [
         ("x = 1", (None, (), "x = 1")),
         ("// Language: javascript\nlet x", (None, (), "let x")),
+        ("\ufeff# Path: .env\nx", (".env", (), "x")),
+        ("# Path: old --\nx", ("old --", (), "x")),
+        ("[]: # Path: a.md\n[]: # Compare this snippet:\n[]: # b\nx", ("a.md", (Snippet("", "b\n"),), "x")),
         ("# Path: a.py\n# Copyright\nx", ("a.py", (), "# Copyright\nx")),
         (
             "<!-- Path: a b.html -->\n<!-- Compare this snippet from c.html: -->\n<!-- <p> -->\n<div",
@@ -55,6 +59,12 @@ def test_context_keeps_unlabelled_text_and_puts_the_best_snippet_first():
         (Snippet("c.py", "c\n"), Snippet("b.py", "b\n"), Snippet("", "Recent edits\n")),
     )
     assert split_context([]) == (None, ())
+    assert split_context(["\ufeffPath: .env"]) == (".env", ())
+
+
+def test_of_too_many_snippets_the_best_are_kept():
+    _, snippets = split_context([f"Compare this snippet from {number}:\nA" for number in range(1000)])
+    assert snippets == tuple(Snippet(str(999 - back), "A\n") for back in range(MOST_FILES))
 
 
 def test_a_suffix_that_was_not_stripped_is_left_alone():

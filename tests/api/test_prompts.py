@@ -1,6 +1,7 @@
 import pytest
 
 from copilot_server.api.prompts import unwrap
+from copilot_server.prompt.templates import MOST_FILES
 from copilot_server.request import CompletionRequest, Snippet
 
 TEMPLATE = "<fim_prefix>a<fim_suffix>b<fim_middle>"
@@ -26,6 +27,8 @@ def test_minuets_header_gives_the_language():
     [
         CompletionRequest("# language: en\nFeature: a", ""),
         CompletionRequest(MINUET + "a", "", language="css"),
+        CompletionRequest("+++++ \nmine\n\n+++++ a.py\nx", ""),
+        CompletionRequest("\ufeffimport os", ""),
         CompletionRequest("+++++ a.py\n", "", path="notes.txt"),
     ],
 )
@@ -43,6 +46,22 @@ def test_a_files_own_first_lines_stay(sent):
 )
 def test_twinnys_header_gives_the_language_and_the_file_name(prompt):
     assert unwrap(CompletionRequest(prompt)) == CompletionRequest("a", "b", path="my box.py", language="python")
+
+
+def test_twinnys_context_may_have_the_words_of_its_header():
+    context = "print(' File uri: ')\n" + "x = 1\n" * 1000
+    found = unwrap(CompletionRequest(f"[SUFFIX]b[PREFIX]{context}{TWINNY}a"))
+    assert (found.prefix, found.path, found.snippets) == ("a", "my box.py", (Snippet("", context),))
+
+
+@pytest.mark.parametrize(("prompt", "suffix"), [(TEMPLATE, None), (MINUET + "a", "b"), ("+++++ .env\na", "b")])
+def test_a_byte_order_mark_hides_no_template_or_header(prompt, suffix):
+    assert unwrap(CompletionRequest("\ufeff" + prompt, suffix)) == unwrap(CompletionRequest(prompt, suffix))
+
+
+def test_of_too_many_labelled_files_the_nearest_are_kept():
+    found = unwrap(CompletionRequest("\n\n".join(f"+++++ {number}\nA" for number in range(1000)), ""))
+    assert (found.path, found.snippets[0].path, len(found.snippets)) == ("999", "998", MOST_FILES)
 
 
 def test_continues_labelled_files_become_snippets():

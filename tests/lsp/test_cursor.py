@@ -3,9 +3,10 @@ import re
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from lsprotocol.types import Position
+from lsprotocol.types import Position, Range
 
 from copilot_lsp.cursor import PREFIX_CHARACTERS, SUFFIX_CHARACTERS, Cursor
+from copilot_lsp.items import menu_items
 from tests.lsp.editor import CURSOR, edits, position_after
 
 AWKWARD = st.sampled_from(["\n", "\r\n", "\r", "\f", "\v", "\x85", "\u2028", "\u2029", "\ufeff", "😀", "é", "語", "\t"])
@@ -57,6 +58,12 @@ def test_applying_the_edit_gives_prefix_suggestion_suffix(shared_editor, scripte
 )
 def test_odd_positions_go_to_the_nearest_place_before(text, line, character, encoding, prefix):
     assert Cursor.at(text, Position(line, character), encoding) == Cursor(prefix, text[len(prefix) :])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_menu_label_is_one_line(end):
+    [item] = menu_items([f"b{end}c"], Range(Position(0, 1), Position(0, 1)), Cursor("a", ""), "c")
+    assert item.label == "ab …"
 
 
 def test_a_long_file_is_cut_between_lines():

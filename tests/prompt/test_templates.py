@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from copilot_server.prompt.templates import Parts, take_apart
+from copilot_server.prompt.templates import MOST_FILES, Parts, take_apart
 from copilot_server.request import Snippet
 
 TEMPLATES = {
@@ -78,12 +78,26 @@ def test_anything_less_than_a_whole_template_is_left_alone(prompt):
         ("a.py\nA\n<|file_separator|>c.py\n" + QWEN, "c.py", None, [("a.py", "A\n")]),
         ("<filename>Makefile\n<fim_suffix>\n<fim_prefix>x = <fim_middle>", "Makefile", None, []),
         ("<|file_sep|>my notes/a b.py\nA\n<|file_sep|>run\n" + QWEN, "run", None, [("my notes/a b.py", "A\n")]),
+        ("<|file_sep|>{{app}}/a.py\nA\n<|file_sep|>C#/.env\n" + QWEN, "C#/.env", None, [("{{app}}/a.py", "A\n")]),
+        ("\ufeff<|file_sep|>c.py\n" + QWEN, "c.py", None, []),
         ("Context:\n\ndef helper(): ..." + QWEN, None, None, [("", "Context:\n\ndef helper(): ...")]),
         ("# other code\n\n[SUFFIX]\n[PREFIX]x = ", None, None, [("", "# other code\n\n")]),
     ],
 )
 def test_text_before_the_template_becomes_context(prompt, path, repo, snippets):
     assert take_apart(prompt) == Parts("x = ", "\n", path, repo, tuple(Snippet(*each) for each in snippets))
+
+
+@pytest.mark.parametrize("inner", TEMPLATES)
+def test_another_file_may_hold_a_template(inner):
+    other = f"# The layout:\n\n{TEMPLATES[inner]}\n"
+    prompt = f"<|file_sep|>a.py\n{other}<|file_sep|>c.py\n{QWEN}"
+    assert take_apart(prompt) == Parts("x = ", "\n", "c.py", None, (Snippet("a.py", other),))
+
+
+def test_of_too_many_files_the_nearest_are_kept():
+    parts = take_apart("".join(f"<|file_sep|>{number}.py\nA\n" for number in range(1000)) + f"<|file_sep|>c.py\n{QWEN}")
+    assert [snippet.path for snippet in parts.snippets] == [f"{999 - back}.py" for back in range(MOST_FILES)]
 
 
 @pytest.mark.timeout(60)  # quadratic work on these would take hours
