@@ -2,9 +2,11 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from pydantic import ValidationError
@@ -15,6 +17,18 @@ from copilot_server.textfile import read_text
 
 ENV_PREFIX = "COPILOT_SERVER_"
 _CONFIG_VARIABLE = ENV_PREFIX + "CONFIG"
+_BACKSLASHES = "put a path with backslashes in 'single quotes'"
+_CONTROL = re.compile(r"[\x00-\x1f]")
+# What a line that is not TOML may show, and what to say. The line itself is never quoted: it may hold a key.
+_SLIPS = (
+    (r"^\s*```", "remove the code fence"),
+    (r"[\xa0\u2000-\u200b\u202f\u3000\ufeff]", "retype the line, which has a no-break or invisible space"),
+    (r"[\u2018-\u201e]", "use straight quotes"),
+    (r'"[^"]*\\', _BACKSLASHES),
+    (r"^\s*[\w.-]+\s*:", "write NAME = VALUE"),
+    (r"=\s*(True|False|TRUE|FALSE|yes|no)\s*(#|$)", "write true or false"),
+    (r"""=\s*(?!true\b|false\b|\d*\.?\d*\s*(#|$))[^\s"'\[{]""", "put text in quotes"),
+)
 
 # A setting's value, and where it came from for an error to name.
 Source = dict[str, tuple[object, str]]
@@ -30,7 +44,20 @@ def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
         return Settings.model_validate({name: value for name, (value, _) in given.items()})
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UserError(f"{given[str(problem['loc'][0])][1]}: {problem['msg']}") from None
+        origin = given[str(problem["loc"][0])][1] if problem["loc"] else "settings"
+        raise UserError(f"{origin}: {problem['msg']}") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """With any encoding and line ends. An error names the line and the likely slip."""
+    text = re.sub(r"\r\n?", "\n", read_text(path))
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1 if number else -1]
+        advice = next((f"; {advice}" for slip, advice in _SLIPS if re.search(slip, line)), "")
+        raise UserError(f"{path} is not valid TOML: {error}{advice}") from None
 
 
 def _from_environment() -> Source:
@@ -54,21 +81,31 @@ def _from_file(path: Path | None) -> Source:
         path = platformdirs.user_config_path(APP_NAME, appauthor=False) / "config.toml"
         if not path.exists():
             return {}
-    try:
-        table = tomllib.loads(read_text(from_home(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not valid TOML: {error}") from None
     source: Source = {}
-    for key, value in table.items():
+    for key, value in read_toml(from_home(path)).items():
         name = key.replace("-", "_")
         if isinstance(value, dict):
             raise UserError(f"{path}: settings go at the top of the file, not under [{key}]")
         if name not in Settings.model_fields:
             raise UserError(f"{path}: {key!r} is not a setting; did you mean {_nearest(name)!r}?")
-        if isinstance(value, bool) and Settings.model_fields[name].annotation is not bool:
-            raise UserError(f"{key} in {path}: should not be true or false")
+        if name in source:
+            raise UserError(f"{path}: {name} is set twice, once with - and once with _")
+        if slip := _misleading(value, Settings.model_fields[name].annotation is bool):
+            raise UserError(f"{key} in {path}: {slip}")
         source[name] = value, f"{key} in {path}"
     return source
+
+
+def _misleading(value: object, is_switch: bool) -> str | None:
+    """What is wrong with a value that the settings would take for something other than was meant."""
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, bool) and not is_switch:
+            return "should not be true or false"
+        if isinstance(each, str) and _CONTROL.search(each):  # "C:\temp\new" has a tab and a line break
+            return f"has a tab, a line break or the like; {_BACKSLASHES}"
+    if isinstance(value, str) and not value.strip():  # as a path, it would be the current folder
+        return "is empty; leave it out to get the default"
+    return None
 
 
 def _nearest(name: str) -> str:

@@ -78,3 +78,34 @@ def test_a_bad_key_is_not_echoed(config):
 )
 def test_context_and_cache(given, limit, sizes):
     assert Settings(**given).sizes(limit) == sizes
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_any_line_end_will_do(config, end):
+    config.write_bytes(f"# ours{end}port = 7{end}threads = 2".encode())
+    assert (load_settings({}).port, load_settings({}).threads) == (7, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('cache_dir = "C:\\temp\\new"', "cache_dir in .*'single quotes'"),
+        ('models = ["a", "D:\\big"]', "models in .*'single quotes'"),
+        ('port = 1\ncache_dir = "C:\\Users"\n', "line 2.*'single quotes'"),
+        ('cache_dir = ""', "cache_dir in .*is empty"),
+        ('draft-model = "a"\ndraft_model = "b"', "draft_model is set twice"),
+        ("gpu_split = [true]", "true or false"),
+        ("```toml\nport = 1\n```", "line 1.*code fence"),
+        ("port =\xa01", "line 1.*no-break"),
+        ("api_key = “hunter2”", "line 1.*straight quotes"),
+        ("api_key = hunter2", "line 1.*in quotes"),
+        ("host = 127.0.0.1", "line 1.*in quotes"),
+        ("api_key: hunter2", "line 1.*NAME = VALUE"),
+        ("prefetch = False", "line 1.*write true or false"),
+    ],
+)
+def test_a_slip_of_the_hand_is_explained_and_never_read_as_something_else(config, text, message):
+    config.write_text(text, encoding="utf-8")
+    with pytest.raises(UserError, match=message) as error:
+        load_settings({})
+    assert "hunter2" not in str(error.value)

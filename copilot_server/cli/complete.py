@@ -16,7 +16,7 @@ from copilot_server.errors import UserError
 from copilot_server.progress import Progress
 from copilot_server.request import CompletionRequest, Suggestion
 from copilot_server.settings import Settings
-from copilot_server.textfile import read_text
+from copilot_server.textfile import read
 
 if TYPE_CHECKING:
     from copilot_server.context.gather import Context
@@ -82,11 +82,13 @@ def _explain(context: "Context", suggestion: Suggestion) -> None:
 
 
 def request_at(place: str) -> tuple[Path, CompletionRequest]:
-    parts = re.fullmatch(r"(.+):([0-9]{1,9}):([0-9]{1,9})", place)
+    parts = re.fullmatch(r"(.+):([0-9]{1,9}):([0-9]{1,9})", place, re.DOTALL)
     if not parts:
         raise UserError(f"{place!r} is not FILE:LINE:COL, such as app.py:12:5")
     path, line, column = Path(parts[1]), int(parts[2]), int(parts[3])
-    text = read_text(path)
+    text, guessed = read(path)
+    if guessed:
+        print(f"{path} is not valid UTF-8, so letters and columns may be misread; save it as UTF-8.", file=sys.stderr)
     pieces = re.split(r"(\r\n|\r|\n)", text)
     lines = pieces[::2]
     if not 1 <= line <= len(lines):

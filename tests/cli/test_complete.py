@@ -1,8 +1,24 @@
 import subprocess
 import sys
 
+import pytest
+
+from copilot_server.cli.complete import request_at
 from tests.context.planted import ALLOWED, SECRET, plant
 from tests.support.server import clean_environment
+
+
+@pytest.mark.parametrize("name", ["a:1:2", "a\nb.py"])
+def test_a_file_may_have_any_name(tmp_path, name):
+    (tmp_path / name).write_text("ab")
+    assert request_at(f"{tmp_path / name}:1:2")[1].prefix == "a"
+
+
+@pytest.mark.parametrize(("encoding", "warns"), [("utf-8", False), ("utf-16", False), ("shift_jis", True)])
+def test_a_guessed_encoding_is_not_silent(tmp_path, capsys, encoding, warns):
+    (tmp_path / "a.c").write_text("// 価格表\n", encoding=encoding)
+    request_at(f"{tmp_path / 'a.c'}:2:1")
+    assert ("not valid UTF-8" in capsys.readouterr().err) == warns
 
 
 def test_explain_shows_what_came_from_other_files(standin, tmp_path):
