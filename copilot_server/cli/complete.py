@@ -89,7 +89,9 @@ def request_at(place: str) -> tuple[Path, CompletionRequest]:
     text, guessed = read(path)
     if guessed:
         print(f"{path} is not valid UTF-8, so letters and columns may be misread; save it as UTF-8.", file=sys.stderr)
-    pieces = re.split(r"(\r\n|\r|\n)", text)
+    # Models, and the rules for where a suggestion ends, do not take a lone CR for a line end.
+    text = re.sub(r"\r(?!\n)", "\n", text)
+    pieces = re.split(r"(\r?\n)", text)
     lines = pieces[::2]
     if not 1 <= line <= len(lines):
         raise UserError(f"{path} has lines 1 to {len(lines)}, not {line}")

@@ -21,6 +21,12 @@ def test_a_guessed_encoding_is_not_silent(tmp_path, capsys, encoding, warns):
     assert ("not valid UTF-8" in capsys.readouterr().err) == warns
 
 
+def test_old_mac_line_ends_become_line_feeds(tmp_path):
+    (tmp_path / "a.py").write_bytes(b"a\rb\r\nc\r")
+    request = request_at(f"{tmp_path / 'a.py'}:2:2")[1]
+    assert (request.prefix, request.suffix) == ("a\nb", "\r\nc\n")
+
+
 def test_explain_shows_what_came_from_other_files(standin, tmp_path):
     root = plant(tmp_path)
     (root / "by_option.py").unlink()

@@ -124,7 +124,9 @@ def file_line_column_is_a_place_or_an_error(draw):
         found = request.prefix, request.suffix
     except UserError:
         found = None
-    same(found, None if offset is None else (text[:offset], text[offset:]), (path.name, text, encoding, line, column))
+    plain = "\r\n".join(part.replace("\r", "\n") for part in text.split("\r\n"))
+    wanted = None if offset is None else (plain[:offset], plain[offset:])
+    same(found, wanted, (path.name, text, encoding, line, column))
 
 
 CHECKS = (
