@@ -53,8 +53,9 @@ def cases_in(package: Path, options: argparse.Namespace) -> list[Case]:
 
 
 async def attempt(service: Service, case: Case, column: str, options: argparse.Namespace) -> bool:
-    vocabulary, family = service.layout.vocabulary, service.layout.family
-    layout = Layout(vocabulary, replace(family, files=None) if column == "comments" else family, service.layout.order)
+    own = service.card.layout
+    vocabulary = own.vocabulary
+    layout = Layout(vocabulary, replace(own.family, files=None), own.order) if column == "comments" else own
     head = last_lines(vocabulary, case.prefix, options.code * 5 // 6)
     suffix = first_lines(vocabulary, case.suffix, options.code // 6)
     offered = () if column == "off" else case.project.context(case.path, case.prefix, case.suffix).snippets

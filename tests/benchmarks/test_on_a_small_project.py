@@ -1,0 +1,47 @@
+"""These benchmarks call the server's internals, and nothing else would notice a change that breaks them."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.context.planted import write
+from tests.support.needs import ROOT
+from tests.support.server import clean_environment
+
+FILES = {
+    "tax.py": "def add_tax(price):\n    return price * 1.2\n",
+    "cart.py": "from tax import add_tax\n\n" + "".join(f"total_{n} = add_tax(price_{n})\n" for n in range(10)),
+}
+
+
+@pytest.fixture
+def run(tmp_path):
+    def benchmark(name, *flags, files=FILES):
+        command = [sys.executable, "-m", f"benchmarks.{name}", write(tmp_path, files), *flags]
+        done = subprocess.run(command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True)
+        return done.stderr if done.returncode else done.stdout
+
+    return benchmark
+
+
+def test_holes(run):
+    assert re.search(r"^all +2( +100\.00%){4}$", run("holes", "--holes", "2", "--kinds", "line"), re.MULTILINE)
+
+
+def test_context(run, standin):
+    assert "| all | 1 | 100 |" in run("context", "--model", standin.gguf)
+
+
+def test_context_model(run, standin):
+    output = run("context_model", "--model", standin.gguf, "--threads", "1", "--ordinary", "1", "--code", "48")
+    assert "| cross-file | 1 |" in output and "| ordinary | 1 |" in output
+
+
+def test_context_scale(run):
+    assert "| 2 files | 2 |" in run("context_scale", "--files", "2")
+
+
+def test_a_project_without_holes_is_one_line(run):
+    assert re.fullmatch("error: no file in .*\n", run("context_model", "--model", "none", files={"a.py": "x = 1\n"}))
