@@ -26,6 +26,7 @@ _SLIPS = (
     (r"[\u2018-\u201e]", "use straight quotes"),
     (r'"[^"]*\\', _BACKSLASHES),
     (r"^\s*[\w.-]+\s*:", "write NAME = VALUE"),
+    (r"""^\s*[^\s"'=#]*[^\w\s"'=#.\[\]-]""", "put the name in quotes"),
     (r"=\s*(True|False|TRUE|FALSE|yes|no)\s*(#|$)", "write true or false"),
     (r"""=\s*(?!true\b|false\b|\d*\.?\d*\s*(#|$))[^\s"'\[{]""", "put text in quotes"),
 )
@@ -48,15 +49,15 @@ def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Se
         raise UserError(f"{origin}: {problem['msg']}") from None
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """With any encoding and line ends. An error names the line and the likely slip."""
-    text = re.sub(r"\r\n?", "\n", read_text(path))
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    """With any line ends. An error names the line and the likely slip."""
+    text = re.sub(r"\r\n?", "\n", text)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1 if number else -1]
-        advice = next((f"; {advice}" for slip, advice in _SLIPS if re.search(slip, line)), "")
+        advice = next((f"; {advice}" for slip, advice in _SLIPS if re.search(slip, line, re.ASCII)), "")
         raise UserError(f"{path} is not valid TOML: {error}{advice}") from None
 
 
@@ -82,7 +83,7 @@ def _from_file(path: Path | None) -> Source:
         if not path.exists():
             return {}
     source: Source = {}
-    for key, value in read_toml(from_home(path)).items():
+    for key, value in parse_toml(read_text(from_home(path)), path).items():
         name = key.replace("-", "_")
         if isinstance(value, dict):
             raise UserError(f"{path}: settings go at the top of the file, not under [{key}]")

@@ -101,6 +101,7 @@ def test_any_line_end_will_do(config, end):
         ("api_key = hunter2", "line 1.*in quotes"),
         ("host = 127.0.0.1", "line 1.*in quotes"),
         ("api_key: hunter2", "line 1.*NAME = VALUE"),
+        ('größe = "hunter2"', "line 1.*the name in quotes"),
         ("prefetch = False", "line 1.*write true or false"),
     ],
 )
