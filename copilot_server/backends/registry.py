@@ -18,12 +18,25 @@ _MODULES: dict[BackendName, str] = {
     "exllamav2": "copilot_server.backends.exllama.loading",
     "exllamav3": "copilot_server.backends.exllama.loading",
     "llamacpp": "copilot_server.backends.llamacpp.backend",
+    "remote": "copilot_server.backends.remote.loading",
 }
 
 
 def obstacles(hardware: Hardware) -> dict[BackendName, str | None]:
-    """Every backend, preferred first, with why it cannot run or None."""
-    return {name: obstacle(LIBRARIES[name], hardware) if name in LIBRARIES else None for name in _MODULES}
+    """Every backend that computes on this machine, preferred first, with why it cannot run or None."""
+    local = (name for name in _MODULES if name != "remote")
+    return {name: obstacle(LIBRARIES[name], hardware) if name in LIBRARIES else None for name in local}
+
+
+def is_remote(settings: Settings) -> bool:
+    """Naming a local backend overrules --remote, so that an admin can swap to a model on this machine."""
+    return settings.backend == "remote" or (bool(settings.remote) and settings.backend is None)
+
+
+def describe_remote(settings: Settings, progress: Progress) -> ModelDescription:
+    from copilot_server.backends.remote.loading import describe
+
+    return describe(settings, progress)
 
 
 def usable_backends(hardware: Hardware, named: BackendName | None) -> list[BackendName]:
@@ -31,14 +44,14 @@ def usable_backends(hardware: Hardware, named: BackendName | None) -> list[Backe
     found = obstacles(hardware)
     if named is None:
         return [name for name, reason in found.items() if reason is None]
-    if found[named]:
+    if found.get(named):
         raise UserError(f"{LIBRARIES[named].title} cannot run: {found[named]}")
     return [named]
 
 
 def unused_gpu_advice(hardware: Hardware, info: "BackendInfo") -> str | None:
     """How to use a GPU that the loaded backend leaves idle."""
-    if info.on_gpu or not hardware.gpus:
+    if info.on_gpu or info.name == "remote" or not hardware.gpus:
         return None
     idle = f"Running on the CPU, while the {hardware.gpus[0].name} is idle."
     if usable := [name for name in usable_backends(hardware, None) if name in LIBRARIES]:

@@ -56,14 +56,18 @@ def describe(path: Path, name: str | None = None) -> ModelDescription:
     if not isinstance(context_limit, int) or context_limit < 1 or "tokenizer.ggml.model" not in values:
         raise UserError(f"{path} is not a language model (it may be an adapter or a projector); name a whole model")
     return ModelDescription(
-        name=name or _PART.sub("", path.name).removesuffix(".gguf"),
+        name=name or model_name(path),
         path=paths[0],
         format="gguf",
         backend="llamacpp",
         architecture=str(architecture),
         context_limit=context_limit,
-        end_tokens=_end_tokens(values),
+        end_tokens=end_tokens(values),
     )
+
+
+def model_name(path: Path) -> str:
+    return _PART.sub("", path.name).removesuffix(".gguf")
 
 
 def parts(file: str) -> list[str]:
@@ -104,7 +108,7 @@ def read_header(path: Path) -> Header:
     return header
 
 
-def _end_tokens(values: dict[str, Any]) -> frozenset[int]:
+def end_tokens(values: dict[str, Any]) -> frozenset[int]:
     tokens = [values.get(f"tokenizer.ggml.{role}_token_id") for role in ("eos", "eot", "eom")]
     if tokens[0] is None and values["tokenizer.ggml.model"] == "llama":
         tokens[0] = 2  # SentencePiece's default, which old files leave unsaid

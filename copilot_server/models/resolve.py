@@ -76,16 +76,16 @@ class _Resolver:
 
     def named(self, name: str) -> ModelDescription:
         stem, colon, quant = name.rpartition(":")
-        if (path := _as_path(name)).exists():
+        if (path := as_path(name)).exists():
             return self._local(path, None)
-        if stem and _as_path(stem).is_dir():
-            return self._local(_as_path(stem), quant)
+        if stem and as_path(stem).is_dir():
+            return self._local(as_path(stem), quant)
         preset, quant = (stem, quant) if colon else (name, "")
         if preset.lower() in PRESETS:
             return self._preset(preset.lower(), quant, _PATIENCE)
         hub_name = HubName.parse(name)
         if not hub_name or hub_name.repository.lower().endswith((".gguf", ".safetensors")):
-            raise _unknown(name)
+            raise unknown_model(name)
         try:
             return self._hub(hub_name, _PATIENCE)
         except DownloadError as error:
@@ -118,7 +118,7 @@ class _Resolver:
         if path.is_file() and (path.suffix == ".safetensors" or path.name == "config.json"):
             path = path.parent
         if path.is_dir():
-            return self._describe(LocalSource(path), _folder_name(path), quant)
+            return self._describe(LocalSource(path), folder_name(path), quant)
         if not path.is_file():
             raise UserError(f"{path} is not a regular file; name a GGUF file or a model folder")
         description = gguf_file.describe(path)
@@ -136,7 +136,7 @@ class _Resolver:
                 f"{name} has no GGUF or safetensors weights; name a model that has "
                 "(EXL2 and EXL3 repositories keep them on branches: OWNER/REPO@BRANCH)"
             )
-        return self._gguf(source, name, _pick_gguf(ggufs, name, quant))
+        return self._gguf(source, name, pick_gguf(ggufs, name, quant))
 
     def _gguf(self, source: Source, name: str, file: str) -> ModelDescription:
         backend_choice.reader_of("gguf", name, self.backends)
@@ -176,7 +176,7 @@ class _Resolver:
         return backend_choice.first_with_room([(backend, size) for backend in able], self.hardware)
 
 
-def _pick_gguf(ggufs: dict[str, str], name: str, quant: str | None) -> str:
+def pick_gguf(ggufs: dict[str, str], name: str, quant: str | None) -> str:
     if not quant:
         return next(iter(ggufs.values()))
     by_file_name = {file.upper(): file for file in ggufs.values()}
@@ -185,18 +185,18 @@ def _pick_gguf(ggufs: dict[str, str], name: str, quant: str | None) -> str:
     raise IncompleteError(f"{name} has no {quant} file; choose one of {', '.join(ggufs)}")
 
 
-def _as_path(name: str) -> Path:
+def as_path(name: str) -> Path:
     # Links stay unresolved: in the hub's cache they carry the file names, which a split model needs.
     return Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111
 
 
-def _folder_name(path: Path) -> str:
+def folder_name(path: Path) -> str:
     if path.parent.name == "snapshots" and path.parent.parent.name.startswith("models--"):
         return path.parent.parent.name.removeprefix("models--").replace("--", "/", 1)
     return path.name
 
 
-def _unknown(name: str) -> UserError:
+def unknown_model(name: str) -> UserError:
     if re.search(r"[/\\]|\.(gguf|safetensors|bin)$", name, re.IGNORECASE):
         return UserError(f"model {name!r} does not exist; name a file, a folder or OWNER/REPO[:QUANT][@REVISION]")
     near = difflib.get_close_matches(name.lower(), PRESETS, n=1)

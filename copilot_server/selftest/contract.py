@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -63,6 +63,22 @@ def greedy_output(backend: Backend, reference: Reference) -> None:
         require(0 < total <= 1.001, f"five probabilities add up to {total:.3f}")
 
 
+@runtime_checkable
+class _ForeignCache(Protocol):
+    """The remote backend, whose cache belongs to another program."""
+
+    cache_block: int
+
+
+def _rounding(backend: Backend) -> int:
+    """How many reusable tokens may be computed again. vLLM and SGLang reuse whole blocks; all others are exact."""
+    return backend.cache_block - 1 if isinstance(backend, _ForeignCache) else 0
+
+
+def _outlives_reset(backend: Backend) -> bool:
+    return isinstance(backend, _ForeignCache) and not backend.info.isolates
+
+
 def cache_reuse(backend: Backend, reference: Reference) -> None:
     backend.reset()
     generate(backend, greedy(reference.prompt, max_tokens=0))
@@ -75,7 +91,9 @@ def cache_reuse(backend: Backend, reference: Reference) -> None:
         job = greedy(prompt)
         require_same(generate(backend, job).tokens, wanted.tokens, what)
         cached = job.usage.cached_tokens
-        require(cached in counts, f"{what} reused {cached} tokens, not {counts[0]}")
+        # A llama-server's other slots keep what they held before the reset, which may be this very prompt.
+        most = len(prompt) if _outlives_reset(backend) else max(counts)
+        require(counts[0] - _rounding(backend) <= cached <= most, f"{what} reused {cached} tokens, not {counts[0]}")
 
 
 def typing_along(backend: Backend, reference: Reference) -> None:
@@ -88,7 +106,8 @@ def typing_along(backend: Backend, reference: Reference) -> None:
     written = run.outputs[first][0]
     second = greedy([*reference.prompt, *written.ids[:3]], max_tokens=3)
     require_same(generate(backend, second).tokens, written.tokens[3:6], "after three accepted tokens")
-    require(second.usage.cached_tokens >= len(second.prompt) - 1, "the accepted tokens were computed again")
+    least = len(second.prompt) - 1 - _rounding(backend)
+    require(second.usage.cached_tokens >= least, "the accepted tokens were computed again")
 
 
 def cancel(backend: Backend, reference: Reference) -> None:

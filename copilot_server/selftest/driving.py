@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from copilot_server.backends.base import Backend, Ended, Event, Job, Token
+from copilot_server.backends.base import Backend, Ended, Event, Failed, Job, Token
 
 # Kernels round differently for each shape of batch, and quantised ones by this much in a log-probability.
 TOLERANCE = 0.35
@@ -75,6 +75,8 @@ class Run:
     def _record(self, events: Iterable[Event]) -> None:
         for event in events:
             require(event.job in self.outputs, "an event came for a job that was over")
+            if isinstance(event, Failed):
+                raise Breach(f"a job failed: {event.reason}")
             output = self.outputs[event.job][event.choice]
             require(not output.reason, "an event came for a choice that was over")
             if isinstance(event, Ended):

@@ -12,7 +12,8 @@ from copilot_server.selftest.driving import generate
 from copilot_server.selftest.random_model import write_random_model
 from copilot_server.vocabulary import load_vocabulary
 from tests.backends.exllama import without_gpu
-from tests.backends.exllama.loaded import load
+from tests.backends.exllama.loaded import describe, load
+from tests.support.llama_server import LlamaServer, connect
 from tests.support.server import clean_environment
 
 RUNTIMES = ("llamacpp", "exllamav2", "exllamav2 unpaged", "exllamav3")
@@ -52,6 +53,23 @@ def backend(request, models):
 @pytest.mark.parametrize("check", CHECKS)
 def test_contract(backend, reference, check):
     CHECKS[check](backend, reference)
+
+
+@pytest.fixture(scope="module")
+def remote(models):
+    """The random model writes bytes that are not UTF-8, which llama-server is at its worst with."""
+    gguf = describe("llamacpp", models[0]).path
+    with (
+        LlamaServer(gguf, slots=3) as first,
+        LlamaServer(gguf, slots=3) as second,
+        connect([first, second], models[0]) as backend,
+    ):
+        yield backend
+
+
+@pytest.mark.parametrize("check", CHECKS)
+def test_contract_on_llama_server(remote, reference, check):
+    CHECKS[check](remote, reference)
 
 
 def test_some_drafts_are_accepted_and_some_refused(backend, reference):

@@ -7,7 +7,7 @@ import pytest
 
 from copilot_server.backends import registry
 from copilot_server.backends.base import BackendInfo
-from copilot_server.backends.registry import load_backend, unused_gpu_advice, usable_backends
+from copilot_server.backends.registry import is_remote, load_backend, obstacles, unused_gpu_advice, usable_backends
 from copilot_server.errors import UserError
 from copilot_server.hardware import Gpu, Hardware
 from copilot_server.models.description import ModelDescription
@@ -36,6 +36,16 @@ def test_a_named_backend_is_the_only_one_or_an_error(reasons):
     assert usable_backends(GPU, "llamacpp") == ["llamacpp"]
     with pytest.raises(UserError, match=r"^ExLlamaV3 cannot run: it is not installed; install it$"):
         usable_backends(GPU, "exllamav3")
+
+
+def test_remote_is_chosen_by_its_urls_unless_another_backend_is_named():
+    urls = ["http://127.0.0.1:1"]
+    assert is_remote(Settings(remote=urls))
+    assert is_remote(Settings(remote=urls, backend="remote"))
+    assert not is_remote(Settings(remote=urls, backend="llamacpp"))
+    assert not is_remote(Settings())
+    assert "remote" not in obstacles(CPU)
+    assert unused_gpu_advice(GPU, replace(ON_CPU, name="remote")) is None
 
 
 def test_an_idle_gpu_gets_advice(reasons):

@@ -1,0 +1,210 @@
+"""HTTP to one replica. Nothing that it says is ever quoted, since its errors may repeat a prompt or a key."""
+
+import asyncio
+import json
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from types import SimpleNamespace
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from copilot_server.errors import UserError
+
+# A CPU can take this long over one batch of a prompt. A replica that is dead or frozen fails its health check sooner.
+SILENCE = 60.0
+_LONGEST_REPLY = 2**24
+_KEEP_ALIVE = 3.0  # under the 5 s after which vLLM closes an idle connection
+_NOT_UNDERSTOOD = "sent a reply that is not understood"
+
+
+class Fault(Exception):
+    """What a replica did wrong, worded to follow its name."""
+
+    def __init__(self, problem: str, status: int | None = None) -> None:
+        super().__init__(problem)
+        self.status = status
+
+    @classmethod
+    def of_status(cls, status: object) -> "Fault":
+        if not isinstance(status, int):
+            return cls("reported an error")
+        if status in (401, 403):
+            return Misfit(f"refused the key (HTTP {status}); check --remote-key")
+        if 300 <= status < 400:
+            return Misfit(f"redirects (HTTP {status}); give --remote the final URL")
+        return cls("is loading or overloaded (HTTP 503)" if status == 503 else f"answered HTTP {status}", status)
+
+    @property
+    def blames_request(self) -> bool:
+        """Whether any other replica would answer the same."""
+        return self.status in (400, 413, 422)
+
+
+class Misfit(Fault):
+    """A replica is set up wrongly, so waiting will not help."""
+
+
+class Silence(Fault):
+    """A replica took a request and did nothing with it."""
+
+
+@contextmanager
+def understood() -> Iterator[None]:
+    """Around code that takes a reply apart."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
+        raise Fault(_NOT_UNDERSTOOD) from None
+
+
+def base_urls(texts: tuple[str, ...]) -> list[URL]:
+    if not texts:
+        raise UserError("--backend remote needs --remote, with the URL of a vLLM, SGLang or llama-server")
+    return list(dict.fromkeys(_base_url(text, place) for place, text in enumerate(texts, 1)))
+
+
+def _base_url(text: str, place: int) -> URL:
+    """A bad URL is named by its place in the list, since it may hold a password."""
+    try:
+        url = URL(text)
+        valid = url.scheme in ("http", "https") and url.host and url.port and not (url.query_string or url.fragment)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise UserError(f"--remote: URL {place} is not of the form http://HOST:PORT or https://HOST/PATH")
+    if url.user or url.password:
+        raise UserError(f"--remote: URL {place} holds a user name or password; pass the key as --remote-key")
+    return url.with_path(url.path.rstrip("/").removesuffix("/v1"))
+
+
+def open_session(key: str | None) -> aiohttp.ClientSession:
+    """It takes no proxy and no credentials from the environment."""
+
+    async def note_reuse(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
+        context.trace_request_ctx["reused"] = True
+
+    trace = aiohttp.TraceConfig()
+    trace.on_connection_reuseconn.append(note_reuse)
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=ssl.create_default_context()),
+        headers={"Authorization": f"Bearer {key}"} if key else None,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(),
+        read_bufsize=_LONGEST_REPLY // 2,  # a line may be twice this
+        trust_env=False,
+        trace_configs=[trace],
+    )
+
+
+class Link:
+    """Every failure is a `Fault`."""
+
+    def __init__(self, session: aiohttp.ClientSession, base: URL) -> None:
+        self.name = str(base.origin())  # a path may hold a key
+        self._session = session
+        self._base = base
+        self._unawaited: set[asyncio.Task[None]] = set()
+        self._queued: set[asyncio.Timeout] = set()
+
+    async def read(self, path: str, body: object = None) -> bytes:
+        """GET, or POST a body as JSON."""
+        data = bytearray()
+        async with self._request(path, body) as reply, asyncio.timeout(SILENCE):
+            async for part in reply.content.iter_any():
+                data += part
+                if len(data) > _LONGEST_REPLY:
+                    raise Fault(_NOT_UNDERSTOOD)
+        return bytes(data)
+
+    async def json(self, path: str, body: object = None) -> Any:
+        return _parse(await self.read(path, body))
+
+    async def events(self, path: str, body: object) -> AsyncGenerator[Any]:
+        """Server-sent events. Closing this early drops the connection, which all three servers take as a cancel."""
+        async with self._request(path, body) as reply:
+            async with self._in_queue():
+                data = await _next_data(reply.content)
+            while data is not None:
+                self._note_progress()
+                if data != b"[DONE]":
+                    yield _parse(data)
+                async with asyncio.timeout(SILENCE):
+                    data = await _next_data(reply.content)
+
+    def tell(self, path: str, body: object) -> None:
+        """POST without waiting, or caring, for the answer."""
+
+        async def send() -> None:
+            with suppress(Fault):
+                await self.read(path, body)
+
+        task = asyncio.create_task(send())
+        self._unawaited.add(task)
+        task.add_done_callback(self._unawaited.discard)
+
+    @asynccontextmanager
+    async def _in_queue(self) -> AsyncIterator[None]:
+        """A request that has not begun may wait for as long as the replica is busy with our others."""
+        async with asyncio.timeout(SILENCE) as limit:
+            self._queued.add(limit)
+            try:
+                yield
+            finally:
+                self._queued.remove(limit)
+
+    def _note_progress(self) -> None:
+        for limit in self._queued:
+            if not limit.expired():
+                limit.reschedule(asyncio.get_running_loop().time() + SILENCE)
+
+    @asynccontextmanager
+    async def _request(self, path: str, body: object) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with self._in_queue():
+                reply = await self._send(path, body)
+            async with reply:
+                if reply.status != 200:
+                    raise Fault.of_status(reply.status)
+                yield reply
+        except TimeoutError:
+            raise Silence(f"sent nothing for {SILENCE:g} s") from None
+        except aiohttp.ClientConnectorCertificateError:
+            raise Misfit("has a certificate that is not trusted; name its authority in SSL_CERT_FILE") from None
+        except aiohttp.ClientSSLError:
+            raise Fault("failed the TLS handshake") from None
+        except aiohttp.ClientConnectorError:
+            raise Fault("cannot be reached") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            raise Fault("broke the connection") from None
+
+    async def _send(self, path: str, body: object) -> aiohttp.ClientResponse:
+        """llama-server closes some connections unannounced, so only the loss of a new one is a fault."""
+        method, url = "GET" if body is None else "POST", self._base / path.lstrip("/")
+        while True:
+            connection = {"reused": False}
+            try:
+                return await self._session.request(
+                    method, url, json=body, allow_redirects=False, trace_request_ctx=connection
+                )
+            except aiohttp.ClientConnectionError:
+                if not connection["reused"]:
+                    raise
+
+
+async def _next_data(stream: aiohttp.StreamReader) -> bytes | None:
+    """Comments, which servers send to keep a connection open, are no sign of progress."""
+    while line := await stream.readline():
+        if line.startswith(b"data:"):
+            return line.removeprefix(b"data:").strip()
+    return None
+
+
+def _parse(data: bytes) -> Any:
+    with understood():
+        value = json.loads(data)
+    if isinstance(value, dict) and (error := value.get("error")):
+        raise Fault.of_status(error.get("code") if isinstance(error, dict) else None)
+    return value

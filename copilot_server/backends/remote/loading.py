@@ -1,0 +1,112 @@
+"""Start-up: find the tokenizer, examine the replicas, and settle what they must go on offering."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+
+from copilot_server.backends.base import Backend, BackendInfo
+from copilot_server.backends.remote.backend import RemoteBackend
+from copilot_server.backends.remote.discovery import TokenSample, identify, shown
+from copilot_server.backends.remote.link import Fault, Link, Misfit, base_urls, understood
+from copilot_server.backends.remote.network import Network
+from copilot_server.backends.remote.pool import Pool
+from copilot_server.backends.remote.replica import CHECK_TIMEOUT, Replica, Terms
+from copilot_server.errors import UserError
+from copilot_server.models.description import ModelDescription
+from copilot_server.models.tokenizer_only import names_a_model, resolve_tokenizer
+from copilot_server.progress import Progress
+from copilot_server.request import MAX_CHOICES
+from copilot_server.settings import Settings
+from copilot_server.vocabulary import load_vocabulary
+
+
+def describe(settings: Settings, progress: Progress) -> ModelDescription:
+    """Of --model, or else of what the replicas serve."""
+    base_urls(settings.remote)  # a mistake here is reported before anything is downloaded
+    if settings.draft_model:
+        raise UserError("--draft-model has no effect with --remote; set up speculation on the remote server")
+    if settings.model:
+        return resolve_tokenizer(settings.model, progress)
+    with closing(Network(settings)) as network:
+        names = network.start(_served_names(network.links, settings.remote_model)).result()
+    problem = "that is neither a file on this machine nor a hub name"
+    for name in filter(names_a_model, names):
+        try:
+            return resolve_tokenizer(name, progress)
+        except UserError as error:
+            problem = shown(error)
+    raise UserError(f"the remote server serves {shown(names[-1])}, but {problem}; pass its tokenizer as --model")
+
+
+def load(model: ModelDescription, draft: ModelDescription | None, settings: Settings, progress: Progress) -> Backend:
+    vocabulary = load_vocabulary(model.path)
+    terms = Terms(settings.remote_model, TokenSample.of(model.name, vocabulary))
+    network = Network(settings)
+    try:
+        pool = Pool([Replica(link, terms) for link in network.links])
+        progress.update("Checking the remote servers")
+        network.start(_check_all(pool)).result()
+        _report(pool, progress)
+        info = _settle(pool, terms, settings)
+        backend = RemoteBackend(info, network, pool, vocabulary)
+    except BaseException:
+        network.close()
+        raise
+    for replica in pool.replicas:
+        network.start(replica.watch())
+    return backend
+
+
+async def _served_names(links: Sequence[Link], model: str | None) -> list[str]:
+    """From the first replica that answers: where its model came from, and last what it is called."""
+    problems = []
+    for link in links:
+        try:
+            with understood():
+                async with asyncio.timeout(CHECK_TIMEOUT):
+                    dialect = await identify(link, model)
+                    return [*(await dialect.capacity()).sources, dialect.model]
+        except (Fault, TimeoutError) as fault:
+            problems.append(f"{link.name} {str(fault) or 'did not answer'}")
+    raise _none_usable(problems)
+
+
+async def _check_all(pool: Pool) -> None:
+    await asyncio.gather(*(replica.check(quietly=True) for replica in pool.replicas))
+
+
+def _report(pool: Pool, progress: Progress) -> None:
+    """A replica that is away may join later. One that is set up wrongly never would."""
+    down = [replica for replica in pool.replicas if not replica.up]
+    for replica in down:
+        if isinstance(replica.problem, Misfit):
+            raise UserError(f"the remote server at {replica.name} {replica.problem}")
+    if not pool.up:
+        raise _none_usable([f"{replica.name} {replica.problem}" for replica in down])
+    for replica in down:
+        progress.warn(f"The remote server at {replica.name} {replica.problem}. It will be used once it is up.")
+    if len(names := {shown(replica.dialect.model) for replica in pool.up}) > 1:
+        progress.warn(f"The remote servers name different models: {', '.join(sorted(names))}.")
+
+
+def _settle(pool: Pool, terms: Terms, settings: Settings) -> BackendInfo:
+    dialects = [replica.dialect for replica in pool.up]
+    terms.names = frozenset(dialect.model for dialect in dialects)
+    terms.context, _ = settings.sizes(min(replica.capacity.context for replica in pool.up))
+    terms.isolation = all(dialect.salts for dialect in dialects)
+    kinds = Counter(dialect.title for dialect in dialects)
+    return BackendInfo(
+        "remote",
+        device=", ".join(f"{count} {title} replica{'s' * (count > 1)}" for title, count in kinds.items()),
+        on_gpu=all(dialect.on_gpu for dialect in dialects),
+        context_size=terms.context,
+        cache_size=terms.context * MAX_CHOICES,  # each choice is a request of its own, with the whole context
+        speculation="off",
+        isolates=terms.isolation,
+        outage=pool.outage,
+    )
+
+
+def _none_usable(problems: Sequence[str]) -> UserError:
+    return UserError(f"no remote server is usable: {'; '.join(problems)}")

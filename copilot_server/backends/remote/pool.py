@@ -1,0 +1,69 @@
+"""Which replica gets a job."""
+
+import hmac
+import secrets
+import time
+from collections import Counter
+from collections.abc import Collection, Hashable, Sequence
+
+from copilot_server.backends.base import Job
+from copilot_server.backends.remote.replica import Replica
+
+# After this long an editor is placed anew, which is how a replica that was down gets its share again.
+_HOME_SECONDS = 300.0
+_MOST_HOMES = 4096
+# With as many waiting as running, computing the prompt again elsewhere is likely to be quicker.
+_CROWDED = 2.0
+
+
+class Pool:
+    def __init__(self, replicas: Sequence[Replica]) -> None:
+        self.replicas = replicas
+        self._homes: dict[Hashable, tuple[Replica, float]] = {}  # least recently used first
+        self._secret = secrets.token_bytes(32)
+
+    @property
+    def up(self) -> list[Replica]:
+        return [replica for replica in self.replicas if replica.up]
+
+    def outage(self) -> str | None:
+        """From any thread. Anyone may read it, so it names no address and no model; the log does."""
+        return None if self.up else "no remote replica is up; the server's log says why"
+
+    def choose(self, job: Job, failed: Collection[Replica]) -> Replica | None:
+        """One that has not `failed` this job, if any is left."""
+        up = self.up
+        fit = [replica for replica in up if replica not in failed] or up
+        if not fit:
+            return None
+        if job.editor is None:
+            return min(fit, key=lambda replica: replica.load)
+        home = self._home(job.editor, fit)
+        if home in fit and (job.background or home.load < _CROWDED):
+            return home
+        return min(fit, key=lambda replica: (replica.load, replica is not home))
+
+    def salt(self, owner: str) -> str:
+        """Without the secret, a replica's other clients cannot name an owner's cache either."""
+        return hmac.new(self._secret, owner.encode(errors="surrogatepass"), "sha256").hexdigest()
+
+    def forget(self) -> None:
+        """Leave the replicas' caches behind. They are not ours to empty."""
+        self._secret = secrets.token_bytes(32)
+        self._homes.clear()
+        for replica in self.replicas:
+            replica.afresh = True
+
+    def _home(self, editor: Hashable, fit: Sequence[Replica]) -> Replica:
+        now = time.monotonic()
+        while self._homes:
+            oldest = next(iter(self._homes))
+            if len(self._homes) <= _MOST_HOMES and now - self._homes[oldest][1] < _HOME_SECONDS:
+                break
+            del self._homes[oldest]
+        home, _ = self._homes.pop(editor, (None, 0))
+        if not (home and home.up):
+            editors = Counter(replica for replica, _ in self._homes.values())
+            home = min(fit, key=lambda replica: (editors[replica] / replica.capacity.slots, replica.load))
+        self._homes[editor] = home, now
+        return home

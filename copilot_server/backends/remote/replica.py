@@ -1,0 +1,165 @@
+"""One server: whether it is fit for work, and who is using it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from copilot_server.backends.remote.dialect import Ask, Capacity, Dialect
+from copilot_server.backends.remote.discovery import TokenSample, identify, shown
+from copilot_server.backends.remote.link import Fault, Link, Misfit, Silence, understood
+from copilot_server.errors import log_fault
+from copilot_server.request import Sampling
+
+log = logging.getLogger(__name__)
+
+CHECK_INTERVAL = 1.0
+CHECK_TIMEOUT = 5.0
+
+
+@dataclass
+class Terms:
+    """What a replica must offer. The last three are settled by those that answer at start-up."""
+
+    model: str | None
+    tokens: TokenSample
+    names: frozenset[str] = frozenset()
+    context: int = 0
+    isolation: bool = False
+
+
+class Displaced(Exception):
+    """A turn was cut short, for typed work or because the replica went down."""
+
+
+class Replica:
+    dialect: Dialect  # both are known once it has been up
+    capacity: Capacity
+
+    def __init__(self, link: Link, terms: Terms) -> None:
+        self.name = link.name
+        self.problem: Fault | None = Fault("has not been asked yet")
+        self.afresh = False  # its next request is to reuse nothing
+        self._link = link
+        self._terms = terms
+        self._weights: object = None
+        self._doubted = asyncio.Event()
+        self._changed = asyncio.Event()
+        self._typed: list[asyncio.Timeout] = []
+        self._background: list[asyncio.Timeout] = []
+
+    @property
+    def up(self) -> bool:
+        return self.problem is None
+
+    @property
+    def load(self) -> float:
+        """Typed choices for each slot."""
+        return len(self._typed) / self.capacity.slots
+
+    @asynccontextmanager
+    async def turn(self, *, background: bool) -> AsyncIterator[Dialect]:
+        """Around a choice's requests. Background work runs only where it slows no typed work."""
+        while background and self.up and self._spare() < 1:
+            self._changed.clear()
+            await self._changed.wait()
+        if not self.up:
+            raise Displaced
+        turns = self._background if background else self._typed
+        try:
+            # A timeout that never expires by itself: it lets another task interrupt this block and nothing else.
+            async with asyncio.timeout(None) as turn:
+                turns.append(turn)
+                _interrupt(self._background[max(0, self.dialect.unhurried - len(self._typed)) :])
+                try:
+                    with understood():
+                        yield self.dialect
+                finally:
+                    turns.remove(turn)
+                    self._changed.set()
+        except TimeoutError:
+            raise Displaced from None
+
+    def report(self, fault: Fault) -> None:
+        """One failure may be the request's doing, so it mostly only brings on a thorough check."""
+        if isinstance(fault, Silence):
+            self._go_down(fault)
+        self._doubted.set()
+
+    async def watch(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CHECK_INTERVAL):
+                    await self._doubted.wait()
+            was_up = self.up
+            await self.check()
+            if self.up and not was_up:
+                log.warning("the replica at %s is up", self.name)
+
+    async def check(self, *, quietly: bool = False) -> None:
+        doubted = self._doubted.is_set()
+        self._doubted.clear()
+        try:
+            with understood():
+                dialect = await self._ask_health()
+                if self.up and _identity(dialect) != _identity(self.dialect):
+                    self._go_down(Fault("has been restarted with other settings"))
+                if doubted or not self.up:
+                    await self._examine(dialect)
+        except Fault as fault:
+            self._go_down(fault, quietly=quietly)
+        except Exception as error:  # the watch must go on
+            log_fault(log, "a health check failed", error)
+            self._go_down(Fault(f"could not be checked ({type(error).__name__})"))
+
+    async def _ask_health(self) -> Dialect:
+        try:
+            async with asyncio.timeout(CHECK_TIMEOUT):
+                dialect = await identify(self._link, self._terms.model)
+                await self._link.read("/health")
+        except TimeoutError:
+            raise Fault(f"did not answer a health check in {CHECK_TIMEOUT:g} s") from None
+        return dialect
+
+    async def _examine(self, dialect: Dialect) -> None:
+        """Ends with real work, since a server's health route can outlive its model."""
+        capacity, sample = await dialect.capacity(), self._terms.tokens
+        await sample.check(dialect)
+        self._check_terms(dialect, capacity)
+        await dialect.among(Ask(sample.words[:1], Sampling(), seed=0, salt="check"), sample.words[:3])
+        if not self.up:
+            self.dialect, self.capacity, self._weights = dialect, capacity, dialect.weights
+            self.problem = None
+
+    def _check_terms(self, dialect: Dialect, capacity: Capacity) -> None:
+        terms, remedy = self._terms, "restore it, or load the model here again"
+        if (terms.names and dialect.model not in terms.names) or self._weights not in (None, dialect.weights):
+            raise Misfit(f"now serves another model, {shown(dialect.model)}; {remedy}")
+        if capacity.context < terms.context:
+            raise Misfit(f"has a context of {capacity.context} tokens, under the {terms.context} in use; {remedy}")
+        if terms.isolation and not dialect.salts:
+            raise Misfit(f"is a {dialect.title}, which cannot keep users' caches apart as the others do; {remedy}")
+        if min(capacity.context, capacity.slots) < 1:
+            raise Misfit("has no model loaded")
+
+    def _go_down(self, fault: Fault, *, quietly: bool = False) -> None:
+        if not quietly and str(fault) != str(self.problem):
+            log.warning("the replica at %s %s", self.name, fault)
+        self.problem = fault
+        _interrupt([*self._typed, *self._background])
+        self._changed.set()
+
+    def _spare(self) -> int:
+        return self.dialect.unhurried - len(self._typed) - len(self._background)
+
+
+def _identity(dialect: Dialect) -> object:
+    card = dialect.card
+    return dialect.title, dialect.model, dialect.weights, card.get("max_model_len"), card.get("meta")
+
+
+def _interrupt(turns: list[asyncio.Timeout]) -> None:
+    for turn in turns:
+        if not turn.expired():
+            turn.reschedule(0)

@@ -1,0 +1,102 @@
+"""SGLang's own /generate route."""
+
+import uuid
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from copilot_server.backends.remote.dialect import Ask, Capacity, Chunk, Dialect, Drawn, Scores, best, scored
+from copilot_server.backends.remote.link import Fault
+
+_SLOTS = 64  # ours to choose: the server queues what it cannot batch
+_CANDIDATES = 64
+_MARGIN = 6  # the server refuses a prompt that comes nearer to the end of its context
+_BAN = -1e4
+
+
+class Sglang(Dialect):
+    title = "SGLang"
+    salts = True
+    on_gpu = True
+    cache_block = 128
+    unhurried = 8
+    few = 1024
+
+    async def capacity(self) -> Capacity:
+        source = (await self.link.json("/model_info")).get("tokenizer_path")
+        return Capacity(int(self.card["max_model_len"]) - _MARGIN, _SLOTS, (str(source or ""),))
+
+    async def spell(self, tokens: Sequence[int]) -> str:
+        body = {"model": self.model, "tokens": tokens, "skip_special_tokens": False}
+        return str((await self.link.json("/detokenize", body))["text"])
+
+    async def stream(self, ask: Ask) -> AsyncGenerator[Chunk]:
+        sampling, name = ask.sampling, uuid.uuid4().hex
+        body = _body(
+            ask,
+            stop_token_ids=ask.stops,
+            logit_bias=dict.fromkeys(map(str, ask.banned), _BAN) or None,
+            temperature=sampling.temperature,
+            top_k=min(sampling.top_k, 2**30) or -1,
+            top_p=sampling.top_p or 1e-6,
+            min_p=sampling.min_p,
+            repetition_penalty=min(sampling.repetition_penalty, 2.0),
+            frequency_penalty=sampling.frequency_penalty,
+            presence_penalty=sampling.presence_penalty,
+        ) | {"rid": name, "stream": True, "top_logprobs_num": sampling.logprobs or 0}
+        seen, last = 0, False
+        try:
+            async with aclosing(self.link.events("/generate", body)) as events:
+                async for event in events:
+                    meta = _meta(event)
+                    tokens = _drawn(meta, seen, sampling.logprobs)
+                    seen, last = seen + len(tokens), bool(meta["finish_reason"])
+                    yield Chunk(tokens, int(meta["cached_tokens"]), last=last)
+        finally:
+            if not last:  # it can take the server two seconds to act on a dropped connection
+                self.link.tell("/abort_request", {"rid": name})
+
+    async def likeliest(self, ask: Ask) -> Scores:
+        return await self._one_token(ask, {"top_logprobs_num": _CANDIDATES}, "output_top_logprobs")
+
+    async def among(self, ask: Ask, tokens: Sequence[int]) -> Scores:
+        return await self._one_token(ask, {"token_ids_logprob": tokens}, "output_token_ids_logprobs")
+
+    async def _one_token(self, ask: Ask, options: dict[str, object], field: str) -> Scores:
+        meta = _meta(await self.link.json("/generate", _body(ask, temperature=0) | options))
+        return Scores(dict(map(_pair, meta[field][0])), int(meta["cached_tokens"]))
+
+
+def _body(ask: Ask, **sampling: object) -> dict[str, object]:
+    return {
+        "input_ids": list(ask.prompt),
+        "sampling_params": {"max_new_tokens": ask.length, "sampling_seed": ask.seed, **sampling},
+        "return_logprob": True,
+        "cache_salt": ask.salt,
+        "extra_key": ask.salt,  # also part of the cache's key, should a release not know `cache_salt`
+    }
+
+
+def _meta(reply: Any) -> Any:
+    meta = reply["meta_info"]
+    if (finish := meta["finish_reason"]) and finish["type"] == "abort":
+        raise Fault.of_status(finish.get("status_code"))
+    return meta
+
+
+def _drawn(meta: Any, seen: int, alternatives: int | None) -> list[Drawn]:
+    """Events repeat all earlier tokens, unless the server has --incremental-streaming-output."""
+    chosen = meta["output_token_logprobs"]
+    total = meta.get("output_token_logprobs_length", meta["completion_tokens"])
+    new = range(seen, total) if len(chosen) >= total else range(len(chosen))
+    return [
+        Drawn(
+            *_pair(chosen[at]), best(map(_pair, meta["output_top_logprobs"][at] if alternatives else ()), alternatives)
+        )
+        for at in new
+    ]
+
+
+def _pair(entry: Any) -> tuple[int, float]:
+    logprob, token, _ = entry
+    return scored(token, logprob)

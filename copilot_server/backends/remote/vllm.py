@@ -1,0 +1,104 @@
+"""vLLM's /v1/completions, with its extensions for token ids."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from copilot_server.backends.remote.dialect import Ask, Capacity, Chunk, Dialect, Drawn, Scores, best, scored
+from copilot_server.backends.remote.link import Misfit
+
+_SLOTS = 64  # ours to choose: the server queues what it cannot batch
+_MOST_REQUESTS = 8  # for one healed token
+# The server's limits.
+_MOST_LOGPROBS, _MOST_STOPS, _MOST_BIASES, _HOTTEST, _LOWEST_BIAS = 20, 128, 1024, 2.0, -100
+
+
+class Vllm(Dialect):
+    title = "vLLM"
+    salts = True
+    on_gpu = True
+    cache_block = 128
+    unhurried = 8
+    few = 256  # the limit of `logprob_token_ids`
+
+    async def capacity(self) -> Capacity:
+        return Capacity(int(self.card["max_model_len"]), _SLOTS, (str(self.card.get("root") or ""),))
+
+    async def spell(self, tokens: Sequence[int]) -> str:
+        return str((await self.link.json("/detokenize", {"model": self.model, "tokens": tokens}))["prompt"])
+
+    async def stream(self, ask: Ask) -> AsyncGenerator[Chunk]:
+        sampling = ask.sampling
+        # All are stated, or the model's generation_config.json would fill them in.
+        body = self._body(ask) | {
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            "logprobs": min(sampling.logprobs or 0, _MOST_LOGPROBS),
+            "stop_token_ids": ask.stops[:_MOST_STOPS],
+            "logit_bias": dict.fromkeys(map(str, ask.banned[:_MOST_BIASES]), _LOWEST_BIAS) or None,
+            "temperature": min(sampling.temperature, _HOTTEST),
+            "top_k": sampling.top_k,
+            "top_p": sampling.top_p or 1e-6,
+            "min_p": sampling.min_p,
+            "repetition_penalty": sampling.repetition_penalty,
+            "frequency_penalty": sampling.frequency_penalty,
+            "presence_penalty": sampling.presence_penalty,
+        }
+        async with aclosing(self.link.events("/v1/completions", body)) as events:
+            async for event in events:
+                for choice in event["choices"]:
+                    yield Chunk(_drawn(choice["logprobs"], sampling.logprobs), last=bool(choice.get("finish_reason")))
+                if not event["choices"]:
+                    yield Chunk(cached=_cached(event), last=True)
+
+    async def likeliest(self, ask: Ask) -> Scores:
+        return await self._one_token(ask, logprobs=_MOST_LOGPROBS)
+
+    async def among(self, ask: Ask, tokens: Sequence[int]) -> Scores:
+        """Not by `allowed_token_ids`: it takes 1,024 at most, and scores only the winner."""
+        tokens = tokens[: self.few * _MOST_REQUESTS]
+        groups = [tokens[start : start + self.few] for start in range(0, len(tokens), self.few)]
+        asked = [asyncio.ensure_future(self._one_token(ask, logprobs=1, logprob_token_ids=ids)) for ids in groups]
+        try:
+            parts = await asyncio.gather(*asked)
+        finally:
+            for request in asked:
+                request.cancel()
+        found = {token: logprob for part in parts for token, logprob in part.logprobs.items()}
+        if not found.keys() >= set(tokens):
+            raise Misfit("is a vLLM too old to know logprob_token_ids; upgrade it")
+        return Scores({token: found[token] for token in tokens}, parts[0].cached)
+
+    async def _one_token(self, ask: Ask, **options: object) -> Scores:
+        reply = await self.link.json("/v1/completions", self._body(ask) | {"temperature": 0} | options)
+        return Scores(dict(_pairs(reply["choices"][0]["logprobs"]["top_logprobs"][0])), _cached(reply))
+
+    def _body(self, ask: Ask) -> dict[str, object]:
+        return {
+            "model": self.model,
+            "prompt": list(ask.prompt),
+            "max_tokens": ask.length,
+            "seed": ask.seed,
+            "cache_salt": ask.salt,
+            "return_tokens_as_token_ids": True,
+        }
+
+
+def _drawn(logprobs: Any, alternatives: int | None) -> list[Drawn]:
+    rows = zip(logprobs["tokens"], logprobs["token_logprobs"], logprobs["top_logprobs"], strict=True)
+    return [Drawn(*scored(_id(token), logprob), best(_pairs(top), alternatives)) for token, logprob, top in rows]
+
+
+def _pairs(top: dict[str, float]) -> list[tuple[int, float]]:
+    return [scored(_id(token), logprob) for token, logprob in top.items()]
+
+
+def _id(token: str) -> int:
+    return int(token.split("token_id:")[1])
+
+
+def _cached(reply: Any) -> int | None:
+    """Only a server with --enable-prompt-tokens-details says."""
+    count = (reply["usage"].get("prompt_tokens_details") or {}).get("cached_tokens")
+    return None if count is None else int(count)
