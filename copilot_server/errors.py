@@ -11,6 +11,8 @@ class UserError(Exception):
 class RequestError(Exception):
     """A request that cannot be served as written. The message never quotes the user's code."""
 
+    status = 400
+
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}")
         self.field = field
@@ -20,7 +22,14 @@ class UnavailableError(Exception):
     """The model is still loading, is shutting down, or failed while working on this request."""
 
 
+class BusyError(UnavailableError):
+    """The server is overloaded; the same request may succeed in a moment."""
+
+
 def log_fault(log: logging.Logger, what: str, error: BaseException) -> None:
-    """Log where an unexpected exception came from, without its message, which may quote the user's code."""
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("%s: %s\n%s", what, type(error).__name__, frames.rstrip())
+    log.error("%s: %s", what, frames_of(error))
+
+
+def frames_of(error: BaseException) -> str:
+    """An exception's type and where it came from, without its message, which may quote the user's code."""
+    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}".rstrip()

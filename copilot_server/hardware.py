@@ -32,6 +32,17 @@ class Hardware:
     apple_silicon: bool = False
 
 
+@dataclass(frozen=True)
+class Share:
+    cpus: frozenset[int]  # empty where the system cannot pin threads
+    threads: int
+
+    def occupy(self) -> None:
+        """Keep the calling thread, and those that it starts, on these CPUs."""
+        if self.cpus and hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, self.cpus)
+
+
 @cache
 def detect() -> Hardware:
     apple_silicon = sys.platform == "darwin" and platform.machine() == "arm64"
@@ -43,12 +54,24 @@ def usable_threads(root: Path = Path("/")) -> int:
 
     llama.cpp's threads spin at barriers, so a single thread too many costs far more than one too few.
     """
-    cores = _physical_cores(root)
+    return min(_usable_cores(root), _MOST_THREADS)
+
+
+def share_cores(parts: int, root: Path = Path("/")) -> list[Share]:
+    """Equal and disjoint runs of neighbouring cores; none if there are too few."""
+    each = _usable_cores(root) // parts
+    cores = _cores(root)
+    runs = (cores[part * each : (part + 1) * each] for part in range(parts if each else 0))
+    return [Share(frozenset().union(*run), min(each, _MOST_THREADS)) for run in runs]
+
+
+def _usable_cores(root: Path) -> int:
+    cores = len(_cores(root)) or _unnumbered_cores()
     for group in _cgroups(root, "cpu"):
         limit = _read(group / "cpu.max").split() or [_read(group / f"cpu.cfs_{n}_us") for n in ("quota", "period")]
         if len(limit) == 2 and all(part.isdigit() for part in limit):
             cores = min(cores, math.floor(int(limit[0]) / int(limit[1])))
-    return max(1, min(cores, _MOST_THREADS))
+    return max(1, cores)
 
 
 def usable_memory(root: Path = Path("/")) -> int:
@@ -57,10 +80,17 @@ def usable_memory(root: Path = Path("/")) -> int:
     return min([int(psutil.virtual_memory().total), *(int(limit) for limit in limits if limit.isdigit())])
 
 
-def _physical_cores(root: Path) -> int:
-    if hasattr(os, "sched_getaffinity"):
-        cpus = root / "sys/devices/system/cpu"
-        return len({_read(cpus / f"cpu{n}/topology/thread_siblings_list") or n for n in os.sched_getaffinity(0)})
+def _cores(root: Path) -> list[set[int]]:
+    """The logical CPUs of each physical core in the affinity mask, socket by socket. Empty but on Linux."""
+    cores: dict[tuple[str, str], set[int]] = {}
+    for cpu in sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else ():
+        topology = root / f"sys/devices/system/cpu/cpu{cpu}/topology"
+        core = _read(topology / "physical_package_id"), _read(topology / "thread_siblings_list") or str(cpu)
+        cores.setdefault(core, set()).add(cpu)
+    return [cores[core] for core in sorted(cores, key=lambda core: core[0])]
+
+
+def _unnumbered_cores() -> int:
     performance_cores = _output("sysctl", "-n", "hw.perflevel0.physicalcpu").strip()
     return int(performance_cores) if performance_cores.isdigit() else psutil.cpu_count(logical=False) or 1
 

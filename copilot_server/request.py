@@ -32,6 +32,7 @@ class Sampling:
 
 REPETITION_WINDOW = 256
 MAX_CHOICES = 16
+LONGEST_LABEL = 4096  # characters in a path or a name
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,7 @@ class Usage:
     prefill_ms: float = 0.0  # up to the first token
     decode_ms: float = 0.0
     skipped_tokens: int = 0  # prompt tokens that a cancel left uncomputed
+    recalled: bool = False  # the answer came from the suggestion cache
     prompt_text: str | None = None
 
     def followed_by(self, retry: "Usage") -> "Usage":

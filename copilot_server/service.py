@@ -1,12 +1,22 @@
 """From settings to a loaded model and its pipeline."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
 
 from copilot_server import hardware
-from copilot_server.backends.base import BackendInfo
-from copilot_server.backends.registry import load_backend, unused_gpu_advice, usable_backends
+from copilot_server.backends.base import Backend, BackendInfo
+from copilot_server.backends.registry import (
+    describe_remote,
+    is_remote,
+    load_backend,
+    unused_gpu_advice,
+    usable_backends,
+)
 from copilot_server.completion.jobs import Jobs
-from copilot_server.completion.pipeline import Completer
+from copilot_server.completion.pipeline import Completer, Completing
+from copilot_server.completion.workers import Workers
 from copilot_server.engine.engine import Engine
 from copilot_server.errors import UserError
 from copilot_server.models.description import ModelDescription
@@ -25,53 +35,88 @@ _QUICK_STEP = 256
 
 
 @dataclass(frozen=True)
-class Service:
+class ModelCard:
+    """What is told about a model. It stays true while the model is unloaded."""
+
     model: ModelDescription
     layout: Layout
-    engine: Engine
-    completer: Completer
+    backend: BackendInfo
     warnings: tuple[str, ...]
 
+
+@dataclass(frozen=True)
+class Service:
+    card: ModelCard
+    engines: tuple[Engine, ...]
+    completer: Completing
+
+    @property
+    def broken(self) -> bool:
+        return any(engine.broken for engine in self.engines)
+
     def close(self) -> None:
-        self.engine.close()
+        for engine in self.engines:
+            engine.close()
+
+
+@dataclass(frozen=True)
+class LoadPlan:
+    """A model that is on disk and has passed every check that needs no weights."""
+
+    settings: Settings
+    model: ModelDescription
+    draft: ModelDescription | None
+    layout: Layout
+    shares: Sequence[hardware.Share]  # one for each worker; none for a single instance
 
 
 def load_service(settings: Settings, progress: Progress) -> Service:
-    """Blocks until the model is ready. Whatever can be refused is refused before the weights load."""
+    """Blocks until the model is ready."""
+    return start_service(plan_service(settings, progress), progress)
+
+
+def plan_service(settings: Settings, progress: Progress) -> LoadPlan:
     if settings.family:
         family_named(settings.family)
+    shares = _worker_shares(settings)
     model, draft = choose_models(settings, progress)
+    if shares and (model.backend != "llamacpp" or (settings.gpu_layers != 0 and _llama_has_gpu())):
+        raise UserError("--workers is for the CPU; leave it out, or pass --backend llamacpp --gpu-layers 0")
     progress.update(f"Loading {model.name}")
     vocabulary = load_vocabulary(model.path)
     layout = Layout(vocabulary, choose_family(vocabulary, model.name, settings.family), settings.order)
     if draft:
         _check_draft(draft, vocabulary, model.name)
+    return LoadPlan(settings, model, draft, layout, shares)
 
-    engine = Engine(lambda: load_backend(model, draft, settings, progress))
-    info = engine.info
+
+def start_service(plan: LoadPlan, progress: Progress) -> Service:
+    settings, model, layout = plan.settings, plan.model, plan.layout
+    with ExitStack() as started:
+        shares: Sequence[hardware.Share | None] = plan.shares or [None]
+        engines = [started.enter_context(closing(Engine(partial(_backend, plan, each, progress)))) for each in shares]
+        info = engines[0].info
+        jobs = Jobs(layout.vocabulary, model.end_tokens, info)
+        completers = [Completer(_prompts(plan, info), jobs, engine, settings) for engine in engines]
+        started.pop_all()
+
     if (settings.context_size or 0) > info.context_size:
         progress.note(f"The context is {info.context_size} tokens: the most that the model and the cache allow.")
-    prompts = PromptBuilder(
-        layout,
-        context=info.context_size,
-        window=settings.window or (info.context_size if info.on_gpu else _CPU_WINDOW),
-        quick_window=_quick_window(settings, info),
-        cache_size=info.cache_size,
-        anchor=settings.anchor,
-        heal=settings.heal,
-    )
-    completer = Completer(prompts, Jobs(vocabulary, model.end_tokens, info), engine, settings)
-
     chosen_by_user = settings.family and layout.family.fim
     doubts = [None if chosen_by_user else family_warning(layout.family, model.name)]
     doubts.append(unused_gpu_advice(hardware.detect(), info))
     for doubt in filter(None, doubts):
         progress.warn(doubt)
-    return Service(model, layout, engine, completer, tuple(filter(None, [model.warning, *doubts])))
+    if plan.shares:
+        info = replace(info, device=f"{info.device} in each of {len(engines)} workers")
+    card = ModelCard(model, layout, info, tuple(filter(None, [model.warning, *doubts])))
+    return Service(card, tuple(engines), Workers(completers) if plan.shares else completers[0])
 
 
 def choose_models(settings: Settings, progress: Progress) -> tuple[ModelDescription, ModelDescription | None]:
     """The model and the draft model, downloaded and converted if need be."""
+    if is_remote(settings):
+        return describe_remote(settings, progress), None
     machine = hardware.detect()
 
     def resolve(name: str | None, backends: list[BackendName]) -> ModelDescription:
@@ -89,6 +134,40 @@ def choose_models(settings: Settings, progress: Progress) -> tuple[ModelDescript
         raise UserError("--draft-model has no effect with --speculation off; leave one of them out")
     model = resolve(settings.model, usable_backends(machine, settings.backend))
     return model, resolve(settings.draft_model, [model.backend]) if settings.draft_model else None
+
+
+def _worker_shares(settings: Settings) -> list[hardware.Share]:
+    if settings.workers == 1:
+        return []
+    shares = hardware.share_cores(settings.workers)
+    if not shares:
+        raise UserError(f"--workers {settings.workers} is more than the {hardware.usable_threads()} usable cores")
+    most = len(shares[0].cpus) or shares[0].threads
+    if settings.threads and settings.threads > most:
+        raise UserError(f"--threads counts for each worker, and each has room for {most}; lower it or leave it out")
+    return shares
+
+
+def _backend(plan: LoadPlan, share: hardware.Share | None, progress: Progress) -> Backend:
+    """Runs on the engine's thread."""
+    settings = plan.settings
+    if share:
+        share.occupy()
+        settings = settings.model_copy(update={"threads": settings.threads or share.threads})
+    return load_backend(plan.model, plan.draft, settings, progress)
+
+
+def _prompts(plan: LoadPlan, backend: BackendInfo) -> PromptBuilder:
+    settings = plan.settings
+    return PromptBuilder(
+        plan.layout,
+        context=backend.context_size,
+        window=settings.window or (backend.context_size if backend.on_gpu else _CPU_WINDOW),
+        quick_window=_quick_window(settings, backend),
+        cache_size=backend.cache_size,
+        anchor=settings.anchor,
+        heal=settings.heal,
+    )
 
 
 def _quick_window(settings: Settings, backend: BackendInfo) -> int | None:

@@ -1,5 +1,6 @@
 """Every setting, declared once. Flags, environment variables and TOML keys all derive from these fields."""
 
+import ipaddress
 import os
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,6 +20,14 @@ Names = tuple[Annotated[str, Field(min_length=1)], ...]
 def from_home(path: Path | str) -> Path:
     """With `~` expanded. Unlike `Path.expanduser`, it leaves an unknown `~name` alone instead of raising."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 class Settings(BaseModel):
@@ -118,6 +127,15 @@ class Settings(BaseModel):
     @classmethod
     def _expand_home(cls, value: Path | None) -> Path | None:
         return value and from_home(value)
+
+    @property
+    def needs_key(self) -> bool:
+        return bool(self.api_key or self.keys_file)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether more than one user can call."""
+        return bool(self.keys_file) or not is_loopback(self.host)
 
     def url(self, port: int | None = None) -> str:
         """Where a client on this machine reaches the server."""

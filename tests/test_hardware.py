@@ -2,9 +2,10 @@ import os
 
 import pytest
 
-from copilot_server.hardware import usable_memory, usable_threads
+from copilot_server.hardware import share_cores, usable_memory, usable_threads
 
 SIBLINGS = {f"sys/devices/system/cpu/cpu{n}/topology/thread_siblings_list": f"{n % 4},{n % 4 + 4}" for n in range(8)}
+SOCKETS = {f"sys/devices/system/cpu/cpu{n}/topology/physical_package_id": str(n % 2) for n in range(8)}
 
 
 def machine(root, files):
@@ -37,6 +38,22 @@ def machine(root, files):
 def test_threads_respect_affinity_cores_and_quota(tmp_path, monkeypatch, affinity, files, threads):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(affinity), raising=False)
     assert usable_threads(machine(tmp_path, files)) == threads
+
+
+@pytest.mark.parametrize(
+    ("parts", "files", "cpus", "threads"),
+    [
+        (2, SIBLINGS, [{0, 4, 1, 5}, {2, 6, 3, 7}], 2),
+        (3, SIBLINGS, [{0, 4}, {1, 5}, {2, 6}], 1),
+        (5, SIBLINGS, [], None),
+        (2, {"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpu.max": "400000 100000"}, [{0, 1}, {2, 3}], 2),
+        (2, SOCKETS, [{0, 2, 4, 6}, {1, 3, 5, 7}], 4),
+    ],
+)
+def test_workers_get_whole_cores_of_their_own(tmp_path, monkeypatch, parts, files, cpus, threads):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    shares = share_cores(parts, machine(tmp_path, files))
+    assert [(share.cpus, share.threads) for share in shares] == [(each, threads) for each in cpus]
 
 
 def test_memory_respects_the_cgroup(tmp_path):

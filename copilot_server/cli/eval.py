@@ -41,7 +41,7 @@ def evaluate(
         with closing(load_service(repeatable(settings), progress)) as service:
             trials = asyncio.run(run_trials(service.completer, tasks, progress))
 
-    setup: dict[str, object] = {"model": service.model.name, "device": service.engine.info.device, "seed": seed}
+    setup: dict[str, object] = {"model": service.card.model.name, "device": service.card.backend.device, "seed": seed}
     setup |= settings.model_dump(include=_REPORTED_SETTINGS) | {"context": context}
     kinds, total = summarise_kinds(trials), summarise(trials)
     if as_json:

@@ -42,7 +42,7 @@ class SuggestionCache:
         if not _repeatable(request):
             return None
         options = _options(request)
-        entries = (entry for entry in self._entries if entry.options.suffix == options.suffix)
+        entries = (e for e in self._entries if e.options.user == options.user and e.options.suffix == options.suffix)
         for entry in entries:
             if (suggestion := entry.following(request.prefix)) and entry.options == options:
                 return suggestion
@@ -51,12 +51,14 @@ class SuggestionCache:
     def remember(self, request: CompletionRequest, suggestion: Suggestion) -> None:
         if _repeatable(request):
             spent = suggestion.usage
-            usage = Usage(spent.prompt_tokens, spent.prompt_tokens, spent.completion_tokens)
+            usage = Usage(spent.prompt_tokens, spent.prompt_tokens, spent.completion_tokens, recalled=True)
             entry = _Entry(_options(request), request.prefix[-_BEFORE:], Suggestion(suggestion.choices, usage))
             self._entries.appendleft(entry)
 
-    def forget(self, path: str | None) -> None:
-        self._entries = deque((entry for entry in self._entries if entry.options.path != path), _REMEMBERED)
+    def forget(self, request: CompletionRequest) -> None:
+        """All that this user was told about this file."""
+        file = request.user, request.path
+        self._entries = deque((e for e in self._entries if (e.options.user, e.options.path) != file), _REMEMBERED)
 
 
 def _repeatable(request: CompletionRequest) -> bool:

@@ -10,16 +10,16 @@ from copilot_server.completion.jobs import Jobs
 from copilot_server.engine.engine import Engine
 from copilot_server.errors import RequestError, UnavailableError
 from copilot_server.prompt.builder import Prompt, PromptBuilder
-from copilot_server.request import CompletionRequest, Sampling, Suggestion
+from copilot_server.request import CompletionRequest, Editor, Sampling, Suggestion
 
 _GRACE_SECONDS = 0.015  # a client that is catching up sends its next request sooner than this
-_MOST_EDITORS = 4
+_MOST_EDITORS = 16
 _OTHER_KEYS = 3
 _TOKENS_AHEAD = 24
 
 
 @dataclass
-class _Editor:
+class _Pause:
     task: asyncio.Task[None] | None = None
     successor: Prompt | None = None  # outlives the task, so that each pause adds to the same prompt
 
@@ -42,52 +42,55 @@ class IdleWork:
         self._cache = cache
         self._for_model = for_model
         self._complete = complete
-        self._editors: dict[str | None, _Editor] = {}  # least recently heard first
+        self._editors: dict[Editor, _Pause] = {}  # least recently heard first
 
-    def interrupt(self, session: str | None) -> None:
-        if (editor := self._editors.get(session)) and editor.task:
-            editor.task.cancel()
+    def interrupt(self, editor: Editor) -> None:
+        if (pause := self._editors.get(editor)) and pause.task:
+            pause.task.cancel()
 
     def begin(self, request: CompletionRequest, shown: str) -> None:
-        self.interrupt(request.session)
-        editor = self._editors[request.session] = self._editors.pop(request.session, _Editor())
-        editor.task = asyncio.create_task(self._work(editor, request, shown))
+        self.interrupt(request.editor)
+        pause = self._editors[request.editor] = self._editors.pop(request.editor, _Pause())
+        pause.task = asyncio.create_task(self._work(pause, request, shown))
         if len(self._editors) > _MOST_EDITORS:
             oldest = next(iter(self._editors))
             self.interrupt(oldest)
             del self._editors[oldest]
 
-    async def _work(self, editor: _Editor, request: CompletionRequest, shown: str) -> None:
+    async def _work(self, pause: _Pause, request: CompletionRequest, shown: str) -> None:
         await asyncio.sleep(_GRACE_SECONDS)
         ahead = replace(request, prefetch=True, explain=False)
         with suppress(RequestError, UnavailableError):  # nobody is waiting; a real request would report it
-            await self._move_anchor(editor, self._for_model(ahead))
+            for_model = self._for_model(ahead)
+            await self._move_anchor(pause, for_model)
             if not request.sampling.temperature:
                 short = replace(request.sampling, max_tokens=min(request.sampling.max_tokens, _TOKENS_AHEAD))
-                await self._look_ahead(replace(ahead, sampling=short), shown)
+                await self._look_ahead(replace(ahead, sampling=short), await self._likely_keys(for_model), shown)
 
-    async def _move_anchor(self, editor: _Editor, request: CompletionRequest) -> None:
+    async def _move_anchor(self, pause: _Pause, request: CompletionRequest) -> None:
         """Typing stays on the old anchor until all of the new one's prompt is computed."""
         if not self._prompts.build(request).outgrown:
             return
-        prompt = editor.successor = self._prompts.successor(request, editor.successor)
+        prompt = pause.successor = self._prompts.successor(request, pause.successor)
         generation = self._jobs.prefill(request, prompt.tokens)
         self._engine.submit(generation)
         try:
             if [part.finish async for part in generation.parts()] != ["cancelled"]:
                 self._prompts.note_computed(prompt, adopt=True)
-                self._cache.forget(request.path)  # the model now sees more
-                editor.successor = None
+                self._cache.forget(request)  # the model now sees more
+                pause.successor = None
         finally:
             self._engine.cancel(generation)
 
-    async def _look_ahead(self, request: CompletionRequest, shown: str) -> None:
-        """The answers are not kept here: the engine remembers what it computed, whatever the next request adds."""
+    async def _likely_keys(self, request: CompletionRequest) -> list[str]:
         first_token = Sampling(max_tokens=1, logprobs=2 * _OTHER_KEYS)
-        (choice,) = (await self._complete(replace(self._for_model(request), sampling=first_token, stop=()))).choices
+        (choice,) = (await self._complete(replace(request, sampling=first_token, stop=()))).choices
         likely = (text[:1] for token in choice.tokens for text, _ in token.alternatives)
-        keys = [key for key in dict.fromkeys(likely) if key.isprintable() and key not in ("", shown[:1])]
-        for key in keys[:_OTHER_KEYS]:
+        return [key for key in dict.fromkeys(likely) if key and key.isprintable()]
+
+    async def _look_ahead(self, request: CompletionRequest, keys: list[str], shown: str) -> None:
+        """The answers are not kept here: the engine remembers what it computed, whatever the next request adds."""
+        for key in [key for key in keys if key != shown[:1]][:_OTHER_KEYS]:
             await self._complete(replace(request, prefix=request.prefix + key))
         if shown:
             accepted = request.prefix + shown

@@ -1,5 +1,6 @@
 """Supersede, reuse, then prompt, engine and trimming. Every dialect comes through here."""
 
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -8,6 +9,7 @@ from functools import partial
 from copilot_server.completion.cache import SuggestionCache
 from copilot_server.completion.idle import IdleWork
 from copilot_server.completion.jobs import Jobs
+from copilot_server.completion.screening import names_secret, screened
 from copilot_server.completion.sessions import Sessions
 from copilot_server.completion.trimming import Trimmer
 from copilot_server.engine.engine import Engine
@@ -16,9 +18,18 @@ from copilot_server.request import Choice, CompletionRequest, Sampling, Suggesti
 from copilot_server.settings import Settings
 
 
-class Completer:
-    """Lives on the event loop."""
+class Completing(ABC):
+    """The pipeline, or something in front of it. It lives on the event loop."""
 
+    @abstractmethod
+    def stream(self, request: CompletionRequest, live: bool = True) -> AsyncGenerator[Choice | Usage]:
+        """The choices, in parts if `live` and the request allows it, and last the usage. Closing it cancels."""
+
+    async def complete(self, request: CompletionRequest) -> Suggestion:
+        return _gathered([item async for item in self.stream(request, live=False)])
+
+
+class Completer(Completing):
     def __init__(self, prompts: PromptBuilder, jobs: Jobs, engine: Engine, settings: Settings) -> None:
         self._prompts = prompts
         self._jobs = jobs
@@ -28,18 +39,19 @@ class Completer:
         self._cache = SuggestionCache()
         self._idle = IdleWork(prompts, jobs, engine, self._cache, self._for_model, self._once)
 
-    async def complete(self, request: CompletionRequest) -> Suggestion:
-        return _gathered([item async for item in self.stream(request, live=False)])
-
     async def stream(self, request: CompletionRequest, live: bool = True) -> AsyncGenerator[Choice | Usage]:
-        """The choices, in parts if `live` and the request allows it, and last the usage. Closing it cancels."""
         self._sessions.supersede(request)
         if not request.prefetch:
-            self._idle.interrupt(request.session)
+            self._idle.interrupt(request.editor)
         if request.prefetch and not self._settings.prefetch:
             yield Choice(0, "", "cancelled")
             yield Usage()
             return
+        if names_secret(request):
+            yield Choice(0, "", "stop", reasons=("this file holds secrets",))
+            yield Usage()
+            return
+        request = screened(request)
         if suggestion := self._cache.recall(request):
             for choice in suggestion.choices:
                 yield choice

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from copilot_server.request import CompletionRequest
+from copilot_server.request import CompletionRequest, Editor
 
 
 @dataclass(eq=False)
 class _Open:
-    session: str
+    editor: Editor
     prefetch: bool
     cancel: Callable[[], None]
 
@@ -21,7 +21,7 @@ class Sessions:
     def supersede(self, request: CompletionRequest) -> None:
         """End what `request` makes stale. A prefetch never ends a request that someone is waiting for."""
         for older in self._open:
-            if older.session == request.session and (older.prefetch or not request.prefetch):
+            if older.editor == request.editor and (older.prefetch or not request.prefetch):
                 older.cancel()
 
     @contextmanager
@@ -29,7 +29,7 @@ class Sessions:
         if request.session is None:
             yield
             return
-        entry = _Open(request.session, request.prefetch, cancel)
+        entry = _Open(request.editor, request.prefetch, cancel)
         self._open.append(entry)
         try:
             yield

@@ -3,15 +3,22 @@
 import logging
 import queue
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from functools import partial
 
 from copilot_server.backends.base import Backend, BackendInfo, Failed, Job
+from copilot_server.engine.fairness import in_the_way, next_in_line
 from copilot_server.engine.generation import Generation
-from copilot_server.errors import log_fault
+from copilot_server.errors import BusyError, UnavailableError, log_fault
+from copilot_server.request import Sampling
 
 log = logging.getLogger(__name__)
+
+_HUNG_SECONDS = 300  # for one round; a GPU's first may compile kernels for minutes
+_MOST_VAIN_RESETS = 3
+_CLOSED = "the model is being unloaded"
 
 
 class Engine:
@@ -20,23 +27,44 @@ class Engine:
     def __init__(self, load: Callable[[], Backend]) -> None:
         """Load the backend on the engine's thread and wait for it."""
         self._commands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._closing = threading.Lock()
+        self._closed = False
         self._waiting: list[Generation] = []
         self._running: dict[Job, Generation] = {}
-        self.broken = False  # the backend failed and could not be reset
+        self._busy_since: float | None = None
+        self._vain_resets = 0  # in a row
         loaded: Future[BackendInfo] = Future()
         self._thread = threading.Thread(target=self._main, args=(load, loaded), name="engine", daemon=True)
         self._thread.start()
         self.info = loaded.result()
 
+    @property
+    def broken(self) -> bool:
+        """Whether only a new process can help: resets do not, or the backend hangs."""
+        return self._hangs or self._vain_resets >= _MOST_VAIN_RESETS
+
+    @property
+    def _hangs(self) -> bool:
+        since = self._busy_since
+        return since is not None and time.monotonic() - since > _HUNG_SECONDS
+
     def submit(self, generation: Generation) -> None:
-        self._commands.put(partial(self._waiting.append, generation))
+        with self._closing:
+            if self._closed:
+                generation.fail(UnavailableError(_CLOSED))
+            else:
+                self._commands.put(partial(self._waiting.append, generation))
 
     def cancel(self, generation: Generation) -> None:
         self._commands.put(partial(self._drop, generation))
 
     def close(self) -> None:
-        self._commands.put(None)
-        self._thread.join()
+        """Fails what is left, and frees the device unless it hangs."""
+        with self._closing:
+            self._closed = True
+            self._commands.put(None)
+        while self._thread.is_alive() and not self._hangs:
+            self._thread.join(1)
 
     def _main(self, load: Callable[[], Backend], loaded: Future[BackendInfo]) -> None:
         try:
@@ -49,12 +77,20 @@ class Engine:
             try:
                 if not self._obey():
                     break
+                self._busy_since = time.monotonic()
                 self._admit()
                 self._step()
             except Exception as error:
                 self._recover(error)
-        self._fail([*self._running.values(), *self._waiting], "the server is shutting down")
-        self._backend.close()
+            self._busy_since = None
+        self._busy_since = time.monotonic()
+        _fail([*self._running.values(), *self._waiting], _CLOSED)
+        try:
+            self._backend.close()
+        except Exception as error:
+            log_fault(log, "the backend could not be closed", error)
+        del self._backend
+        self._busy_since = None
 
     def _obey(self) -> bool:
         """Carry out every pending command, waiting for one if there is no work. False means close."""
@@ -70,20 +106,31 @@ class Engine:
 
     def _admit(self) -> None:
         if self.broken:
-            self._fail(self._waiting, "the model has failed; restart the server")
+            _fail(self._waiting, "the model has failed; restart the server")
             self._waiting.clear()
-        self._waiting.sort(key=lambda generation: generation.job.background)
         while self._waiting:
-            job = self._waiting[0].job
-            if self._backend.has_room(job):
-                generation = self._running[job] = self._waiting.pop(0)
-                generation.start()
-                job.interrupted = self._has_commands
-                self._backend.submit(job)
-            elif not job.background and (shed := [g for g in self._running.values() if g.job.background]):
-                self._drop(shed[-1])
-            else:
-                break
+            generation = next_in_line(self._waiting, self._running.values())
+            while not self._backend.has_room(generation.job):
+                other = in_the_way(generation, self._running.values())
+                if not other:
+                    return
+                self._displace(other)
+            self._waiting.remove(generation)
+            self._running[generation.job] = generation
+            generation.start()
+            generation.job.interrupted = self._has_commands
+            self._backend.submit(generation.job)
+
+    def _displace(self, generation: Generation) -> None:
+        self._backend.cancel(generation.job)
+        del self._running[generation.job]
+        if generation.job.background:
+            generation.abandon()
+        elif generation.resumable:
+            generation.set_back()
+            self._waiting.append(generation)
+        else:
+            generation.fail(BusyError("the server is busy, and this long request had to make room for other users"))
 
     def _step(self) -> None:
         for event in self._backend.step() if self._running else ():
@@ -91,11 +138,12 @@ class Engine:
             if not generation:
                 continue
             if isinstance(event, Failed):
-                self._running.pop(event.job).fail(event.reason)
+                _fail([self._running.pop(event.job)], event.reason)
             elif generation.take(event):
                 self._backend.cancel(event.job, event.choice)
                 if generation.done:
                     del self._running[event.job]
+                    self._vain_resets = 0
 
     def _drop(self, generation: Generation) -> None:
         if generation.job in self._running:
@@ -109,18 +157,35 @@ class Engine:
 
     def _recover(self, error: Exception) -> None:
         log_fault(log, "generation failed", error)
-        self._fail(list(self._running.values()), f"the model failed on this request ({type(error).__name__})")
-        if not self._running:  # the fault came from the next job in line, which would fail for ever
-            self._fail(self._waiting[:1], f"the model refused this request ({type(error).__name__})")
-            del self._waiting[:1]
+        failed = list(self._running.values())
+        if not failed and self._waiting:  # the fault came from the next job in line, which would fail for ever
+            failed = [next_in_line(self._waiting, ())]
+            self._waiting.remove(failed[0])
         self._running.clear()
+        self._reset()
+        _fail(failed, f"the model failed on this request ({type(error).__name__})")
+
+    def _reset(self) -> None:
         try:
             self._backend.reset()
-        except Exception as second:
-            log_fault(log, "the backend could not be reset", second)
-            self.broken = True
+            self._vain_resets = 0 if self._works() else self._vain_resets + 1
+            self._backend.reset()
+        except Exception as error:
+            log_fault(log, "the backend could not be reset", error)
+            self._vain_resets = _MOST_VAIN_RESETS
 
-    @staticmethod
-    def _fail(generations: list[Generation], reason: str) -> None:
-        for generation in generations:
-            generation.fail(reason)
+    def _works(self) -> bool:
+        """A trial job tells a failed device from a prompt that fails it, which must not end the server."""
+        try:
+            self._backend.submit(Job([0], Sampling(max_tokens=1), frozenset()))
+            while not self._backend.step():
+                pass
+        except Exception as error:
+            log_fault(log, "the backend fails after a reset too", error)
+            return False
+        return True
+
+
+def _fail(generations: Iterable[Generation], reason: str) -> None:
+    for generation in generations:
+        generation.fail(UnavailableError(reason))

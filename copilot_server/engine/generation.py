@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 
 from copilot_server.backends.base import Ended, Job, Token
 from copilot_server.engine.output import Output
@@ -26,6 +27,9 @@ class Generation:
         self._created = time.perf_counter()
         self._started: float | None = None
         self._first_token: float | None = None
+        self._turn: list[int] = []  # the tokens of the present job, which `set_back` replaces
+        self._turn_began = 0.0
+        self._cached_tokens: int | None = None  # of the first job, if there was a second
 
     async def parts(self) -> AsyncIterator[Choice]:
         """Every choice's text, in order. When this ends, the job's usage is final."""
@@ -38,8 +42,36 @@ class Generation:
     def done(self) -> bool:
         return all(output.finish for output in self._outputs)
 
+    @property
+    def decoding_seconds(self) -> float:
+        return time.perf_counter() - self._turn_began if self._turn else 0.0
+
+    @property
+    def resumable(self) -> bool:
+        """Whether a new job, with the tokens so far in its prompt, would go on as this one does."""
+        job, sampling = self.job, self.job.sampling
+        if not self._turn:
+            return not any(output.finish for output in self._outputs)
+        seeded = sampling.seed is not None and sampling.temperature > 0
+        counts_output = sampling.frequency_penalty or sampling.presence_penalty
+        constrained = job.constraint is not None and job.constraint.allowed(self._turn) is not None
+        return not (sampling.n > 1 or seeded or counts_output or constrained or len(self._turn) >= sampling.max_tokens)
+
     def start(self) -> None:
-        self._started = time.perf_counter()
+        if not self._first_token:
+            self._started = time.perf_counter()
+
+    def set_back(self) -> None:
+        """Become that new job."""
+        job, count = self.job, len(self._turn)
+        if count and self._cached_tokens is None:
+            self._cached_tokens = job.usage.cached_tokens
+        left = replace(
+            job.sampling, max_tokens=job.sampling.max_tokens - count, min_tokens=max(0, job.sampling.min_tokens - count)
+        )
+        constraint = None if count else job.constraint
+        self.job = replace(job, prompt=[*job.prompt, *self._turn], sampling=left, constraint=constraint, prefilled=0)
+        self._turn = []
 
     def take(self, event: Token | Ended) -> bool:
         """Apply one event. Returns whether its choice is over."""
@@ -50,6 +82,9 @@ class Generation:
         if isinstance(event, Ended):
             output.finish = event.reason
         else:
+            if not self._turn:
+                self._turn_began = time.perf_counter()
+            self._turn.append(event.id)
             output.add(event)
             if self._enough:
                 output.finish = self._enough(output) or output.finish
@@ -69,12 +104,14 @@ class Generation:
                 self._send(Choice(output.index, "", "cancelled"))
         self._close()
 
-    def fail(self, reason: str) -> None:
-        self._send(UnavailableError(reason))
+    def fail(self, error: UnavailableError) -> None:
+        self._send(error)
 
     def _close(self) -> None:
         now, usage = time.perf_counter(), self.job.usage
         started, first_token = self._started or now, self._first_token or now
+        if self._cached_tokens is not None:
+            usage.cached_tokens = self._cached_tokens
         usage.completion_tokens = sum(output.count for output in self._outputs)
         usage.queue_ms = 1000 * (started - self._created)
         usage.prefill_ms = 1000 * (first_token - started)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from copilot_server.completion.pipeline import Completer
+from copilot_server.completion.pipeline import Completing
 from copilot_server.evaluation.measures import Score, score
 from copilot_server.evaluation.task import Task
 from copilot_server.progress import Progress
@@ -28,7 +28,7 @@ def repeatable(settings: Settings) -> Settings:
     return settings.model_copy(update={"prefetch": False, "deadline": 0})
 
 
-async def run_trials(completer: Completer, tasks: Sequence[Task], progress: Progress) -> list[Trial]:
+async def run_trials(completer: Completing, tasks: Sequence[Task], progress: Progress) -> list[Trial]:
     trials: list[Trial] = []
     stage = f"Filling {len(tasks)} holes"
     progress.update(stage, 0)
@@ -56,7 +56,7 @@ def _request(task: Task, number: int) -> CompletionRequest:
     )
 
 
-async def _timed(completer: Completer, request: CompletionRequest) -> tuple[Suggestion, float]:
+async def _timed(completer: Completing, request: CompletionRequest) -> tuple[Suggestion, float]:
     began = time.perf_counter()
     suggestion = await completer.complete(request)
     return suggestion, 1000 * (time.perf_counter() - began)

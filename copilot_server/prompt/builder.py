@@ -145,7 +145,7 @@ class PromptBuilder:
 
 
 def _scope(request: CompletionRequest) -> Hashable:
-    return request.session, request.path, request.language, request.repo
+    return request.editor, request.path, request.language, request.repo
 
 
 def _patient(request: CompletionRequest) -> bool:

@@ -10,6 +10,7 @@ from copilot_server.backends.llamacpp.context import Context, Shape
 from copilot_server.backends.llamacpp.drafting import ModelDrafter, NgramDrafter
 from copilot_server.backends.llamacpp.payoff import PassCosts, time_pass
 from copilot_server.backends.llamacpp.scheduler import LlamaCppBackend, Speculation
+from copilot_server.errors import UserError
 from copilot_server.llama_library import supports_gpu
 from copilot_server.models.description import ModelDescription
 from copilot_server.progress import Progress
@@ -46,7 +47,11 @@ def load(model: ModelDescription, draft: ModelDescription | None, settings: Sett
         costs = PassCosts(contexts[0], longest + 1) if settings.speculation == "auto" else None
         speculation, kind = Speculation(NgramDrafter(costs), longest, costs), "n-gram"
         if draft:
-            contexts.append(_open(draft, replace(shape, cells=context_size, sequences=1), progress))
+            try:
+                contexts.append(_open(draft, replace(shape, cells=context_size, sequences=1), progress))
+            except UserError:
+                contexts[0].close()  # after a failed swap the process lives on
+                raise
             drafter = ModelDrafter(contexts[1], contexts[0].vocabulary_size, costs)
             speculation, kind = Speculation(drafter, longest, costs), "draft model"
             if not drafter.worthwhile(1, longest, 0, context_size):
@@ -56,7 +61,7 @@ def load(model: ModelDescription, draft: ModelDescription | None, settings: Sett
     device = f"GPU, {settings.gpu_layers or 'all'} layers" if on_gpu else f"CPU, {threads}"
     sample = max(1, chunk // 2)
     speed = sample / time_pass(contexts[0], sample, outputs=1)
-    info = BackendInfo("llamacpp", device, on_gpu, context_size, shape.cells, kind, speed)
+    info = BackendInfo("llamacpp", device, on_gpu, context_size, shape.cells, kind, speed, isolates=True)
     return LlamaCppBackend(info, contexts, chunk, speculation)
 
 

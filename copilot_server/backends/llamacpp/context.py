@@ -1,6 +1,5 @@
-"""A loaded model with its key-value cache: the only file here that calls llama.cpp."""
+"""A key-value cache on a model's weights, and the passes that fill it."""
 
-import ctypes
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,8 +10,9 @@ import numpy as np
 
 from copilot_server.backends.base import Logits
 from copilot_server.backends.llamacpp.threads import ThreadGovernor
+from copilot_server.backends.llamacpp.weights import Weights
 from copilot_server.errors import UserError
-from copilot_server.llama_library import api, last_error, load_model
+from copilot_server.llama_library import api, last_error
 
 _CACHE_TYPES = {"f16": api.GGML_TYPE_F16, "q8": api.GGML_TYPE_Q8_0, "q4": api.GGML_TYPE_Q4_0}
 _CACHE_FULL, _ABORTED = 1, 2
@@ -53,10 +53,10 @@ class Context:
         if shape.cache_type not in _CACHE_TYPES:
             raise UserError(f"llama.cpp has no {shape.cache_type} cache; use --cache-type f16, q8 or q4")
         self.shape = shape
-        self._model = _load_weights(path, shape, on_progress)
-        context = api.llama_init_from_model(self._model, _context_params(shape))
+        self._weights = Weights.acquire(path, shape.gpu_layers, on_progress)
+        context = api.llama_init_from_model(self._weights.model, _context_params(shape))
         if not context:
-            api.llama_model_free(self._model)
+            self._weights.release()
             raise UserError(
                 f"llama.cpp cannot make a {shape.cache_type} cache of {shape.cells} tokens ({last_error()}); "
                 "try a smaller --cache-size or fewer --sequences"
@@ -65,7 +65,7 @@ class Context:
         self._memory = api.llama_get_memory(context)
         self._governor = ThreadGovernor(shape.threads) if shape.yields_cores else None
         self._batch = api.llama_batch_init(shape.batch, 0, 1)
-        self.vocabulary_size: int = api.llama_vocab_n_tokens(api.llama_model_get_vocab(self._model))
+        self.vocabulary_size: int = api.llama_vocab_n_tokens(api.llama_model_get_vocab(self._weights.model))
 
     def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
         """One pass. Returns each span's rows of logits, which the next pass overwrites.
@@ -129,22 +129,7 @@ class Context:
     def close(self) -> None:
         api.llama_batch_free(self._batch)
         api.llama_free(self._context)
-        api.llama_model_free(self._model)
-
-
-def _load_weights(path: Path, shape: Shape, on_progress: Callable[[float], None]) -> api.llama_model_p:
-    def report(fraction: float, _: ctypes.c_void_p) -> bool:
-        on_progress(fraction)
-        return True
-
-    params = api.llama_model_default_params()
-    params.n_gpu_layers = shape.gpu_layers
-    params.progress_callback = api.llama_progress_callback(report)
-    model = load_model(path, params)
-    if api.llama_model_is_recurrent(model) or api.llama_model_is_hybrid(model) or api.llama_model_has_encoder(model):
-        api.llama_model_free(model)
-        raise UserError(f"{path.name} is not a plain decoder, so its cache cannot be rewound; choose another model")
-    return model
+        self._weights.release()
 
 
 def _context_params(shape: Shape) -> api.llama_context_params:

@@ -10,16 +10,16 @@ _ROWS = 192  # 38 MB for a vocabulary of 49,000 tokens, 117 MB for Qwen's
 
 class LogitsMemory:
     def __init__(self) -> None:
-        self._rows: OrderedDict[tuple[int, ...], Logits] = OrderedDict()
+        self._rows: OrderedDict[tuple[str, tuple[int, ...]], Logits] = OrderedDict()
 
-    def get(self, tokens: Sequence[int]) -> Logits | None:
-        key = tuple(tokens)
+    def get(self, owner: str, tokens: Sequence[int]) -> Logits | None:
+        key = owner, tuple(tokens)
         row = self._rows.get(key)
         if row is not None:
             self._rows.move_to_end(key)
         return row
 
-    def put(self, tokens: Sequence[int], row: Logits) -> None:
-        self._rows[tuple(tokens)] = row.copy()
+    def put(self, owner: str, tokens: Sequence[int], row: Logits) -> None:
+        self._rows[owner, tuple(tokens)] = row.copy()
         if len(self._rows) > _ROWS:
             self._rows.popitem(last=False)

@@ -1,6 +1,7 @@
 """Runs jobs on one llama.cpp context: recall what is known, batch the rest, sample."""
 
 import time
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from copilot_server.backends.llamacpp.payoff import PassCosts
 from copilot_server.backends.llamacpp.slots import Slot, Slots
 from copilot_server.backends.sampling import Sampler
 from copilot_server.tokens import common_length
+
+_CHOICES_BESIDE_OTHERS = 4  # of one user in a pass: each row makes the pass slower for everyone
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class LlamaCppBackend:
         events = [event for choice in choices for event in self._recall(choice)]
         if events or not choices:
             return events
-        batch = self._plan(choices)
+        batch = self._plan(_fair_share(choices))
         with suppress(InterruptedPassError):
             for work, rows in zip(batch, self._decode(batch), strict=True):
                 events += self._accept(work, rows)
@@ -94,7 +97,7 @@ class LlamaCppBackend:
             self._contexts.pop().close()
 
     def _recall(self, choice: _Choice) -> list[Event]:
-        if not choice.remaining or (row := self._memory.get(choice.tokens)) is None:
+        if not choice.remaining or (row := self._memory.get(choice.job.owner, choice.tokens)) is None:
             return []
         self._count_cached(choice.job, len(choice.job.prompt))
         return self._advance(choice, row)
@@ -111,7 +114,8 @@ class LlamaCppBackend:
             pending = len(choice.tokens) - known
             if pending > 1 and not room:
                 continue
-            if any(common_length(work.choice.tokens, choice.tokens) > known for work in batch):
+            own = (work.choice for work in batch if work.choice.job.owner == choice.job.owner)
+            if any(common_length(other.tokens, choice.tokens) > known for other in own):
                 continue  # another choice is computing the same tokens
             slot = self._seat(choice, source, known)
             tokens = choice.tokens[known : known + max(room, 1)]
@@ -126,7 +130,7 @@ class LlamaCppBackend:
         """Where the choice's tokens are cached, and how many. The last is left out: its logits are needed."""
         slot, known = choice.slot, common_length(choice.slot.tokens, choice.tokens) if choice.slot else 0
         if not slot or len(choice.tokens) - known > 1:
-            best, most = self._slots.best_match(choice.tokens)
+            best, most = self._slots.best_match(choice.tokens, choice.job.owner)
             if not slot or most > known:
                 slot, known = best, most
         return slot, min(known, len(choice.tokens) - 1)
@@ -137,7 +141,7 @@ class LlamaCppBackend:
                 self._slots.release(choice.slot)
             if not choice.slot or choice.job in self._unstarted:
                 self._count_cached(choice.job, min(known, len(choice.job.prompt)))
-            choice.slot = self._slots.claim(source, known)
+            choice.slot = self._slots.claim(source, known, choice.job.owner)
             choice.slot.prompt_length = len(choice.job.prompt)
         self._slots.truncate(choice.slot, known)
         return choice.slot
@@ -177,7 +181,7 @@ class LlamaCppBackend:
         usage.drafted_tokens += draft.length
         events: list[Event] = []
         for index, row in enumerate(rows):
-            self._memory.put(choice.tokens, row)
+            self._memory.put(choice.job.owner, choice.tokens, row)
             events += self._advance(choice, row)
             if index >= len(draft.guesses) or not self._speculation:
                 break
@@ -208,3 +212,14 @@ class LlamaCppBackend:
         self._unstarted.discard(choice.job)
         if choice.slot:
             self._slots.release(choice.slot)
+
+
+def _fair_share(choices: list[_Choice]) -> list[_Choice]:
+    """Each user's oldest few, unless one user has the model alone."""
+    taken = Counter[str]()
+    share = []
+    for choice in choices:
+        taken[choice.job.owner] += 1
+        if taken[choice.job.owner] <= _CHOICES_BESIDE_OTHERS:
+            share.append(choice)
+    return share if len(taken) > 1 else choices

@@ -13,6 +13,7 @@ _SAME_EDIT = 64
 class Slot:
     sequence: int
     tokens: list[int] = field(default_factory=list)
+    owner: str = ""
     prompt_length: int = 0
     busy: bool = False
 
@@ -22,12 +23,17 @@ class Slots:
         self._context = context
         self._slots = [Slot(sequence) for sequence in range(context.shape.sequences)]  # least recently used first
 
-    def best_match(self, tokens: list[int]) -> tuple[Slot, int]:
-        """The slot that holds the longest start of `tokens`, and that length. An idle one wins a tie."""
-        matches = ((slot, common_length(slot.tokens, tokens)) for slot in reversed(self._slots))
+    def best_match(self, tokens: list[int], owner: str) -> tuple[Slot, int]:
+        """The slot that holds the longest start of `tokens`, and that length. An idle one wins a tie.
+
+        Another owner's never matches: how much was cached would tell, token by token, what they had written.
+        """
+        matches = (
+            (slot, common_length(slot.tokens, tokens) if slot.owner == owner else 0) for slot in reversed(self._slots)
+        )
         return max(matches, key=lambda match: (match[1], not match[0].busy))
 
-    def claim(self, source: Slot, length: int) -> Slot:
+    def claim(self, source: Slot, length: int, owner: str) -> Slot:
         """A slot that starts with `length` tokens of `source`. Another prompt in `source` stays cached."""
         lost = min(source.prompt_length, len(source.tokens)) - length
         if not source.busy and lost <= min(_SAME_EDIT, length):
@@ -38,7 +44,7 @@ class Slots:
             self.truncate(slot, 0)
             self._context.share(source.sequence, slot.sequence, length)
             slot.tokens = source.tokens[:length]
-        slot.busy = True
+        slot.busy, slot.owner = True, owner
         return slot
 
     def release(self, slot: Slot) -> None:
