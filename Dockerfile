@@ -45,7 +45,7 @@ VOLUME /models
 EXPOSE 5000
 # The first start downloads a model, and /health answers 503 until it is loaded.
 HEALTHCHECK --interval=30s --timeout=5s --start-period=30m \
-    CMD ["python", "-c", "import http.client, os, sys; c = http.client.HTTPConnection('127.0.0.1', int(os.environ['COPILOT_SERVER_PORT'])); c.request('GET', '/health'); sys.exit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client as h, os, ssl, sys; at = '127.0.0.1', int(os.environ['COPILOT_SERVER_PORT']); c = h.HTTPSConnection(*at, context=ssl._create_unverified_context()) if os.environ.get('COPILOT_SERVER_TLS_CERT') else h.HTTPConnection(*at); c.request('GET', '/health'); sys.exit(c.getresponse().status != 200)"]
 ENTRYPOINT ["copilot-server"]
 CMD ["serve"]
 

@@ -1,11 +1,13 @@
 # `docker compose up` runs on the CPU; `docker compose up cuda` or `cuda-v3` runs on NVIDIA GPUs.
 
 x-server: &server
-  # Reachable from this machine only. Set COPILOT_SERVER_API_KEY before opening it to others.
+  # Reachable from this machine only, so it needs no key. Set COPILOT_SERVER_API_KEY before opening it to others.
   ports: ["127.0.0.1:5000:5000"]
   volumes: ["models:/models"]
+  command: [serve, --allow-anyone]
   # Passed on when they are set in the shell or in .env.
-  environment: [COPILOT_SERVER_MODEL, COPILOT_SERVER_API_KEY, HF_TOKEN]
+  environment: [COPILOT_SERVER_MODEL, COPILOT_SERVER_API_KEY, COPILOT_SERVER_ADMIN_KEY, HF_TOKEN]
+  stop_grace_period: 40s
   init: true
   restart: unless-stopped
   cap_drop: [ALL]

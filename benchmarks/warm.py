@@ -9,21 +9,18 @@ import json
 import statistics
 import sys
 import time
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from itertools import product
 
-from aiohttp.test_utils import TestClient, TestServer
+from aiohttp.test_utils import TestClient
 
 from benchmarks.report import gguf_of, print_table, processor
 from benchmarks.typing.script import choose_blocks, plain_keys
-from copilot_server.api.app import make_app
-from copilot_server.api.state import State
-from copilot_server.cli.console import TerminalProgress
 from copilot_server.hardware import usable_threads
 from copilot_server.llama_library import api
-from copilot_server.service import load_service
 from copilot_server.settings import Settings
+from tests.support.team import hosted
 
 
 class ModelClock:
@@ -68,8 +65,7 @@ async def measure(settings: Settings, blocks: int) -> None:
     timings: dict[str, list[Timing]] = {name: [] for name in CASES}
     async with AsyncExitStack() as stack:
         for name in CASES:
-            service = stack.enter_context(closing(load_service(settings, TerminalProgress())))
-            clients[name] = await stack.enter_async_context(TestClient(TestServer(make_app(State(service)))))
+            clients[name] = await stack.enter_async_context(hosted(**settings.model_dump()))
         for block in choose_blocks(blocks, 1, []):
             whole = block.above + "\n".join(block.lines) + block.below
             for key, (name, (line, sent)) in product(plain_keys([block]), CASES.items()):

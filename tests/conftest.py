@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -42,6 +43,24 @@ def standin():
         return build()
     except UserError as error:
         pytest.skip(f"needs the hub to build the stand-in model: {error}")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Two GGUF files of random weights, `first` and `second`: real llama.cpp, and quick enough for a crowd."""
+    from unittest.mock import Mock
+
+    from copilot_server.selftest.random_model import write_random_model
+    from copilot_server.service import choose_models
+    from copilot_server.settings import Settings
+
+    folder = tmp_path_factory.mktemp("tiny")
+
+    def converted(name, seed):
+        settings = Settings(model=str(write_random_model(folder / name, seed)), backend="llamacpp", cache_dir=folder)
+        return choose_models(settings, Mock())[0].path.rename(folder / f"{name}.gguf")
+
+    return SimpleNamespace(first=converted("first", 0), second=converted("second", 1))
 
 
 @pytest.fixture(scope="session")

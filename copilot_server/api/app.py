@@ -3,17 +3,21 @@
 from aiohttp import web
 
 from copilot_server.api import openapi, playground
-from copilot_server.api.guards import explain_errors, require_key
+from copilot_server.api.access import check_keys
+from copilot_server.api.guards import explain_errors, refuse_while_draining
+from copilot_server.api.observation import observe
+from copilot_server.api.origins import keep_pages_out
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import request_id
+from copilot_server.keys import Keys
 
-_LARGEST_BODY = 16 * 2**20
 _MODULES = (*openapi.DIALECTS, openapi, playground)
 
 
-def make_app(state: State, api_key: str | None = None) -> web.Application:
-    middlewares = [explain_errors, *([require_key(api_key)] if api_key else [])]
-    app = web.Application(middlewares=middlewares, client_max_size=_LARGEST_BODY)
+def make_app(state: State, keys: Keys) -> web.Application:
+    guards = [keep_pages_out(state.settings), check_keys(state.settings, keys), refuse_while_draining]
+    # aiohttp would go on inflating a body that has been refused.
+    app = web.Application(middlewares=[observe, explain_errors, *guards], handler_args={"auto_decompress": False})
     app[STATE] = state
     routes = [route for module in _MODULES for route in module.routes if isinstance(route, web.RouteDef)]
     app.add_routes(routes)

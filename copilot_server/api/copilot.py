@@ -3,11 +3,12 @@
 from aiohttp import web
 from pydantic import Field
 
+from copilot_server.api.bodies import read_json
 from copilot_server.api.copilot_text import rebuild_suffix, split_context, split_header
-from copilot_server.api.fields import SamplingFields, refuse_unsupported
+from copilot_server.api.fields import SamplingFields, parse_completion
 from copilot_server.api.replies import Reply
-from copilot_server.api.state import STATE
-from copilot_server.api.wire import Body, Text, json_reply, parse, read_json
+from copilot_server.api.visit import Visit
+from copilot_server.api.wire import Body, Text, json_reply
 from copilot_server.request import CompletionRequest
 
 routes = web.RouteTableDef()
@@ -52,14 +53,13 @@ class CopilotBody(SamplingFields):
 @routes.post("/v1/engines/{engine:.+}/completions")
 async def completions(request: web.Request) -> web.StreamResponse:
     fields = await read_json(request)
-    body = parse(CopilotBody, fields)
-    refuse_unsupported(fields)
+    body = parse_completion(CopilotBody, fields)
     prefetch = request.headers.get("X-Copilot-Speculative", "").lower() == "true"
     wanted = body.translate(request.headers.get("VScode-SessionId") or None, prefetch)
-    with request.app[STATE].serving(request) as service:
-        # The client draws nothing before the end, and would show the part sent before a request was superseded.
-        suggestion = await service.completer.complete(wanted)
-    reply = Reply(request, service.model.name, body.logprobs is not None)
+    visit = Visit(request, fields.get("model") or request.match_info["engine"])
+    # The client draws nothing before the end, and would show the part sent before a request was superseded.
+    suggestion = await visit.complete(wanted)
+    reply = Reply(visit, body.logprobs is not None)
     return (
         reply.whole_stream(suggestion) if body.stream else json_reply(reply.body(suggestion.choices, suggestion.usage))
     )

@@ -7,9 +7,11 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, BeforeValidator, Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 from pydantic_core import PydanticCustomError
 
-from copilot_server.api.wire import Body, Text
+from copilot_server.api.wire import AnyBody, Body, Text, parse
 from copilot_server.errors import RequestError
-from copilot_server.request import MAX_CHOICES, Sampling
+from copilot_server.request import LONGEST_LABEL, MAX_CHOICES, Sampling
+
+MAX_TOKENS = 2**17  # clients ask for up to a model's whole context, and get what the prompt leaves
 
 _Stop = Annotated[str, Field(max_length=256)]
 Stops = Annotated[
@@ -20,7 +22,7 @@ Stops = Annotated[
         json_schema_input_type=_Stop | Annotated[list[_Stop], Field(max_length=64)],
     ),
 ]
-Label = Annotated[Text, Field(max_length=4096)]
+Label = Annotated[Text, Field(max_length=LONGEST_LABEL)]
 
 # Fields of other servers that would change the answer, each with the value that asks for nothing.
 _UNSUPPORTED = {
@@ -51,8 +53,8 @@ _UNSUPPORTED = {
 
 
 class SamplingFields(Body):
-    max_tokens: int = Field(Sampling.max_tokens, ge=0)
-    min_tokens: int = Field(0, ge=0)
+    max_tokens: int = Field(Sampling.max_tokens, ge=0, le=MAX_TOKENS)
+    min_tokens: int = Field(0, ge=0, le=MAX_TOKENS)
     n: int = Field(1, ge=1, le=MAX_CHOICES)
     temperature: float = Field(0, ge=0, le=100)
     top_p: float = Field(1, ge=0, le=1)
@@ -82,7 +84,7 @@ class SamplingFields(Body):
 class LlamaFields(SamplingFields):
     """As llama.cpp and Ollama name them. A count or seed of -1 asks for the default."""
 
-    n_predict: int = Field(-1, ge=-1)
+    n_predict: int = Field(-1, ge=-1, le=MAX_TOKENS)
     repetition_penalty: float = Field(
         1, ge=0.01, le=100, validation_alias=AliasChoices("repeat_penalty", "repetition_penalty")
     )
@@ -92,6 +94,15 @@ class LlamaFields(SamplingFields):
         if self.n_predict >= 0:
             sampling = replace(sampling, max_tokens=max(self.n_predict, self.min_tokens))
         return replace(sampling, seed=None) if self.seed == -1 else sampling
+
+
+def parse_completion(shape: type[AnyBody], body: dict[str, Any], *, logprobs: bool = True) -> AnyBody:
+    """Also refuses what cannot be honoured; in a dialect whose reply has no place for them, that includes logprobs."""
+    parsed = parse(shape, body)
+    refuse_unsupported(body)
+    if not logprobs:
+        refuse(body, {"logprobs": None})
+    return parsed
 
 
 def refuse_unsupported(body: Mapping[str, Any]) -> None:

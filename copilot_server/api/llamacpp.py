@@ -6,13 +6,13 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import AliasChoices, Field
 
-from copilot_server.api.fields import LlamaFields, one_of, refuse, refuse_unsupported
+from copilot_server.api.bodies import read_json
+from copilot_server.api.fields import LlamaFields, one_of, parse_completion
 from copilot_server.api.prompts import unwrap
-from copilot_server.api.state import STATE
 from copilot_server.api.streams import send_stream
-from copilot_server.api.wire import EVENT_STREAM, Text, event, json_reply, parse, read_json, request_id
+from copilot_server.api.visit import Visit
+from copilot_server.api.wire import EVENT_STREAM, Text, event, json_reply, request_id
 from copilot_server.request import MAX_CHOICES, Choice, CompletionRequest, Usage
-from copilot_server.service import Service
 
 routes = web.RouteTableDef()
 
@@ -46,15 +46,11 @@ async def completion(request: web.Request) -> web.StreamResponse:
 
 async def answer(request: web.Request, shape: type[ServerFields]) -> web.StreamResponse:
     fields = await read_json(request)
-    body = parse(shape, fields)
-    refuse_unsupported(fields)
-    refuse(fields, {"logprobs": None})
-    wanted = body.translate()
-    with request.app[STATE].serving(request) as service:
-        reply = _Reply(request, service, body.response_fields)
-        if body.stream:
-            return await send_stream(request, service.completer.stream(wanted), reply)
-        suggestion = await service.completer.complete(wanted)
+    body, visit = parse_completion(shape, fields, logprobs=False), Visit(request, fields.get("model"))
+    reply = _Reply(visit, body.response_fields)
+    if body.stream:
+        return await send_stream(request, visit.stream(body.translate()), reply)
+    suggestion = await visit.complete(body.translate())
     results = [reply.whole(choice, suggestion.usage) for choice in suggestion.choices]
     return json_reply(results if len(results) > 1 else results[0])
 
@@ -62,16 +58,18 @@ async def answer(request: web.Request, shape: type[ServerFields]) -> web.StreamR
 class _Reply:
     headers = EVENT_STREAM
 
-    def __init__(self, request: web.Request, service: Service, wanted: list[str]) -> None:
+    def __init__(self, visit: Visit, wanted: list[str]) -> None:
+        self._visit = visit
         self._wanted = wanted
-        self._about = {
-            "id": request_id(request),
-            "model": service.model.name,
-            "generation_settings": {"n_ctx": service.engine.info.context_size},
-        }
 
     def whole(self, choice: Choice, usage: Usage) -> dict[str, object]:
-        return _select({**self._about, **_result(choice, usage)}, self._wanted)
+        host = self._visit.host
+        about = {
+            "id": request_id(self._visit.request),
+            "model": host.name,
+            "generation_settings": {"n_ctx": host.card.backend.context_size if host.card else 0},
+        }
+        return _select({**about, **_result(choice, usage)}, self._wanted)
 
     def part(self, choice: Choice) -> bytes:
         return event({"index": choice.index, "content": choice.text, "stop": bool(choice.finish)})

@@ -3,12 +3,13 @@
 from aiohttp import web
 from pydantic import AliasChoices, Field
 
-from copilot_server.api.fields import SamplingFields, refuse, refuse_unsupported
+from copilot_server.api.bodies import read_json
+from copilot_server.api.fields import SamplingFields, parse_completion
 from copilot_server.api.prompts import unwrap
 from copilot_server.api.replies import Reply, finish_reason
-from copilot_server.api.state import STATE
 from copilot_server.api.streams import send_stream
-from copilot_server.api.wire import Text, json_reply, parse, read_json
+from copilot_server.api.visit import Visit
+from copilot_server.api.wire import Text, json_reply
 from copilot_server.request import Choice, CompletionRequest
 
 routes = web.RouteTableDef()
@@ -26,8 +27,8 @@ class FimBody(SamplingFields):
 
 
 class _ChatReply(Reply):
-    def __init__(self, request: web.Request, model: str, stream: bool) -> None:
-        super().__init__(request, model)
+    def __init__(self, visit: Visit, stream: bool) -> None:
+        super().__init__(visit)
         self._head["object"] = "chat.completion.chunk" if stream else "chat.completion"
         self._holder = "delta" if stream else "message"
 
@@ -39,13 +40,9 @@ class _ChatReply(Reply):
 @routes.post("/v1/fim/completions")
 async def completions(request: web.Request) -> web.StreamResponse:
     fields = await read_json(request)
-    body = parse(FimBody, fields)
-    refuse_unsupported(fields)
-    refuse(fields, {"logprobs": None})
-    wanted = body.translate()
-    with request.app[STATE].serving(request) as service:
-        reply = _ChatReply(request, service.model.name, body.stream)
-        if body.stream:
-            return await send_stream(request, service.completer.stream(wanted), reply)
-        suggestion = await service.completer.complete(wanted)
-        return json_reply(reply.body(suggestion.choices, suggestion.usage))
+    body, visit = parse_completion(FimBody, fields, logprobs=False), Visit(request, fields.get("model"))
+    reply = _ChatReply(visit, body.stream)
+    if body.stream:
+        return await send_stream(request, visit.stream(body.translate()), reply)
+    suggestion = await visit.complete(body.translate())
+    return json_reply(reply.body(suggestion.choices, suggestion.usage))

@@ -9,13 +9,16 @@ from typing import Any, ClassVar
 from aiohttp import web
 from pydantic import Field
 
-from copilot_server.api.fields import LlamaFields, refuse, refuse_unsupported
+from copilot_server.api.bodies import read_json
+from copilot_server.api.fields import MAX_TOKENS, LlamaFields, refuse, refuse_unsupported
 from copilot_server.api.prompts import unwrap
 from copilot_server.api.replies import finish_reason
 from copilot_server.api.state import STATE, State
 from copilot_server.api.streams import send_stream
-from copilot_server.api.wire import Body, Text, dumps, json_reply, parse, read_json
+from copilot_server.api.visit import Visit
+from copilot_server.api.wire import Body, Text, dumps, json_reply, parse
 from copilot_server.request import Choice, CompletionRequest, Usage
+from copilot_server.service import ModelCard
 
 routes = web.RouteTableDef()
 
@@ -35,7 +38,7 @@ _UNSUPPORTED = {
 
 
 class Options(LlamaFields):
-    n_predict: int = Field(-1, ge=-2, validation_alias="num_predict")
+    n_predict: int = Field(-1, ge=-2, le=MAX_TOKENS, validation_alias="num_predict")
 
 
 class GenerateBody(Body):
@@ -55,11 +58,11 @@ class GenerateBody(Body):
 class _Reply:
     headers: ClassVar = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
 
-    def __init__(self, model: str) -> None:
-        self._model = model
+    def __init__(self, visit: Visit) -> None:
+        self._host = visit.host
 
     def body(self, text: str, done: bool) -> dict[str, object]:
-        return {"model": self._model, "created_at": _timestamp(time.time()), "response": text, "done": done}
+        return {"model": self._host.name, "created_at": _timestamp(time.time()), "response": text, "done": done}
 
     def whole(self, choice: Choice, usage: Usage) -> dict[str, object]:
         return self.body(choice.text, True) | {
@@ -89,15 +92,16 @@ async def generate(request: web.Request) -> web.StreamResponse:
     body = parse(GenerateBody, fields)
     refuse(fields, _UNSUPPORTED)
     refuse_unsupported(fields.get("options") or {})
-    with request.app[STATE].serving(request) as service:
-        reply = _Reply(service.model.name)
-        if not body.prompt and not body.suffix:  # how clients ask for the model to be loaded
+    visit = Visit(request, fields.get("model"))
+    reply = _Reply(visit)
+    if not body.prompt and not body.suffix:  # how clients ask for the model to be loaded
+        async with visit.host.using():
             loaded = reply.body("", True) | {"done_reason": "load"}
-            return web.Response(body=_line(loaded), headers=reply.headers) if body.stream else json_reply(loaded)
-        if body.stream:
-            return await send_stream(request, service.completer.stream(body.translate()), reply)
-        suggestion = await service.completer.complete(body.translate())
-        return json_reply(reply.whole(suggestion.choices[0], suggestion.usage))
+        return web.Response(body=_line(loaded), headers=reply.headers) if body.stream else json_reply(loaded)
+    if body.stream:
+        return await send_stream(request, visit.stream(body.translate()), reply)
+    suggestion = await visit.complete(body.translate())
+    return json_reply(reply.whole(suggestion.choices[0], suggestion.usage))
 
 
 @routes.post("/api/show")
@@ -106,21 +110,17 @@ async def show(request: web.Request) -> web.Response:
     state = request.app[STATE]
     # No num_ctx in the parameters: Continue would reserve 4,096 of it for the answer and cut all code from the prompt.
     about: dict[str, object] = {"template": _TEMPLATE, "capabilities": ["completion", "insert"], "parameters": ""}
-    if not state.service:
+    if not (card := state.desk.default.card):
         return json_reply(about | {"model_info": {}})
-    architecture, context = state.service.model.architecture, state.service.engine.info.context_size
-    info = {"general.architecture": architecture, f"{architecture}.context_length": context}
-    return json_reply(about | _description(state) | {"model_info": info})
+    architecture = card.model.architecture
+    info = {"general.architecture": architecture, f"{architecture}.context_length": card.backend.context_size}
+    return json_reply(about | _description(state, card) | {"model_info": info})
 
 
 @routes.get("/api/tags")
 async def tags(request: web.Request) -> web.Response:
     state = request.app[STATE]
-    model = state.ready().model
-    digest = hashlib.sha256(model.name.encode(errors="replace")).hexdigest()  # clients only use it as a key
-    return json_reply(
-        {"models": [{"name": model.name, "model": model.name, "digest": digest, "size": 0} | _description(state)]}
-    )
+    return json_reply({"models": [_tag(state, name) for name in state.model_names()]})
 
 
 @routes.get("/api/version")
@@ -128,9 +128,15 @@ async def version(_: web.Request) -> web.Response:
     return json_reply({"version": _SPEAKS_VERSION})
 
 
-def _description(state: State) -> dict[str, Any]:
-    model = state.ready().model
-    details = {"format": model.format, "family": model.architecture, "families": [model.architecture]}
+def _tag(state: State, name: str) -> dict[str, object]:
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()  # clients only use it as a key
+    return {"name": name, "model": name, "digest": digest, "size": 0} | _description(state, state.desk.pick(name).card)
+
+
+def _description(state: State, card: ModelCard | None) -> dict[str, Any]:
+    """A listed model has no card before its first use."""
+    kind, family = (card.model.format, card.model.architecture) if card else ("", "")
+    details = {"format": kind, "family": family, "families": [family]}
     return {
         "modified_at": _timestamp(state.started),
         "details": details | {"parameter_size": "", "quantization_level": ""},

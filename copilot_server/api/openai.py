@@ -7,12 +7,14 @@ from aiohttp import web
 from pydantic import Field
 
 from copilot_server.api import tabby
-from copilot_server.api.fields import Label, SamplingFields, one_of, refuse_unsupported
+from copilot_server.api.bodies import read_json
+from copilot_server.api.fields import Label, SamplingFields, one_of, parse_completion
 from copilot_server.api.prompts import unwrap
 from copilot_server.api.replies import Reply
 from copilot_server.api.state import STATE, State
 from copilot_server.api.streams import gather, merge, send_stream
-from copilot_server.api.wire import Body, Text, json_reply, parse, read_json
+from copilot_server.api.visit import Visit
+from copilot_server.api.wire import Body, Text, json_reply
 from copilot_server.errors import RequestError
 from copilot_server.request import CompletionRequest, Snippet
 from copilot_server.settings import APP_NAME
@@ -87,29 +89,29 @@ async def completions(request: web.Request) -> web.StreamResponse:
     fields = await read_json(request)
     if fields.get("segments") is not None and fields.get("prompt") is None:
         return await tabby.complete(request, fields)
-    body = parse(CompletionBody, fields)
-    refuse_unsupported(fields)
-    wanted = body.translate()
-    with request.app[STATE].serving(request) as service:
-        reply = Reply(request, service.model.name, body.logprobs is not None, body.stream_options.include_usage)
-        streams = [service.completer.stream(each, live=body.stream) for each in wanted]
-        items = streams[0] if len(streams) == 1 else merge(streams, body.n)
-        if body.stream:
-            return await send_stream(request, items, reply)
-        suggestion = await gather(items)
-        return json_reply(reply.body(suggestion.choices, suggestion.usage))
+    body, visit = parse_completion(CompletionBody, fields), Visit(request, fields.get("model"))
+    reply = Reply(visit, body.logprobs is not None, body.stream_options.include_usage)
+    streams = [visit.stream(each, live=body.stream) for each in body.translate()]
+    items = streams[0] if len(streams) == 1 else merge(streams, body.n)
+    if body.stream:
+        return await send_stream(request, items, reply)
+    suggestion = await gather(items)
+    return json_reply(reply.body(suggestion.choices, suggestion.usage))
 
 
 @routes.get("/v1/models")
 async def models(request: web.Request) -> web.Response:
-    return json_reply({"object": "list", "data": [_model(request.app[STATE])]})
+    state = request.app[STATE]
+    return json_reply({"object": "list", "data": [_model(state, name) for name in state.model_names()]})
 
 
 @routes.get("/v1/models/{name:.+}")
 async def model(request: web.Request) -> web.Response:
-    """Every name means the loaded model, as it does in a completion."""
-    return json_reply(_model(request.app[STATE]))
+    """A name that is not listed means the default model, as it does in a completion."""
+    state, name = request.app[STATE], request.match_info["name"]
+    names = state.model_names()
+    return json_reply(_model(state, name if name in names else names[0]))
 
 
-def _model(state: State) -> dict[str, object]:
-    return {"id": state.ready().model.name, "object": "model", "created": int(state.started), "owned_by": APP_NAME}
+def _model(state: State, name: str) -> dict[str, object]:
+    return {"id": name, "object": "model", "created": int(state.started), "owned_by": APP_NAME}

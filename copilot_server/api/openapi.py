@@ -9,7 +9,7 @@ from aiohttp import web
 from pydantic.json_schema import models_json_schema
 
 from copilot_server import __version__
-from copilot_server.api import copilot, health, infill, llamacpp, mistral, ollama, openai, tabby
+from copilot_server.api import admin, copilot, health, infill, llamacpp, mistral, ollama, openai, tabby
 from copilot_server.api.wire import Body, json_reply
 from copilot_server.settings import APP_NAME
 
@@ -20,8 +20,9 @@ _PARAMETER = re.compile(r"\{(\w+)[^}]*\}")
 _ERRORS = {
     "400": "A field is malformed or cannot be honoured; the message names it",
     "401": "The server has an API key, and the request lacks it",
+    "403": "The request came from a web page or by an unknown host name, or lacks the admin key",
     "413": "The body is too large",
-    "503": "The model is loading or has failed",
+    "503": "The server is busy, or the model is loading or has failed",
 }
 
 
@@ -33,6 +34,10 @@ class _Operation:
 
 
 _OPERATIONS: dict[object, _Operation] = {
+    admin.status: _Operation("Report the models and the queue; needs the admin key"),
+    admin.load: _Operation("Load a model in place of the present one; needs the admin key", (admin.LoadBody,)),
+    admin.unload: _Operation("Unload every model; needs the admin key"),
+    admin.metrics: _Operation("Report metrics to Prometheus", stream="text/plain"),
     copilot.completions: _Operation("Complete code for GitHub Copilot's clients", (copilot.CopilotBody,), _SSE),
     copilot.models: _Operation("List next-edit models, of which there are none"),
     copilot.ping: _Operation("Answer Copilot's connection check"),
@@ -42,18 +47,18 @@ _OPERATIONS: dict[object, _Operation] = {
     mistral.completions: _Operation("Fill in the middle", (mistral.FimBody,), _SSE),
     ollama.generate: _Operation("Fill in the middle, or complete a raw prompt", (ollama.GenerateBody,), _NDJSON),
     ollama.show: _Operation("Describe the loaded model"),
-    ollama.tags: _Operation("List the loaded model"),
+    ollama.tags: _Operation("List the models"),
     ollama.version: _Operation("Name the Ollama release whose format is spoken"),
     openai.completions: _Operation(
         "Complete prompts or Tabby's segments", (openai.CompletionBody, tabby.SegmentsBody), _SSE
     ),
-    openai.models: _Operation("List the loaded model"),
-    openai.model: _Operation("Describe the loaded model"),
+    openai.models: _Operation("List the models"),
+    openai.model: _Operation("Describe a model"),
     tabby.health: _Operation("Report readiness to Tabby's plug-ins"),
     tabby.settings: _Operation("Turn off the telemetry of Tabby's plug-ins"),
-    tabby.events: _Operation("Take an event and discard it", (tabby.EventBody,)),
+    tabby.events: _Operation("Count an accepted suggestion", (tabby.EventBody,)),
 }
-DIALECTS = (copilot, health, infill, llamacpp, mistral, ollama, openai, tabby)
+DIALECTS = (admin, copilot, health, infill, llamacpp, mistral, ollama, openai, tabby)
 
 
 @routes.get("/openapi.json")

@@ -9,11 +9,13 @@ import rocher  # type: ignore[import-untyped]
 from aiohttp import web
 from pydantic import Field, HttpUrl
 
+from copilot_server.api.access import CALLER
+from copilot_server.api.bodies import read_json
 from copilot_server.api.fields import Label
 from copilot_server.api.openai import File
 from copilot_server.api.replies import timings
-from copilot_server.api.state import STATE
-from copilot_server.api.wire import Body, Text, json_reply, parse, read_json
+from copilot_server.api.visit import Visit
+from copilot_server.api.wire import Body, Text, json_reply, parse
 from copilot_server.context.explanation import outcomes
 from copilot_server.context.gather import Context, gather
 from copilot_server.context.index import Index
@@ -21,6 +23,7 @@ from copilot_server.context.place import Place
 from copilot_server.editors import EDITORS, Editor, config_for, runs_adapter
 from copilot_server.errors import UserError
 from copilot_server.request import CompletionRequest
+from copilot_server.settings import is_loopback
 
 routes = web.RouteTableDef()
 
@@ -28,7 +31,6 @@ _FOLDER = Path(__file__).resolve().parents[1] / "playground"
 # Not left to the system's table, which on Windows may call scripts plain text.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _LONGEST_FILE = 8000
-_LOOPBACK = ("localhost", "127.0.0.1", "::1", "[::1]")
 _ELSEWHERE = (
     "This editor starts a small adapter. Install copilot-server on the editor's machine, run this there to get "
     "the config, and give `copilot-lsp` in it the arguments `--server {url}`."
@@ -94,8 +96,7 @@ async def suggest(request: web.Request) -> web.Response:
     body = parse(SuggestBody, await read_json(request))
     context = await asyncio.to_thread(body.context)
     wanted = CompletionRequest(**body.model_dump(exclude={"files"}), snippets=context.snippets, explain=True)
-    with request.app[STATE].serving(request) as service:
-        suggestion = await service.completer.complete(wanted)
+    suggestion = await Visit(request).complete(wanted)
     choice, usage = suggestion.choices[0], suggestion.usage
     trimming = {"untrimmed": choice.untrimmed or "", "reasons": choice.reasons}
     prompt = usage.prompt_text or ""
@@ -106,8 +107,11 @@ async def suggest(request: web.Request) -> web.Response:
 @routes.post("/playground/editors")
 async def editors(request: web.Request) -> web.Response:
     address = parse(EditorsBody, await read_json(request)).address
-    local = address.host in _LOOPBACK and request.remote in _LOOPBACK
-    return json_reply([_recipe(name, editor, str(address).rstrip("/"), local) for name, editor in EDITORS.items()])
+    local = is_loopback((address.host or "").strip("[]")) and is_loopback(request.remote or "")
+    url, key = str(address).rstrip("/"), request[CALLER].key
+    if key and not url.endswith(f"/k/{key}"):  # every client can send it there
+        url += f"/k/{key}"
+    return json_reply([_recipe(name, editor, url, local) for name, editor in EDITORS.items()])
 
 
 def _recipe(name: str, editor: Editor, url: str, local: bool) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
+from copilot_server.api.visit import Visit
 from copilot_server.api.wire import DONE, EVENT_STREAM, event, request_id
 from copilot_server.request import Choice, Suggestion, Usage
 
@@ -12,20 +13,21 @@ from copilot_server.request import Choice, Suggestion, Usage
 class Reply:
     headers = EVENT_STREAM
 
-    def __init__(self, request: web.Request, model: str, logprobs: bool = False, usage_apart: bool = False) -> None:
+    def __init__(self, visit: Visit, logprobs: bool = False, usage_apart: bool = False) -> None:
         """With `usage_apart`, a stream's usage has an event of its own, with no choices."""
         self._usage_apart = usage_apart
         self._logprobs = logprobs
-        self._head = {
-            "id": request_id(request),
-            "object": "text_completion",
-            "created": int(time.time()),
-            "model": model,
-        }
+        self._host = visit.host
+        self._head = {"id": request_id(visit.request), "object": "text_completion", "created": int(time.time())}
 
     def body(self, choices: Sequence[Choice], usage: Usage | None = None) -> dict[str, object]:
         totals = {"usage": token_counts(usage), "timings": timings(usage)} if usage else {}
-        return {**self._head, "choices": [self._choice(choice) for choice in choices], **totals}
+        return {
+            **self._head,
+            "model": self._host.name,
+            "choices": [self._choice(choice) for choice in choices],
+            **totals,
+        }
 
     def whole_stream(self, suggestion: Suggestion) -> web.Response:
         """A finished suggestion as a stream, in one write."""

@@ -1,42 +1,41 @@
-"""What the handlers share: the service once it has loaded, and who has been asking."""
+"""What the handlers share: the desk, and who has been asking."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from aiohttp import web
 
 from copilot_server.errors import UnavailableError
-from copilot_server.service import Service
+from copilot_server.hosting.desk import Desk
+from copilot_server.service import ModelCard
+from copilot_server.settings import Settings
+
+
+@dataclass(frozen=True)
+class Heard:
+    user: str
+    editor: str | None
+    at: float = field(default_factory=time.monotonic)
 
 
 @dataclass
 class State:
-    service: Service | None = None
-    stage: str = "Starting"
-    fraction: float | None = None
-    last_request: float | None = None  # monotonic
-    editor: str | None = None
-    in_flight: int = 0
+    settings: Settings
+    desk: Desk
+    last: Heard | None = None  # the latest completion
+    in_flight: int = 0  # requests of any kind
+    draining: bool = False
     started: float = field(default_factory=time.time)
 
-    def ready(self) -> Service:
-        """For questions about the model, which do not count as use of it."""
-        if not self.service:
-            raise UnavailableError(f"the model is not ready yet ({self.stage})")
-        return self.service
+    def card(self, model: object = None) -> ModelCard:
+        """For questions about a model, which neither load it nor count as use of it."""
+        card = self.desk.pick(model).card or self.desk.default.card
+        if not card:
+            raise UnavailableError(self.desk.default.outage)
+        return card
 
-    @contextmanager
-    def serving(self, request: web.Request) -> Iterator[Service]:
-        editor = request.headers.get("Editor-Version") or request.headers.get("User-Agent", "")
-        self.editor = "".join(filter(str.isprintable, editor[:80])) or None
-        self.in_flight += 1
-        try:
-            yield self.ready()
-        finally:
-            self.in_flight -= 1
-            self.last_request = time.monotonic()
+    def model_names(self) -> list[str]:
+        return list(dict.fromkeys([self.card().model.name, *self.desk.listed]))
 
 
 STATE = web.AppKey("state", State)

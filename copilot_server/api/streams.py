@@ -1,6 +1,7 @@
 """Sending the pipeline's parts as they come, in any dialect."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import fields, replace
@@ -9,9 +10,12 @@ from typing import Protocol
 from aiohttp import web
 
 from copilot_server.api.failures import describe
+from copilot_server.api.observation import NOTES
 from copilot_server.request import Choice, Suggestion, Usage
 
 Items = AsyncGenerator[Choice | Usage]
+
+_PATIENCE_SECONDS = 3.0  # in all, for a reader that does not keep up
 
 
 class Framing(Protocol):
@@ -27,7 +31,7 @@ class Framing(Protocol):
 
 async def send_stream(request: web.Request, items: Items, framing: Framing) -> web.StreamResponse:
     """Headers wait for the first part, so that a request that cannot start still gets its error status."""
-    response = web.StreamResponse(headers=framing.headers)
+    response, patience = web.StreamResponse(headers=framing.headers), _PATIENCE_SECONDS
     try:
         async with aclosing(items):  # however this ends, the model stops
             ending = None  # held back, so that the last event has a choice as well as the usage
@@ -39,13 +43,29 @@ async def send_stream(request: web.Request, items: Items, framing: Framing) -> w
                     data = (framing.part(ending) if ending else b"") + (b"" if item.finish else framing.part(item))
                     ending = item if item.finish else None
                 if data:
-                    await response.prepare(request)
-                    await response.write(data)
+                    patience -= await _send(request, response, data, patience)
     except Exception as error:
         if not response.prepared or isinstance(error, ConnectionError):
             raise
-        await response.write(framing.failure(describe(error).message))
+        failure = describe(error)
+        request[NOTES].status = failure.status
+        await _send(request, response, framing.failure(failure.message), patience)
     return response
+
+
+async def _send(request: web.Request, response: web.StreamResponse, data: bytes, patience: float) -> float:
+    """Returns how long it waited. A reader that takes longer is dropped, since its request holds up swaps."""
+    await response.prepare(request)
+    transport = request.transport
+    began, behind = time.monotonic(), transport and transport.get_write_buffer_size()
+    try:
+        async with asyncio.timeout(patience):
+            await response.write(data)
+    except TimeoutError:
+        if transport:
+            transport.abort()
+        raise ConnectionResetError from None
+    return time.monotonic() - began if behind else 0
 
 
 async def merge(streams: Sequence[Items], n: int) -> Items:

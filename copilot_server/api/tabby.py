@@ -5,10 +5,13 @@ from typing import Any
 from aiohttp import web
 from pydantic import Field
 
+from copilot_server.api.access import CALLER
+from copilot_server.api.bodies import read_json
 from copilot_server.api.fields import Label, refuse
 from copilot_server.api.replies import Reply
 from copilot_server.api.state import STATE
-from copilot_server.api.wire import Body, Text, json_reply, parse, read_json
+from copilot_server.api.visit import Visit
+from copilot_server.api.wire import Body, Text, json_reply, parse
 from copilot_server.errors import UnavailableError
 from copilot_server.request import CompletionRequest, Sampling, Snippet
 
@@ -69,19 +72,20 @@ async def complete(request: web.Request, fields: dict[str, Any]) -> web.Response
     refuse(fields, {"mode": "standard"})
     if isinstance(debug := fields.get("debug_options"), dict):
         refuse(debug, {"raw_prompt": ""})
-    with request.app[STATE].serving(request) as service:
-        suggestion = await service.completer.complete(body.translate())
-    reply = Reply(request, service.model.name).body(suggestion.choices, suggestion.usage)
+    visit = Visit(request)
+    suggestion = await visit.complete(body.translate())
+    reply = Reply(visit).body(suggestion.choices, suggestion.usage)
     return json_reply(reply | {"mode": "standard"})
 
 
 @routes.get("/v1/health")
 async def health(request: web.Request) -> web.Response:
-    service = request.app[STATE].ready()
-    if service.engine.broken:
-        raise UnavailableError("the model has failed; restart the server")
-    device = "cuda" if service.engine.info.on_gpu else "cpu"  # the plug-ins choose their advice on slowness by it
-    return json_reply({"model": service.model.name, "device": device, "version": {"git_describe": _SPEAKS_VERSION}})
+    state = request.app[STATE]
+    if outage := state.desk.default.outage:
+        raise UnavailableError(outage)
+    card = state.card()
+    device = "cuda" if card.backend.on_gpu else "cpu"  # the plug-ins choose their advice on slowness by it
+    return json_reply({"model": card.model.name, "device": device, "version": {"git_describe": _SPEAKS_VERSION}})
 
 
 @routes.get("/v1beta/server_setting")
@@ -91,6 +95,7 @@ async def settings(_: web.Request) -> web.Response:
 
 @routes.post("/v1/events")
 async def events(request: web.Request) -> web.Response:
-    """What the user did with a suggestion. Nothing of it is kept."""
-    parse(EventBody, await read_json(request))
+    """What the user did with a suggestion. Only accepts are counted."""
+    if parse(EventBody, await read_json(request)).type == "select":
+        request.app[STATE].desk.acceptance.reported((request[CALLER].user, None))
     return json_reply({})

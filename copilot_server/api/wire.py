@@ -42,24 +42,26 @@ class Body(BaseModel):
 AnyBody = TypeVar("AnyBody", bound=Body)
 
 
-async def read_json(request: web.Request) -> dict[str, Any]:
-    try:
-        fields = json.loads(await request.read())
-    except json.JSONDecodeError as error:
-        raise RequestError("body", f"not JSON: {error.msg} at character {error.pos}") from None
-    except (ValueError, RecursionError, web.RequestPayloadError):
-        raise RequestError("body", "not JSON in UTF-8, or nested too deeply") from None
-    if not isinstance(fields, dict):
-        raise RequestError("body", "should be a JSON object")
-    return fields
-
-
 def parse(shape: type[AnyBody], fields: dict[str, Any]) -> AnyBody:
     try:
         return shape.model_validate(fields)
     except ValidationError as error:
         problem = error.errors()[0]
         raise RequestError(".".join(map(str, problem["loc"])) or "body", problem["msg"]) from None
+
+
+def split_key(path: str) -> tuple[str, str]:
+    """The key in a path that starts with /k/KEY, and the rest. It also serves requests that matched no route."""
+    if not path.startswith("/k/"):
+        return "", path
+    key, _, rest = path.removeprefix("/k/").partition("/")
+    return key, f"/{rest}"
+
+
+def route_of(request: web.Request) -> str:
+    """The pattern that the request matched. Decide by this: the router reads escapes in a path in its own way."""
+    resource = request.match_info.route.resource
+    return resource.canonical.removeprefix("/k/{key}") if resource else "unknown"
 
 
 def request_id(request: web.Request) -> str:

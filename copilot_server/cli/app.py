@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from copilot_server import __version__
-from copilot_server.cli import debug
+from copilot_server.cli import admin, debug
 from copilot_server.cli.complete import complete
 from copilot_server.cli.doctor import doctor
 from copilot_server.cli.eval import evaluate
@@ -18,6 +18,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 for command in (serve, setup, complete, doctor):
     app.command()(command)
 app.command("eval")(evaluate)
+app.add_typer(admin.app, name="admin")
 app.add_typer(debug.app, name="debug")
 
 

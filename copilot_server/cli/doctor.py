@@ -1,20 +1,18 @@
 """`copilot-server doctor`: what this machine can run, whether an editor has called, and the self-test."""
 
-import json
 import platform
 import tempfile
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from http.client import HTTPException
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from copilot_server import __version__
 from copilot_server.backends.exllama.installation import version_of
-from copilot_server.backends.registry import load_backend, obstacles
+from copilot_server.backends.registry import is_remote, load_backend, obstacles
+from copilot_server.cli.client import call
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.options import with_settings
 from copilot_server.errors import UserError
@@ -29,6 +27,7 @@ RANDOM_MODEL = "random"
 _PACKAGES = ("llama-cpp-python", "torch", "exllamav2", "flash-attn", "exllamav3", "triton", "tokenizers")
 # The least that the checks need. One of them fills the context, which at its usual size takes minutes on a CPU.
 _SMALL_CONTEXT = 512
+_TOO_SMALL = f"the self-test needs a context and a cache of at least {_SMALL_CONTEXT} tokens"
 
 
 @with_settings
@@ -41,11 +40,15 @@ def doctor(
     """Show the hardware, the backends that can run, and whether an editor has reached the server."""
     for label, text in (*_machine(detect()), ("server", _server(settings))):
         typer.echo(f"{label:<18}{text}")
+    if is_remote(settings):
+        typer.echo(f"{'remote':<18}chosen in place of the backends above; --selftest tries it")
     if selftest:
         with tempfile.TemporaryDirectory() as folder:
-            passed = _selftest(_with_random_models(settings, Path(folder)))
+            passed = _selftest(settings if is_remote(settings) else _with_random_models(settings, Path(folder)))
         typer.echo(f"\nThe self-test {'passed' if passed else 'FAILED'}.")
-        if not passed and settings.cache_type != "f16":
+        if not passed and is_remote(settings):
+            typer.echo("A log-probability that is a little off can be the rounding of the server's quantised weights.")
+        elif not passed and settings.cache_type != "f16":
             typer.echo("A quantised cache's rounding can be enough to fail it; compare with --cache-type f16.")
         raise typer.Exit(0 if passed else 1)
 
@@ -78,30 +81,19 @@ def _llama_cpp() -> str:
 def _server(settings: Settings) -> str:
     url = settings.url()
     try:
-        health = _health(url)
+        _, health = call(settings, "/health", settings.admin_key or settings.api_key, timeout=3)
     except (OSError, HTTPException, ValueError):
         return f"none answers at {url}; `copilot-server serve` starts one, and so does an editor's copilot-lsp"
     if health.get("service") != APP_NAME:
         return f"something else answers at {url}; give the server another --port"
     if health.get("status") != "ok":
         return f"the one at {url} is not ready: {_printable(health.get('stage') or health.get('status'))}"
-    seconds = health.get("seconds_since_request")
+    if "seconds_since_request" not in health:
+        return f"ready at {url}; only the admin key is told who has called"
+    seconds = health["seconds_since_request"]
     if seconds is None:
         return f"ready at {url}, but no editor has called yet; `copilot-server setup EDITOR` prints what connects one"
     return f"ready at {url}; last heard from {_printable(health.get('editor') or 'a client')} {seconds:.0f} s ago"
-
-
-def _health(url: str) -> dict[str, Any]:
-    try:
-        reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/health", timeout=3)
-    except urllib.error.HTTPError as error:
-        reply = error
-    with reply:
-        try:
-            body = json.loads(reply.read(2**16))
-        except ValueError:
-            body = None
-        return body if isinstance(body, dict) else {}
 
 
 def _printable(text: object) -> str:
@@ -129,16 +121,21 @@ def _selftest(settings: Settings) -> bool:
 
     with TerminalProgress() as progress:
         model, draft = choose_models(settings, progress)
-    if model.backend == "llamacpp" and not settings.context_size:
+    if model.backend in ("llamacpp", "remote") and not settings.context_size:
         settings = settings.model_copy(update={"context_size": _SMALL_CONTEXT})
     if settings.sizes(model.context_limit)[0] < _SMALL_CONTEXT:
-        raise UserError(f"the self-test needs a context and a cache of at least {_SMALL_CONTEXT} tokens")
+        raise UserError(_TOO_SMALL)
 
     def load(speculating: bool) -> "Backend":
         chosen = settings.model_copy(update={"speculation": "always" if speculating else "off"})
-        typer.echo(f"\n{model.name}, {'with' if speculating else 'without'} speculation")
+        mode = "" if model.backend == "remote" else f", {'with' if speculating else 'without'} speculation"
+        typer.echo(f"\n{model.name}{mode}")
         with TerminalProgress() as progress:
-            return load_backend(model, draft if speculating else None, chosen, progress)
+            backend = load_backend(model, draft if speculating else None, chosen, progress)
+        if backend.info.context_size < _SMALL_CONTEXT:  # a remote server's is known only now
+            backend.close()
+            raise UserError(_TOO_SMALL)
+        return backend
 
     vocabulary = load_vocabulary(model.path)
     opening = [] if vocabulary.bos is None else [vocabulary.bos]

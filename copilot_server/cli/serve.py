@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from copilot_server.cli.logs import start_logging
 from copilot_server.cli.options import with_settings
 from copilot_server.settings import Settings
 
@@ -12,5 +13,8 @@ def serve(settings: Settings) -> None:
     """Serve completions over HTTP."""
     from copilot_server.cli.serving import run
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    asyncio.run(run(settings))
+    start_logging(settings)
+    try:
+        asyncio.run(run(settings))
+    finally:
+        logging.shutdown()  # so that an error is the last line

@@ -1,14 +1,10 @@
-"""A server's life: take the port, load the model, say how to connect, and stop cleanly."""
+"""A server's life: take the port, load the model, say how to connect, keep house, and stop cleanly."""
 
 import asyncio
-import errno
 import json
 import logging
 import signal
-import sys
-import threading
 import time
-from concurrent.futures import Future
 from contextlib import suppress
 
 from aiohttp import web
@@ -16,109 +12,117 @@ from aiohttp import web
 from copilot_server.api.app import make_app
 from copilot_server.api.state import State
 from copilot_server.cli.console import TerminalProgress
+from copilot_server.cli.listening import Certificate, check_exposure, drop_if_unread, listen
 from copilot_server.cli.main import leave_now
 from copilot_server.errors import UserError
-from copilot_server.service import Service, load_service
+from copilot_server.hosting.desk import Desk
+from copilot_server.keys import Keys
+from copilot_server.service import ModelCard
 from copilot_server.settings import Settings
 
-_DRAIN_SECONDS = 3  # aiohttp may wait this long twice, which is still within a container's grace
+log = logging.getLogger(__name__)
+
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+_IDLE_CONNECTION_SECONDS = 300  # also for one that never finishes its headers; longer than proxies keep theirs
+_TICK_SECONDS = 0.5
 
 
 class _Progress(TerminalProgress):
-    """Also tells /health, from where editors show it."""
+    """Once the server is up, what later loads have to say belongs in the log."""
 
-    def __init__(self, state: State) -> None:
-        super().__init__()
-        self._state = state
+    serving = False
 
-    def update(self, stage: str, fraction: float | None = None) -> None:
-        self._state.stage, self._state.fraction = stage, fraction
-        super().update(stage, fraction)
+    def note(self, message: str) -> None:
+        log.info("%s", message) if self.serving else super().note(message)
+
+    def warn(self, message: str) -> None:
+        log.warning("%s", message) if self.serving else super().warn(message)
 
 
 async def run(settings: Settings) -> None:
-    state = State()
-    # aiohttp's own log lines quote request lines and headers, which hold keys and GitHub's token.
-    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    exposure = check_exposure(settings)
+    keys, certificate = Keys(settings), Certificate(settings) if settings.tls_cert else None
+    progress = _Progress()
+    state = State(settings, Desk(settings, progress))
+    app = make_app(state, keys)
+    app.on_response_prepare.append(drop_if_unread)
     runner = web.AppRunner(
-        make_app(state, settings.api_key), access_log=None, handler_cancellation=True, shutdown_timeout=_DRAIN_SECONDS
+        app, access_log=None, handler_cancellation=True, keepalive_timeout=_IDLE_CONNECTION_SECONDS, shutdown_timeout=1
     )
     await runner.setup()
-    life = asyncio.create_task(_live(runner, state, settings))
-    loop = asyncio.get_running_loop()
+
+    async def live() -> None:
+        port = await listen(runner, settings, certificate)
+        with progress:
+            await state.desk.default.load(settings)
+            if exposure:
+                progress.warn(exposure)
+        progress.serving = True
+        print(_welcome(state.card(), settings, port), flush=True)
+        await _keep_house(state, keys, certificate)
+
+    life = asyncio.create_task(live())
+    _on_stop_signal(life)
+    try:
+        with suppress(asyncio.CancelledError):
+            await life
+        await _drain(runner, state)
+    finally:
+        state.draining = True
+        await asyncio.gather(*(host.close() for host in state.desk.hosts))
+        await runner.cleanup()
+
+
+def _on_stop_signal(life: asyncio.Task[None]) -> None:
+    """The first one drains, and a second leaves at once."""
 
     def drain(*_: object) -> None:
         for number in _STOP_SIGNALS:
             signal.signal(number, leave_now)
-        loop.call_soon_threadsafe(life.cancel)
+        life.get_loop().call_soon_threadsafe(life.cancel)
 
     for number in _STOP_SIGNALS:
         signal.signal(number, drain)
-    try:
-        with suppress(asyncio.CancelledError):
-            await life
-    finally:
-        await runner.cleanup()
-        if state.service:
-            state.service.close()
 
 
-async def _live(runner: web.AppRunner, state: State, settings: Settings) -> None:
-    port = await _listen(runner, settings)
-    with _Progress(state) as progress:
-        service = state.service = await _load(settings, progress)
-        if settings.host not in _LOOPBACK and not settings.api_key:
-            progress.warn(f"Anyone who can reach {settings.host} can use this server. Set --api-key.")
-    print(_welcome(service, settings, port), flush=True)
-
-    ready = time.monotonic()
-    while not service.engine.broken:
-        await asyncio.sleep(min(1, settings.idle_exit or 1))
-        idle = 0 if state.in_flight else time.monotonic() - max(ready, state.last_request or ready)
+async def _keep_house(state: State, keys: Keys, certificate: Certificate | None) -> None:
+    """Returns when the server has been idle for long enough to exit."""
+    settings, desk, ready = state.settings, state.desk, time.monotonic()
+    while not any(host.status == "failed" for host in desk.hosts):
+        await asyncio.sleep(min(_TICK_SECONDS, settings.idle_exit or _TICK_SECONDS))
+        keys.refresh()
+        if certificate:
+            certificate.refresh()
+        if settings.idle_unload:
+            for host in desk.hosts:
+                host.sleep_if_idle(settings.idle_unload)
+        busy = desk.admission.running or any(host.changing for host in desk.hosts)
+        idle = 0 if busy else time.monotonic() - max(ready, state.last.at if state.last else ready)
         if settings.idle_exit and idle > settings.idle_exit:
             return
     raise UserError("the model failed and could not be reset; start the server again")
 
 
-async def _listen(runner: web.AppRunner, settings: Settings) -> int:
-    try:
-        await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
-    except (OSError, UnicodeError) as error:
-        if getattr(error, "errno", None) != errno.EADDRINUSE:
-            raise UserError(
-                f"cannot listen on {settings.host}:{settings.port} ({error}); check --host and --port"
-            ) from None
-        holder = " (macOS gives it to AirPlay Receiver)" if sys.platform == "darwin" and settings.port == 5000 else ""
-        raise UserError(f"port {settings.port} is already in use{holder}; choose another with --port") from None
-    return int(runner.addresses[0][1])
+async def _drain(runner: web.AppRunner, state: State) -> None:
+    state.draining = True
+    for site in runner.sites:
+        await site.stop()
+    deadline = time.monotonic() + state.settings.drain_timeout
+    if state.in_flight:
+        log.info("stopping once %d open requests have finished", state.in_flight)
+    while state.in_flight and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
 
 
-async def _load(settings: Settings, progress: TerminalProgress) -> Service:
-    """On a daemon thread, since an executor's would hold up Ctrl-C until a download had finished."""
-    loaded: Future[Service] = Future()
-    loaded.set_running_or_notify_cancel()
-
-    def load() -> None:
-        try:
-            loaded.set_result(load_service(settings, progress))
-        except BaseException as error:
-            loaded.set_exception(error)
-
-    threading.Thread(target=load, name="loader", daemon=True).start()
-    return await asyncio.wrap_future(loaded)
-
-
-def _welcome(service: Service, settings: Settings, port: int) -> str:
+def _welcome(card: ModelCard, settings: Settings, port: int) -> str:
     url = settings.url(port)
-    family, backend = service.layout.family, service.engine.info
-    layout = f"{family.name} ({service.layout.order.upper()})" if family.fim else "none (no FIM: prefix only)"
-    copilot_url = url + ("/k/YOUR_KEY" if settings.api_key else "")
+    family, backend = card.layout.family, card.backend
+    layout = f"{family.name} ({card.layout.order.upper()})" if family.fim else "none (no FIM: prefix only)"
+    copilot_url = url + ("/k/YOUR_KEY" if settings.needs_key else "")
     vscode = {"github.copilot.internal.completionsUrl": copilot_url, "github.copilot.completionsDelay": 0}
     return f"""
 copilot-server is ready.
-  Model    {service.model.name}
+  Model    {card.model.name}
   Family   {layout}
   Backend  {backend.name} on {backend.device}; context {backend.context_size}; speculation: {backend.speculation}
   Address  {url} (open it to try suggestions)

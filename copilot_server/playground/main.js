@@ -1,23 +1,22 @@
-// Ties the page together: the server's health, the key, and the editor's requests.
+// Ties the page together: the server's health and the editor's requests.
 
 import { showConfigs } from "./configs.js";
 import { byId, element, notify, setText } from "./dom.js";
 import { createEditor } from "./editor.js";
 import { record } from "./inspector.js";
 import { SAMPLES } from "./samples.js";
-import { UNREACHABLE, address, call, health, storeKey, storedKey } from "./server.js";
+import { UNREACHABLE, address, call, health } from "./server.js";
 
 const SESSION = `playground-${crypto.getRandomValues(new Uint32Array(2)).join("-")}`;
-const HEALTH = { ok: "Ready", loading: "Loading", failed: "Failed", offline: "Offline" };
-const TROUBLE = { failed: "The model has failed. Restart the server.", offline: UNREACHABLE };
+const HEALTH = { ok: "Ready", loading: "Loading", failed: "Unavailable", offline: "Offline" };
 
 let editor;
 let status;
-let unlocked = false;
+let configured = false;
 let newest; // the signal of the request that the page is waiting for
 
 async function suggest(place, signal) {
-  if (!unlocked || status === "loading") return "";
+  if (status === "loading") return "";
   setText("activity", "Thinking…");
   const began = performance.now();
   newest = signal;
@@ -29,7 +28,7 @@ async function suggest(place, signal) {
     settle(suggestion.text ? "" : "No suggestion here");
     return suggestion.text;
   } catch (error) {
-    if (!signal.aborted) explain(error);
+    if (!signal.aborted) notify("error", error.message);
     settle("");
     return "";
   }
@@ -43,31 +42,19 @@ function latencySince(began) {
   return request?.duration ?? performance.now() - began;
 }
 
-function explain(error) {
-  if (error.status !== 401) return notify("error", error.message);
-  unlocked = false;
-  if (storedKey()) setText("key-note", "The server did not accept that key.");
-  byId("key-form").hidden = false;
-  byId("key").select();
-}
-
-/** The first call that needs the key, if there is one. */
-async function unlock() {
+async function loadConfigs() {
   try {
     showConfigs(await call("playground/editors", { address: address() }));
+    configured = true;
   } catch (error) {
-    return explain(error);
+    notify("error", error.message);
   }
-  unlocked = true;
-  if (!byId("key-form").hidden) byId("key").blur();
-  byId("key-form").hidden = true;
-  begin();
 }
 
 /** Shows the first suggestion once all is ready, unless the user is busy elsewhere in the page. */
 function begin() {
   const free = document.activeElement === document.body || byId("editor").contains(document.activeElement);
-  if (editor && unlocked && status === "ok" && free) ask(false);
+  if (editor && status === "ok" && free) ask(false);
 }
 
 function ask(evenIfUnsure) {
@@ -77,12 +64,13 @@ function ask(evenIfUnsure) {
 
 async function watchHealth() {
   const [report, before] = [await health(), status];
-  status = report.status in HEALTH ? report.status : "offline";
+  status = report.status in HEALTH ? report.status : "failed";
   showHealth(report);
   if (status !== before) {
-    if (editor || TROUBLE[status] || TROUBLE[before]) notify("error", TROUBLE[status] ?? "");
-    if (unlocked) begin();
-    else if (status !== "offline") await unlock();
+    const trouble = { failed: `No suggestions: ${report.stage ?? report.error?.message}.`, offline: UNREACHABLE };
+    if (editor || trouble[status] || trouble[before]) notify("error", trouble[status] ?? "");
+    if (!configured && status !== "offline") await loadConfigs();
+    begin();
   }
   setTimeout(watchHealth, status === "ok" ? 5000 : 500);
 }
@@ -128,10 +116,5 @@ function focusAfterEditor() {
   byId(byId("history").disabled ? "ask" : "history").focus();
 }
 
-byId("key-form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  storeKey(byId("key").value.trim());
-  unlock();
-});
 watchHealth();
 startEditor();

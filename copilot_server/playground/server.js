@@ -1,6 +1,5 @@
 // Addresses are relative, so that the page also works under /k/KEY/ and behind a proxy.
 
-const KEY = "copilot-server-key";
 export const UNREACHABLE = "The server does not answer. Is it still running?";
 
 export class ServerError extends Error {
@@ -10,18 +9,10 @@ export class ServerError extends Error {
   }
 }
 
-export const storedKey = () => sessionStorage.getItem(KEY);
-export const storeKey = (key) => sessionStorage.setItem(KEY, key);
-
-/** The server's URL for an editor. The key goes in the path, which every client can send. */
-export function address() {
-  const base = new URL(".", location.href).href;
-  return storedKey() ? `${base.replace(/\/k\/[^/]+\/$/, "/")}k/${storedKey()}` : base;
-}
+export const address = () => new URL(".", location.origin + location.pathname).href;
 
 export async function call(path, body, signal) {
   const headers = { "Content-Type": "application/json", "Editor-Version": "playground" };
-  if (storedKey()) headers.Authorization = `Bearer ${storedKey()}`;
   let reply;
   try {
     reply = await fetch(path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });

@@ -122,6 +122,8 @@ class Connection:
 
     async def _wait_until_loaded(self, address: Address) -> None:
         while (health := await self._client.health(address)).status != "ok":
+            if health.status != "loading":  # it may stay so for days, and the next key will ask again
+                raise UserError(health.stage or "the server is not ready")
             self._notices.loading(health.stage or "Loading", health.progress)
             await asyncio.sleep(_LOADING_POLL_SECONDS)
         self._ready, self._last_used = address, time.monotonic()

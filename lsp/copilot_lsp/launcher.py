@@ -30,6 +30,8 @@ class Launcher:
         self.address = Address(settings.url(), settings.api_key)
         self.idle_exit = settings.idle_exit or IDLE_EXIT_SECONDS
         self._flags = ["--host", settings.host, "--port", str(settings.port), "--idle-exit", str(self.idle_exit)]
+        if "log" not in settings.model_fields_set:
+            self._flags += ["--log", "off"]  # or the file would record when each key was pressed
         self._log = platformdirs.user_log_path(APP_NAME, appauthor=False) / f"server-{settings.port}.log"
 
     async def start(self, is_listening: Callable[[], Awaitable[bool]]) -> None:

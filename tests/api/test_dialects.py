@@ -1,16 +1,11 @@
 """Each plug-in's request as it sends it, its way of reading the reply, and the document after it accepts."""
 
 import json
-from unittest.mock import Mock
 
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
 
-from copilot_server.api.app import make_app
-from copilot_server.api.state import State
-from copilot_server.service import load_service
-from copilot_server.settings import Settings
 from tests.support.server import events
+from tests.support.team import hosted
 
 # Each is the document with the cursor, and with what belongs there.
 PLACES = [
@@ -111,10 +106,8 @@ async def tabby(client, prefix, suffix):
 
 @pytest.fixture
 async def fresh(standin):
-    service = load_service(Settings(model=str(standin.gguf), threads=1, deadline=0), Mock())
-    async with TestClient(TestServer(make_app(State(service)))) as client:
+    async with hosted(standin.gguf, threads=1, deadline=0) as client:
         yield client
-    service.close()
 
 
 @pytest.mark.parametrize(

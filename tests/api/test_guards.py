@@ -1,8 +1,6 @@
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
 
-from copilot_server.api.app import make_app
-from copilot_server.api.state import State
+from tests.support.team import hosted
 
 ROUTE = "/v1/engines/any/completions"
 
@@ -10,7 +8,8 @@ ROUTE = "/v1/engines/any/completions"
 @pytest.fixture
 async def client():
     """A server with a key, whose model is still loading."""
-    async with TestClient(TestServer(make_app(State(stage="Downloading", fraction=0.5), "sesame"))) as client:
+    async with hosted(api_key="sesame") as client:
+        client.state.desk.default.update("Downloading", 0.5)
         yield client
 
 

@@ -4,17 +4,16 @@ from pathlib import Path
 
 import schemathesis
 
-from copilot_server.api.app import make_app
 from copilot_server.api.openapi import description
-from copilot_server.api.state import State
 from copilot_server.selftest import random_model
 from tests.support.needs import ROOT
 from tests.support.server import Server, clean_environment
+from tests.support.team import unloaded_app
 
 
 def test_the_description_is_valid_and_has_every_public_route():
     schemathesis.openapi.from_dict(description()).validate()
-    served = {resource.canonical for resource in make_app(State()).router.resources()}
+    served = {resource.canonical for resource in unloaded_app().router.resources()}
     public = {path for path in served if not path.startswith(("/k/", "/playground/"))} - {"/", "/openapi.json"}
     assert set(description()["paths"]) == public
 

@@ -102,17 +102,18 @@ def test_markup_stays_text_and_failures_are_shown(page, server):
     expect(page.locator("#error")).to_have_text(MARKUP)
 
 
-def test_the_page_shows_loading_asks_for_the_key_and_notices_a_stop(page, standin):
+def test_the_page_shows_loading_takes_the_key_as_a_password_and_notices_a_stop(browser, standin):
     loading = {"status": "loading", "stage": "Downloading a.gguf", "progress": 0.25}
+    typed_at_the_prompt = {"username": "", "password": "sesame"}
+    context = browser.new_context(
+        permissions=["clipboard-read", "clipboard-write"], http_credentials=typed_at_the_prompt
+    )
+    page = context.new_page()
     with Server("--model", standin.gguf, "--api-key", "sesame", "--threads", 1) as server:
         page.route("**/health", lambda route: route.fulfill(status=503, json=loading))
         page.goto(server.url)
         expect(page.get_by_label("Downloading a.gguf")).to_have_attribute("value", "0.25")
         page.unroute("**/health")
-        expect(page.locator("#key")).to_be_focused()
-        page.keyboard.type("wrong\n")
-        expect(page.locator("#key-note")).to_contain_text("did not accept")
-        page.keyboard.type("sesame\n")
         expect(ghost(page)).to_have_text("self.depth = depth")
 
         expect(page.get_by_role("radio")).to_have_count(len(EDITORS))

@@ -2,15 +2,12 @@
 
 import asyncio
 import json
-from types import SimpleNamespace
 
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
 
-from copilot_server.api.app import make_app
-from copilot_server.api.state import State
 from copilot_server.errors import UnavailableError
 from copilot_server.request import Choice
+from tests.support.team import hosted
 
 STREAMS = [
     ("/v1/completions", {"prompt": "a"}),
@@ -30,7 +27,7 @@ class Stalling:
         self.streams = []  # kept, so that the garbage collector does not do the closing
         self.open = 0
 
-    def stream(self, request, live=True):
+    def stream(self, host, request, live):
         self.streams.append(self._parts())
         return self.streams[-1]
 
@@ -45,9 +42,9 @@ class Stalling:
 
 @pytest.fixture
 async def served():
-    completer, engine = Stalling(), SimpleNamespace(info=SimpleNamespace(context_size=64))
-    service = SimpleNamespace(completer=completer, engine=engine, model=SimpleNamespace(name="model"))
-    async with TestClient(TestServer(make_app(State(service)))) as client:
+    completer = Stalling()
+    async with hosted() as client:
+        client.state.desk.stream = completer.stream
         yield client, completer
 
 

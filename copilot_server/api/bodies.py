@@ -1,0 +1,110 @@
+"""Reading a request's JSON, within limits that are checked before the memory and the time are spent."""
+
+import asyncio
+import json
+import zlib
+from itertools import chain
+from typing import Any
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from copilot_server.errors import RequestError
+
+LARGEST_BODY = 16 * 2**20
+DEEPEST_NESTING = 32
+MOST_VALUES = 300_000
+UPLOAD_SECONDS = 30
+
+_TOO_MANY, _TOO_DEEP = f"holds more than {MOST_VALUES} values", f"nested more than {DEEPEST_NESTING} levels deep"
+_QUICK_TO_PARSE = 2**20  # characters, whatever they are
+_WINDOW_BITS = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}  # clients send deflate with or without its header
+
+
+class BodyError(RequestError):
+    def __init__(self, status: int, problem: str) -> None:
+        super().__init__("body", problem)
+        self.status = status
+
+
+async def read_json(request: web.Request) -> dict[str, Any]:
+    await asyncio.sleep(0)  # a client that has already left is noticed now, before any work is done for it
+    data = _decompressed(await _read(request), request.headers.get("Content-Encoding", "").strip().lower())
+    try:
+        text = data.decode(json.detect_encoding(data), "surrogatepass")
+        if len(text) > _QUICK_TO_PARSE:
+            _count_before_parsing(text)
+        fields = json.loads(text, strict=False, parse_float=_number)
+    except json.JSONDecodeError as error:
+        raise RequestError("body", f"not JSON: {error.msg.removesuffix(' at')} at character {error.pos}") from None
+    except UnicodeDecodeError as error:
+        raise RequestError("body", f"not JSON in UTF-8: byte {error.start} is of another encoding") from None
+    except ValueError:
+        raise RequestError("body", "holds a number with too many digits") from None
+    except RecursionError:
+        raise RequestError("body", _TOO_DEEP) from None
+    _check_shape(fields)
+    if not isinstance(fields, dict):
+        raise RequestError("body", "should be a JSON object")
+    return fields
+
+
+async def _read(request: web.Request) -> bytes:
+    """Not `request.read`, which keeps the bytes for as long as the request waits."""
+    chunks, size = list[bytes](), 0
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            while max(size, request.content_length or 0) <= LARGEST_BODY:
+                if not (chunk := await request.content.readany()):
+                    return b"".join(chunks)
+                chunks.append(chunk)
+                size += len(chunk)
+    except TimeoutError:
+        raise BodyError(408, f"did not arrive within {UPLOAD_SECONDS} seconds") from None
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise RequestError("body", "is cut short, or its chunks are malformed") from None
+    raise BodyError(413, f"larger than {LARGEST_BODY} bytes")
+
+
+def _decompressed(data: bytes, encoding: str) -> bytes:
+    if encoding in ("", "identity", "utf-8"):  # some clients mistake this header for the character set
+        return data
+    if encoding not in _WINDOW_BITS:
+        raise BodyError(415, "Content-Encoding should be gzip, deflate or absent")
+    for bits in _WINDOW_BITS[encoding]:
+        stream = zlib.decompressobj(bits)
+        try:
+            plain = stream.decompress(data, LARGEST_BODY + 1)
+        except zlib.error:
+            continue
+        if len(plain) > LARGEST_BODY:
+            raise BodyError(413, f"larger than {LARGEST_BODY} bytes once decompressed")
+        if stream.eof:
+            return plain
+    raise RequestError("body", f"is not valid {encoding}")
+
+
+def _number(text: str) -> float:
+    """Languages with one type of number write a count as 16.0."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+
+def _count_before_parsing(text: str) -> None:
+    """Parsing 16 MiB of `{},` would take half a gigabyte and stall everyone. All of this runs at C speed."""
+    parts = text.replace("\\\\", "").replace('\\"', "").split('"', 4 * MOST_VALUES)
+    if len(parts) > 4 * MOST_VALUES or "".join(parts[::2]).count(",") > MOST_VALUES:
+        raise BodyError(413, _TOO_MANY)
+
+
+def _check_shape(fields: object) -> None:
+    level, count = [fields], 0
+    for _ in range(DEEPEST_NESTING + 1):
+        containers = [v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)]
+        if not containers:
+            return
+        count += sum(map(len, containers))
+        if count > MOST_VALUES:
+            raise BodyError(413, _TOO_MANY)
+        level = list(chain.from_iterable(containers))
+    raise RequestError("body", _TOO_DEEP)

@@ -1,0 +1,59 @@
+"""Middleware that counts and logs each request: its route's pattern, never its path, headers or body."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
+
+from copilot_server.api.access import CALLER
+from copilot_server.api.state import STATE
+from copilot_server.api.wire import request_id, route_of
+from copilot_server.request import Usage
+
+log = logging.getLogger("copilot_server.requests")
+
+CLIENT_LEFT = 499
+
+
+@dataclass
+class Notes:
+    """What a handler adds to its request's line."""
+
+    fields: dict[str, str | int] = field(default_factory=dict)
+    status: int | None = None  # for a stream that failed after it had begun with 200
+
+    def add(self, model: str, usage: Usage) -> None:
+        self.fields["model"] = model
+        for name in ("prompt_tokens", "cached_tokens", "completion_tokens"):
+            self.fields[name] = int(self.fields.get(name, 0)) + getattr(usage, name)
+
+
+NOTES = web.RequestKey("notes", Notes)
+
+
+@web.middleware
+async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
+    state, began, status = request.app[STATE], time.perf_counter(), CLIENT_LEFT
+    notes = request[NOTES] = Notes()
+    state.in_flight += 1
+    try:
+        response = await handler(request)
+        status = notes.status or response.status
+        return response
+    finally:
+        state.in_flight -= 1
+        seconds, route = time.perf_counter() - began, route_of(request)
+        state.desk.metrics.request(route, status, seconds)
+        if route != "/health" and log.isEnabledFor(logging.INFO):  # editors and probes ask it all the time
+            caller = request.get(CALLER)
+            line = {
+                "method": request.method if request.method in hdrs.METH_ALL else "OTHER",
+                "route": route,
+                "status": status,
+                "ms": round(1000 * seconds, 1),
+                "user": caller.user if caller else "-",
+                "id": request_id(request),
+            }
+            log.info("request", extra={"fields": line | notes.fields})

@@ -1,0 +1,82 @@
+"""`copilot-server admin`: a running server's models."""
+
+import os
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from copilot_server.cli.client import call
+from copilot_server.config import load_settings
+from copilot_server.errors import UserError
+from copilot_server.settings import from_home
+
+app = typer.Typer(help="Show, load, swap and unload a running server's model.", rich_markup_mode=None)
+
+Server = Annotated[str | None, typer.Option(metavar="URL", help="Default: the server of this machine's settings.")]
+AdminKey = Annotated[str | None, typer.Option(metavar="KEY", help="Default: admin_key in this machine's settings.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The server's TOML file.")]
+
+
+@app.command()
+def status(server: Server = None, admin_key: AdminKey = None, config: Config = None) -> None:
+    """Show the models and the queue."""
+    _Target(server, admin_key, config).ask("/admin/status")
+
+
+@app.command()
+def load(
+    model: Annotated[str | None, typer.Argument(help="As for --model. Default: the last one again.")] = None,
+    backend: Annotated[str | None, typer.Option(help="Default: by the model's format and the hardware.")] = None,
+    family: Annotated[str | None, typer.Option(help="Default: from the vocabulary.")] = None,
+    draft_model: Annotated[str | None, typer.Option(help="Default: n-gram lookup.")] = None,
+    server: Server = None,
+    admin_key: AdminKey = None,
+    config: Config = None,
+) -> None:
+    """Load a model in place of the present one. No request is lost, and a failure changes nothing."""
+    body = {"model": _findable(model), "backend": backend, "family": family, "draft_model": _findable(draft_model)}
+    _Target(server, admin_key, config).ask("/admin/load", body)
+
+
+@app.command()
+def unload(server: Server = None, admin_key: AdminKey = None, config: Config = None) -> None:
+    """Free the models' memory. Completions are refused until the next load."""
+    _Target(server, admin_key, config).ask("/admin/unload", {})
+
+
+@dataclass(frozen=True)
+class _Target:
+    server: str | None
+    admin_key: str | None
+    config: Path | None
+
+    def ask(self, path: str, body: object = None) -> None:
+        settings = load_settings({"admin_key": self.admin_key} if self.admin_key else {}, self.config)
+        if not settings.admin_key:
+            raise UserError("the admin key is missing; set COPILOT_SERVER_ADMIN_KEY, or pass --admin-key or --config")
+        url = self.server and (self.server if "://" in self.server else f"http://{self.server}")
+        place = (url or settings.url()).partition("/k/")[0]
+        try:  # a load may download for an hour
+            code, reply = call(
+                settings, path, settings.admin_key, body=body, url=url, timeout=10 if body is None else None
+            )
+        except (OSError, HTTPException, ValueError) as error:
+            raise UserError(f"no answer from {place} ({error}); check --server") from None
+        if code != 200 or "models" not in reply:
+            error_fields = reply.get("error")
+            message = error_fields.get("message") if isinstance(error_fields, dict) else None
+            raise UserError(message or f"{place} is not a copilot-server (HTTP {code})")
+        for model in reply["models"]:
+            where = f", {model['backend']} on {model['device']}" if model["status"] == "ready" else ""
+            typer.echo(
+                f"{model['model']}: {model['status']}{where}" + (f" ({model['stage']})" if model["stage"] else "")
+            )
+        typer.echo(f"{reply['running']} requests running, {reply['waiting']} waiting")
+
+
+def _findable(model: str | None) -> str | None:
+    """The server has another working directory."""
+    return str(from_home(model).absolute()) if model and os.path.exists(from_home(model)) else model  # noqa: PTH110

@@ -1,0 +1,105 @@
+"""Taking the port: who may be listened to, TLS, and what bounds a connection."""
+
+import errno
+import logging
+import socket
+import ssl
+import sys
+from contextlib import suppress
+
+from aiohttp import web
+
+from copilot_server.errors import UserError
+from copilot_server.settings import Settings, is_loopback
+
+log = logging.getLogger(__name__)
+
+_UNREAD_MILLISECONDS = 30_000
+_MOST_FILES = 65_536
+
+
+class Certificate:
+    """Follows its files, since a certificate may well be renewed while the server runs."""
+
+    def __init__(self, settings: Settings) -> None:
+        assert settings.tls_cert
+        self._files = settings.tls_cert, settings.tls_key or settings.tls_cert
+        self._stamp = self._times()
+        self.context = self._into(ssl.create_default_context(ssl.Purpose.CLIENT_AUTH))
+
+    def refresh(self) -> None:
+        if (stamp := self._times()) == self._stamp:
+            return
+        self._stamp = stamp
+        try:
+            self._into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))  # a failed load would spoil the one in use
+            self._into(self.context)
+            log.info("read the certificate again")
+        except UserError as error:
+            log.error("the certificate is unchanged: %s", error)
+
+    def _times(self) -> list[int] | None:
+        try:
+            return [file.stat().st_mtime_ns for file in self._files]
+        except OSError:
+            return None
+
+    def _into(self, context: ssl.SSLContext) -> ssl.SSLContext:
+        names = " and ".join(map(str, dict.fromkeys(self._files)))
+        try:
+            context.load_cert_chain(*self._files, password="")  # or OpenSSL would ask at the terminal
+        except ssl.SSLError:
+            raise UserError(f"{names} should hold a PEM certificate and its own unencrypted key") from None
+        except OSError as error:
+            raise UserError(f"cannot read {names}: {error.strerror}") from None
+        return context
+
+
+def check_exposure(settings: Settings) -> str | None:
+    """Raises UserError if the settings would open the server by mistake. Returns a warning, if one is due."""
+    if settings.tls_key and not settings.tls_cert:
+        raise UserError("--tls-key needs --tls-cert")
+    if is_loopback(settings.host):
+        return None
+    if not settings.needs_key and not settings.allow_anyone:
+        raise UserError(
+            f"listening on {settings.host} would let anyone who can reach it use this server; "
+            "set --api-key or --keys-file, or pass --allow-anyone"
+        )
+    if not settings.needs_key:
+        return f"Anyone who can reach {settings.host} can use this server."
+    return None if settings.tls_cert else "Keys and code cross the network unencrypted. Set --tls-cert, or add a proxy."
+
+
+async def listen(runner: web.AppRunner, settings: Settings, certificate: Certificate | None) -> int:
+    _allow_many_connections()
+    context = certificate.context if certificate else None
+    try:
+        await web.TCPSite(runner, settings.host, settings.port, ssl_context=context, backlog=1024).start()
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) != errno.EADDRINUSE:
+            raise UserError(
+                f"cannot listen on {settings.host}:{settings.port} ({error}); check --host and --port"
+            ) from None
+        holder = " (macOS gives it to AirPlay Receiver)" if sys.platform == "darwin" and settings.port == 5000 else ""
+        raise UserError(f"port {settings.port} is already in use{holder}; choose another with --port") from None
+    return int(runner.addresses[0][1])
+
+
+async def drop_if_unread(request: web.Request, _: web.StreamResponse) -> None:
+    """Have the kernel end a connection whose peer has vanished or takes nothing, and so free the reply."""
+    connection = request.transport and request.transport.get_extra_info("socket")
+    if connection and hasattr(socket, "TCP_USER_TIMEOUT"):
+        with suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MILLISECONDS)
+
+
+def _allow_many_connections() -> None:
+    """The usual soft limit, 1,024 files or 256 on macOS, is reached by one burst of abandoned requests."""
+    with suppress(ImportError, OSError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+        if soft != resource.RLIM_INFINITY and soft < most:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))

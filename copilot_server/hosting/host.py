@@ -1,0 +1,236 @@
+"""One model's life: loading, swapping and unloading, while requests come and go."""
+
+import asyncio
+import gc
+import logging
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from typing import Any, Literal, TypeVar
+
+from copilot_server.errors import UnavailableError, UserError, log_fault
+from copilot_server.progress import Progress
+from copilot_server.service import LoadPlan, ModelCard, Service, plan_service, start_service
+from copilot_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# "asleep" is unloaded until the next request; "unloaded" is unloaded until an admin says otherwise.
+Status = Literal["loading", "ready", "asleep", "unloaded", "failed"]
+Result = TypeVar("Result")
+
+_RETRY_SECONDS = 10  # a model that fails to wake is not tried again on every key
+
+
+class ModelHost:
+    """Lives on the event loop. It is its loads' `Progress`, so that /health can say how far they are."""
+
+    def __init__(self, settings: Settings, progress: Progress, *, asleep: bool = False) -> None:
+        self.settings = settings
+        self.card: ModelCard | None = None
+        self.stage = "Starting"
+        self.fraction: float | None = None
+        self._progress = progress
+        self._otherwise: Status = "asleep" if asleep else "loading"  # the status while there is no service
+        self._plan: LoadPlan | None = None
+        self._service: Service | None = None
+        self._users = 0
+        self._last_used = time.monotonic()
+        self._open, self._quiet = asyncio.Event(), asyncio.Event()
+        self._open.set()
+        self._quiet.set()
+        self._one_change = asyncio.Lock()
+        self._changes: set[asyncio.Task[None]] = set()
+        self._waking: asyncio.Task[None] | None = None
+        self._retry_at = 0.0
+
+    @property
+    def name(self) -> str:
+        return self.card.model.name if self.card else self.settings.model or ""
+
+    @property
+    def status(self) -> Status:
+        if self._service:
+            return "failed" if self._service.broken else "ready"
+        return self._otherwise
+
+    @property
+    def changing(self) -> bool:
+        return bool(self._changes)
+
+    @property
+    def outage(self) -> str | None:
+        """Why a completion would be refused just now."""
+        match self.status:
+            case "loading":
+                return f"the model is not ready yet ({self.stage})"
+            case "unloaded":
+                return "an admin has unloaded the model"
+            case "failed":
+                return "the model has failed; restart the server"
+        return self._service.card.backend.outage() if self._service else None
+
+    def update(self, stage: str, fraction: float | None = None) -> None:
+        self.stage, self.fraction = stage, fraction
+        self._progress.update(stage, fraction)
+
+    def note(self, message: str) -> None:
+        self._progress.note(message)
+
+    def warn(self, message: str) -> None:
+        self._progress.warn(message)
+
+    @asynccontextmanager
+    async def using(self) -> AsyncIterator[Service]:
+        """The service, which is not swapped or unloaded meanwhile. Waits for a swap, and wakes a sleeping model."""
+        while not (self._service and self._open.is_set()):
+            if self._otherwise != "loading" and not self._open.is_set():
+                await self._open.wait()
+            elif self._otherwise == "asleep":
+                await self._woken()
+            else:
+                raise UnavailableError(self.outage)
+        self._users += 1
+        self._quiet.clear()
+        try:
+            yield self._service
+        finally:
+            self._users -= 1
+            self._last_used = time.monotonic()
+            if not self._users:
+                self._quiet.set()
+
+    async def load(self, settings: Settings) -> None:
+        """Serve this model instead. If that fails, the present one goes on."""
+        await asyncio.shield(self._change(self._load(settings)))
+
+    async def unload(self) -> None:
+        await asyncio.shield(self._change(self._unload()))
+
+    def allow_waking(self) -> None:
+        if self._otherwise == "unloaded":
+            self._otherwise = "asleep"
+
+    def sleep_if_idle(self, seconds: float) -> None:
+        if self._service and not (self._users or self._changes) and time.monotonic() - self._last_used > seconds:
+            self._change(self._sleep())
+
+    async def close(self) -> None:
+        """Whatever is running fails."""
+        for change in self._changes:
+            change.cancel()
+        self._otherwise = "unloaded"
+        await self._free()
+
+    def _change(self, change: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A task of its own, so that a client that leaves cannot stop it half-way."""
+
+        def forget(task: asyncio.Task[None]) -> None:
+            self._changes.remove(task)
+            if not task.cancelled():
+                task.exception()  # whoever still waits gets it; asyncio would log it otherwise
+
+        task = asyncio.create_task(change)
+        self._changes.add(task)
+        task.add_done_callback(forget)
+        return task
+
+    async def _load(self, settings: Settings) -> None:
+        async with self._one_change:
+            plan = await _on_thread(lambda: plan_service(settings, self))  # a download holds nobody up
+            async with self._alone():
+                # A GPU seldom has room for both.
+                previous = self._plan if self._service and self._service.card.backend.on_gpu else None
+                if previous:
+                    await self._free()
+                try:
+                    await self._start(plan)
+                except Exception:
+                    if previous:
+                        await self._restore(previous)
+                    raise
+
+    async def _restore(self, plan: LoadPlan) -> None:
+        try:
+            await self._start(plan)
+        except Exception as error:
+            log_fault(log, "the previous model could not be loaded again", error)
+            self._otherwise = "failed"
+
+    async def _woken(self) -> None:
+        if not self._waking or (self._waking.done() and time.monotonic() >= self._retry_at):
+            self._waking = self._change(self._wake())
+        try:
+            await asyncio.shield(self._waking)
+        except Exception:  # the cause may name files on this machine, so it is only logged
+            raise UnavailableError("the model could not be loaded; the server's log says why") from None
+
+    async def _wake(self) -> None:
+        async with self._one_change:
+            if self.status != "asleep":
+                return
+            try:
+                await self._start(self._plan or await _on_thread(lambda: plan_service(self.settings, self)))
+            except Exception as error:
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
+                self._plan = None  # its files may be gone, and can be fetched again
+                if isinstance(error, UserError):
+                    log.error("%s could not be loaded: %s", self.name, error)
+                else:
+                    log_fault(log, f"{self.name} could not be loaded", error)
+                raise
+
+    async def _sleep(self) -> None:
+        async with self._one_change:
+            if not self._users:
+                await self._free()
+                log.info("unloaded %s, which was idle", self.name)
+
+    async def _unload(self) -> None:
+        async with self._one_change, self._alone():
+            self._otherwise = "unloaded"
+            if self._service:
+                await self._free()
+                log.info("unloaded %s", self.name)
+
+    @asynccontextmanager
+    async def _alone(self) -> AsyncIterator[None]:
+        """Running requests have ended, and new ones are held."""
+        self._open.clear()
+        try:
+            await self._quiet.wait()
+            yield
+        finally:
+            self._open.set()
+
+    async def _start(self, plan: LoadPlan) -> None:
+        service = await _on_thread(lambda: start_service(plan, self))
+        await self._free()
+        if self._otherwise != "loading":
+            log.info("loaded %s", service.card.model.name)
+        self._service, self._plan, self.card, self.settings = service, plan, service.card, plan.settings
+        self._otherwise, self._last_used, self._retry_at = "asleep", time.monotonic(), 0.0
+
+    async def _free(self) -> None:
+        service, self._service = self._service, None
+        if service:
+            await _on_thread(service.close)
+            del service
+            gc.collect()  # the pipeline and its idle work refer to each other, and hold users' code
+
+
+async def _on_thread(work: Callable[[], Result]) -> Result:
+    """On a daemon thread, since an executor's would hold up Ctrl-C until a download had finished."""
+    done: Future[Result] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            done.set_result(work())
+        except BaseException as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, name="loader", daemon=True).start()
+    return await asyncio.wrap_future(done)

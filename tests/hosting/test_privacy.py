@@ -1,0 +1,105 @@
+"""What one user sends reaches no other, and a secret file reaches no model."""
+
+import pytest
+
+from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
+from tests.support.team import REPEATABLE, as_user, complete, hosted, text_of, until
+
+ANN, BOB = "key-of-ann", "key-of-bob"
+BOX = {"prompt": BOX_PREFIX, "suffix": BOX_SUFFIX, "session": "same", "path": "box.py"}
+
+
+def cached(reply):
+    return reply["timings"]["cached_tokens"]
+
+
+async def test_no_cache_serves_another_user(standin, keys_file):
+    async with hosted(standin.gguf, keys_file=keys_file, **REPEATABLE) as client:
+        assert text_of(await complete(client, ANN, **BOX)) == BOX_ANSWER
+        assert cached(await complete(client, ANN, **BOX)) > 0
+        reply = await complete(client, BOB, **BOX)
+        assert (text_of(reply), cached(reply)) == (BOX_ANSWER, 0)
+        await complete(client, ANN, prompt="password = 'hunter2'\n", max_tokens=1)
+        assert cached(await complete(client, BOB, prompt="password = 'hunter", max_tokens=1)) == 0
+        assert cached(await complete(client, ANN, prompt="password = 'hunter", max_tokens=1)) > 0
+
+
+async def test_typing_on_keeps_ones_own_snippets_and_gets_nobody_elses(standin, keys_file, gate, monkeypatch):
+    from copilot_server.engine.engine import Engine
+
+    prompts, submit = [], Engine.submit
+    monkeypatch.setattr(Engine, "submit", lambda self, work: (prompts.append(work.job.prompt), submit(self, work)))
+    async with hosted(standin.gguf, keys_file=keys_file, **REPEATABLE) as client:
+        await complete(client, ANN, files=[{"path": "plan.py", "text": "MERGER = 'soon'\n"}], **BOX)
+        for key in (BOB, ANN):
+            await complete(client, key, **BOX | {"prompt": BOX_PREFIX + "x"})
+        spell = client.state.card().layout.vocabulary.spell
+        assert ["MERGER" in spell(prompt) for prompt in prompts] == [True, False, True]
+
+
+async def test_a_session_of_the_same_name_ends_nobody_elses_request(tiny, keys_file, gate, spawn):
+    ask = {"prompt": "a", "min_tokens": 3, "max_tokens": 3, "session": "same"}
+    async with hosted(tiny.first, keys_file=keys_file, **REPEATABLE) as client:
+        gate.shut()
+        tasks = []
+        for key in (ANN, BOB):
+            tasks.append(spawn(complete(client, key, **ask)))
+            await until(lambda: client.state.desk.admission.running == len(tasks))
+        gate.open()
+        assert [(await task)["usage"]["completion_tokens"] for task in tasks] == [3, 3]
+
+
+async def test_health_tells_only_the_user_of_their_last_request(tiny, keys_file):
+    async with hosted(tiny.first, keys_file=keys_file, admin_key="root", **REPEATABLE) as client:
+        await complete(client, ANN, prompt="a", max_tokens=1)
+        told = {
+            key: await (await client.get("/health", headers=as_user(key))).json() for key in (None, BOB, ANN, "root")
+        }
+        assert ["editor" in health for health in told.values()] == [False, False, True, True]
+
+
+def naming(path):
+    """A request for this file in every way that a client can name one."""
+    copilot = "/v1/engines/x/completions"
+    yield "/v1/completions", {"prompt": "KEY=", "suffix": "", "path": path}
+    yield "/v1/completions", {"prompt": "KEY=", "path": path, "stream": True, "n": 2}
+    yield "/beta/completions", {"prompt": [1, 2], "path": path}
+    yield "/v1/completions", {"segments": {"prefix": "KEY=", "filepath": path}}
+    yield "/v1/completions", {"prompt": f"# Path: {path}\nKEY="}
+    yield copilot, {"prompt": f"# Path: {path}\nKEY="}
+    yield copilot, {"prompt": "KEY=", "extra": {"context": [f"Path: {path}"]}}
+    yield "/v1/fim/completions", {"prompt": f"+++++ a.py\nx\n\n+++++ {path}\nKEY=", "suffix": ""}
+    template = f"<|repo_name|>r\n<|file_sep|>{path}\n<|fim_prefix|>KEY=<|fim_suffix|><|fim_middle|>"
+    yield "/api/generate", {"prompt": template, "raw": True}
+    yield "/completion", {"prompt": template}
+    yield "/infill", {"input_prefix": f"# Path: {path}\n", "prompt": "KEY=", "input_suffix": ""}
+    yield "/playground/suggest", {"prefix": "KEY=", "suffix": "", "language": "sh", "session": "s", "path": path}
+
+
+@pytest.mark.parametrize(
+    ("path", "secret"),
+    [
+        (".env", True),
+        ("deploy/.ENV.production", True),
+        ("C:\\Users\\ann\\.ssh\\config", True),
+        ("file:///home/ann/server%2Epem", True),
+        ("src/secrets.py", False),
+    ],
+)
+async def test_a_secret_file_gets_no_suggestion_on_any_route(tiny, gate, path, secret):
+    async with hosted(tiny.first, **REPEATABLE) as client:
+        for route, body in naming(path):
+            await client.state.desk.default.load(client.state.settings)  # so that no cache answers
+            passes = gate.passes
+            reply = await client.post(route, json=body | {"max_tokens": 2})
+            await reply.read()
+            assert (reply.status, gate.passes == passes) == (200, secret), (route, body)
+
+
+async def test_a_secret_file_is_no_context_either(standin):
+    key = "-----BEGIN PRIVATE KEY-----\n" + "A" * 64
+    files = [{"path": ".env", "text": "TOKEN=1\n"}, {"path": "a.txt", "text": key}, {"path": "b.py", "text": "b = 1\n"}]
+    async with hosted(standin.gguf, **REPEATABLE) as client:
+        asked = [await complete(client, **BOX | {"files": each, "session": None}) for each in (files, files[2:], [])]
+        all_three, harmless, none = (reply["usage"]["prompt_tokens"] for reply in asked)
+        assert all_three == harmless > none
