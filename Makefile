@@ -8,7 +8,7 @@ ARGS ?=
 model_path = $(if $(filter standin,$(1)),$$($(PY) -m standin),$(1))
 with_model = $(if $(1),model="$(call model_path,$(1))" &&) exec $(2) $(if $(1),--model "$$model") $(ARGS)
 
-.PHONY: install install-gpu run test lint fuzz tools bench bench-engine vsix test-vscode
+.PHONY: install install-gpu run test lint fuzz tools bench bench-team bench-engine soak vsix test-vscode
 
 install: $(VENV)/.installed
 
@@ -54,6 +54,13 @@ tools: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	@scripts/build_peer.sh $(PY)
 	@$(call with_model,$(or $(MODEL),standin),$(PY) -m benchmarks.typing)
+
+bench-team: $(VENV)/.installed-dev
+	@scripts/build_peer.sh $(PY)
+	@$(call with_model,$(or $(MODEL),standin),$(PY) -m benchmarks.team)
+
+soak: $(VENV)/.installed-dev
+	@$(call with_model,$(or $(MODEL),standin),$(PY) -m benchmarks.soak)
 
 bench-engine: $(VENV)/.installed-dev
 	@$(call with_model,$(or $(MODEL),standin),$(PY) -m benchmarks.engine)

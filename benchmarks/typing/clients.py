@@ -70,6 +70,7 @@ class PlugIn:
 
 class LlamaVim(PlugIn):
     one_at_a_time = True
+    slot = 0
 
     async def _ask(self, key: Key) -> Answer:
         *above, line = key.prefix.rsplit("\n", 257)[-257:]
@@ -83,7 +84,7 @@ class LlamaVim(PlugIn):
             "top_k": 40,
             "top_p": 0.9,
             "samplers": ["top_k", "top_p", "infill"],
-            "id_slot": 0,
+            "id_slot": self.slot,
             "cache_prompt": True,
             "stream": False,
             "t_max_prompt_ms": 500,

@@ -3,7 +3,7 @@
 import asyncio
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import aiohttp
 
@@ -28,24 +28,24 @@ class Outcome:
         return self.key.rest in (line, line + closers)
 
 
+async def press(client: PlugIn | Lsp, key: Key, at: float | None = None) -> Outcome:
+    if at:
+        await asyncio.sleep(at - time.perf_counter())
+    pressed = at or time.perf_counter()
+    try:
+        answer = await client.suggest(key)
+    except aiohttp.ClientError:
+        answer = None
+    return Outcome(key, answer, time.perf_counter() - pressed)
+
+
 async def play(client: PlugIn | Lsp, keys: list[Key], paced: bool) -> list[Outcome]:
     """Wait for each answer, or press a key every 150 ms. At that pace an answer after the next key is none."""
-
-    async def press(key: Key, at: float | None = None) -> Outcome:
-        if at:
-            await asyncio.sleep(at - time.perf_counter())
-        pressed = at or time.perf_counter()
-        try:
-            answer = await client.suggest(key)
-        except aiohttp.ClientError:
-            answer = None
-        seconds = time.perf_counter() - pressed
-        return Outcome(key, None if paced and seconds > PACE_SECONDS else answer, seconds)
-
     if not paced:
-        return [await press(key) for key in keys]
+        return [await press(client, key) for key in keys]
     start = time.perf_counter()
-    return await asyncio.gather(*(press(key, start + index * PACE_SECONDS) for index, key in enumerate(keys)))
+    outcomes = await asyncio.gather(*(press(client, key, start + n * PACE_SECONDS) for n, key in enumerate(keys)))
+    return [replace(outcome, answer=None) if outcome.seconds > PACE_SECONDS else outcome for outcome in outcomes]
 
 
 def summarise(outcomes: list[Outcome]) -> dict[str, float]:
