@@ -113,6 +113,8 @@ async def soak(server: Server, minutes: int) -> list[dict[str, float]]:
         for minute in range(1, minutes + 1):
             memory, end = [], time.monotonic() + 60
             while time.monotonic() < end:
+                async with http.get(f"{server.url}/health") as reply:
+                    counts["wrong status"] += reply.status != 200
                 memory.append(process.memory_info().rss / 1e6)
                 await asyncio.sleep(1)
             async with http.get(f"{server.url}/k/the-key-0/metrics") as reply:

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 # No name in the file can start with @.
 ADMIN, SHARED = "@admin", "@shared"
+_FLAGS = {ADMIN: "--admin-key", SHARED: "--api-key"}
 _LONGEST_NAME, _SHORTEST_KEY = 64, 8
 
 
@@ -26,8 +27,11 @@ class Keys:
         given = {ADMIN: settings.admin_key, SHARED: settings.api_key}
         self._given = {name: key for name, key in given.items() if key}
         self._text = read_text(self._file) if self._file else ""
-        self._complaint = ""
+        self._is_pipe = self._file is not None and not self._file.is_file()  # it can be read only once
+        self._seen, self._complaint = self._text, ""
         self._digests = self._read(self._text)
+        if self._file and len(self._digests) == len(self._given):
+            log.warning("%s holds no key yet", self._file)
 
     def holder(self, key: str) -> str | None:
         """Digests have one length, and all are compared, so the time taken says nothing about any key."""
@@ -36,12 +40,13 @@ class Keys:
         return matches[0] if matches else None
 
     def refresh(self) -> None:
-        """Follow the file. While it is unreadable or half written, the keys stay as they were."""
-        if not self._file:
+        """Follow the file. A text counts once it has been seen twice, since it may be half written."""
+        if not self._file or self._is_pipe:
             return
         try:
-            text = read_text(self._file)
-            if text != self._text:
+            before, text = self._seen, read_text(self._file)
+            self._seen = text
+            if before == text != self._text:
                 self._digests, self._text = self._read(text), text
                 log.info("read the keys again: %d users", len(self._digests) - len(self._given))
             self._complaint = ""
@@ -52,13 +57,16 @@ class Keys:
 
     def _read(self, text: str) -> dict[bytes, str]:
         digests: dict[bytes, str] = {}
-        for name, key in (*self._given.items(), *(_named(self._file, text) if self._file else ())):
-            if (other := digests.setdefault(_digest(key), name)) != name:
-                raise UserError(f"{_spoken(other)} and {_spoken(name)} have the same key; each needs their own")
+        places: dict[str, str] = {}
+        entries = [(_FLAGS[name], name, key) for name, key in self._given.items()]
+        for place, name, key in (*entries, *(_named(self._file, text) if self._file else ())):
+            if places.setdefault(key, place) != place:
+                raise UserError(f"{places[key]} and {place} are the same; each user needs a key of their own")
+            digests[_digest(key)] = name
         return digests
 
 
-def _named(file: Path, text: str) -> Iterator[tuple[str, str]]:
+def _named(file: Path, text: str) -> Iterator[tuple[str, str, str]]:
     """Errors count the entries instead of naming them: in a line written the wrong way round, the name is the key."""
     for number, (name, key) in enumerate(_flat(parse_toml(text, file)), 1):
         if not (name.isprintable() and 0 < len(name) <= _LONGEST_NAME) or name.startswith("@"):
@@ -68,7 +76,7 @@ def _named(file: Path, text: str) -> Iterator[tuple[str, str]]:
                 f"{file}: key number {number} should be {_SHORTEST_KEY} or more letters, digits and ._~+=- in quotes, "
                 'as in ann = "KEY"'
             )
-        yield name, key
+        yield f"key number {number} in {file}", name, key
 
 
 def _flat(table: Mapping[str, object], lead: str = "") -> Iterator[tuple[str, object]]:
@@ -82,7 +90,3 @@ def _flat(table: Mapping[str, object], lead: str = "") -> Iterator[tuple[str, ob
 
 def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode(errors="replace")).digest()
-
-
-def _spoken(name: str) -> str:
-    return {ADMIN: "--admin-key", SHARED: "--api-key"}.get(name, name)

@@ -68,6 +68,12 @@ class LoadPlan:
     draft: ModelDescription | None
     layout: Layout
     shares: Sequence[hardware.Share]  # one for each worker; none for a single instance
+    stamps: list[tuple[int, int]]
+
+    @property
+    def is_current(self) -> bool:
+        """False once a file has been replaced: its weights would meet the old one's vocabulary."""
+        return self.stamps == _stamps(self.model, self.draft)
 
 
 def load_service(settings: Settings, progress: Progress) -> Service:
@@ -87,11 +93,12 @@ def plan_service(settings: Settings, progress: Progress) -> LoadPlan:
     layout = Layout(vocabulary, choose_family(vocabulary, model.name, settings.family), settings.order)
     if draft:
         _check_draft(draft, vocabulary, model.name)
-    return LoadPlan(settings, model, draft, layout, shares)
+    return LoadPlan(settings, model, draft, layout, shares, _stamps(model, draft))
 
 
 def start_service(plan: LoadPlan, progress: Progress) -> Service:
     settings, model, layout = plan.settings, plan.model, plan.layout
+    progress.update(f"Loading {model.name}")
     with ExitStack() as started:
         shares: Sequence[hardware.Share | None] = plan.shares or [None]
         engines = [started.enter_context(closing(Engine(partial(_backend, plan, each, progress)))) for each in shares]
@@ -134,6 +141,11 @@ def choose_models(settings: Settings, progress: Progress) -> tuple[ModelDescript
         raise UserError("--draft-model has no effect with --speculation off; leave one of them out")
     model = resolve(settings.model, usable_backends(machine, settings.backend))
     return model, resolve(settings.draft_model, [model.backend]) if settings.draft_model else None
+
+
+def _stamps(*models: ModelDescription | None) -> list[tuple[int, int]]:
+    files = [file for model in filter(None, models) for file in (model.path, *sorted(model.path.glob("*")))]
+    return [(status.st_ino, status.st_mtime_ns) for status in (file.stat() for file in files if file.exists())]
 
 
 def _worker_shares(settings: Settings) -> list[hardware.Share]:

@@ -28,6 +28,7 @@ class LoadBody(Body):
     backend: BackendName | None = None
     family: Name | None = None
     draft_model: Name | None = None
+    remote_model: Name | None = None
 
 
 @routes.get("/admin/status")
@@ -37,7 +38,7 @@ async def status(request: web.Request) -> web.Response:
 
 @routes.post("/admin/load")
 async def load(request: web.Request) -> web.Response:
-    body, state = parse(LoadBody, await read_json(request)), request.app[STATE]
+    body, state = parse(LoadBody, await read_json(request) if request.body_exists else {}), request.app[STATE]
     host, given = state.desk.default, body.model_dump(exclude_none=True)
     try:
         await host.load(for_model(host.settings, **given) if body.model else host.settings.model_copy(update=given))
@@ -74,5 +75,5 @@ def _describe(host: ModelHost) -> dict[str, object]:
         "status": host.status,
         "backend": backend and backend.name,
         "device": backend and backend.device,
-        "stage": host.stage if host.changing else None,
+        "stage": host.stage if host.changing else host.outage,
     }

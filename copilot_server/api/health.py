@@ -23,7 +23,7 @@ async def health(request: web.Request) -> web.Response:
     if not host.card:
         return json_reply({**about, "status": "loading", "stage": host.stage, "progress": host.fraction}, 503)
     if outage := host.outage:
-        status = "unavailable" if host.status == "ready" else host.status
+        status = "unavailable" if host.status in ("ready", "asleep") else host.status
         return json_reply({**about, "status": status, "stage": outage}, 503)
     card = host.card
     return json_reply(

@@ -7,6 +7,7 @@ from aiohttp import web
 from pydantic import AliasChoices, Field
 
 from copilot_server.api.bodies import read_json
+from copilot_server.api.failures import Failure
 from copilot_server.api.fields import LlamaFields, one_of, parse_completion
 from copilot_server.api.prompts import unwrap
 from copilot_server.api.streams import send_stream
@@ -77,8 +78,8 @@ class _Reply:
     def last(self, choice: Choice, usage: Usage) -> bytes:
         return event(self.whole(choice, usage))
 
-    def failure(self, message: str) -> bytes:
-        return event({"error": {"code": 500, "message": message, "type": "server_error"}})
+    def failure(self, failure: Failure) -> bytes:
+        return event({"error": {"code": failure.status, "message": failure.message, "type": "server_error"}})
 
 
 def _result(choice: Choice, usage: Usage) -> dict[str, object]:

@@ -45,8 +45,8 @@ async def observe(request: web.Request, handler: Handler) -> web.StreamResponse:
     finally:
         state.in_flight -= 1
         seconds, route = time.perf_counter() - began, route_of(request)
-        state.desk.metrics.request(route, status, seconds)
-        if route != "/health" and log.isEnabledFor(logging.INFO):  # editors and probes ask it all the time
+        if route != "/health":  # editors and probes ask it all the time, and its 503 is an answer
+            state.desk.metrics.request(route, status, seconds)
             caller = request.get(CALLER)
             line = {
                 "method": request.method if request.method in hdrs.METH_ALL else "OTHER",

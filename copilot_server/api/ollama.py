@@ -10,6 +10,7 @@ from aiohttp import web
 from pydantic import Field
 
 from copilot_server.api.bodies import read_json
+from copilot_server.api.failures import Failure
 from copilot_server.api.fields import MAX_TOKENS, LlamaFields, refuse, refuse_unsupported
 from copilot_server.api.prompts import unwrap
 from copilot_server.api.replies import finish_reason
@@ -82,8 +83,8 @@ class _Reply:
         # Ollama's own last line has no text, so a client may stop at `done` without reading it.
         return (self.part(choice) if choice.text else b"") + _line(self.whole(replace(choice, text=""), usage))
 
-    def failure(self, message: str) -> bytes:
-        return _line({"error": message})
+    def failure(self, failure: Failure) -> bytes:
+        return _line({"error": failure.message})
 
 
 @routes.post("/api/generate")

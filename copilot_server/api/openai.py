@@ -91,7 +91,10 @@ async def completions(request: web.Request) -> web.StreamResponse:
         return await tabby.complete(request, fields)
     body, visit = parse_completion(CompletionBody, fields), Visit(request, fields.get("model"))
     reply = Reply(visit, body.logprobs is not None, body.stream_options.include_usage)
-    streams = [visit.stream(each, live=body.stream) for each in body.translate()]
+    wanted, room = body.translate(), request.app[STATE].settings.max_queue
+    if len(wanted) > room:
+        raise RequestError("prompt", f"has more prompts than the server's queue holds, which is {room}")
+    streams = [visit.stream(each, live=body.stream) for each in wanted]
     items = streams[0] if len(streams) == 1 else merge(streams, body.n)
     if body.stream:
         return await send_stream(request, items, reply)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from aiohttp import web
 
+from copilot_server.api.failures import Failure
 from copilot_server.api.visit import Visit
 from copilot_server.api.wire import DONE, EVENT_STREAM, event, request_id
 from copilot_server.request import Choice, Suggestion, Usage
@@ -43,8 +44,8 @@ class Reply:
             return self.part(choice) + event(self.body([], usage)) + DONE
         return event(self.body([choice], usage)) + DONE
 
-    def failure(self, message: str) -> bytes:
-        return event({**self._head, "error": {"message": message, "type": "server_error"}})
+    def failure(self, failure: Failure) -> bytes:
+        return event({**self._head, "error": {"message": failure.message, "type": "server_error"}})
 
     def _choice(self, choice: Choice) -> dict[str, object]:
         logprobs = {

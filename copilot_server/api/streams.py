@@ -9,7 +9,7 @@ from typing import Protocol
 
 from aiohttp import web
 
-from copilot_server.api.failures import describe
+from copilot_server.api.failures import Failure, describe
 from copilot_server.api.observation import NOTES
 from copilot_server.request import Choice, Suggestion, Usage
 
@@ -26,7 +26,7 @@ class Framing(Protocol):
 
     def last(self, choice: Choice, usage: Usage) -> bytes: ...
 
-    def failure(self, message: str) -> bytes: ...
+    def failure(self, failure: Failure) -> bytes: ...
 
 
 async def send_stream(request: web.Request, items: Items, framing: Framing) -> web.StreamResponse:
@@ -49,7 +49,7 @@ async def send_stream(request: web.Request, items: Items, framing: Framing) -> w
             raise
         failure = describe(error)
         request[NOTES].status = failure.status
-        await _send(request, response, framing.failure(failure.message), patience)
+        await _send(request, response, framing.failure(failure), patience)
     return response
 
 
@@ -82,9 +82,11 @@ async def merge(streams: Sequence[Items], n: int) -> Items:
             failures.append(error)
             arrivals.put_nowait(None)
 
-    tasks = [asyncio.create_task(drain(stream, index * n)) for index, stream in enumerate(streams)]
-    usages: list[Usage] = []
+    tasks, usages = list[asyncio.Task[None]](), list[Usage]()
     try:
+        for index, stream in enumerate(streams):
+            tasks.append(asyncio.create_task(drain(stream, index * n)))
+            await asyncio.sleep(0)  # building a prompt takes a while, and others are served in between
         while len(usages) < len(streams):
             item = await arrivals.get()
             if failures:

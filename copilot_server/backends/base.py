@@ -97,7 +97,7 @@ class Backend(Protocol):
         """Start a job for which there is room."""
 
     def step(self) -> list[Event]:
-        """Do one short round of work, or wait briefly for work done elsewhere. After an exception the caller must `reset`."""
+        """Do one short round of work, or wait briefly for it. After an exception the caller must `reset`."""
 
     def cancel(self, job: Job, choice: int | None = None) -> None:
         """End one choice or all, with no further event, keeping what was computed. Harmless if already ended."""

@@ -32,12 +32,14 @@ def load(
     backend: Annotated[str | None, typer.Option(help="Default: by the model's format and the hardware.")] = None,
     family: Annotated[str | None, typer.Option(help="Default: from the vocabulary.")] = None,
     draft_model: Annotated[str | None, typer.Option(help="Default: n-gram lookup.")] = None,
+    remote_model: Annotated[str | None, typer.Option(help="With remote engines. Default: their first.")] = None,
     server: Server = None,
     admin_key: AdminKey = None,
     config: Config = None,
 ) -> None:
     """Load a model in place of the present one. No request is lost, and a failure changes nothing."""
-    body = {"model": _findable(model), "backend": backend, "family": family, "draft_model": _findable(draft_model)}
+    files = {"model": _findable(model), "draft_model": _findable(draft_model)}
+    body = {**files, "backend": backend, "family": family, "remote_model": remote_model}
     _Target(server, admin_key, config).ask("/admin/load", body)
 
 
@@ -64,7 +66,7 @@ class _Target:
                 settings, path, settings.admin_key, body=body, url=url, timeout=10 if body is None else None
             )
         except (OSError, HTTPException, ValueError) as error:
-            raise UserError(f"no answer from {place} ({error}); check --server") from None
+            raise UserError(f"no answer from {place} ({error}); pass the server's --config, or --server") from None
         if code != 200 or "models" not in reply:
             error_fields = reply.get("error")
             message = error_fields.get("message") if isinstance(error_fields, dict) else None

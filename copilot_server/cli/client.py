@@ -6,7 +6,7 @@ from http.client import HTTPConnection, HTTPSConnection
 from typing import Any
 from urllib.parse import urlsplit
 
-from copilot_server.settings import Settings
+from copilot_server.settings import Settings, is_loopback
 
 _LONGEST_REPLY = 2**16
 
@@ -26,7 +26,8 @@ def call(
     """
     parts = urlsplit(url or settings.url())
     if parts.scheme == "https":
-        context = ssl.create_default_context() if url else _trusting_only(settings)
+        own = settings.tls_cert and (not url or is_loopback(parts.hostname or ""))
+        context = _trusting_only(settings) if own else ssl.create_default_context()
         connection: HTTPConnection = HTTPSConnection(parts.netloc, timeout=timeout, context=context)
     else:
         connection = HTTPConnection(parts.netloc, timeout=timeout)

@@ -1,10 +1,12 @@
 """Where every served completion starts: it gets its model and its turn, and is counted."""
 
+import os
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
+from copilot_server.errors import UserError
 from copilot_server.hosting.acceptance import Acceptance
 from copilot_server.hosting.admission import Admission
 from copilot_server.hosting.host import ModelHost
@@ -24,8 +26,10 @@ def for_model(settings: Settings, model: str, **given: object) -> Settings:
 class Desk:
     def __init__(self, settings: Settings, progress: Progress) -> None:
         self.default = ModelHost(settings, progress)
-        others = (name for name in settings.models if name != settings.model)
-        self.listed = {label(name): ModelHost(for_model(settings, name), progress, asleep=True) for name in others}
+        self.listed = {
+            label: ModelHost(settings if name == settings.model else for_model(settings, name), progress, asleep=True)
+            for label, name in _labelled(settings).items()
+        }
         self.metrics = metrics = Metrics()
         self.admission = admission = Admission(settings.max_queue, metrics.shed)
         self.acceptance = Acceptance(metrics.shown.inc, metrics.accepted.inc)
@@ -43,7 +47,8 @@ class Desk:
         if not isinstance(name, str) or name == self.default.name:
             return self.default
         matches = (host for key, host in self.listed.items() if name in (key, host.name, host.settings.model))
-        return next(matches, self.default)
+        host = next(matches, self.default)
+        return self.default if host.settings.model == self.default.settings.model else host
 
     async def stream(self, host: ModelHost, request: CompletionRequest, live: bool) -> AsyncGenerator[Choice | Usage]:
         arrived = time.perf_counter()
@@ -68,6 +73,16 @@ class Desk:
         yield replace(usage, cached_tokens=0, skipped_tokens=0) if tells_on_others else usage
 
 
-def label(model: str) -> str:
-    """What clients call a listed model: as it was configured, but a local path only by its last part."""
-    return model.replace("\\", "/").rstrip("/").rpartition("/")[2] if from_home(model).exists() else model
+def _labelled(settings: Settings) -> dict[str, str]:
+    """The listed models by what clients call them: as they were configured, but a path only by its last part."""
+    if settings.models and settings.remote:
+        raise UserError("--models cannot be used with --remote, whose replicas serve one model")
+    labelled: dict[str, str] = {}
+    for name in settings.models:
+        path = from_home(name)
+        if not os.path.exists(path) and (path.is_absolute() or name.startswith(".")):  # noqa: PTH110
+            raise UserError(f"--models: {name} does not exist")
+        label = path.absolute().name if os.path.exists(path) else name  # noqa: PTH110
+        if labelled.setdefault(label, name) != name:
+            raise UserError(f"--models: {labelled[label]} and {name} would both be called {label}; rename one")
+    return labelled

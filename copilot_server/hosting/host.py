@@ -7,10 +7,10 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal, TypeVar
 
-from copilot_server.errors import UnavailableError, UserError, log_fault
+from copilot_server.errors import BusyError, UnavailableError, UserError, log_fault
 from copilot_server.progress import Progress
 from copilot_server.service import LoadPlan, ModelCard, Service, plan_service, start_service
 from copilot_server.settings import Settings
@@ -22,6 +22,8 @@ Status = Literal["loading", "ready", "asleep", "unloaded", "failed"]
 Result = TypeVar("Result")
 
 _RETRY_SECONDS = 10  # a model that fails to wake is not tried again on every key
+_QUIET_SECONDS = 60  # everyone waits while running requests hold up a swap
+_NOT_LOADED = "the model could not be loaded; the server's log says why"  # the cause may name this machine's files
 
 
 class ModelHost:
@@ -41,7 +43,7 @@ class ModelHost:
         self._open, self._quiet = asyncio.Event(), asyncio.Event()
         self._open.set()
         self._quiet.set()
-        self._one_change = asyncio.Lock()
+        self._one_load, self._one_change = asyncio.Lock(), asyncio.Lock()
         self._changes: set[asyncio.Task[None]] = set()
         self._waking: asyncio.Task[None] | None = None
         self._retry_at = 0.0
@@ -68,6 +70,8 @@ class ModelHost:
                 return f"the model is not ready yet ({self.stage})"
             case "unloaded":
                 return "an admin has unloaded the model"
+            case "asleep" if time.monotonic() < self._retry_at:
+                return _NOT_LOADED
             case "failed":
                 return "the model has failed; restart the server"
         return self._service.card.backend.outage() if self._service else None
@@ -138,49 +142,51 @@ class ModelHost:
         return task
 
     async def _load(self, settings: Settings) -> None:
-        async with self._one_change:
-            plan = await _on_thread(lambda: plan_service(settings, self))  # a download holds nobody up
-            async with self._alone():
-                # A GPU seldom has room for both.
-                previous = self._plan if self._service and self._service.card.backend.on_gpu else None
-                if previous:
-                    await self._free()
-                try:
-                    await self._start(plan)
-                except Exception:
-                    if previous:
-                        await self._restore(previous)
-                    raise
+        try:
+            async with self._one_load:
+                plan = await _on_thread(lambda: plan_service(settings, self))  # a download holds nobody up
+                async with self._one_change, self._alone():
+                    await self._swap(plan)
+        except Exception as error:
+            if self._otherwise != "loading":  # at start-up the command says it
+                _log_failure(settings.model or self.name, error)
+            raise
 
-    async def _restore(self, plan: LoadPlan) -> None:
+    async def _swap(self, plan: LoadPlan) -> None:
+        makes_room = self._service is not None and self._service.card.backend.on_gpu  # a GPU seldom holds both
+        if makes_room:
+            await self._free()
         try:
             await self._start(plan)
+        except Exception:
+            if makes_room:
+                try:
+                    await self._start_again()
+                except Exception:
+                    self._otherwise = "failed"
+            raise
+
+    async def _start_again(self) -> None:
+        try:
+            current = self._plan if self._plan and self._plan.is_current else None
+            await self._start(current or await _on_thread(lambda: plan_service(self.settings, self)))
         except Exception as error:
-            log_fault(log, "the previous model could not be loaded again", error)
-            self._otherwise = "failed"
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            _log_failure(self.name, error)
+            raise
 
     async def _woken(self) -> None:
         if not self._waking or (self._waking.done() and time.monotonic() >= self._retry_at):
             self._waking = self._change(self._wake())
         try:
             await asyncio.shield(self._waking)
-        except Exception:  # the cause may name files on this machine, so it is only logged
-            raise UnavailableError("the model could not be loaded; the server's log says why") from None
+        except Exception:
+            raise UnavailableError(_NOT_LOADED) from None
 
     async def _wake(self) -> None:
         async with self._one_change:
-            if self.status != "asleep":
-                return
-            try:
-                await self._start(self._plan or await _on_thread(lambda: plan_service(self.settings, self)))
-            except Exception as error:
-                self._retry_at = time.monotonic() + _RETRY_SECONDS
-                self._plan = None  # its files may be gone, and can be fetched again
-                if isinstance(error, UserError):
-                    log.error("%s could not be loaded: %s", self.name, error)
-                else:
-                    log_fault(log, f"{self.name} could not be loaded", error)
-                raise
+            if self.status == "asleep":
+                await self._start_again()
 
     async def _sleep(self) -> None:
         async with self._one_change:
@@ -200,7 +206,12 @@ class ModelHost:
         """Running requests have ended, and new ones are held."""
         self._open.clear()
         try:
-            await self._quiet.wait()
+            if self._users:
+                self.update("Waiting for running requests")
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._quiet.wait(), _QUIET_SECONDS)
+            if self._users:
+                raise BusyError(f"requests were still running after {_QUIET_SECONDS} s, so nothing changed; try again")
             yield
         finally:
             self._open.set()
@@ -219,6 +230,13 @@ class ModelHost:
             await _on_thread(service.close)
             del service
             gc.collect()  # the pipeline and its idle work refer to each other, and hold users' code
+
+
+def _log_failure(model: str, error: Exception) -> None:
+    if isinstance(error, UserError | BusyError):
+        log.error("%s could not be loaded: %s", model, error)
+    else:
+        log_fault(log, f"{model} could not be loaded", error)
 
 
 async def _on_thread(work: Callable[[], Result]) -> Result:

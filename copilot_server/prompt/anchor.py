@@ -1,14 +1,14 @@
 """An anchor fixes a prompt at the line where an edit began, so that typing changes only the prompt's tail."""
 
-from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
+from copilot_server.eviction import first_to_go
 from copilot_server.prompt.layout import Frame
 from copilot_server.request import Snippet
 from copilot_server.tokens import common_length
 
-_REMEMBERED = 64
+_REMEMBERED = 256
 _MOST_CACHED, _TAIL_AND_ANSWER = 24, 64  # prompts; and tokens that each holds beyond its anchor's
 _LONGEST_TAIL, _TYPO = 2000, 4  # characters
 
@@ -22,6 +22,7 @@ class Anchor:
     suffix_is_whole: bool
     offered: tuple[Snippet, ...]  # the client's snippets, before any was cut
     frame: Frame
+    owner: str = ""
     hurried: bool = False  # its windows were cut short, to answer the first key sooner
     last_tail: str = ""
 
@@ -43,7 +44,7 @@ class Anchors:
     """The most recently used anchors, and a guess at which of their prompts the backend still holds."""
 
     def __init__(self, cache_size: int) -> None:
-        self._anchors: deque[Anchor] = deque(maxlen=_REMEMBERED)
+        self._anchors: list[Anchor] = []  # newest first
         self._computed: list[Anchor] = []  # newest first
         self._cache_size = cache_size
 
@@ -52,15 +53,13 @@ class Anchors:
         return (anchor for anchor in tuple(self._anchors) if anchor.scope == scope)
 
     def use(self, anchor: Anchor) -> None:
-        if anchor in self._anchors:
-            self._anchors.remove(anchor)
-        self._anchors.appendleft(anchor)
+        self._anchors = _led_by(anchor, self._anchors, _REMEMBERED)
 
     def note_computed(self, anchor: Anchor) -> None:
         if self._computed[:1] == [anchor]:
             return
         kept, room = list[Anchor](), self._cache_size
-        for each in [anchor, *(other for other in self._computed[: _MOST_CACHED - 1] if other is not anchor)]:
+        for each in _led_by(anchor, self._computed, _MOST_CACHED):
             room -= _beyond(each, kept) + _TAIL_AND_ANSWER
             if room < 0 and kept:
                 break
@@ -72,6 +71,14 @@ class Anchors:
         return 0 if anchor in self._computed else _beyond(anchor, self._computed)
 
 
+def _led_by(anchor: Anchor, anchors: list[Anchor], most: int) -> list[Anchor]:
+    others = [other for other in anchors if other is not anchor]
+    if len(others) >= most:
+        others.remove(first_to_go(others[::-1]))
+    return [anchor, *others]
+
+
 def _beyond(anchor: Anchor, others: list[Anchor]) -> int:
-    tokens = anchor.frame.tokens
-    return len(tokens) - max((common_length(tokens, other.frame.tokens) for other in others), default=0)
+    """Another user's prompt never counts: the window's size would tell whether it starts like this one."""
+    tokens, own = anchor.frame.tokens, (other for other in others if other.owner == anchor.owner)
+    return len(tokens) - max((common_length(tokens, other.frame.tokens) for other in own), default=0)

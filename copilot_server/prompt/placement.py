@@ -63,7 +63,7 @@ def place(
     if suffix_budget is not None:
         suffix = first_lines(vocabulary, suffix, int(suffix_budget * _SUFFIX_SHARE))
     frame = layout.frame(head, suffix, around(snippets))
-    return Anchor(scope, head, head == above, suffix, suffix == whole_suffix, request.snippets, frame)
+    return Anchor(scope, head, head == above, suffix, suffix == whole_suffix, request.snippets, frame, request.user)
 
 
 def _may_keep(vocabulary: Vocabulary, anchor: Anchor, head: str, budget: int) -> bool:

@@ -61,21 +61,25 @@ def test_the_keys_follow_their_file_and_survive_a_bad_edit(keys_file, caplog):
     keys = Keys(Settings(keys_file=keys_file))
     assert keys.holder("key-of-ann") == "ann.lee"
     keys_file.write_text('cy = "key-of-cy"\nhalf-a-secret')
-    keys.refresh()
-    keys.refresh()
+    for _ in range(3):
+        keys.refresh()
     assert (keys.holder("key-of-ann"), keys.holder("key-of-cy")) == ("ann.lee", None)
     assert caplog.text.count("unchanged") == 1
     assert "secret" not in caplog.text
-    keys_file.write_text('cy = "key-of-cy"\n')
+    keys_file.write_text("")
     keys.refresh()
+    assert keys.holder("key-of-ann") == "ann.lee"
+    keys_file.write_text('cy = "key-of-cy"\n')
+    for _ in range(2):
+        keys.refresh()
     assert (keys.holder("key-of-ann"), keys.holder("key-of-cy"), keys.holder("")) == (None, "cy", None)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('ann = "hush-hush"\nbob = "hush-hush"', "ann and bob have the same key"),
-        ('ann = "the-admins"', "--admin-key and ann"),
+        ('ann = "hush-hush"\nbob = "hush-hush"', "key number 1 .* and key number 2 .* are the same"),
+        ('ann = "the-admins"', "--admin-key and key number 1"),
         ('ann = "hush/hush"', "key number 1"),
         ('ann = "hush-hush\\n"', "key number 1"),
         ('hush-hush = "ann"', "key number 1"),

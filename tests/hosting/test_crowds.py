@@ -133,7 +133,7 @@ async def test_one_users_flood_does_not_hold_up_another(tiny, keys_file, gate, s
             assert "queue of 40" in (await reply.json())["error"]["message"]
         other = spawn(complete(client, "key-of-bob", prompt="b" * 300, min_tokens=5, max_tokens=5))
         await until(lambda: admission.running == 33)
-        gate.shut(after=20)  # each of the flood needs 4,000 passes
+        gate.shut(after=60)  # each of the flood needs 4,000 passes
         assert (await other)["usage"]["completion_tokens"] == 5
         assert admission.running + admission.waiting == 39
         gate.open()

@@ -1,6 +1,8 @@
 """Loading, swapping and unloading, through the admin routes."""
 
 import asyncio
+import shutil
+import threading
 from dataclasses import replace
 
 import pytest
@@ -8,7 +10,8 @@ import pytest
 from copilot_server.backends.llamacpp.weights import Weights
 from copilot_server.errors import UserError
 from copilot_server.hosting import host
-from tests.support.team import REPEATABLE, as_user, complete, hosted, text_of, until
+from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
+from tests.support.team import REPEATABLE, as_user, complete, hosted, text_of, unloaded_app, until
 
 ASK = {"prompt": "which model is this?", "max_tokens": 12, "ignore_eos": True}
 
@@ -123,6 +126,66 @@ async def test_an_idle_model_is_freed_and_the_next_requests_load_it_once(client,
     monkeypatch.setattr(host, "start_service", lambda *given: (starts.append(1), start(*given))[1])
     replies = await asyncio.gather(*(complete(client, **ASK) for _ in range(5)))
     assert ({reply["model"] for reply in replies}, len(starts)) == ({"first"}, 1)
+
+
+async def test_a_sleeping_model_wakes_while_another_downloads(client, tiny, spawn, monkeypatch):
+    plan, downloaded, default = host.plan_service, threading.Event(), client.state.desk.default
+    monkeypatch.setattr(host, "plan_service", lambda *given: (downloaded.wait(30), plan(*given))[1])
+    default.sleep_if_idle(0)
+    await until(lambda: not default.changing)
+    swap = spawn(admin(client, "load", model=str(tiny.second)))
+    await until(lambda: default.changing)
+    assert (await complete(client, **ASK))["model"] == "first"
+    downloaded.set()
+    assert (await swap)[0] == 200
+
+
+async def test_a_file_that_changed_during_sleep_is_read_afresh_or_reported(tiny, standin, tmp_path, caplog):
+    file = tmp_path / "model.gguf"
+    shutil.copy(tiny.first, file)
+    async with hosted(file, **REPEATABLE) as client:
+        default = client.state.desk.default
+
+        async def sleep():
+            default.sleep_if_idle(0)
+            await until(lambda: not default.changing)
+            file.unlink()
+
+        await sleep()
+        shutil.copy(standin.gguf, file)
+        assert text_of(await complete(client, prompt=BOX_PREFIX, suffix=BOX_SUFFIX)) == BOX_ANSWER
+        await sleep()
+        assert (await client.post("/v1/completions", json=ASK)).status == 503
+        assert (await (await client.get("/health")).json())["status"] == "unavailable"
+        assert "model.gguf" in caplog.text
+
+
+async def test_a_swap_gives_up_on_requests_that_do_not_end(client, tiny, gate, spawn, monkeypatch):
+    monkeypatch.setattr(host, "_QUIET_SECONDS", 0.05)
+    gate.shut()
+    running = spawn(complete(client, **ASK))
+    await until(lambda: gate.holding)
+    assert (await admin(client, "load", model=str(tiny.second)))[0] == 503
+    gate.open()
+    assert [(await running)["model"], (await complete(client, **ASK))["model"]] == ["first", "first"]
+
+
+async def test_a_listed_default_is_loaded_once_and_stays_listed_after_a_swap(tiny):
+    async with hosted(tiny.first, models=[str(tiny.first)], admin_key="root", **REPEATABLE) as client:
+        assert client.state.desk.pick("first.gguf") is client.state.desk.default
+        await admin(client, "load", model=str(tiny.second))
+        assert (await complete(client, model="first.gguf", **ASK))["model"] == "first"
+
+
+def test_a_list_that_cannot_work_is_refused_at_once(tiny, tmp_path):
+    (tmp_path / "first.gguf").touch()
+    for settings, message in (
+        ({"models": [str(tmp_path / "none.gguf")]}, "does not exist"),
+        ({"models": [str(tiny.first), str(tmp_path / "first.gguf")]}, "both be called"),
+        ({"models": ["a/b"], "remote": ["http://127.0.0.1:1"]}, "--remote"),
+    ):
+        with pytest.raises(UserError, match=message):
+            unloaded_app(**settings)
 
 
 async def test_a_request_picks_only_from_the_list(tiny, tmp_path):

@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
+from copilot_server.backends.base import BackendInfo
+from copilot_server.backends.llamacpp import backend
+from copilot_server.engine.engine import Engine
+from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX, table
 from tests.support.team import REPEATABLE, as_user, complete, hosted, text_of, until
 
 ANN, BOB = "key-of-ann", "key-of-bob"
@@ -25,8 +28,6 @@ async def test_no_cache_serves_another_user(standin, keys_file):
 
 
 async def test_typing_on_keeps_ones_own_snippets_and_gets_nobody_elses(standin, keys_file, gate, monkeypatch):
-    from copilot_server.engine.engine import Engine
-
     prompts, submit = [], Engine.submit
     monkeypatch.setattr(Engine, "submit", lambda self, work: (prompts.append(work.job.prompt), submit(self, work)))
     async with hosted(standin.gguf, keys_file=keys_file, **REPEATABLE) as client:
@@ -35,6 +36,31 @@ async def test_typing_on_keeps_ones_own_snippets_and_gets_nobody_elses(standin, 
             await complete(client, key, **BOX | {"prompt": BOX_PREFIX + "x"})
         spell = client.state.card().layout.vocabulary.spell
         assert ["MERGER" in spell(prompt) for prompt in prompts] == [True, False, True]
+
+
+async def test_the_size_of_a_prompt_says_nothing_of_another_users(tiny, keys_file):
+    file = {"prompt": table("rows", 40), "suffix": "\n", "max_tokens": 1, "path": "a.py"}
+    quick = REPEATABLE | {"prefetch": True, "latency_budget": 1e-6}
+    async with hosted(tiny.first, keys_file=keys_file, **quick) as client:
+        whole = await complete(client, ANN, explicit=True, **file)
+        first_key = await complete(client, BOB, **file)
+        assert first_key["usage"]["prompt_tokens"] < whole["usage"]["prompt_tokens"] / 2
+
+
+async def test_a_cache_that_users_share_reports_no_hits(tiny, keys_file, monkeypatch):
+    monkeypatch.setattr(backend, "BackendInfo", lambda *fields, isolates: BackendInfo(*fields))
+    for settings, hidden in (({"keys_file": keys_file}, True), ({}, False)):
+        async with hosted(tiny.first, **settings, **REPEATABLE) as client:
+            replies = [await complete(client, ANN, prompt="the same text", max_tokens=1) for _ in range(2)]
+            assert (cached(replies[1]) == 0) is hidden
+
+
+async def test_a_batch_of_prompts_leaves_another_users_cache_alone(tiny, keys_file):
+    async with hosted(tiny.first, keys_file=keys_file, **REPEATABLE) as client:
+        await complete(client, ANN, prompt="what ann is writing", max_tokens=1)
+        for number in range(40):
+            await complete(client, BOB, prompt=chr(48 + number) * 9, max_tokens=1)
+        assert cached(await complete(client, ANN, prompt="what ann is writing now", max_tokens=1)) > 10
 
 
 async def test_a_session_of_the_same_name_ends_nobody_elses_request(tiny, keys_file, gate, spawn):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from copilot_server.backends.llamacpp.context import Context
+from copilot_server.eviction import first_to_go
 from copilot_server.tokens import common_length
 
 # A prompt that differs from a slot's by no more than this is the same edit, a few keys on.
@@ -39,7 +40,8 @@ class Slots:
         if not source.busy and lost <= min(_SAME_EDIT, length):
             slot = source
         else:
-            slot = min((slot for slot in self._slots if not slot.busy), key=lambda slot: bool(slot.tokens))
+            idle = [slot for slot in self._slots if not slot.busy]
+            slot = next((slot for slot in idle if not slot.tokens), None) or first_to_go(idle)
         if slot is not source:
             self.truncate(slot, 0)
             self._context.share(source.sequence, slot.sequence, length)
