@@ -1,22 +1,19 @@
 """Runs jobs on one llama.cpp context: recall what is known, batch the rest, sample."""
 
 import time
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 
 from copilot_server.backends.base import BackendInfo, Ended, Event, Job, Logits
 from copilot_server.backends.llamacpp.context import CacheFullError, Context, InterruptedPassError, Span
 from copilot_server.backends.llamacpp.drafting import Draft, Drafter
 from copilot_server.backends.llamacpp.memory import LogitsMemory
 from copilot_server.backends.llamacpp.payoff import PassCosts
+from copilot_server.backends.llamacpp.sharing import Demand, PromptRoom, fair_share
 from copilot_server.backends.llamacpp.slots import Slot, Slots
 from copilot_server.backends.sampling import Sampler
 from copilot_server.tokens import common_length
-
-_CHOICES_BESIDE_OTHERS = 4  # of one user in a pass: each row makes the pass slower for everyone
-_TYPED_TOKENS = 32
-_COMPANY_SECONDS = 10  # after two users were seen, the next key of one is expected at any moment
 
 
 @dataclass(frozen=True)
@@ -36,10 +33,6 @@ class _Choice:
     @property
     def remaining(self) -> int:
         return self.job.sampling.max_tokens - len(self.sampler.generated)
-
-    def is_typed_at(self, pending: int) -> bool:
-        """Whether this looks like the answer to a key at a warm place, which is over in a few short passes."""
-        return pending + len(self.sampler.generated) <= _TYPED_TOKENS
 
 
 @dataclass(frozen=True)
@@ -64,8 +57,7 @@ class LlamaCppBackend:
         self._slots = Slots(self._context)
         self._memory = LogitsMemory()
         self._unstarted: set[Job] = set()
-        self._last_owners: set[str] = set()
-        self._shared_until = 0.0
+        self._room = PromptRoom(chunk)
 
     def has_room(self, job: Job) -> bool:
         jobs = {choice.job for choice in self._choices} | {job}
@@ -83,7 +75,7 @@ class LlamaCppBackend:
         events = [event for choice in choices for event in self._recall(choice)]
         if events or not choices:
             return events
-        batch = self._plan(_fair_share(choices))
+        batch = self._plan(list(compress(choices, fair_share([choice.job.owner for choice in choices]))))
         with suppress(InterruptedPassError):
             for work, rows in zip(batch, self._decode(batch), strict=True):
                 events += self._accept(work, rows)
@@ -114,7 +106,11 @@ class LlamaCppBackend:
         """One token of each choice that is decoding, and one chunk shared among those with the least prompt left."""
         batch: list[_Work] = []
         matches = {choice: self._match(choice) for choice in choices}
-        room = max(1, self._room({choice: len(choice.tokens) - known for choice, (_, known) in matches.items()}))
+        if choices[0].job.background:
+            room = max(1, self._chunk // 8)  # a request that arrives cuts the pass short, and what it had done is lost
+        else:
+            demands = [Demand(c.job.owner, len(c.tokens) - matches[c][1], len(c.sampler.generated)) for c in choices]
+            room = self._room.for_pass(demands, time.monotonic())
         for choice in sorted(choices, key=lambda choice: len(choice.tokens) - matches[choice][1]):
             # A slot that was claimed or cut for this batch may no longer hold what it did.
             source, known = self._match(choice) if batch else matches[choice]
@@ -132,18 +128,6 @@ class LlamaCppBackend:
             outputs = 1 + draft.length if reaches_end else 0
             batch.append(_Work(choice, slot, Span(slot.sequence, known, tokens + draft.tokens, outputs), draft))
         return batch
-
-    def _room(self, pending: dict[_Choice, int]) -> int:
-        """How many prompt tokens the next pass takes. Whoever types meanwhile waits for all of them, at each token."""
-        if next(iter(pending)).job.background:
-            return self._chunk // 8  # a request that arrives cuts the pass short, and what it had done is lost
-        now, owners = time.monotonic(), {choice.job.owner for choice in pending}
-        if len(owners | self._last_owners) > 1:
-            self._shared_until = now + _COMPANY_SECONDS
-        self._last_owners = owners
-        if len(owners) > 1 and any(c.is_typed_at(count) for c, count in pending.items()):
-            return self._chunk // 8
-        return self._chunk // 4 if now < self._shared_until else self._chunk
 
     def _match(self, choice: _Choice) -> tuple[Slot, int]:
         """Where the choice's tokens are cached, and how many. The last is left out: its logits are needed."""
@@ -231,14 +215,3 @@ class LlamaCppBackend:
         self._unstarted.discard(choice.job)
         if choice.slot:
             self._slots.release(choice.slot)
-
-
-def _fair_share(choices: list[_Choice]) -> list[_Choice]:
-    """Each user's oldest few, unless one user has the model alone."""
-    taken = Counter[str]()
-    share = []
-    for choice in choices:
-        taken[choice.job.owner] += 1
-        if taken[choice.job.owner] <= _CHOICES_BESIDE_OTHERS:
-            share.append(choice)
-    return share if len(taken) > 1 else choices
