@@ -9,7 +9,7 @@ from copilot_server.backends.remote.dialect import Ask, Capacity, Chunk, Dialect
 from copilot_server.backends.remote.link import Misfit
 
 _SLOTS = 64  # ours to choose: the server queues what it cannot batch
-_MOST_REQUESTS = 8  # for one healed token
+_MOST_REQUESTS = 16  # for one healed token
 # The server's limits.
 _MOST_LOGPROBS, _MOST_STOPS, _MOST_BIASES, _HOTTEST, _LOWEST_BIAS = 20, 128, 1024, 2.0, -100
 
@@ -20,7 +20,7 @@ class Vllm(Dialect):
     on_gpu = True
     cache_block = 128
     unhurried = 8
-    few = 256  # the limit of `logprob_token_ids`
+    few = 128  # the limit of `logprob_token_ids` in 0.32; 0.35 takes 256
 
     async def capacity(self) -> Capacity:
         return Capacity(int(self.card["max_model_len"]), _SLOTS, (str(self.card.get("root") or ""),))

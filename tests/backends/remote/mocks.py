@@ -181,7 +181,8 @@ class Vllm(Mock):
         stops, bias = body.get("stop_token_ids", []), body.get("logit_bias") or {}
         wanted = body.get("logprob_token_ids") if self.knows_logprob_token_ids else None
         need(1 <= body["max_tokens"] <= self.context - len(body["prompt"]))
-        need(body["logprobs"] <= 20 and len(wanted or ()) <= 256 and len(stops) <= 128 and len(bias) <= 1024)
+        need(body["logprobs"] <= 20 and len(stops) <= 128 and len(bias) <= 1024)
+        need(len(wanted or ()) <= 128)  # as in 0.32; 0.35 takes 256
         need(0 <= body["temperature"] <= 2 and 0 < body.get("top_p", 1) <= 1 and body["return_tokens_as_token_ids"])
         work = Work(
             body["prompt"], body["cache_salt"], body["max_tokens"], body["temperature"], body["seed"], stops, bias
