@@ -26,8 +26,7 @@ class RemoteChoice:
         self._emit = emit
         self._sampler = Sampler(job, index)
         self._generated = self._sampler.generated
-        seed = job.sampling.seed
-        self._seeds = random.Random(None if seed is None else f"{seed} {index}")
+        self._seeds = _seeds(job, index)
         self._ends = sorted(job.end_tokens)
         self._counted = index > 0  # the first choice's first request says how much of the prompt was cached
         self._stopped = False
@@ -147,6 +146,13 @@ class RemoteChoice:
     def _must_go_on(self) -> bool:
         sampling = self._job.sampling
         return sampling.ignore_eos or len(self._generated) < sampling.min_tokens
+
+
+def _seeds(job: Job, index: int) -> random.Random:
+    """llama-server's requests are told apart by their seeds, and many clients always send the same one."""
+    if job.sampling.seed is None or not job.sampling.temperature:
+        return random.Random()
+    return random.Random(f"{job.sampling.seed} {index} {hash(tuple(job.prompt))}")
 
 
 def _is_fragment(piece: bytes) -> bool:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from copilot_server.backends.remote import replica
+from copilot_server.backends.remote import llama_server, replica
 from copilot_server.errors import UserError
 from copilot_server.selftest.contract import CODE
 from copilot_server.selftest.driving import Run, generate, require_same
@@ -50,6 +50,25 @@ def test_a_cancel_frees_the_slot_and_the_editor_gets_it_again(coder, standin):
         until(lambda: not busy_slots(coder))
     (used,) = (slot for slot in json.loads(coder.send("/slots")[1]) if slot.get("params", {}).get("n_predict") == 700)
     assert used["next_token"][0]["n_decoded"] < 700
+
+
+@pytest.mark.parametrize(("temperature", "length"), [(0.0, 30), (1.0, 20)], ids=["same prompt", "sampled"])
+def test_a_request_with_the_same_seed_is_not_mistaken_for_a_cancelled_one(
+    coder, standin, monkeypatch, temperature, length
+):
+    monkeypatch.setattr(llama_server, "_RELEASE_SECONDS", 600)
+    vocabulary = load_vocabulary(standin.gguf)
+    prompt = vocabulary.encode(CODE)[:30]
+    sampling = {"seed": 1, "temperature": temperature, "ignore_eos": True, "ends": vocabulary.control}
+    with connect([coder], None) as backend:
+        others, cancelled = job(prompt, max_tokens=300, **sampling), job(prompt[:length], max_tokens=300, **sampling)
+        run = Run(backend, others, cancelled)
+        until(lambda: all(outputs[0].tokens for outputs in run.outputs.values()), run.step)
+        run.cancel(cancelled)
+        run.add(following := job(prompt[:length], max_tokens=1))
+        until(lambda: run.outputs[following][0].reason, run.step)
+        assert len(run.outputs[others][0].tokens) < 300
+    until(lambda: not busy_slots(coder))
 
 
 def test_suggestions_equal_the_local_backends(coder, standin):
