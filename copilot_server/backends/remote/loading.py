@@ -17,7 +17,7 @@ from copilot_server.models.description import ModelDescription
 from copilot_server.models.tokenizer_only import names_a_model, resolve_tokenizer
 from copilot_server.progress import Progress
 from copilot_server.request import MAX_CHOICES
-from copilot_server.settings import Settings
+from copilot_server.settings import DEFAULT_CACHE_SIZE, Settings
 from copilot_server.vocabulary import load_vocabulary
 
 
@@ -93,7 +93,7 @@ def _report(pool: Pool, progress: Progress) -> None:
 def _settle(pool: Pool, terms: Terms, settings: Settings) -> BackendInfo:
     dialects = [replica.dialect for replica in pool.up]
     terms.names = frozenset(dialect.model for dialect in dialects)
-    terms.context, _ = settings.sizes(min(replica.capacity.context for replica in pool.up))
+    terms.context = min(settings.context_size or DEFAULT_CACHE_SIZE, *(replica.capacity.context for replica in pool.up))
     terms.isolation = all(dialect.salts for dialect in dialects)
     kinds = Counter(dialect.title for dialect in dialects)
     return BackendInfo(

@@ -134,6 +134,11 @@ def test_the_context_is_the_smallest(start, toy, setting, wanted):
         assert backend.info.context_size == wanted
 
 
+def test_the_size_of_a_local_cache_does_not_cut_the_context(start, toy):
+    with connect([start()], toy, cache_size=128) as backend:
+        assert backend.info.context_size == 1024
+
+
 def test_without_a_model_the_served_one_is_tried(start, toy, hub):  # noqa: F811
     mock = start()
     assert "serves toy, but that is neither a file on this machine nor a hub name" in refusal([mock], None)
