@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal, TypeVar
 
+from copilot_server.backends.base import BackendInfo
 from copilot_server.errors import BusyError, UnavailableError, UserError, log_fault
 from copilot_server.progress import Progress
 from copilot_server.service import LoadPlan, ModelCard, Service, plan_service, start_service
@@ -76,6 +77,12 @@ class ModelHost:
                 return "the model has failed; restart the server"
         return self._service.card.backend.outage() if self._service else None
 
+    @property
+    def _local(self) -> BackendInfo | None:
+        """The backend, if it holds memory here. Freeing a remote one gains nothing, and it may not start again."""
+        backend = self._service.card.backend if self._service else None
+        return backend if backend and backend.name != "remote" else None
+
     def update(self, stage: str, fraction: float | None = None) -> None:
         self.stage, self.fraction = stage, fraction
         self._progress.update(stage, fraction)
@@ -118,7 +125,7 @@ class ModelHost:
             self._otherwise = "asleep"
 
     def sleep_if_idle(self, seconds: float) -> None:
-        if self._service and not (self._users or self._changes) and time.monotonic() - self._last_used > seconds:
+        if self._local and not (self._users or self._changes) and time.monotonic() - self._last_used > seconds:
             self._change(self._sleep())
 
     async def close(self) -> None:
@@ -153,7 +160,7 @@ class ModelHost:
             raise
 
     async def _swap(self, plan: LoadPlan) -> None:
-        makes_room = self._service is not None and self._service.card.backend.on_gpu  # a GPU seldom holds both
+        makes_room = self._local and self._local.on_gpu  # a GPU seldom holds both
         if makes_room:
             await self._free()
         try:
