@@ -132,8 +132,9 @@ class ModelHost:
         """Whatever is running fails."""
         for change in self._changes:
             change.cancel()
-        self._otherwise = "unloaded"
-        await self._free()
+        service, self._service, self._otherwise = self._service, None, "unloaded"
+        if service:
+            await _on_thread(service.close)
 
     def _change(self, change: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task of its own, so that a client that leaves cannot stop it half-way."""

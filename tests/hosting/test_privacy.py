@@ -1,5 +1,7 @@
 """What one user sends reaches no other, and a secret file reaches no model."""
 
+import json
+
 import pytest
 
 from copilot_server.backends.base import BackendInfo
@@ -114,10 +116,10 @@ def naming(path):
 )
 async def test_a_secret_file_gets_no_suggestion_on_any_route(tiny, gate, path, secret):
     async with hosted(tiny.first, **REPEATABLE) as client:
-        for route, body in naming(path):
-            await client.state.desk.default.load(client.state.settings)  # so that no cache answers
+        for number, (route, body) in enumerate(naming(path)):
             passes = gate.passes
-            reply = await client.post(route, json=body | {"max_tokens": 2})
+            unseen = json.dumps(body | {"max_tokens": 2}).replace("KEY=", f"KEY{number}=")  # or a cache would answer
+            reply = await client.post(route, data=unseen)
             await reply.read()
             assert (reply.status, gate.passes == passes) == (200, secret), (route, body)
 
