@@ -27,9 +27,9 @@ class State:
     draining: bool = False
     started: float = field(default_factory=time.time)
 
-    def card(self, model: object = None) -> ModelCard:
-        """For questions about a model, which neither load it nor count as use of it."""
-        card = self.desk.pick(model).card or self.desk.default.card
+    def card(self) -> ModelCard:
+        """For questions about the default model, which neither load it nor count as use of it."""
+        card = self.desk.default.card
         if not card:
             raise UnavailableError(self.desk.default.outage)
         return card

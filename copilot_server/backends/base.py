@@ -40,6 +40,11 @@ class Job:
     usage: Usage = field(default_factory=Usage)
     prefilled: int = 0  # how far into the prompt a backend that knows has come
 
+    @property
+    def most_tokens(self) -> int:
+        """How much of the cache it can come to hold."""
+        return len(self.prompt) + self.sampling.n * self.sampling.max_tokens
+
 
 @dataclass(frozen=True)
 class Token:

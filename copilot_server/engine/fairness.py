@@ -38,5 +38,5 @@ def _held(running: Collection[Generation]) -> Counter[str]:
     """Tokens of cache, by user."""
     held = Counter[str]()
     for job in (generation.job for generation in running):
-        held[job.owner] += len(job.prompt) + job.sampling.n * job.sampling.max_tokens
+        held[job.owner] += job.most_tokens
     return held

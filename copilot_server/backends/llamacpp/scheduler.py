@@ -61,7 +61,7 @@ class LlamaCppBackend:
 
     def has_room(self, job: Job) -> bool:
         jobs = {choice.job for choice in self._choices} | {job}
-        cells = sum(len(job.prompt) + job.sampling.n * job.sampling.max_tokens for job in jobs)
+        cells = sum(job.most_tokens for job in jobs)
         sequences = len(self._choices) + job.sampling.n
         return not self._choices or (cells <= self.info.cache_size and sequences <= self._context.shape.sequences)
 
