@@ -72,6 +72,7 @@ class CompletionRequest:
     document: DocumentEvent | None = None  # news of the file, in place of a question; always a prefetch
     confidence: float | None = None  # overrides the server's threshold
     overwrites_closers: bool = False  # the client hides the rest of the line and types over its closers
+    can_replace: bool = False  # the client applies an edit that reaches past the cursor, within its line
     time_limit: float | None = None  # seconds of decoding after which a trimmed suggestion ends with its line
     sliding: bool = False  # the client cut the prefix, and will cut it lower as lines are added
     token_ids: tuple[int, ...] | None = None  # a ready prompt, in place of all the text above

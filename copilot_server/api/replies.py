@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from typing import Any
 
 from aiohttp import web
 
@@ -157,7 +158,7 @@ class TextCompletionReply(Reply):
         self._logprobs = logprobs
         self._head = {"id": request_id(request), "object": "text_completion", "created": int(time.time())}
 
-    def whole(self, suggestion: Suggestion) -> dict[str, object]:
+    def whole(self, suggestion: Suggestion) -> dict[str, Any]:
         return self._body(suggestion.edits, suggestion.usage)
 
     def part(self, chunk: Chunk) -> bytes:

@@ -14,13 +14,13 @@ def filter_and_rank(request: CompletionRequest, proposals: Sequence[Suggestion])
     everything = Suggestion(tuple(edits), reduce(Usage.followed_by, (proposal.usage for proposal in proposals)))
     if request.raw or everything.cancelled:
         return everything
-    # No route can express a replacement.
-    insertions = sorted((edit for edit in edits if edit.start == edit.end == 0), key=lambda edit: -edit.score)
+    usable = (edit for edit in edits if edit.start == 0 and (request.can_replace or edit.end == 0))
+    ranked = sorted(usable, key=lambda edit: -edit.score)
     distinct: dict[str, Edit] = {}
-    for edit in insertions:
-        if edit.text and not any(_is_fragment(edit, other) for other in insertions):
+    for edit in ranked:
+        if edit.text and not any(_is_fragment(edit, other) for other in ranked):
             distinct.setdefault(edit.text.rstrip(), edit)
-    shown = [*distinct.values()][: request.sampling.n] or insertions[:1] or [Edit(0, "", "stop")]
+    shown = [*distinct.values()][: request.sampling.n] or ranked[:1] or [Edit(0, "", "stop")]
     return replace(everything, edits=tuple(replace(edit, index=index) for index, edit in enumerate(shown)))
 
 

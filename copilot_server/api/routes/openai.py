@@ -15,7 +15,7 @@ from copilot_server.api.routes import tabby
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import RequestError
-from copilot_server.request import CompletionRequest, DocumentEvent, Snippet
+from copilot_server.request import CompletionRequest, DocumentEvent, Snippet, Suggestion
 from copilot_server.settings import APP_NAME
 
 routes = web.RouteTableDef()
@@ -53,6 +53,8 @@ class CompletionBody(SamplingFields):
     document: DocumentEvent | None = None
     confidence: float | None = Field(None, ge=0, le=1)
     trim: bool = True
+    replace: bool = False
+    explain: bool = False
 
     def translate(self) -> list[CompletionRequest]:
         """One request for each prompt."""
@@ -70,6 +72,8 @@ class CompletionBody(SamplingFields):
             session=(self.session or None) if len(prompts) == 1 else None,  # or each would end the one before
             document=self.document,
             confidence=self.confidence,
+            can_replace=self.replace and not self.stream,
+            explain=self.explain and not self.stream,
         )
         prefetch = self.prefetch or self.document is not None
         requests = (self._with_prompt(shared, prompt) for prompt in prompts)
@@ -83,6 +87,23 @@ class CompletionBody(SamplingFields):
         return replace(request, token_ids=tuple(prompt))
 
 
+class CompletionReply(TextCompletionReply):
+    """With our own fields, for a caller that asked for them."""
+
+    def __init__(self, request: web.Request, model: object, body: CompletionBody) -> None:
+        super().__init__(request, model, body.logprobs is not None, body.stream_options.include_usage)
+        self._asked = body
+
+    def whole(self, suggestion: Suggestion) -> dict[str, Any]:
+        reply = super().whole(suggestion)
+        for choice, edit in zip(reply["choices"], suggestion.edits, strict=True):
+            if self._asked.replace:
+                choice["replaces"] = edit.end
+            if self._asked.explain:
+                choice |= {"untrimmed": edit.untrimmed or "", "reasons": edit.reasons}
+        return reply | ({"prompt": suggestion.usage.prompt_text or ""} if self._asked.explain else {})
+
+
 @routes.post("/v1/completions")
 @routes.post("/beta/completions")
 @documented("Complete prompts or Tabby's segments", CompletionBody, tabby.SegmentsBody, stream=SSE)
@@ -91,9 +112,7 @@ async def completions(request: web.Request) -> web.StreamResponse:
     if fields.get("segments") is not None and fields.get("prompt") is None:
         return await tabby.completions(request, fields)
     body = parse_completion(CompletionBody, fields)
-    reply = TextCompletionReply(
-        request, fields.get("model"), body.logprobs is not None, body.stream_options.include_usage
-    )
+    reply = CompletionReply(request, fields.get("model"), body)
     wanted, room = body.translate(), request.app[STATE].settings.max_queue
     if len(wanted) > room:
         raise RequestError("prompt", f"has more prompts than the server's queue holds, which is {room}")
