@@ -130,6 +130,7 @@ class Edit(Chunk):
     end: int = 0
     untrimmed: str | None = None  # what the model wrote
     reasons: tuple[str, ...] = ()  # why `text` differs from that
+    cut_by: Literal["doubt", "deadline"] | None = None  # what kept the model from writing more
 
     @property
     def score(self) -> float:
