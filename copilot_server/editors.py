@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 from urllib.parse import urlsplit
 
 from copilot_server.errors import UserError
@@ -20,23 +22,36 @@ class Editor:
     title: str
     config: str  # under editor-configs/
     instructions: str
+    # To tie the adapter to one server: what follows its path, and a line for the key. On a command line,
+    # a key would show in the list of processes.
+    server: str = ""
+    key: str = ""
 
 
 _SERVE = "Keep `copilot-server serve` running."
 _RAN = "This config was run against the real plug-in."
 _READ = "This config was read from the client's source, not run against it."
 EDITORS = {
-    "neovim": Editor("Neovim 0.12 or later, no account", "neovim/init.lua", "Add this to ~/.config/nvim/init.lua."),
+    "neovim": Editor(
+        "Neovim 0.12 or later, no account",
+        "neovim/init.lua",
+        "Add this to ~/.config/nvim/init.lua.",
+        server=', "--server", $url',
+        key="  cmd_env = { COPILOT_SERVER_API_KEY = $key },",
+    ),
     "helix": Editor(
         "Helix, no account",
         "helix/languages.toml",
         "Add this to ~/.config/helix/languages.toml. Where that file already has a language, merge the two entries.",
+        server='\nargs = ["--server", $url]',
+        key="environment = { COPILOT_SERVER_API_KEY = $key }",
     ),
     "vscode": Editor(
         "VS Code, no account",
         "vscode/settings.json",
         "In a checkout, run `make vsix && code --install-extension dist/copilot-server.vsix`. "
         "Then add this to your user settings.json.",
+        server=',\n  "copilotServer.server": $url_with_key',
     ),
     "copilot-vscode": Editor(
         "GitHub Copilot in VS Code", "copilot/vscode-settings.json", f"Add this to your user settings.json. {_SERVE}"
@@ -68,10 +83,22 @@ EDITORS = {
         f"Add this to ~/.tabby-client/agent/config.toml, and clear the endpoint in the plug-in. {_SERVE} {_READ}",
     ),
 }
+_ALIASES = {"nvim": "neovim", "hx": "helix", "code": "vscode"}
 
 
-def config_for(editor: Editor, server_url: Callable[[], str]) -> str:
-    """The shipped files work as they are on a default installation; these are the parts that vary."""
+def find_editor(name: str) -> Editor:
+    editor = EDITORS.get(_ALIASES.get(name.lower(), name.lower()))
+    if editor is None:
+        raise UserError(f"there is no setup for {name!r}; choose one of {', '.join(EDITORS)}")
+    return editor
+
+
+def config_for(editor: Editor, server_url: Callable[[], str], *, pinned: bool = False) -> str:
+    """The shipped files work as they are on a default installation; these are the parts that vary.
+
+    The URL ends in /k/KEY if the server has a key. The adapter gets it only if `pinned`: left alone, it finds or
+    starts the local server.
+    """
     file = _configs_folder() / editor.config
     variables: dict[str, Callable[[], str]] = {
         _ADAPTER: lambda: _quoted(_adapter()),
@@ -83,12 +110,22 @@ def config_for(editor: Editor, server_url: Callable[[], str]) -> str:
     for default, value in variables.items():
         if default in text:
             text = text.replace(default, value())
-    return text
+    return _pinned(text, editor, server_url()) if pinned and editor.server else text
 
 
 def runs_adapter(editor: Editor) -> bool:
     """Such a config holds paths of this installation, which are of no use on another machine."""
     return _ADAPTER in (_configs_folder() / editor.config).read_text(encoding="utf-8")
+
+
+def _pinned(config: str, editor: Editor, url_with_key: str) -> str:
+    keyed = re.fullmatch(r"(.*)/k/([^/]+)", url_with_key)
+    url, key = keyed.groups() if keyed else (url_with_key, "")
+    values = {"url": _quoted(url), "key": _quoted(key), "url_with_key": _quoted(url_with_key)}
+    before, adapter, after = config.partition(_quoted(_adapter()))
+    rest_of_line, below = after.split("\n", 1)
+    added = editor.server + rest_of_line + (f"\n{editor.key}" if key and editor.key else "")
+    return f"{before}{adapter}{Template(added).substitute(values)}\n{below}"
 
 
 def _in_pieces(url: str) -> str:
@@ -100,9 +137,9 @@ def _in_pieces(url: str) -> str:
     return ",\n    ".join(f'"{name}": {json.dumps(value)}' for name, value in pieces.items()).removesuffix('"')
 
 
-def _quoted(path: Path) -> str:
+def _quoted(value: Path | str) -> str:
     """A string literal that Lua, TOML and JSON all read alike."""
-    return json.dumps(str(path), ensure_ascii=False)
+    return json.dumps(str(value), ensure_ascii=False)
 
 
 def _configs_folder() -> Path:

@@ -3,6 +3,7 @@
 #
 #   scripts/install_editors.sh            Neovim, Helix and tmux
 #   scripts/install_editors.sh --vscode   code-server and Chromium, for `make test-vscode`
+#   scripts/install_editors.sh --emacs    Emacs, for tests/editors/emacs_check.py
 set -eu
 
 tools="$(cd "$(dirname "$0")/.." && pwd)/.tools"
@@ -39,5 +40,6 @@ case "${1-}" in
     install vscode "code-server=4.114"
     install_chromium
     ;;
-*) fail "usage: $0 [--vscode]" ;;
+--emacs) install emacs "emacs=30" ;;
+*) fail "usage: $0 [--vscode | --emacs]" ;;
 esac

@@ -4,27 +4,34 @@ from typing import Annotated
 
 import typer
 
+from copilot_lsp.address import Address
 from copilot_server.config import load_settings
-from copilot_server.editors import EDITORS, config_for
-from copilot_server.errors import UserError
+from copilot_server.editors import EDITORS, config_for, find_editor
 
 
-def setup(editor: Annotated[str | None, typer.Argument(help="Leave it out for the list.")] = None) -> None:
+def setup(
+    editor: Annotated[str | None, typer.Argument(help="Leave it out for the list.")] = None,
+    server: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Use this server, not the local one. End it with /k/KEY if it has a key."),
+    ] = None,
+) -> None:
     """Print the config that connects an editor to this installation."""
     if editor is None:
         for name, each in EDITORS.items():
             typer.echo(f"copilot-server setup {name:<16}{each.title}")
         return
-    chosen = EDITORS.get(editor.lower())
-    if chosen is None:
-        raise UserError(f"there is no setup for {editor!r}; choose one of {', '.join(EDITORS)}")
-    config = config_for(chosen, _server_url)
+    chosen = find_editor(editor)
+    config = config_for(chosen, lambda: _server_url(server), pinned=server is not None)
     # Apart from the config, so that the output can be appended to a file.
     typer.echo(f"{chosen.instructions}\n", err=True)
     typer.echo(config, nl=False)
 
 
-def _server_url() -> str:
-    settings = load_settings({})
-    url = settings.url()
-    return f"{url}/k/{settings.api_key}" if settings.api_key else url
+def _server_url(given: str | None) -> str:
+    if given is None:
+        settings = load_settings({})
+        address = Address(settings.url(), settings.api_key)
+    else:
+        address = Address.parse(given)
+    return f"{address.url}/k/{address.key}" if address.key else address.url

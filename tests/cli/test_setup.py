@@ -17,8 +17,8 @@ def printed(capsys, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("COPILOT_SERVER_CONFIG", os.devnull)
 
-    def run(editor):
-        setup(editor)
+    def run(editor, **flags):
+        setup(editor, **flags)
         return capsys.readouterr().out
 
     return run
@@ -66,3 +66,25 @@ def test_copilot_gets_the_configured_address_and_key(editor, printed, monkeypatc
     for name, value in {"HOST": "0.0.0.0", "PORT": "5123", "API_KEY": "k3y"}.items():
         monkeypatch.setenv(f"COPILOT_SERVER_{name}", value)
     assert "http://127.0.0.1:5123/k/k3y" in printed(editor)
+
+
+def test_a_programs_name_stands_for_its_editor(printed):
+    assert printed("nvim") == printed("Neovim") == printed("neovim")
+
+
+@pytest.mark.parametrize("editor", EDITORS)
+def test_every_config_can_name_a_server_and_its_key(editor, printed):
+    config = printed(editor, server="https://gpu.example:8443/k/k3y/v1/")
+    assert "gpu.example" in config and "8443" in config and "k3y" in config
+    assert "127.0.0.1" not in config
+
+
+@pytest.mark.parametrize(("ending", "environment"), [("", None), ("/k/k$y", {"COPILOT_SERVER_API_KEY": "k$y"})])
+def test_the_key_stays_off_the_adapters_command_line(printed, ending, environment):
+    adapter = tomllib.loads(printed("helix", server=f"gpu:5001{ending}"))["language-server"]["copilot-server"]
+    assert (adapter["args"], adapter.get("environment")) == (["--server", "http://gpu:5001"], environment)
+
+
+def test_a_bad_server_is_refused():
+    with pytest.raises(UserError, match="--server needs a URL"):
+        setup("helix", server="ftp://gpu")

@@ -114,13 +114,14 @@ local function watch_cursor()
   })
 end
 
----@param config { cmd: string[], keys: table<string, string|false>?, options: table? }
+---@param config { cmd: string[], cmd_env: table?, keys: table<string, string|false>?, options: table? }
 function M.setup(config)
   if vim.fn.has('nvim-0.12') == 0 then
     return vim.notify('copilot-server needs Neovim 0.12 or later', vim.log.levels.ERROR)
   end
   vim.lsp.config(suggest.name, {
     cmd = config.cmd,
+    cmd_env = config.cmd_env,
     root_markers = { '.git' },
     init_options = config.options or {},
     handlers = { ['window/showMessage'] = show_message, ['$/copilot-server/status'] = show_loading },
