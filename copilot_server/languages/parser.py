@@ -1,41 +1,39 @@
-"""tree-sitter, reduced to the one question asked of it: how broken is this text?"""
+"""tree-sitter, with a bound on each parse; and the count of a text's syntax errors."""
 
-import importlib
-import threading
 from typing import TYPE_CHECKING
 
 from copilot_server.languages.lexer import State, lexer_for
 from copilot_server.languages.table import row_for
+from copilot_server.languages.trial import load_grammar, survives
 
 if TYPE_CHECKING:
-    from tree_sitter import Parser
+    from tree_sitter import Parser, Tree
 
-
-class _Parsers(threading.local):
-    """A Parser must not be shared between threads."""
-
-    def __init__(self) -> None:
-        self.by_grammar: dict[str, Parser] = {}
-
-
-_parsers = _Parsers()
+_MAX_SOURCE_BYTES = 2**20
+_PIECE_BYTES = 4096
 
 
 def parser_for(grammar: str) -> "Parser":
-    if grammar not in _parsers.by_grammar:
-        from tree_sitter import Language, Parser
+    from tree_sitter import Parser
 
-        module, function = grammar.split(".")
-        pointer = getattr(importlib.import_module(f"tree_sitter_{module}"), function)()
-        _parsers.by_grammar[grammar] = Parser(Language(pointer))
-    return _parsers.by_grammar[grammar]
+    return Parser(load_grammar(grammar))
 
 
-def parse_errors(text: str, grammar: str) -> int:
-    """The number of places where the parser had to skip or invent something."""
-    source = text.replace("\0", " ").encode("utf-8", "replace")
-    count = 0
-    pending = [parser_for(grammar).parse(source + b"\n").root_node]
+def parse(source: bytes, grammar: str) -> "Tree | None":
+    """The syntax tree, or None for a text that would cost too much or crash. Every parse goes through here."""
+    parser = parser_for(grammar)
+    if len(source) > _MAX_SOURCE_BYTES or not survives(source, grammar):
+        return None
+    # In pieces, because other threads can run only while the parser calls back.
+    return parser.parse(lambda offset, _: source[offset : offset + _PIECE_BYTES])
+
+
+def parse_errors(text: str, grammar: str) -> int | None:
+    """The number of places where the parser had to skip or invent something; None if it gave up."""
+    tree = parse(text.replace("\0", " ").encode("utf-8", "replace") + b"\n", grammar)
+    if tree is None:
+        return None
+    count, pending = 0, [tree.root_node]
     while pending:
         node = pending.pop()
         if not node.has_error:
@@ -47,10 +45,10 @@ def parse_errors(text: str, grammar: str) -> int:
 
 
 def count_errors(text: str, language: str | None) -> int:
-    """Syntax errors in a whole document; without a grammar, its unmatched brackets and quotes."""
+    """Syntax errors in a whole document; where no parser can say, its unmatched brackets and quotes."""
     row = row_for(language)
-    if row.grammar:
-        return parse_errors(text, row.grammar)
+    if row.grammar and (count := parse_errors(text, row.grammar)) is not None:
+        return count
     lexer, state = lexer_for(row), State()
     for line in text.split("\n"):
         state = lexer.advance(state, line)

@@ -1,0 +1,27 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from copilot_server.languages.parser import count_errors, parse
+
+CODE = b"def add(a, b):\n    return a + b\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "grammar"),
+    [((b"/*" * 40 + b"\n") * 100, "python"), (b"a<" * 15_000, "c_sharp"), (b"- " * 300 + b"\n", "yaml")],
+    ids=["gigabytes", "seconds", "a segmentation fault"],
+)
+def test_a_text_that_breaks_the_parser_has_no_tree_and_the_next_one_has(source, grammar):
+    assert parse(source, f"{grammar}.language") is None
+    assert parse(CODE, "python.language").root_node.children[0].type == "function_definition"
+
+
+def test_large_ordinary_files_are_parsed_on_several_threads_at_once():
+    with ThreadPoolExecutor(2) as pool:
+        trees = pool.map(lambda count: parse(CODE * count, "python.language"), [1, 8000, 2, 3])
+    assert [tree.root_node.child_count for tree in trees] == [1, 8000, 2, 3]
+
+
+def test_brackets_are_counted_where_the_parser_gives_up():
+    assert count_errors("- " * 300 + "[[\n", "yaml") == 2
