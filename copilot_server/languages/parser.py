@@ -19,11 +19,16 @@ def parser_for(grammar: str) -> "Parser":
     return Parser(load_grammar(grammar))
 
 
-def parse(source: bytes, grammar: str) -> "Tree | None":
-    """The syntax tree, or None for a text that would cost too much or crash. Every parse goes through here."""
+def parse(source: bytes, grammar: str, old: "Tree | None" = None) -> "Tree | None":
+    """The syntax tree, or None for a text that would cost too much or crash. Every parse goes through here.
+
+    With `old`, an earlier text's tree that `note_edit` has prepared, only what changed is parsed.
+    """
     parser = parser_for(grammar)
-    if len(source) > _MAX_SOURCE_BYTES or not survives(source, grammar):
+    if len(source) > _MAX_SOURCE_BYTES or not survives(source, grammar, edited=old is not None):
         return None
+    if old:
+        return parser.parse(source, old)
     # In pieces, because other threads can run only while the parser calls back.
     return parser.parse(lambda offset, _: source[offset : offset + _PIECE_BYTES])
 

@@ -14,8 +14,10 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
+from copilot_server.tokens import common_length
+
 if TYPE_CHECKING:
-    from tree_sitter import Language
+    from tree_sitter import Language, Tree
 
 # CPU time, which bounds the memory too. Ordinary code takes a tenth of this.
 _SECONDS, _SECONDS_PER_BYTE = 0.05, 2.5e-6
@@ -31,16 +33,16 @@ def load_grammar(grammar: str) -> "Language":
     return Language(getattr(importlib.import_module(f"tree_sitter_{module}"), function)())
 
 
-def survives(source: bytes, grammar: str) -> bool:
-    """Whether a child parsed the text within its time."""
+def survives(source: bytes, grammar: str, edited: bool) -> bool:
+    """Whether a child parsed the text within its time. If it is `edited`, the child goes on from the last such text."""
     try:
         child = _idle.pop()
     except IndexError:
-        command = [sys.executable, "-P", __file__]
+        command = [sys.executable, "-P", "-m", __name__]  # -P: import nothing from the working folder
         child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     assert child.stdin and child.stdout
     with suppress(BrokenPipeError):
-        child.stdin.write(pickle.dumps((source, grammar)))
+        child.stdin.write(pickle.dumps((source, grammar, edited)))
         child.stdin.flush()
         if child.stdout.read(1):
             _idle.append(child)
@@ -64,13 +66,33 @@ def _serve() -> None:
     """The child's work. It ends with EOFError when its parent does."""
     from tree_sitter import Parser
 
+    last: dict[str, tuple[bytes, Tree]] = {}
     while True:
-        source, grammar = pickle.load(sys.stdin.buffer)
+        source, grammar, edited = pickle.load(sys.stdin.buffer)
         parser = Parser(load_grammar(grammar))
         _die_after(_SECONDS + _SECONDS_PER_BYTE * len(source))
-        parser.parse(source)
+        if edited and grammar in last:
+            old_source, tree = last[grammar]
+            note_edit(tree, old_source, source)
+            tree = parser.parse(source, tree)
+        else:
+            tree = parser.parse(source)
         _die_after(0)
         print(end=".", flush=True)
+        if edited:
+            last[grammar] = source, tree
+
+
+def note_edit(tree: "Tree", old: bytes, new: bytes) -> None:
+    """Prepare the tree of `old` for an incremental parse of `new`."""
+    start = common_length(old, new)
+    kept = common_length(old[start:][::-1], new[start:][::-1])
+    old_end, new_end = len(old) - kept, len(new) - kept
+    tree.edit(start, old_end, new_end, _point(old, start), _point(old, old_end), _point(new, new_end))
+
+
+def _point(source: bytes, offset: int) -> tuple[int, int]:
+    return source.count(b"\n", 0, offset), offset - source.rfind(b"\n", 0, offset) - 1
 
 
 def _die_after(cpu_seconds: float) -> None:

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from copilot_server.languages.parser import count_errors, parse
+from copilot_server.languages.trial import note_edit
 
 CODE = b"def add(a, b):\n    return a + b\n"
 
@@ -21,6 +22,17 @@ def test_large_ordinary_files_are_parsed_on_several_threads_at_once():
     with ThreadPoolExecutor(2) as pool:
         trees = pool.map(lambda count: parse(CODE * count, "python.language"), [1, 8000, 2, 3])
     assert [tree.root_node.child_count for tree in trees] == [1, 8000, 2, 3]
+
+
+def test_an_edited_text_gets_the_same_tree_and_the_same_bound():
+    source, tree = CODE, parse(CODE, "python.language")
+    for new in (CODE.replace(b"a + b", b"[a,\n b]"), CODE * 2, b"x = 1\n"):
+        note_edit(tree, source, new)
+        source, tree = new, parse(new, "python.language", tree)
+        assert str(tree.root_node) == str(parse(new, "python.language").root_node)
+    broken = source + (b"/*" * 40 + b"\n") * 100
+    note_edit(tree, source, broken)
+    assert parse(broken, "python.language", tree) is None
 
 
 def test_brackets_are_counted_where_the_parser_gives_up():
