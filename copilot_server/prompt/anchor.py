@@ -22,6 +22,7 @@ class Anchor:
     frame: Frame
     owner: str = ""
     reduced_window: bool = False  # its windows were cut short, to answer the first key sooner
+    lends_to_snippets: bool = False  # its file was short, and the snippets were given the room that it leaves
     is_file_window: bool = False  # only computed, for other anchors to go on from
     outdated_head: str | None = None  # what the frame has in place of `head`, until there is time to compute an edit
     last_tail: str = ""

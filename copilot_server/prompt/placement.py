@@ -10,6 +10,7 @@ from copilot_server.request import CompletionRequest, Snippet
 from copilot_server.vocabulary import Vocabulary
 
 _SUFFIX_SHARE = _SNIPPET_SHARE = 1 / 6
+_SHORT_FILE_SHARE = _MAX_SNIPPET_SHARE = 1 / 2  # a file this short lends room to the snippets, up to this much
 _FRESH_SHARE = 0.8  # a new window leaves room to grow, so that its start can stay while the cursor moves down
 _MIN_SHARE = 0.4  # ... and up
 _LANDMARK_CHARS = 200  # characters by which a window's start is found again
@@ -45,8 +46,8 @@ def place(
             return _same_start(head, anchors) or _fresh(vocabulary, above, room, sliding)
         return head
 
-    def choose(window: str, below: str) -> tuple[Snippet, ...]:
-        share, line_cost = int(budget * _SNIPPET_SHARE), 2 * layout.comments_snippets
+    def choose(window: str, below: str, share: int) -> tuple[Snippet, ...]:
+        line_cost = 2 * layout.comments_snippets
         best_first = fitting_snippets(
             vocabulary, request.snippets, share, path=request.path, above=window, below=below, line_cost=line_cost
         )
@@ -56,11 +57,19 @@ def place(
     last = next((anchor for anchor in anchors or () if anchor.offered == request.snippets), None)
     snippets = last.frame.snippets if last else ()
     head = head_within(room_beside(snippets))
-    if request.snippets and not (last and _may_keep(vocabulary, last, head, budget)):
-        snippets = choose(head_within(max(1, room_beside(()) - int(budget * _SNIPPET_SHARE))) + tail, suffix)
+    is_short = bool(last and last.lends_to_snippets)
+    if request.snippets and not (last and _may_keep(vocabulary, last, head, head == above, budget)):
+        share, room = int(budget * _SNIPPET_SHARE), room_beside(())
+        window = head_within(max(1, room - share))
+        used = budget - room + len(vocabulary.encode(window)) if window == above else budget
+        if is_short := used <= budget * _SHORT_FILE_SHARE:
+            share = int(min(budget * _MAX_SNIPPET_SHARE, budget * _FRESH_SHARE - used))
+        snippets = choose(window + tail, suffix, share)
         head = head_within(room_beside(snippets))
     frame = layout.frame(head, suffix, around(snippets))
-    return Anchor(scope, head, head == above, suffix, suffix == whole_suffix, request.snippets, frame, request.user)
+    anchor = Anchor(scope, head, head == above, suffix, suffix == whole_suffix, request.snippets, frame, request.user)
+    anchor.lends_to_snippets = is_short and bool(snippets)
+    return anchor
 
 
 def place_after(
@@ -96,10 +105,11 @@ def place_after(
     return anchor
 
 
-def _may_keep(vocabulary: Vocabulary, anchor: Anchor, head: str, budget: int) -> bool:
-    """Whether an anchor's snippets were chosen for a window that starts here, and for no larger a budget."""
+def _may_keep(vocabulary: Vocabulary, anchor: Anchor, head: str, head_is_whole: bool, budget: int) -> bool:
+    """Whether an anchor's snippets were chosen for a window that starts here, and take no room that the file needs."""
     size = sum(len(vocabulary.encode(snippet.text)) for snippet in anchor.frame.snippets)
-    return head.startswith(anchor.head[:_LANDMARK_CHARS]) and size <= budget * _SNIPPET_SHARE
+    share = _MAX_SNIPPET_SHARE if head_is_whole else _SNIPPET_SHARE
+    return head.startswith(anchor.head[:_LANDMARK_CHARS]) and size <= budget * share
 
 
 def tail_of(vocabulary: Vocabulary, prefix: str, budget: int) -> str:

@@ -61,7 +61,9 @@ class Planner:
         """The anchor to compute in idle time, while typing goes on with a prompt of `present` tokens."""
         best = self._whole(request, tail, scope)
         cost = self._cost(best)
-        if cost > self._pace.quick * _NEGLIGIBLE_SHARE and self._layout.family.fim and not self._layout.suffix_first:
+        # Snippets after the suffix are computed again at each new place. A short file is cheaper to compute after them.
+        may_trail = self._layout.family.fim and not (self._layout.suffix_first or best.lends_to_snippets)
+        if may_trail and cost > self._pace.quick * _NEGLIGIBLE_SHARE:
             continued = self._continued(request, tail, scope, max(cost, self._window // 2), None)
             if continued and len(continued.head) >= len(best.head) * _MIN_HEAD_SHARE:
                 saves_time = cost - self._cost(continued) > self._pace.quick * _NEGLIGIBLE_SHARE

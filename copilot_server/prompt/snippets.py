@@ -105,6 +105,6 @@ def _telling_lines(text: str) -> Iterator[str]:
 def _joined(passages: list[_Passage]) -> str:
     """In the file's order, and without a signature whose whole definition is there too."""
     lines = {passage: set(_telling_lines(passage.text)) for passage in passages}
-    whole = (passage for passage in passages if not any(lines[passage] < other for other in lines.values()))
+    whole = (each for each, own in lines.items() if not (own and any(own < other for other in lines.values())))
     *texts, last = (passage.text for passage in sorted(whole, key=lambda passage: (passage.snippet, passage.row)))
     return "".join(text if text.endswith("\n") else text + "\n" for text in texts) + last

@@ -78,6 +78,22 @@ def test_a_pause_adds_the_suffix_and_the_snippets_and_keeps_the_text_above():
     assert text.index(editor.lines[0]) < text.index(editor.lines[110]) < text.index("def helper")
 
 
+@pytest.mark.parametrize(("file", "order"), [(QWEN, None), (CODELLAMA, "spm")])
+@pytest.mark.parametrize("is_opened", [True, False])
+def test_a_short_file_gets_more_snippets_in_a_pause_and_computes_them_once(file, order, is_opened):
+    editor = Editor(20, file, order)
+    snippets = tuple(Snippet("other.py", f"def helper_{n}(value, scale={n}): ...\n") for n in range(35))
+    if is_opened:
+        editor.tell("opened")
+    assert editor.key(10, snippets=snippets)[0] <= QUICK
+    editor.pause(10, snippets=snippets)
+    cost, text = editor.key(10, snippets=snippets)
+    assert (cost, text.count("def helper")) == (0, 35)
+    assert editor.key(15, snippets=snippets)[0] <= QUICK * 1.5
+    assert sum(editor.pause(15, snippets=snippets)) <= (QUICK if order is None else 1536)
+    assert editor.key(15, snippets=snippets)[1].count("def helper") == 35
+
+
 def test_a_long_file_is_computed_around_the_cursor_and_then_where_it_rests():
     editor = Editor(5000)
     assert 6000 < editor.tell("opened", 2500) <= 7168

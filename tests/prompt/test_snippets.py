@@ -46,12 +46,29 @@ def test_the_budget_holds(snippets, budget):
 
 
 @pytest.mark.parametrize("file", [QWEN, CODELLAMA])
-def test_the_best_snippet_is_nearest_and_all_keep_to_their_share(file):
+@pytest.mark.parametrize(("rows", "least", "most"), [(0, 300, 1024 / 2), (130, 100, 1024 / 6)])
+def test_the_best_snippet_is_nearest_and_only_a_short_file_lends_them_room(file, rows, least, most):
     prompts, snippets = builder(file), (Snippet("best.py", "def best():\n"), Snippet("long.py", LONG))
-    bare, full = (prompts.build(CompletionRequest("x = ", "\n", "a.py", snippets=each)) for each in ((), snippets))
+    prefix = "y = 1\n" * rows + "x = "
+    bare, full = (prompts.build(CompletionRequest(prefix, "\n", "a.py", snippets=each)) for each in ((), snippets))
     text = prompts.layout.vocabulary.spell(full.tokens)
     assert text.index("long.py") < text.index("def best") < text.index("x = ")
-    assert 100 < len(full.tokens) - len(bare.tokens) <= 1024 / 6
+    assert least < len(full.tokens) - len(bare.tokens) <= most
+
+
+def test_a_growing_file_takes_its_room_back_once_and_is_never_cut_for_snippets():
+    prompts, offered, before, recomputed = builder(QWEN), (Snippet("long.py", LONG),), [], 0
+    for rows in range(1, 150, 4):
+        prompt = prompts.build(CompletionRequest("y = 1\n" * rows + "x = ", "\n", "a.py", snippets=offered))
+        assert prompt.anchor.head_is_whole
+        recomputed += common_length(before, prompt.tokens) < len(before) - 10
+        before = prompt.tokens
+    assert recomputed == 1
+
+
+def test_a_piece_that_only_closes_a_definition_stays():
+    pieces = [Snippet("a.ts", "class Slow {\n  wait() {\n"), Snippet("a.ts", "  }\n}\n")]
+    assert fit(pieces) == (Snippet("a.ts", "class Slow {\n  wait() {\n  }\n}\n"),)
 
 
 def test_a_moved_anchor_keeps_its_snippets_and_so_its_cache():
