@@ -27,6 +27,7 @@ _GENERATED_NOTICE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _UNSPELLABLE = re.compile("[\\x00-\\x1f\\ud800-\\udfff]")  # in a name: a line break, or bytes that are not UTF-8
+_REPOSITORY_MARKS = (".git", ".hg", ".jj")
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml", "pom.xml", "build.gradle")
 
 
@@ -81,11 +82,17 @@ def _compiled(data: bytes) -> GitIgnoreSpec:
 def find_root(file: Path) -> Path:
     """The repository that holds a file, else the nearest package, else its folder."""
     folders = [folder for folder in file.parents if not is_too_wide(folder)]
-    for marks in ((".git", ".hg", ".jj"), _PROJECT_MARKS):
+    for marks in (_REPOSITORY_MARKS, _PROJECT_MARKS):
         for folder in folders:
             if any(os.path.lexists(folder / mark) for mark in marks):
                 return folder
     return file.parent
+
+
+def is_root(folder: Path) -> bool:
+    """Whether a repository or a package begins here."""
+    marks = _REPOSITORY_MARKS + _PROJECT_MARKS
+    return not is_too_wide(folder) and any(os.path.lexists(folder / mark) for mark in marks)
 
 
 def is_too_wide(folder: Path) -> bool:

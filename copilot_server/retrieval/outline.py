@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
-from copilot_server.languages.parser import parser_for
+from copilot_server.languages.parser import parse
 from copilot_server.languages.table import row_for
 from copilot_server.retrieval.words import IDENTIFIER
 
@@ -77,7 +77,6 @@ CONSTRUCTORS = ("__init__", "constructor", "initialize", "new")
 
 _MAX_SIGNATURE_CHARS = 160
 _MAX_DEPTH = 24
-_PIECE = 4096
 _ATTRIBUTE = re.compile(rb"\b((?:self|this)\.(\w+)(?::[^=\n]+)? = [^\n]{0,50})")
 _NOISE = re.compile(r"/\*.*?\*/|(?<=\s)(?://|# )[^\n]*|^(?:@[\w.]+(?:\([^()]*\))?\s+)+", re.DOTALL)
 _PADDING = re.compile(r"(?<=[(\[]) |,? (?=[)\]])")
@@ -90,9 +89,8 @@ def definitions_in(text: str, path: str) -> list[Definition]:
         return []
     source = text.encode(errors="replace")
     grammar = "cpp.language" if path.endswith(".h") else language.grammar  # which reads C's headers too
-    # In pieces, because other threads can run only while the parser calls back.
-    tree = parser_for(grammar).parse(lambda offset, _: source[offset : offset + _PIECE])
-    return list(_Reader(source).inside(tree.root_node, "", 0))
+    tree = parse(source, grammar)
+    return list(_Reader(source).inside(tree.root_node, "", 0)) if tree else []
 
 
 class _Reader:
