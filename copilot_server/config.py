@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,41 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+@dataclass(frozen=True)
+class Sources:
+    """Where a command's settings come from, so that a server can read them again."""
+
+    flags: Mapping[str, object]
+    config: Path | None = None
+    defaults: Mapping[str, object] = field(default_factory=dict)  # in place of the settings' own
+
+    @property
+    def file(self) -> Path:
+        return settings_file(self.config)
+
+    def named_port(self) -> int | None:
+        """From a flag or the environment. The file's may have changed since a server read it."""
+        given = _from_environment().get("port", (None,))[0]
+        port = self.flags.get("port", given)
+        return None if port is None else _checked({"port": (port, "--port")}).port
+
+    def load(self) -> Settings:
+        given = load_settings(self.flags, self.config)
+        return Settings.model_validate({**self.defaults, **given.model_dump(exclude_unset=True)})
+
+
+def settings_file(config: Path | None = None) -> Path:
+    """The default one need not exist."""
+    return from_home(config or os.environ.get(_CONFIG_VARIABLE) or _default_file())
+
+
 def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
-    given = _from_file(config) | _from_environment() | {name: (value, flag(name)) for name, value in flags.items()}
+    given = _from_file(settings_file(config)) | _from_environment()
+    given |= {name: (value, flag(name)) for name, value in flags.items()}
+    return _checked(given)
+
+
+def _checked(given: Source) -> Settings:
     try:
         return Settings.model_validate({name: value for name, (value, _) in given.items()})
     except ValidationError as error:
@@ -59,15 +93,15 @@ def _from_environment() -> Source:
     return source
 
 
-def _from_file(path: Path | None) -> Source:
-    if not path and os.environ.get(_CONFIG_VARIABLE):
-        path = Path(os.environ[_CONFIG_VARIABLE])
-    if not path:
-        path = platformdirs.user_config_path(APP_NAME, appauthor=False) / "config.toml"
-        if not path.exists():
-            return {}
+def _default_file() -> Path:
+    return platformdirs.user_config_path(APP_NAME, appauthor=False) / "config.toml"
+
+
+def _from_file(path: Path) -> Source:
+    if path == _default_file() and not path.exists():
+        return {}
     source: Source = {}
-    for key, value in parse_toml(read_text(from_home(path)), path).items():
+    for key, value in parse_toml(read_text(path), path).items():
         name = key.replace("-", "_")
         if isinstance(value, dict):
             raise UserError(f"{path}: settings go at the top of the file, not under [{key}]")

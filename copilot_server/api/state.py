@@ -1,6 +1,7 @@
 """What the handlers share: the model router, and who has been asking."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -9,6 +10,8 @@ from copilot_server.errors import UnavailableError
 from copilot_server.serving.router import ModelRouter
 from copilot_server.serving.service import ModelCard
 from copilot_server.settings import Settings
+
+_MAX_CLIENTS = 256
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,18 @@ class State:
     settings: Settings
     router: ModelRouter
     last: LastRequest | None = None  # the latest completion
+    clients: dict[tuple[str, str | None], LastRequest] = field(default_factory=dict)  # the same, by user and editor
     in_flight: int = 0  # requests of any kind
     draining: bool = False
     started: float = field(default_factory=time.time)
+    restart: Callable[[], Awaitable[None]] | None = None  # given by whoever runs the process
+    settings_warning: str | None = None  # why the settings file is not in effect
+
+    def heard_from(self, user: str, editor: str | None) -> None:
+        self.clients.pop((user, editor), None)
+        self.clients[user, editor] = self.last = LastRequest(user, editor)
+        if len(self.clients) > _MAX_CLIENTS:
+            del self.clients[next(iter(self.clients))]
 
     def card(self) -> ModelCard:
         """For questions about the default model, which neither load it nor count as use of it."""

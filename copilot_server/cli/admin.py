@@ -2,13 +2,13 @@
 
 import os
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from copilot_server.cli.client import call
+from copilot_server import local_server
+from copilot_server.client import Endpoint
 from copilot_server.config import load_settings
 from copilot_server.errors import UserError
 from copilot_server.settings import from_home
@@ -16,7 +16,9 @@ from copilot_server.settings import from_home
 app = typer.Typer(help="Show, load, swap and unload a running server's model.", rich_markup_mode=None)
 
 Server = Annotated[str | None, typer.Option(metavar="URL", help="Default: the server of this machine's settings.")]
-AdminKey = Annotated[str | None, typer.Option(metavar="KEY", help="Default: admin_key in this machine's settings.")]
+AdminKey = Annotated[
+    str | None, typer.Option(metavar="KEY", help="Default: from the settings. Your own server needs none.")
+]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The server's TOML file.")]
 
 
@@ -56,27 +58,24 @@ class _Target:
     config: Path | None
 
     def ask(self, path: str, body: object = None) -> None:
-        settings = load_settings({"admin_key": self.admin_key} if self.admin_key else {}, self.config)
-        if not settings.admin_key:
-            raise UserError("the admin key is missing; set COPILOT_SERVER_ADMIN_KEY, or pass --admin-key or --config")
-        url = self.server and (self.server if "://" in self.server else f"http://{self.server}")
-        place = (url or settings.url()).partition("/k/")[0]
-        try:  # a load may download for an hour
-            code, reply = call(
-                settings, path, settings.admin_key, body=body, url=url, timeout=10 if body is None else None
-            )
-        except (OSError, HTTPException, ValueError) as error:
-            raise UserError(f"no answer from {place} ({error}); pass the server's --config, or --server") from None
-        if code != 200 or "models" not in reply:
-            error_fields = reply.get("error")
-            message = error_fields.get("message") if isinstance(error_fields, dict) else None
-            raise UserError(message or f"{place} is not a copilot-server (HTTP {code})")
+        reply = self._endpoint().ask(path, body, timeout=10 if body is None else None)  # a load may take an hour
+        if "models" not in reply:
+            raise UserError("what answers there is not a copilot-server")
         for model in reply["models"]:
             where = f", {model['backend']} on {model['device']}" if model["status"] == "ready" else ""
             typer.echo(
                 f"{model['model']}: {model['status']}{where}" + (f" ({model['stage']})" if model["stage"] else "")
             )
         typer.echo(f"{reply['running']} requests running, {reply['waiting']} waiting")
+
+    def _endpoint(self) -> Endpoint:
+        settings = load_settings({"admin_key": self.admin_key} if self.admin_key else {}, self.config)
+        if settings.admin_key:
+            url = self.server and (self.server if "://" in self.server else f"http://{self.server}")
+            return Endpoint.of(settings, url)
+        if not self.server and (own := local_server.find(settings.port)):
+            return own.endpoint
+        raise UserError("the admin key is missing; set COPILOT_SERVER_ADMIN_KEY, or pass --admin-key or --config")
 
 
 def _findable(model: str | None) -> str | None:

@@ -10,12 +10,19 @@ from copilot_server.cli import admin, debug
 from copilot_server.cli.complete import complete
 from copilot_server.cli.doctor import doctor
 from copilot_server.cli.eval import evaluate
+from copilot_server.cli.models import models
 from copilot_server.cli.serve import serve
 from copilot_server.cli.setup import setup
+from copilot_server.cli.status import restart, status, stop
 from copilot_server.errors import RequestError, UnavailableError, UserError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (serve, setup, complete, doctor):
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (setup, serve, status, restart, stop, models, complete, doctor):
     app.command()(command)
 app.command("eval")(evaluate)
 app.add_typer(admin.app, name="admin")

@@ -3,7 +3,6 @@
 import platform
 import tempfile
 from collections.abc import Iterator
-from http.client import HTTPException
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,14 +11,15 @@ import typer
 from copilot_server import __version__
 from copilot_server.backends.exllama.installation import version_of
 from copilot_server.backends.registry import is_remote, load_backend, obstacles, this_machine
-from copilot_server.cli.client import call
 from copilot_server.cli.console import TerminalProgress
-from copilot_server.cli.options import with_settings
+from copilot_server.cli.options import with_flags
+from copilot_server.cli.status import report, show
+from copilot_server.config import Sources
 from copilot_server.errors import UserError
 from copilot_server.gpus import GIB, Gpu
 from copilot_server.hardware import Hardware, detect
 from copilot_server.progress import Progress
-from copilot_server.settings import APP_NAME, Settings
+from copilot_server.settings import Settings
 
 if TYPE_CHECKING:
     from copilot_server.backends.base import Backend
@@ -32,18 +32,18 @@ _SMALL_CONTEXT = 512
 _TOO_SMALL = f"the self-test needs a context and a cache of at least {_SMALL_CONTEXT} tokens"
 
 
-@with_settings
+@with_flags("model", "backend", "draft_model", "remote", "port")
 def doctor(
-    settings: Settings,
+    sources: Sources,
     selftest: Annotated[
         bool, typer.Option("--selftest", help="Also test and time --model, or else a small random-weight model.")
     ] = False,
 ) -> None:
-    """Show the hardware, the backends that can run, and whether an editor has reached the server."""
-    for label, text in (*_machine(detect()), ("server", _server(settings))):
-        typer.echo(f"{label:<18}{text}")
+    """Show the hardware, the usable backends and the server."""
+    settings = sources.load()
+    show([*_machine(detect()), *report(sources)])
     if is_remote(settings):
-        typer.echo(f"{'remote':<18}chosen in place of the backends above; --selftest tries it")
+        show([("remote", "chosen in place of the backends above; --selftest tries it")])
     if selftest:
         with tempfile.TemporaryDirectory() as folder:
             passed = _selftest(settings if is_remote(settings) else _with_random_models(settings, Path(folder)))
@@ -89,29 +89,6 @@ def _llama_cpp(hardware: Hardware) -> str:
     if gpus := gpus_at_start():
         return f"can run, also on the {' and the '.join(gpu.name for gpu in gpus)}"
     return "can run, on the CPU" + (" only; `make install-gpu` installs a build for the GPU" if hardware.gpus else "")
-
-
-def _server(settings: Settings) -> str:
-    url = settings.url()
-    try:
-        _, health = call(settings, "/health", settings.admin_key or settings.api_key, timeout=3)
-    except (OSError, HTTPException, ValueError):
-        return f"none answers at {url}; `copilot-server serve` starts one, and so does an editor's copilot-lsp"
-    if health.get("service") != APP_NAME:
-        return f"something else answers at {url}; give the server another --port"
-    if health.get("status") != "ok":
-        return f"the one at {url} is not ready: {_printable(health.get('stage') or health.get('status'))}"
-    if "seconds_since_request" not in health:
-        return f"ready at {url}; only the admin key is told who has called"
-    seconds = health["seconds_since_request"]
-    if seconds is None:
-        return f"ready at {url}, but no editor has called yet; `copilot-server setup EDITOR` prints what connects one"
-    return f"ready at {url}; last heard from {_printable(health.get('editor') or 'a client')} {seconds:.0f} s ago"
-
-
-def _printable(text: object) -> str:
-    """An editor's name is whatever a client sent, and must not steer the terminal."""
-    return "".join(sign for sign in str(text) if sign.isprintable())[:100]
 
 
 def _with_random_models(settings: Settings, folder: Path) -> Settings:

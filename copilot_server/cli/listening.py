@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from copilot_server import local_server
 from copilot_server.errors import UserError
 from copilot_server.settings import Settings, is_loopback
 
@@ -77,13 +78,22 @@ async def listen(runner: web.AppRunner, settings: Settings, certificate: Certifi
     try:
         await web.TCPSite(runner, settings.host, settings.port, ssl_context=context, backlog=1024).start()
     except (OSError, UnicodeError) as error:
-        if getattr(error, "errno", None) != errno.EADDRINUSE:
-            raise UserError(
-                f"cannot listen on {settings.host}:{settings.port} ({error}); check --host and --port"
-            ) from None
-        holder = " (macOS gives it to AirPlay Receiver)" if sys.platform == "darwin" and settings.port == 5000 else ""
-        raise UserError(f"port {settings.port} is already in use{holder}; choose another with --port") from None
+        raise cannot_listen(settings, error) from None
     return int(runner.addresses[0][1])
+
+
+def cannot_listen(settings: Settings, error: Exception) -> UserError:
+    if getattr(error, "errno", None) != errno.EADDRINUSE:
+        return UserError(f"cannot listen on {settings.host}:{settings.port} ({error}); check --host and --port")
+    taken = f"port {settings.port} is already in use"
+    if own := local_server.find(settings.port):
+        origin = ", which an editor started" * own.by_editor
+        return UserError(
+            f"{taken} by your own copilot-server{origin}; see `copilot-server status`, `restart` and `stop`, "
+            "or choose another port with --port"
+        )
+    holder = " (macOS gives it to AirPlay Receiver)" if sys.platform == "darwin" and settings.port == 5000 else ""
+    return UserError(f"{taken}{holder}; choose another with --port")
 
 
 async def drop_if_unread(request: web.Request, _: web.StreamResponse) -> None:

@@ -1,5 +1,6 @@
 """The server's log on standard error, as text or as JSON lines."""
 
+import io
 import json
 import logging
 import os
@@ -26,6 +27,22 @@ def start_logging(settings: Settings) -> None:
     logging.getLogger("copilot_server.requests").disabled = settings.log == "off"
     # aiohttp's own lines quote request lines and headers, which hold keys and GitHub's token.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    if settings.log == "json":
+        sys.stdout, sys.stderr = _ToLog(logging.INFO), _ToLog(logging.WARNING)
+
+
+class _ToLog(io.TextIOBase):
+    """Stands in for a standard stream, so that what libraries print becomes records too."""
+
+    encoding = "utf-8"
+
+    def __init__(self, level: int) -> None:
+        self._level = level
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            logging.getLogger("copilot_server.output").log(self._level, "%s", text.strip())
+        return len(text)
 
 
 class _Format(logging.Formatter):
@@ -74,7 +91,7 @@ class _Writer(logging.Handler):
             data = "".join(f"{self._lines.popleft()}\n" for _ in range(len(self._lines))).encode(errors="replace")
             with suppress(OSError):
                 while data:  # not through sys.stderr, whose lock this thread must not hold at exit
-                    data = data[os.write(sys.stderr.fileno(), data) :]
+                    data = data[os.write(2, data) :]
             if last:
                 return
             if self._closing.is_set():

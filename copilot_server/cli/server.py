@@ -4,8 +4,11 @@ import asyncio
 import json
 import logging
 import signal
+import sys
 import time
+from collections.abc import Coroutine
 from contextlib import suppress
+from typing import Any
 
 from aiohttp import web
 
@@ -14,8 +17,11 @@ from copilot_server.api.state import State
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.listening import Certificate, check_exposure, drop_if_unread, listen
 from copilot_server.cli.main import leave_now
+from copilot_server.cli.restarts import Restarts
+from copilot_server.config import Sources
 from copilot_server.errors import UserError
 from copilot_server.keys import Keys
+from copilot_server.local_server import LocalServer
 from copilot_server.serving.router import ModelRouter
 from copilot_server.serving.service import ModelCard
 from copilot_server.settings import Settings
@@ -28,61 +34,87 @@ _TICK_SECONDS = 0.5
 
 
 class _Progress(TerminalProgress):
-    """Once the server is up, what later loads have to say belongs in the log."""
+    """What loads have to say belongs in the log once the server is up, and from the start if the log is JSON."""
 
-    serving = False
+    to_log = False
 
     def note(self, message: str) -> None:
-        log.info("%s", message) if self.serving else super().note(message)
+        log.info("%s", message) if self.to_log else super().note(message)
 
     def warn(self, message: str) -> None:
-        log.warning("%s", message) if self.serving else super().warn(message)
+        log.warning("%s", message) if self.to_log else super().warn(message)
 
 
-async def run(settings: Settings) -> None:
+async def run(settings: Settings, sources: Sources, by_editor: bool) -> bool:
+    """Returns whether to start again."""
     exposure = check_exposure(settings)
     keys, certificate = Keys(settings), Certificate(settings) if settings.tls_cert else None
     progress = _Progress()
+    progress.to_log = settings.log == "json"
     state = State(settings, ModelRouter(settings, progress))
+    restarts = Restarts(state, sources, progress)
+    state.restart = restarts.request
     app = make_app(state, keys)
     app.on_response_prepare.append(drop_if_unread)
     runner = web.AppRunner(
         app, access_log=None, handler_cancellation=True, keepalive_timeout=_IDLE_CONNECTION_SECONDS, shutdown_timeout=1
     )
     await runner.setup()
+    port = await listen(runner, settings, certificate)
+    record = LocalServer.this_process(settings, port, keys.own, sources.file, by_editor)
 
     async def live() -> None:
-        port = await listen(runner, settings, certificate)
         with progress:
             await state.router.default.load(settings)
             if exposure:
                 progress.warn(exposure)
-        progress.serving = True
-        print(_welcome(state.card(), settings, port), flush=True)
+        progress.to_log = True
+        _welcome(state.card(), settings, port)
         await _keep_house(state, keys, certificate)
 
-    life = asyncio.create_task(live())
-    _on_stop_signal(life)
+    stopped, again = _on_stop_signal(), False
+    with suppress(OSError):  # a service may have no home, and is then managed by its supervisor
+        record.announce()
     try:
-        with suppress(asyncio.CancelledError):
-            await life
+        await _first_of(live(), stopped.wait(), restarts.due.wait(), restarts.follow_settings_file())
         await _drain(runner, state)
+        again = restarts.due.is_set()
     finally:
         state.draining = True
         await asyncio.gather(*(host.close() for host in state.router.hosts))
         await runner.cleanup()
+        _leave_on_stop_signal()
+        again = again and not stopped.is_set()
+        # While the record stands, editors wait for this server instead of starting their own.
+        if not again or sys.platform == "win32":
+            record.forget()
+    return again
 
 
-def _on_stop_signal(life: asyncio.Task[None]) -> None:
-    """The first one drains, and a second leaves at once."""
+async def _first_of(*work: Coroutine[Any, Any, object]) -> None:
+    done, pending = await asyncio.wait(map(asyncio.create_task, work), return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()
+    for task in done:
+        task.result()
 
-    def drain(*_: object) -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, leave_now)
-        life.get_loop().call_soon_threadsafe(life.cancel)
+
+def _on_stop_signal() -> asyncio.Event:
+    """The first one sets the event, and a second leaves at once."""
+    stopped, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def stop(*_: object) -> None:
+        _leave_on_stop_signal()
+        loop.call_soon_threadsafe(stopped.set)
 
     for number in _STOP_SIGNALS:
-        signal.signal(number, drain)
+        signal.signal(number, stop)
+    return stopped
+
+
+def _leave_on_stop_signal() -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, leave_now)
 
 
 async def _keep_house(state: State, keys: Keys, certificate: Certificate | None) -> None:
@@ -114,13 +146,17 @@ async def _drain(runner: web.AppRunner, state: State) -> None:
         await asyncio.sleep(0.02)
 
 
-def _welcome(card: ModelCard, settings: Settings, port: int) -> str:
+def _welcome(card: ModelCard, settings: Settings, port: int) -> None:
     url = settings.url(port)
     family, backend = card.layout.family, card.backend
+    if settings.log == "json":
+        facts = {"model": card.model.name, "backend": backend.name, "device": backend.device, "address": url}
+        log.info("copilot-server is ready", extra={"fields": facts})
+        return
     layout = f"{family.name} ({card.layout.order.upper()})" if family.fim else "none (no FIM: prefix only)"
     copilot_url = url + ("/k/YOUR_KEY" if settings.needs_key else "")
     vscode = {"github.copilot.internal.completionsUrl": copilot_url, "github.copilot.completionsDelay": 0}
-    return f"""
+    text = f"""
 copilot-server is ready.
   Model    {card.model.name}
   Family   {layout}
@@ -131,3 +167,4 @@ For GitHub Copilot in VS Code, add this to your user settings.json:
 {json.dumps(vscode, indent=2)}
 For other editors, and for no GitHub account at all: copilot-server setup
 """
+    print(text, flush=True)

@@ -59,14 +59,14 @@ def test_it_says_whether_an_editor_has_called(tmp_path):
     with Server("--model", model, "--backend", "llamacpp", "--cache-dir", tmp_path, "--threads", 1) as server:
         assert "no editor has called yet" in doctor(port=server.port).output
         server.send("/v1/completions", {"prompt": "a", "max_tokens": 1}, {"Editor-Version": "Neovim/0.12"})
-        assert re.search(r"last heard from Neovim/0.12 \d+ s ago", doctor(port=server.port).output)
+        assert re.search(r"editors +Neovim/0.12, \d+ s ago", doctor(port=server.port).output)
 
 
 @pytest.mark.parametrize(
     ("status", "health", "wanted"),
     [
-        (503, {"status": "loading", "stage": "Downloading"}, "is not ready: Downloading"),
-        (200, {"status": "ok", "seconds_since_request": 3.2, "editor": "a\x1b[2Jb"}, "heard from a[2Jb 3 s ago"),
+        (503, {"status": "loading", "stage": "Downloading"}, "not ready (Downloading)"),
+        (200, {"status": "ok", "seconds_since_request": 3.2, "editor": "a\x1b[2Jb"}, "a[2Jb, 3 s ago"),
         (403, None, "something else answers"),
     ],
 )

@@ -72,7 +72,8 @@ def test_each_request_gets_one_line_and_no_secret_shows_anywhere(tiny, tmp_path,
         eventually(lambda: "/metrics" in server.output)
         assert "CANARY" not in server.output + "".join(text for _, text in replies)
         if style == "json":
-            lines = [json.loads(line) for line in server.output.splitlines() if line.startswith('{"time"')]
+            lines = [json.loads(line) for line in server.output.splitlines()]
+            lines = [line for line in lines if line["message"] == "request"]
         else:
             rows = (line.partition(" INFO request ")[2] for line in server.output.splitlines())
             lines = [dict(pair.split("=") for pair in shlex.split(row)) for row in rows if row]

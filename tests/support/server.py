@@ -14,6 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # Loopback must never go through a proxy that the environment names.
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# Servers leave their records here, so that no test finds, uses or stops the developer's own.
+_STATE = tempfile.TemporaryDirectory()
 SCRIPTED = (sys.executable, "-m", "tests.support.scripted_backend")
 
 
@@ -23,9 +25,9 @@ def free_port():
 
 
 def clean_environment(**extra):
-    """The caller's environment without their own copilot-server settings."""
+    """The caller's environment without their own copilot-server settings and servers."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("COPILOT_SERVER_")}
-    return inherited | {"COPILOT_SERVER_CONFIG": os.devnull} | extra
+    return inherited | {"COPILOT_SERVER_CONFIG": os.devnull, "XDG_STATE_HOME": _STATE.name} | extra
 
 
 class Server:
@@ -35,8 +37,8 @@ class Server:
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._folder = tempfile.TemporaryDirectory()
-        self._log = Path(self._folder.name) / "output"
-        with self._log.open("wb") as log:
+        self.log = Path(self._folder.name) / "output"
+        with self.log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*map(str, command), "serve", "--port", str(self.port), *map(str, flags)],
                 stdin=subprocess.DEVNULL,
@@ -48,7 +50,7 @@ class Server:
 
     @property
     def output(self):
-        return self._log.read_text()
+        return self.log.read_text()
 
     def wait_until_ready(self, timeout=120):
         deadline = time.monotonic() + timeout

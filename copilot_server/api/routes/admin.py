@@ -51,10 +51,17 @@ async def health(request: web.Request) -> web.Response:
             "device": card.backend.device,
             "context_size": card.backend.context_size,
             "speculation": card.backend.speculation,
-            "warnings": card.warnings,
+            "warnings": [*card.warnings, *_settings_warning(request)],
             **_last_request(request),
         }
     )
+
+
+def _settings_warning(request: web.Request) -> list[str]:
+    """It names this machine's files, so of a team only the admin is told."""
+    state, caller = request.app[STATE], request[CALLER]
+    may_know = caller.user == ADMIN or not state.settings.is_shared
+    return [state.settings_warning] if state.settings_warning and may_know else []
 
 
 def _last_request(request: web.Request) -> dict[str, object]:
@@ -76,7 +83,7 @@ class LoadBody(Body):
 
 
 @routes.get("/admin/status")
-@documented("Report the models and the queue; needs the admin key")
+@documented("Report the models, the queue and the editors; needs the admin key")
 async def status(request: web.Request) -> web.Response:
     return _status(request.app[STATE])
 
@@ -103,6 +110,18 @@ async def unload(request: web.Request) -> web.Response:
     return _status(state)
 
 
+@routes.post("/admin/restart")
+@documented("Start again with the settings as they are now, if they can work; needs the admin key")
+async def restart(request: web.Request) -> web.Response:
+    state = request.app[STATE]
+    assert state.restart, "`serve` gives it"
+    try:
+        await state.restart()
+    except UserError as error:
+        raise RequestError("settings", str(error)) from None
+    return _status(state)
+
+
 @routes.get("/metrics")
 @documented("Report metrics to Prometheus", stream="text/plain")
 async def metrics(request: web.Request) -> web.Response:
@@ -113,7 +132,14 @@ async def metrics(request: web.Request) -> web.Response:
 def _status(state: State) -> web.Response:
     admission = state.router.admission
     models = [_describe(host) for host in state.router.hosts]
-    return json_reply({"models": models, "running": admission.running, "waiting": admission.waiting})
+    now, count = time.monotonic(), state.router.metrics.registry.get_sample_value
+    editors = [
+        {"editor": last.editor, "user": last.user, "seconds_since_request": round(now - last.at, 1)}
+        for last in reversed(state.clients.values())
+    ]
+    counts = {name: int(count(f"copilot_server_suggestions_{name}_total") or 0) for name in ("shown", "accepted")}
+    queue = {"running": admission.running, "waiting": admission.waiting}
+    return json_reply({"models": models, **queue, "editors": editors, "suggestions": counts})
 
 
 def _describe(host: ModelHost) -> dict[str, object]:

@@ -1,0 +1,32 @@
+"""`copilot-server models`."""
+
+import typer
+
+from copilot_server.cli.options import with_flags
+from copilot_server.config import Sources
+from copilot_server.gpus import GIB
+
+
+@with_flags("backend", "gpu_layers", "context_size")
+def models(sources: Sources) -> None:
+    """List the preset models, and which fit this machine."""
+    from copilot_server.backends.registry import this_machine
+    from copilot_server.models.advice import _MAX_CPU_BYTES_PER_TOKEN
+    from copilot_server.models.presets import PRESETS, default_preset
+
+    settings = sources.load()
+    machine = this_machine(settings)
+    default = default_preset(machine)[0]
+    rows = [("preset", "size", "downloaded", "fits", "licence")]
+    for name, preset in PRESETS.items():
+        copy, device = machine.choose(preset.candidates(None, machine))
+        slow = copy.footprint.weights * copy.footprint.active_share > _MAX_CPU_BYTES_PER_TOKEN
+        on_cpu = "CPU, slowly" if slow else "CPU"
+        fits = {"gpu": "GPU", "gpu and cpu": "GPU and CPU", "cpu": on_cpu, "nowhere": "no"}[device]
+        size = f"{copy.footprint.weights / GIB:4.1f} GiB"
+        rows.append((name + " *" * (name == default), size, "yes" if copy.on_disk else "no", fits, preset.licence))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    chosen = f" Your settings choose {settings.model}." if settings.model else ""
+    typer.echo(f'\n* is the default for this machine.{chosen}\nTo choose one, put model = "NAME" in {sources.file}')

@@ -1,0 +1,185 @@
+"""`copilot-server status`, `stop` and `restart`: the user's own server on this machine."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import typer
+
+from copilot_server import __version__, local_server
+from copilot_server.cli.options import with_flags
+from copilot_server.client import Endpoint, NoAnswerError
+from copilot_server.config import Sources
+from copilot_server.errors import UserError
+from copilot_server.local_server import LocalServer
+from copilot_server.settings import APP_NAME, Settings
+
+Row = tuple[str, str]
+
+_HOW_TO_START = "an editor starts one when it needs it, and so does `copilot-server serve`"
+_ANSWER_SECONDS = 5
+_POLL_SECONDS = 0.1
+_MAX_EDITORS = 10
+_MAX_ROW_CHARS = 500
+
+
+@with_flags("port")
+def status(sources: Sources) -> None:
+    """Show your running server and its editors. The exit status is 1 if there is none."""
+    show(report(sources))
+    raise typer.Exit(0 if own_servers(sources) else 1)
+
+
+@with_flags("port")
+def stop(sources: Sources, every: Annotated[bool, typer.Option("--all", help="Stop all of yours.")] = False) -> None:
+    """Stop your server, however it was started."""
+    servers = local_server.running() if every else _one_of(sources)
+    for server in servers:
+        server.stop()
+        again = " An editor that is still open starts it again when you type." * server.by_editor
+        typer.echo(f"Stopped the server at {server.url}.{again}")
+    if not servers:
+        typer.echo("No server of yours is running.")
+
+
+@with_flags("port")
+def restart(sources: Sources) -> None:
+    """Start your server again, with the same flags.
+
+    It reads the settings file anew, and goes on as it was if the settings cannot work.
+    """
+    from copilot_server.cli.console import TerminalProgress
+
+    if not (servers := _one_of(sources)):
+        raise UserError(f"no server of yours is running; {_HOW_TO_START}")
+    if sources.flags.keys() - {"port"}:
+        raise UserError(f"a restart keeps the server's own flags; put new settings in {servers[0].settings_file}")
+    with TerminalProgress() as progress:
+        progress.update("Checking the settings and restarting")
+        server = servers[0].restart()
+        while (health := _health_while_loading(server)).get("status") == "loading":
+            progress.update(health["stage"], health["progress"])
+            time.sleep(_POLL_SECONDS)
+    show(_own(server))
+
+
+def show(rows: Iterable[Row]) -> None:
+    """An editor's name is whatever a client sent, and must not steer the terminal."""
+    for label, text in rows:
+        typer.echo(f"{label:<18}{''.join(filter(str.isprintable, text))[:_MAX_ROW_CHARS]}".rstrip())
+
+
+def own_servers(sources: Sources) -> list[LocalServer]:
+    """All of them, unless this command was told which. Broken settings must not keep a server from being stopped."""
+    servers = local_server.running()
+    if (port := sources.named_port()) is not None:
+        return [each for each in servers if each.port == port]
+    if sources.config:
+        return [each for each in servers if each.settings_file.resolve() == sources.file.resolve()]
+    return servers
+
+
+def report(sources: Sources) -> Iterator[Row]:
+    servers = own_servers(sources)
+    for server in servers:
+        yield from [("", "")] * (server is not servers[0])
+        yield from _own(server)
+    if not servers:
+        yield from _other(sources.load())
+        yield "settings", str(sources.file) + " (not written yet)" * (not sources.file.exists())
+
+
+def _one_of(sources: Sources) -> list[LocalServer]:
+    """Of several, the one that editors use. With none, it is an error if another's server holds the port."""
+    servers = own_servers(sources)
+    if len(servers) == 1:
+        return servers
+    settings = sources.load()
+    if not servers and _health(Endpoint.of(settings)).get("service") == APP_NAME:
+        raise UserError(
+            f"the server at {settings.url()} is another user's, or of an older version, so it is left alone"
+        )
+    if servers and not any(each.port == settings.port for each in servers):
+        raise UserError(f"you have servers on ports {', '.join(str(each.port) for each in servers)}; pass --port")
+    return [each for each in servers if each.port == settings.port]
+
+
+def _own(server: LocalServer) -> Iterator[Row]:
+    health = _health(server.endpoint)
+    yield "server", f"{_state(health)} at {server.url}" if health else f"not answering at {server.url}"
+    yield from _model(health)
+    if process := server.process:
+        since = (
+            f"started by {'an editor' if server.by_editor else '`serve`'} {_span(time.time() - process.create_time())}"
+        )
+        yield "process", f"{server.pid}, {since} ago, using {process.memory_info().rss / 2**20:,.0f} MiB"
+    yield "settings", str(server.settings_file) + " (not written yet)" * (not server.settings_file.exists())
+    yield "log", str(server.log or "the standard error of that process")
+    if health:
+        yield from _use(server.endpoint.call("/admin/status", timeout=_ANSWER_SECONDS)[1])
+    if health.get("version", __version__) != __version__:
+        yield "warning", f"it runs version {health['version']}; `copilot-server restart` starts the installed one"
+
+
+def _other(settings: Settings) -> Iterator[Row]:
+    """What anybody may know of the port in the settings."""
+    endpoint = Endpoint.of(settings)
+    try:
+        health = endpoint.call("/health", timeout=_ANSWER_SECONDS)[1]
+    except NoAnswerError:
+        yield "server", f"none answers at {endpoint}; {_HOW_TO_START}"
+        return
+    if health.get("service") != APP_NAME:
+        yield "server", f"something else answers at {endpoint}; give the server another --port"
+        return
+    yield "server", f"{_state(health)} at {endpoint}, but it is another user's or of an older version"
+    yield from _model(health)
+    if (seconds := health.get("seconds_since_request")) is not None:
+        yield "editors", f"{health.get('editor') or 'a client'}, {_span(seconds)} ago"
+
+
+def _state(health: dict[str, Any]) -> str:
+    return "ready" if health.get("status") == "ok" else f"not ready ({health.get('stage') or health.get('status')})"
+
+
+def _model(health: dict[str, Any]) -> Iterator[Row]:
+    if "model" in health:
+        yield "model", health["model"] + ", unloaded until the next request" * (not health["loaded"])
+        yield "next edits", "rules" + (f" and {health['edit_model']}" if health.get("edit_model") else "")
+        yield "backend", f"{health['backend']} on {health['device']}"
+        yield from (("warning", warning) for warning in health["warnings"])
+
+
+def _use(figures: dict[str, Any]) -> Iterator[Row]:
+    if "editors" not in figures:  # it is shutting down
+        return
+    editors, counts = [each for each in figures["editors"] if each["editor"]], figures["suggestions"]
+    for each in editors[:_MAX_EDITORS]:
+        name = each["editor"] + ("" if each["user"] == "@local" else f" ({each['user']})")
+        yield "editors" * (each is editors[0]), f"{name}, {_span(each['seconds_since_request'])} ago"
+    if len(editors) > _MAX_EDITORS:
+        yield "", f"and {len(editors) - _MAX_EDITORS} more"
+    if not editors:
+        yield "editors", "no editor has called yet; `copilot-server setup EDITOR` prints what connects one"
+    yield "suggestions", f"{counts['shown']} shown, {counts['accepted']} accepted"
+
+
+def _health(endpoint: Endpoint) -> dict[str, Any]:
+    try:
+        return endpoint.call("/health", timeout=_ANSWER_SECONDS)[1]
+    except NoAnswerError:
+        return {}
+
+
+def _health_while_loading(server: LocalServer) -> dict[str, Any]:
+    while (health := _health(server.endpoint)).get("status") in (None, "draining"):
+        if not server.process:
+            raise server.failure()
+        time.sleep(_POLL_SECONDS)
+    return health
+
+
+def _span(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"
