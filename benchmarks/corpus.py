@@ -2,21 +2,21 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from copilot_server.languages.table import row_for
 from copilot_server.postprocess import language_of
 
 
-def find_sources(roots: Iterable[Path]) -> dict[str, list[Path]]:
-    """The files of each language that has a grammar, in a stable order."""
+def find_sources(roots: Iterable[Path], languages: Collection[str] = ()) -> dict[str, list[Path]]:
+    """The files of these languages, or else of each that has a grammar, in a stable order."""
     found: dict[str, list[Path]] = defaultdict(list)
     for root in roots:
         for folder, _, names in os.walk(root):
             for name in names:
                 language = language_of(None, name)
-                if language and row_for(language).grammar:
+                if language and (language in languages if languages else row_for(language).grammar):
                     found[language].append(Path(folder, name))
     if not found:
         raise SystemExit("error: no source files in those directories")

@@ -24,3 +24,8 @@ def written(hole, raw):
     """As much of `raw` as the engine would write, in token-sized pieces, before it is told to stop."""
     ends = (piece.end() for piece in re.finditer(r" ?\w{1,5}|\s+|\W", raw))
     return next((raw[:end] for end in ends if hole.is_whole(raw[:end])), raw)
+
+
+def passes(case):
+    hole = Postprocessor(case["prefix"], case["suffix"], language=case["language"])
+    return case["prefix"] + hole.fit(case["raw"], case["finish"]).text + case["suffix"] in case["documents"]
