@@ -1,24 +1,45 @@
-"""The two HTTP calls that the adapter makes."""
+"""The HTTP calls that the adapter makes."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Literal
+from typing import Literal, TypeVar
 
 import aiohttp
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from copilot_lsp.address import Address
+from copilot_lsp.choices import Choice
 from copilot_server.errors import UserError
+
+Reply = TypeVar("Reply", bound=BaseModel)
 
 _HEALTH_TIMEOUT = aiohttp.ClientTimeout(total=10, connect=3)
 _COMPLETION_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=3)
 _MAX_HEALTH_REPLY_BYTES = 65_536
+_MAX_EDITOR_CHARS = 80
 
 BUSY = "the server is busy, so some keys get no suggestion"
 
 
 class NoAnswerError(Exception):
     """Nothing listens at the address, or the connection broke."""
+
+
+class FrozenError(NoAnswerError):
+    """Something takes the connection, and then says nothing."""
+
+
+class WrongKeyError(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class Answer:
+    choices: list[Choice] = field(default_factory=list)  # those that say something, best first
+    reasons: tuple[str, ...] = ()  # why the best is not what the model wrote
+    untrimmed: str = ""
 
 
 class Health(BaseModel):
@@ -33,10 +54,22 @@ class Health(BaseModel):
 
 class _Choice(BaseModel):
     text: str
+    replaces: NonNegativeInt = 0
+    reasons: tuple[str, ...] = ()
+    untrimmed: str = ""
 
 
-class _Completion(BaseModel):
+class Completion(BaseModel):
     choices: list[_Choice]
+
+    def answer(self) -> Answer:
+        best = self.choices[0] if self.choices else _Choice(text="")
+        choices = [Choice(each.text, each.replaces) for each in self.choices if each.text]
+        return Answer(choices, best.reasons, best.untrimmed)
+
+
+class Receipt(BaseModel):
+    """A reply that says nothing of interest."""
 
 
 class _Fault(BaseModel):
@@ -50,8 +83,9 @@ class _Refusal(BaseModel):
 class Client:
     """An HTTP client that follows no redirect and uses no proxy, so that code goes to the given address only."""
 
-    def __init__(self) -> None:
-        self._http = aiohttp.ClientSession()
+    def __init__(self, editor: str) -> None:
+        name = re.sub(r"[^ -~]", "?", editor[:_MAX_EDITOR_CHARS]).strip()
+        self._http = aiohttp.ClientSession(headers={"Editor-Version": name} if name else None)
 
     async def close(self) -> None:
         await self._http.close()
@@ -72,12 +106,14 @@ class Client:
             raise UserError(f"TLS with {address} failed; check the URL and the certificate") from None
         except (aiohttp.ClientResponseError, ValidationError):
             raise UserError(f"{address} is another program; use another port") from None
-        except (aiohttp.ClientError, TimeoutError):
+        except aiohttp.ClientError:
             raise NoAnswerError from None
+        except TimeoutError:
+            raise FrozenError from None
 
-    async def complete(self, address: Address, body: Mapping[str, object]) -> list[str]:
-        """The choices that say something, best first. Cancelling closes the connection, which stops the model."""
-        url = f"{address.url}/v1/completions"
+    async def post(self, address: Address, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
+        """None for a prefetch that was shed. Cancelling closes the connection, which stops the model."""
+        url = address.url + route
         headers = {"Authorization": f"Bearer {address.key}"} if address.key else {}
         try:
             async with self._http.post(
@@ -89,14 +125,14 @@ class Client:
         except aiohttp.ClientError:
             raise NoAnswerError from None
         if reply.status == HTTPStatus.UNAUTHORIZED:
-            raise UserError("missing or wrong key; set COPILOT_SERVER_API_KEY")
+            raise WrongKeyError("missing or wrong key; set COPILOT_SERVER_API_KEY")
         if reply.status == HTTPStatus.SERVICE_UNAVAILABLE and "Retry-After" in reply.headers:
             if body.get("prefetch"):  # a server under load sheds these first, and the user has lost nothing
-                return []
+                return None
             raise UserError(BUSY)
         try:
             if reply.status == HTTPStatus.OK:
-                return [each.text for each in _Completion.model_validate_json(content).choices if each.text]
+                return kind.model_validate_json(content)
             message = _Refusal.model_validate_json(content).error.message
         except ValidationError:
             message = f"{address} gave an unreadable answer (HTTP {reply.status})"

@@ -2,15 +2,29 @@
 
 import asyncio
 import time
+import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 
+from lsprotocol.types import ClientInfo
+
 from copilot_lsp.address import Address
-from copilot_lsp.client import Client, Health, NoAnswerError
+from copilot_lsp.client import (
+    Answer,
+    Client,
+    Completion,
+    FrozenError,
+    Health,
+    NoAnswerError,
+    Receipt,
+    Reply,
+    WrongKeyError,
+)
 from copilot_lsp.launcher import Launcher
 from copilot_lsp.notices import Notices
 from copilot_server.errors import UserError
 
+_COMPLETIONS, _EVENTS = "/v1/completions", "/v1/events"
 _LOADING_POLL_SECONDS = 0.1
 _MAX_WAIT_SECONDS = 15  # for a loading model; Helix gives up on a request after 20
 _TRUSTED_SECONDS = 2
@@ -21,10 +35,12 @@ _MAX_PAUSE_SECONDS = 300
 class Connection:
     """The adapter's server. It is not polled once the model is loaded, so an open editor does not keep it alive."""
 
-    def __init__(self, remote: Address | None, notices: Notices) -> None:
+    def __init__(self, remote: Address | None, notices: Notices, editor: ClientInfo | None) -> None:
+        self.session = uuid.uuid4().hex
         self._remote = remote
         self._notices = notices
-        self._client = Client()
+        self._client = Client("/".join(filter(None, (editor.name, editor.version))) if editor else "")
+        self._background: set[asyncio.Task[None]] = set()
         self._ready: Address | None = None
         self._connecting: asyncio.Task[None] | None = None
         self._last_used = 0.0
@@ -40,17 +56,48 @@ class Connection:
             self._connecting = asyncio.create_task(self._connect())
         return self._connecting
 
-    async def complete(self, body: Mapping[str, object]) -> list[str]:
-        """The server's choices. A failure gives none, and is told to the user."""
+    async def complete(self, body: Mapping[str, object]) -> Answer:
+        """A failure gives no choices, and is told to the user."""
+        reply = await self._ask(_COMPLETIONS, body, Completion)
+        return reply.answer() if reply else Answer(reasons=(self._notices.status["detail"],))
+
+    async def tell(self, body: Mapping[str, object], route: str = _COMPLETIONS) -> None:
+        """Like `complete`, but only if a server is running, and with no word of a failure."""
+        is_trusted = route == _EVENTS and self._was_just_used()  # an event holds no code
+        if (is_trusted or await self._is_still_ready(quietly=True)) and self._ready:
+            with suppress(NoAnswerError, UserError):
+                await self._client.post(self._ready, route, body, Receipt)
+
+    def tell_later(self, body: Mapping[str, object], route: str = _COMPLETIONS) -> None:
+        task = asyncio.create_task(self.tell(body, route))
+        self._background.add(task)
+        task.add_done_callback(self._background.remove)
+
+    def report(self, event: str, suggestion: str) -> None:
+        self.tell_later({"type": event, "completion_id": suggestion, "session": self.session}, _EVENTS)
+
+    async def refresh(self, timeout: float) -> bool:
+        """Check the server, and if it is not ready give it so many seconds in all. Returns whether it is ready."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                if not await self._is_still_ready():
+                    await asyncio.wait([self.connect()])  # which, unlike awaiting it, leaves it running
+                return self._ready is not None
+        return False
+
+    async def restart(self) -> None:
+        """Another machine's server is not this user's to end, so that one is only looked up again."""
+        self._pause = self._next_start = 0.0
+        await asyncio.wait([self.connect()], timeout=_MAX_WAIT_SECONDS)
+
+    async def _ask(self, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
         # The local server comes and goes, and any program may then take its port, so it is checked every time.
         # A remote one is spared the round trip while the user keeps typing.
-        trusted = self._remote and self._ready and time.monotonic() - self._last_used < _TRUSTED_SECONDS
-        if not trusted:
-            await self.refresh(_MAX_WAIT_SECONDS)
-        if self._ready is None:
-            return []
+        is_trusted = self._remote and self._was_just_used()
+        if not (is_trusted or await self.refresh(_MAX_WAIT_SECONDS)) or self._ready is None:
+            return None
         try:
-            texts = await self._client.complete(self._ready, body)
+            reply = await self._post(self._ready, route, body, kind)
         except NoAnswerError:
             self._report_loss()
             self.connect()
@@ -63,25 +110,29 @@ class Connection:
             self._last_used = time.monotonic()
             self._pause = self._next_start = 0.0
             self._notices.working()
-            return texts
-        return []
+            return reply
+        return None
 
-    async def tell(self, body: Mapping[str, object]) -> None:
-        """Like `complete`, but only if a server is running, and with no word of a failure."""
-        if await self._is_still_ready(quietly=True) and self._ready:
-            with suppress(NoAnswerError, UserError):
-                await self._client.complete(self._ready, body)
+    async def _post(self, address: Address, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
+        try:
+            return await self._client.post(address, route, body, kind)
+        except WrongKeyError:
+            # Another window may have started the local server anew, with a key from settings that have changed.
+            if self._remote or (await asyncio.to_thread(Launcher)).address == address:
+                raise
+        await asyncio.wait([self.connect()], timeout=_MAX_WAIT_SECONDS)
+        return await self._client.post(self._ready, route, body, kind) if self._ready else None
 
-    async def refresh(self, timeout: float) -> None:
-        """Check the server, and if it is not ready give it so many seconds."""
-        if not await self._is_still_ready():
-            await asyncio.wait([self.connect()], timeout=timeout)
+    def _was_just_used(self) -> bool:
+        return self._ready is not None and time.monotonic() - self._last_used < _TRUSTED_SECONDS
 
     async def _is_still_ready(self, quietly: bool = False) -> bool:
         if self._ready is None:
             return False
         try:
             return (await self._client.health(self._ready)).status == "ok"
+        except FrozenError:
+            self._report_freeze()
         except NoAnswerError:
             # An idle exit is no news. Half, because the server may have been idle before this adapter came.
             if not quietly and time.monotonic() - self._last_used < self._idle_exit / 2:
@@ -95,7 +146,9 @@ class Connection:
             if self._remote:
                 await self._wait_until_loaded(self._remote)
             else:
-                await self._connect_locally(Launcher())
+                await self._connect_locally(await asyncio.to_thread(Launcher))
+        except FrozenError:
+            self._report_freeze()
         except NoAnswerError:
             self._report_loss()
         except UserError as error:
@@ -103,7 +156,11 @@ class Connection:
 
     async def _connect_locally(self, launcher: Launcher) -> None:
         self._idle_exit = launcher.idle_exit
-        if not await self._is_listening(launcher.address):
+        try:
+            await self._client.health(launcher.address)
+        except FrozenError:
+            raise  # it has the port, so another could not start
+        except NoAnswerError:
             if time.monotonic() < self._next_start:
                 return
             self._notices.loading("Starting", None)
@@ -138,6 +195,9 @@ class Connection:
 
     def _report_loss(self) -> None:
         self._notices.problem(f"no answer from {self._remote}" if self._remote else "stopped; starting it again")
+
+    def _report_freeze(self) -> None:
+        self._notices.problem(f"no answer from {self._remote}" if self._remote else "the server hangs; restart it")
 
     async def _close_at_exit(self) -> None:
         """pygls has no hook for the end of its input, but leaving the event loop cancels this."""

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
-from lsprotocol.types import Position
+from lsprotocol.types import Position, TextDocumentContentChangePartial
 
 # More than the server puts in a prompt, and little enough that a huge file costs no more than a small one.
 PREFIX_CHARACTERS = 32_000
 SUFFIX_CHARACTERS = 8_000
 
+_BLOCK_CHARS = 1024
 _LINE_END = re.compile(r"\r\n?|\n")
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}  # and bytes in a unit
 
@@ -39,6 +40,17 @@ class Cursor:
     def line_before(self) -> str:
         return self.prefix[self.prefix.rfind("\n") + 1 :].rpartition("\r")[2]
 
+    @property
+    def line_after(self) -> str:
+        end = _LINE_END.search(self.suffix)
+        return self.suffix[: end.start() if end else None]
+
+    def position(self, encoding: str) -> Position:
+        breaks = self.prefix.count("\n")
+        if "\r" in self.prefix:
+            breaks += self.prefix.count("\r") - self.prefix.count("\r\n")
+        return Position(breaks, width(self.line_before, encoding))
+
     def typed_in(self, later: str) -> str | None:
         """What was inserted here to give the document `later`; None if it changed in any other way."""
         end = len(later) - len(self.suffix)
@@ -56,6 +68,31 @@ class Cursor:
         return before, after
 
 
+def width(text: str, encoding: str) -> int:
+    """In code units."""
+    codec, unit_bytes = _CODECS[encoding]
+    return len(text.encode(codec, "surrogatepass")) // unit_bytes
+
+
+def with_change(text: str, change: TextDocumentContentChangePartial, encoding: str) -> str:
+    start, end = (Cursor.at(text, each, encoding) for each in (change.range.start, change.range.end))
+    return start.prefix + change.text + end.suffix
+
+
+def changed_span(old: str, new: str) -> tuple[int, int, int]:
+    """Where the two begin to differ, and where the difference ends in each."""
+    start = shared_start(old, new)
+    kept = shared_start(old[start:][::-1], new[start:][::-1])
+    return start, len(old) - kept, len(new) - kept
+
+
+def shared_start(first: str, second: str) -> int:
+    at, most = 0, min(len(first), len(second))
+    while at < most and first[at : at + _BLOCK_CHARS] == second[at : at + _BLOCK_CHARS]:
+        at += _BLOCK_CHARS
+    return next((place for place in range(at, most) if first[place] != second[place]), most)
+
+
 def _line_start(text: str, line: int) -> int:
     if line == 0:
         return 0
@@ -70,7 +107,6 @@ def _characters_within(line: str, units: int, encoding: str) -> int:
     """How many whole characters fit in so many code units."""
     if line.isascii():
         return min(units, len(line))
-    codec, unit_bytes = _CODECS[encoding]
     counts = range(1, min(units, len(line)) + 1)
     # By halving: a minified file is one line, and a step for each of its characters would take seconds.
-    return bisect_right(counts, units * unit_bytes, key=lambda count: len(line[:count].encode(codec, "surrogatepass")))
+    return bisect_right(counts, units, key=lambda count: width(line[:count], encoding))

@@ -1,40 +1,45 @@
-"""The editor's open documents, and whether one may be sent to the server."""
+"""The editor's open documents."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote, urlsplit, urlunsplit
 
+from lsprotocol.types import Position
 from pygls.uris import to_fs_path
 from pygls.workspace import Workspace
 
-from copilot_lsp.options import Options
-from copilot_server.retrieval.files import ProjectFiles, find_root, is_private
-from copilot_server.secret_files import holds_private_key
+from copilot_lsp.cursor import Cursor
+from copilot_server.retrieval.files import find_root
+
+_CELL_SCHEME = "vscode-notebook-cell:"
 
 
 @dataclass(frozen=True)
 class Document:
+    """As it was at one moment."""
+
+    uri: str
     text: str
     language: str
     path: Path
     root: Path | None  # the innermost workspace folder that holds it
-    is_file: bool  # not a new buffer, a notebook cell, or an old version shown for comparison
+    encoding: str  # in whose units the editor counts columns
+    version: int | None = field(compare=False)
+
+    @property
+    def is_file(self) -> bool:
+        """Not a new buffer, a notebook cell, or an old version shown for comparison."""
+        return self.uri.startswith("file:")
+
+    @property
+    def is_cell(self) -> bool:
+        return self.uri.startswith(_CELL_SCHEME)
 
     @property
     def label(self) -> str:
         """The path as the server sees it, which says nothing of the folders above the project."""
         return self.path.relative_to(self.root).as_posix() if self.root else self.path.name
-
-    def is_allowed(self, options: Options) -> bool:
-        return (
-            options.enabled
-            and options.allows(self.language)
-            and self.language != "dotenv"
-            and not options.rules.excludes(self.path, self.root)
-            and not is_private(self.path)
-            and not holds_private_key(self.text)
-        )
 
     @property
     def in_project(self) -> tuple[Path, str]:
@@ -42,9 +47,8 @@ class Document:
         root = self.root or _root_of(self.path)
         return root, self.path.relative_to(root).as_posix()
 
-    def is_project_source(self, options: Options) -> bool:
-        root, path = self.in_project
-        return self.is_file and ProjectFiles(root, options.rules).admits(path)
+    def cursor_at(self, position: Position) -> Cursor:
+        return Cursor.at(self.text, position, self.encoding)
 
 
 _root_of = lru_cache(maxsize=256)(find_root)
@@ -52,20 +56,36 @@ _root_of = lru_cache(maxsize=256)(find_root)
 
 def open_document(workspace: Workspace, uri: str) -> Document | None:
     """None if the editor has not opened it; `Workspace.get_text_document` would read it from disk."""
-    document = workspace.text_documents.get(unquote(uri))
-    if document is None:
+    item = workspace.text_documents.get(unquote(uri))
+    if item is None:
         return None
-    folders = tuple(folder.uri for folder in workspace.folders.values()) or (workspace.root_uri,)
-    return Document(document.source, document.language_id or "", *_locate(uri, folders), uri.startswith("file:"))
+    path, root = _locate(item.uri, folders_of(workspace))
+    encoding = workspace.position_encoding or "utf-16"
+    return Document(item.uri, item.source, item.language_id or "", path, root, encoding, item.version)
+
+
+def open_documents(workspace: Workspace) -> list[Document]:
+    """In the order in which they were opened."""
+    return list(filter(None, (open_document(workspace, item.uri) for item in workspace.text_documents.values())))
+
+
+def folders_of(workspace: Workspace) -> tuple[Path, ...]:
+    uris = [folder.uri for folder in workspace.folders.values()] or [workspace.root_uri]
+    return tuple(map(path_of, filter(None, uris)))
 
 
 @lru_cache(maxsize=256)
-def _locate(uri: str, folders: tuple[str | None, ...]) -> tuple[Path, Path | None]:
-    path = _path(uri)
-    roots = [root for root in map(_path, filter(None, folders)) if root in path.parents]
+def _locate(uri: str, folders: tuple[Path, ...]) -> tuple[Path, Path | None]:
+    path = path_of(uri)
+    roots = [root for root in folders if root in path.parents]
     return path, max(roots, key=lambda root: len(root.parts), default=None)
 
 
-def _path(uri: str) -> Path:
-    """Notebook cells and remote files have other schemes, but their names count all the same."""
-    return Path(to_fs_path(uri) or unquote(urlsplit(uri).path))
+@lru_cache(maxsize=1024)
+def path_of(uri: str) -> Path:
+    """Notebook cells and remote files have other schemes, but their names count all the same, drive letter and all."""
+    parts = urlsplit(uri)
+    if not parts.path.startswith("/"):
+        return Path(unquote(parts.path))
+    share = parts.netloc if parts.scheme == "file" and parts.netloc != "localhost" else ""
+    return Path(to_fs_path(urlunsplit(("file", share, parts.path, "", ""))) or "")

@@ -5,24 +5,30 @@ from collections.abc import Sequence
 
 from lsprotocol import types
 
-from copilot_lsp.cursor import Cursor
+from copilot_lsp.choices import Choice
+from copilot_lsp.cursor import Cursor, width
 
 _MAX_WORD_CHARS = 200
 
 
-def inline_items(texts: Sequence[str], at: types.Range) -> list[types.InlineCompletionItem]:
+def text_edits(choices: Sequence[Choice], cursor: Cursor, encoding: str) -> list[types.TextEdit]:
+    at = cursor.position(encoding)
+    ends = (types.Position(at.line, at.character + width(cursor.suffix[: c.replaces], encoding)) for c in choices)
+    return [types.TextEdit(types.Range(at, end), choice.text) for choice, end in zip(choices, ends, strict=True)]
+
+
+def inline_item(edit: types.TextEdit, command: types.Command | None) -> types.InlineCompletionItem:
     # Editors that draw ghost text add the file's line ending themselves; Neovim would write CR CR LF.
-    return [types.InlineCompletionItem(insert_text=text.replace("\r\n", "\n"), range=at) for text in texts]
+    text = edit.new_text.replace("\r\n", "\n")
+    return types.InlineCompletionItem(insert_text=text, range=edit.range, command=command)
 
 
-def menu_items(texts: Sequence[str], at: types.Range, cursor: Cursor, language: str) -> list[types.CompletionItem]:
+def menu_item(
+    edit: types.TextEdit, command: types.Command | None, cursor: Cursor, language: str
+) -> types.CompletionItem:
     # Menus hide an item that does not match the word being typed, so the label starts with that word.
     word = re.split(r"\W", cursor.prefix[-_MAX_WORD_CHARS:])[-1]
-    return [_menu_item(word, text, at, language) for text in texts]
-
-
-def _menu_item(word: str, text: str, at: types.Range, language: str) -> types.CompletionItem:
-    whole = (word + text).replace("\r\n", "\n")
+    whole = (word + edit.new_text).replace("\r\n", "\n")
     first_line, *more = re.split(r"[\r\n]", whole.strip(), maxsplit=1)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall(r"`*", whole)))
     return types.CompletionItem(
@@ -31,7 +37,8 @@ def _menu_item(word: str, text: str, at: types.Range, language: str) -> types.Co
         kind=types.CompletionItemKind.Text,
         documentation=types.MarkupContent(types.MarkupKind.Markdown, f"{fence}{language}\n{whole}\n{fence}"),
         # Without an edit, the text would replace the word before the cursor.
-        text_edit=types.TextEdit(range=at, new_text=text),
+        text_edit=edit,
         insert_text_format=types.InsertTextFormat.PlainText,
         insert_text_mode=types.InsertTextMode.AsIs,
+        command=command,
     )

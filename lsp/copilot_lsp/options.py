@@ -1,6 +1,5 @@
 """What the user can set in the editor."""
 
-from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -18,6 +17,8 @@ class Options(BaseModel):
     languages: dict[str, bool] = {}  # by language id; "*" stands for all the others
     ignore: list[str] = []
     project_context: bool = True
+    replace_closers: bool = False  # the editor can apply an item whose range goes past the cursor
+    next_edit: bool = True
     max_tokens: Annotated[int, Field(ge=1, le=4096)] = 128
     confidence: Annotated[float, Field(ge=0, le=1)] | None = None  # None leaves it to the server
 
@@ -36,10 +37,6 @@ class Options(BaseModel):
     def _check_patterns(cls, patterns: list[str]) -> list[str]:
         IgnoreRules(patterns)
         return patterns
-
-    @cached_property
-    def rules(self) -> IgnoreRules:
-        return IgnoreRules(self.ignore)
 
     def allows(self, language: str) -> bool:
         return self.languages.get(language, self.languages.get("*", True))

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 
-from copilot_lsp.cursor import Cursor
+from copilot_lsp.cursor import Cursor, changed_span
 
 # An editor that asks on every key does so within this time, and then needs no warm-up. Neovim takes 200 ms.
 AFTER_EDIT_SECONDS = 0.03
@@ -13,7 +13,6 @@ AFTER_TYPING_SECONDS = 3  # until then, the server has better things to do than 
 _MAX_EDIT_CHARS = 1000  # more is a formatter's work or a reload
 _PAIRS = ("()", "[]", "{}", '""', "''", "``")
 _ADDED_LINE = re.compile(r"\r?\n[ \t]*\Z")
-_BLOCK_CHARS = 1024
 
 
 class DelayedTask:
@@ -37,10 +36,8 @@ class DelayedTask:
 
 def cursor_after(old: str, new: str, last: Cursor | None) -> Cursor | None:
     """Where the cursor most likely is after an edit; None if it was not typing. `last` is where it was before."""
-    start = _shared_start(old, new)
-    kept = _shared_start(old[start:][::-1], new[start:][::-1])
-    end = len(new) - kept
-    if old == new or max(end, len(old) - kept) - start > _MAX_EDIT_CHARS:
+    start, old_end, end = changed_span(old, new)
+    if old == new or max(end, old_end) - start > _MAX_EDIT_CHARS:
         return None
     # Among repeated characters an edit could be at several places. Typing goes on where it was.
     if last and (typed := last.typed_in(new)) and old == last.prefix + last.suffix:
@@ -49,10 +46,3 @@ def cursor_after(old: str, new: str, last: Cursor | None) -> Cursor | None:
         end = line_break.start()  # Enter was pressed at the end of the line above
     end -= len(new) == len(old) + 2 and new[end - 2 : end] in _PAIRS
     return Cursor(new[:end], new[end:])
-
-
-def _shared_start(first: str, second: str) -> int:
-    at, most = 0, min(len(first), len(second))
-    while at < most and first[at : at + _BLOCK_CHARS] == second[at : at + _BLOCK_CHARS]:
-        at += _BLOCK_CHARS
-    return next((place for place in range(at, most) if first[place] != second[place]), most)

@@ -11,14 +11,15 @@ from pathlib import Path
 from copilot_lsp.cursor import Cursor
 from copilot_lsp.documents import Document
 from copilot_lsp.notices import Notices
-from copilot_lsp.options import Options
+from copilot_lsp.privacy import Policy
 from copilot_server.postprocess import language_of
 from copilot_server.request import Snippet
 from copilot_server.retrieval.gather import RetrievedSnippets
-from copilot_server.retrieval.project import Project
+from copilot_server.retrieval.project import MAX_FILES, Project
 from copilot_server.retrieval.thread import IndexThread
 
-_MAX_PROJECTS = 4
+# Memory follows the number of files, so many small projects are kept as readily as a few large ones.
+_MAX_PROJECTS, _MAX_FILES_IN_ALL = 256, 3 * MAX_FILES
 # Between looks for changes on disk. They come only while the user is at work, so an idle editor costs nothing.
 _RESCAN_SECONDS, _RESCAN_SECONDS_PER_FILE = 5, 0.01
 
@@ -35,13 +36,13 @@ class Projects:
     def __init__(self, notices: Notices) -> None:
         self._notices = notices
         self._worker = IndexThread()
-        self._options = Options()
+        self._policy = Policy()
         self._indexed: dict[Path, _Indexed] = {}  # least recently used first
         self._unsent: dict[Path, Document] = {}  # only a look-up needs them, so a key costs no more than this note
 
-    def reset(self, options: Options) -> None:
+    def reset(self, policy: Policy) -> None:
         """Forget everything, since what may be read has changed."""
-        self._options = options
+        self._policy = policy
         self._unsent.clear()
         for root in list(self._indexed):
             self._drop(root)
@@ -50,11 +51,11 @@ class Projects:
         return self._worker.paused()
 
     def open(self, document: Document) -> None:
-        if not document.is_allowed(self._options):  # it may have been until now
-            self.close(document)
-            return
-        project, path = self._find(document).project, document.in_project[1]
-        self._worker.call(lambda: project.write(path, document.text))
+        project, path, policy = self._find(document).project, document.in_project[1], self._policy
+        # One that is refused may have been allowed until now.
+        self._worker.call(
+            lambda: project.close(path) if policy.refusal(document) else project.write(path, document.text)
+        )
 
     def change(self, document: Document) -> None:
         self._unsent.pop(document.path, None)
@@ -75,7 +76,7 @@ class Projects:
         """The context for a cursor, and whether all of `held` may still be sent."""
         while self._unsent:
             self.open(self._unsent.pop(next(iter(self._unsent))))
-        indexed, path, options = self._find(document), document.in_project[1], self._options
+        indexed, path, options = self._find(document), document.in_project[1], self._policy.options
         interval = _RESCAN_SECONDS + _RESCAN_SECONDS_PER_FILE * len(indexed.project.index.sources)
         if indexed.scan.done() and time.monotonic() - indexed.scanned_at > interval:
             indexed.scan, indexed.scanned_at = self._worker.chore(indexed.project.scan(path)), time.monotonic()
@@ -91,12 +92,16 @@ class Projects:
         root, path = document.in_project
         indexed = self._indexed.pop(root) if root in self._indexed else self._start(root, path)
         self._indexed[root] = indexed
-        if len(self._indexed) > _MAX_PROJECTS:
+        while len(self._indexed) > _MAX_PROJECTS or self._file_count() > _MAX_FILES_IN_ALL:
             self._drop(next(iter(self._indexed)))
         return indexed
 
+    def _file_count(self) -> int:
+        """Apart from those of the project in use, which is never dropped."""
+        return sum(len(indexed.project.index.sources) for indexed in list(self._indexed.values())[:-1])
+
     def _start(self, root: Path, near: str) -> _Indexed:
-        project = Project(root, self._options.rules)
+        project = Project(root, self._policy.rules)
         scan = self._worker.chore(project.scan(near))
         finished = asyncio.wrap_future(scan)
         finished.add_done_callback(lambda _: self._report(project, finished))

@@ -1,62 +1,99 @@
-"""The LSP methods, and the places where pygls needs correcting."""
+"""The LSP methods and commands."""
 
 import sys
 import traceback
+from collections.abc import Awaitable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+from urllib.parse import unquote
 
-from cattrs import Converter
+from cattrs import BaseValidationError
 from lsprotocol import types
-from pygls.exceptions import JsonRpcMethodNotFound
+from pygls.exceptions import JsonRpcInvalidParams, JsonRpcMethodNotFound
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol, default_converter, lsp_method
+from pygls.protocol import lsp_method
 
 from copilot_lsp.address import Address
+from copilot_lsp.counts import ACCEPTED
+from copilot_lsp.cursor import with_change
+from copilot_lsp.protocol import CURSOR, Protocol, converter
 from copilot_server import __version__
 
 if TYPE_CHECKING:
     from copilot_lsp.adapter import Adapter
 
+T = TypeVar("T")
+
 # A menu opens by itself only inside a word; these are the other places where a suggestion is likely.
 _TRIGGER_CHARACTERS = [" ", ".", "(", "["]
+_ALL_NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWithNotebook(notebook="*")])
 
 
-class _Protocol(LanguageServerProtocol):
-    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
-    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
-        """pygls's own is a generator, and it keeps a future for ever for each one: a leak on every key."""
-        with self._adapter().editing(params.text_document.uri):
-            for change in params.content_changes:
-                self.workspace.update_text_document(params.text_document, change)
+class _DocumentSync(Protocol):
+    """pygls's own handlers are generators, and it keeps a future for ever for each one: a leak on every key."""
 
     @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
     def lsp_text_document__did_open(self, params: types.DidOpenTextDocumentParams) -> None:
         self.workspace.put_text_document(params.text_document)
         self._adapter().opened(params.text_document.uri)
 
+    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> None:
+        self._change(params.text_document, params.content_changes)
+
     @lsp_method(types.TEXT_DOCUMENT_DID_CLOSE)
     def lsp_text_document__did_close(self, params: types.DidCloseTextDocumentParams) -> None:
         self._adapter().closing(params.text_document.uri)
         self.workspace.remove_text_document(params.text_document.uri)
 
+    @lsp_method(types.NOTEBOOK_DOCUMENT_DID_OPEN)
+    def lsp_notebook_document__did_open(self, params: types.DidOpenNotebookDocumentParams) -> None:
+        self.workspace.put_notebook_document(params)
+        for cell in params.cell_text_documents:
+            self._adapter().opened(cell.uri)
+
+    @lsp_method(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
+    def lsp_notebook_document__did_change(self, params: types.DidChangeNotebookDocumentParams) -> None:
+        cells = params.change.cells or types.NotebookDocumentCellChanges()
+        texts, cells.text_content = cells.text_content, None
+        for closed in (cells.structure and cells.structure.did_close) or ():
+            self._adapter().closing(closed.uri)
+        self.workspace.update_notebook_document(params)
+        for opened in (cells.structure and cells.structure.did_open) or ():
+            self._adapter().opened(opened.uri)
+        for text in texts or ():
+            self._change(text.document, text.changes)
+
+    @lsp_method(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+    def lsp_notebook_document__did_close(self, params: types.DidCloseNotebookDocumentParams) -> None:
+        for cell in params.cell_text_documents:
+            self._adapter().closing(cell.uri)
+        self.workspace.remove_notebook_document(params)
+
+    def _change(
+        self, name: types.VersionedTextDocumentIdentifier, changes: Sequence[types.TextDocumentContentChangeEvent]
+    ) -> None:
+        """Cells change by ranges whatever the server asks for, and pygls miscounts lines below a form feed."""
+        encoding = self.workspace.position_encoding or "utf-16"
+        with self._adapter().editing(name.uri):
+            for change in changes:
+                text = change.text
+                if isinstance(change, types.TextDocumentContentChangePartial):
+                    text = with_change(self.workspace.text_documents[unquote(name.uri)].source, change, encoding)
+                self.workspace.update_text_document(name, types.TextDocumentContentChangeWholeDocument(text))
+
     def _adapter(self) -> "Adapter":
         return cast("Server", self._server).adapter
 
 
-def _converter() -> Converter:
-    converter: Converter = default_converter()  # type: ignore[no-untyped-call]
-    # vscode-languageclient 9 sends 0 for "invoked", and pygls never answers a request that it cannot parse.
-    kind = types.InlineCompletionTriggerKind
-    converter.register_structure_hook(kind, lambda value, _: kind(value or kind.Invoked))
-    return converter
-
-
 class Server(LanguageServer):
+    initialize_params: types.InitializeParams
+
     def __init__(self, remote: Address | None) -> None:
-        # Full sync: pygls applies an incremental edit below a form feed to the wrong line.
         sync = types.TextDocumentSyncKind.Full
-        super().__init__("copilot-lsp", __version__, sync, protocol_cls=_Protocol, converter_factory=_converter)
-        self.initialization_options: object = None
+        super().__init__(
+            "copilot-lsp", __version__, sync, _ALL_NOTEBOOKS, protocol_cls=_DocumentSync, converter_factory=converter
+        )
         self._remote = remote
 
     @cached_property
@@ -64,14 +101,22 @@ class Server(LanguageServer):
         """Made on first use, so that `initialize` does not wait for aiohttp and pydantic to be imported."""
         from copilot_lsp.adapter import Adapter
 
-        return Adapter(self, self._remote, self.initialization_options)
+        return Adapter(self, self._remote, self.initialize_params)
 
     def report_server_error(self, error: Exception, source: object) -> None:
         """To the editor's log, without the exception's text, which may quote the user's code."""
-        if not isinstance(error, JsonRpcMethodNotFound):
+        if not isinstance(error, JsonRpcMethodNotFound | JsonRpcInvalidParams):
             cause = sys.exception() or error  # pygls passes a wrapper that has no traceback
             places = "".join(traceback.format_tb(cause.__traceback__))
             print(f"copilot-lsp: {type(cause).__name__}\n{places}", file=sys.stderr, flush=True)
+
+    async def or_nothing(self, items: Awaitable[list[T]]) -> list[T]:
+        """A fault of the adapter's own goes to the log, and the editor gets an empty list as for any other failure."""
+        try:
+            return await items
+        except Exception as error:
+            self.report_server_error(error, None)
+            return []
 
 
 def create_server(remote: Address | None) -> Server:
@@ -79,16 +124,20 @@ def create_server(remote: Address | None) -> Server:
     server.feature(types.INITIALIZE)(_initialize)
     server.feature(types.INITIALIZED)(_initialized)
     server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)(_did_change_configuration)
+    server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(_did_change_folders)
     # Without an options object, pygls does not advertise the method.
     server.feature(types.TEXT_DOCUMENT_INLINE_COMPLETION, types.InlineCompletionOptions())(_inline_completion)
-    server.feature("$/copilot-server/cursor")(_cursor_rests)
+    server.feature(CURSOR)(_cursor_rests)
     server.command("copilot-server.toggle")(_toggle)
     server.command("copilot-server.status")(_status)
+    server.command("copilot-server.restart")(_restart)
+    server.command("copilot-server.explain")(_explain)
+    server.command(ACCEPTED)(_accepted)
     return server
 
 
 def _initialize(server: Server, params: types.InitializeParams) -> None:
-    server.initialization_options = params.initialization_options
+    server.initialize_params = params
     abilities = params.capabilities.text_document
     if abilities is None or abilities.inline_completion is None:  # others would show each suggestion twice
         options = types.CompletionOptions(trigger_characters=_TRIGGER_CHARACTERS)
@@ -103,21 +152,21 @@ def _did_change_configuration(server: Server, params: types.DidChangeConfigurati
     server.adapter.configure(params.settings)
 
 
-def _cursor_rests(server: Server, params: Any) -> None:
-    """pygls gives the parameters of a method that it does not know as they were sent."""
-    server.adapter.cursor_rests(
-        params.textDocument.uri, types.Position(params.position.line, params.position.character)
-    )
+def _did_change_folders(server: Server, params: types.DidChangeWorkspaceFoldersParams) -> None:
+    server.adapter.apply_policy()
+
+
+def _cursor_rests(server: Server, params: types.TextDocumentPositionParams) -> None:
+    server.adapter.cursor_rests(params.text_document.uri, params.position)
 
 
 async def _inline_completion(server: Server, params: types.InlineCompletionParams) -> types.InlineCompletionList:
-    # "Nothing" is an empty list: after null or an error, Neovim leaves the old suggestion on screen.
-    return types.InlineCompletionList(await server.adapter.inline(params))
+    return types.InlineCompletionList(await server.or_nothing(server.adapter.inline(params)))
 
 
 async def _completion(server: Server, params: types.CompletionParams) -> types.CompletionList:
     # Complete, so that the menu keeps the item while the user types along it.
-    return types.CompletionList(is_incomplete=False, items=await server.adapter.menu(params))
+    return types.CompletionList(is_incomplete=False, items=await server.or_nothing(server.adapter.menu(params)))
 
 
 def _toggle(server: Server, *_: object) -> dict[str, str]:
@@ -126,3 +175,24 @@ def _toggle(server: Server, *_: object) -> dict[str, str]:
 
 async def _status(server: Server, *_: object) -> dict[str, str]:
     return await server.adapter.show_status()
+
+
+async def _restart(server: Server, *_: object) -> dict[str, str]:
+    return await server.adapter.restart()
+
+
+async def _explain(server: Server, *arguments: Any) -> dict[str, str]:
+    try:
+        place = (
+            server.protocol.fm.converter.structure(arguments[0], types.TextDocumentPositionParams)
+            if arguments
+            else None
+        )
+    except BaseValidationError:
+        raise JsonRpcInvalidParams("copilot-server.explain takes {textDocument, position}") from None
+    return await server.adapter.explain(place)
+
+
+def _accepted(server: Server, *names: object) -> None:
+    for name in names:
+        server.adapter.counts.accepted(str(name))

@@ -10,7 +10,7 @@ from pathlib import Path
 from copilot_lsp.cursor import Cursor
 from copilot_lsp.documents import Document
 from copilot_lsp.notices import Notices
-from copilot_lsp.options import Options
+from copilot_lsp.privacy import Policy
 from copilot_lsp.projects import Projects
 from copilot_server.retrieval.gather import RetrievedSnippets
 
@@ -36,16 +36,16 @@ class Snippets:
     def __init__(self, notices: Notices) -> None:
         self._notices = notices
         self._projects = Projects(notices)
-        self._options = Options()
+        self._policy = Policy()
         self._held: dict[Path, _Held] = {}
         self._review: asyncio.TimerHandle | None = None
 
-    def configure(self, options: Options, documents: Iterable[Document]) -> None:
-        before, self._options = self._options, options
-        if _access(before) != _access(options):
+    def configure(self, policy: Policy, documents: Iterable[Document]) -> None:
+        before, self._policy = self._policy, policy
+        if (before.scope, before.options.project_context) != (policy.scope, policy.options.project_context):
             self._held.clear()
             self._cancel_review()
-            self._projects.reset(options)
+            self._projects.reset(policy)
             for document in documents:
                 self.opened(document)
 
@@ -113,13 +113,9 @@ class Snippets:
         return look_up
 
     def _applies_to(self, document: Document) -> bool:
-        return self._options.enabled and self._options.project_context and document.is_file
+        options = self._policy.options
+        return options.enabled and options.project_context and options.allows(document.language) and document.is_file
 
     def _cancel_review(self) -> None:
         if self._review:
             self._review.cancel()
-
-
-def _access(options: Options) -> object:
-    """All that decides what may be read."""
-    return options.enabled, options.project_context, options.ignore, options.languages

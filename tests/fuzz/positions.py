@@ -8,9 +8,10 @@ from urllib.parse import quote
 from lsprotocol import types
 from pygls.workspace import Workspace
 
+from copilot_lsp.choices import Choice
 from copilot_lsp.cursor import PREFIX_CHARACTERS, SUFFIX_CHARACTERS, Cursor
 from copilot_lsp.documents import open_document
-from copilot_lsp.items import inline_items, menu_items
+from copilot_lsp.items import inline_item, menu_item, text_edits
 from copilot_server.cli.complete import request_at
 from copilot_server.errors import UserError
 from tests.fuzz.draw import same
@@ -53,15 +54,16 @@ def accepting_an_item_inserts_the_suggestion(draw):
     places = _places(text, encoding)
     place = draw.one_of(list(places))
     position, before, after = types.Position(*place), text[: places[place]], text[places[place] :]
-    at = types.Range(position, position)
+    cursor = Cursor.at(text, position, encoding)
+    replaces = draw.below(len(cursor.line_after) + 1)
+    [edit] = text_edits([Choice(suggestion, replaces)], cursor, encoding)
 
     def applied(span, new):
         start, end = (places[each.line, each.character] for each in (span.start, span.end))
         return text[:start] + new + text[end:]
 
-    [ghost] = inline_items([suggestion], at)
-    [entry] = menu_items([suggestion], at, Cursor.at(text, position, encoding), "c")
-    given = (before, suggestion, after)
+    ghost, entry = inline_item(edit, None), menu_item(edit, None, cursor, "c")
+    given, after = (before, suggestion, after, replaces), after[replaces:]
     same(applied(ghost.range, ghost.insert_text), before + "\n".join(suggestion.split("\r\n")) + after, given)
     same(applied(entry.text_edit.range, entry.text_edit.new_text), before + suggestion + after, given)
     word = ""

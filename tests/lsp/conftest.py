@@ -1,9 +1,10 @@
 import pytest
 
+from copilot_lsp.options import Options
 from tests.lsp.editor import Editor, private_environment
 from tests.lsp.scripted import ScriptedServer
 
-DEFAULTS = dict.fromkeys(["enabled", "languages", "ignore", "projectContext", "maxTokens", "confidence"])
+DEFAULTS = dict.fromkeys(Options.model_json_schema()["properties"])
 
 
 @pytest.fixture(scope="session")

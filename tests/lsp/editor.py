@@ -39,7 +39,8 @@ def position_after(prefix, encoding):
 
 
 class Editor:
-    def __init__(self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project")):
+    def __init__(self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project"), **more):
+        """`more` goes into the parameters of `initialize`, in place of the usual ones."""
         self.inline, self.encoding, self.root = inline, encoding, root
         self.received = []
         self._waiting = {}
@@ -57,9 +58,8 @@ class Editor:
             "window": {"workDoneProgress": True},
             "textDocument": {"inlineCompletion": {}} if inline else {"completion": {}},
         }
-        self._initializing = self.request(
-            "initialize", rootUri=root.as_uri(), capabilities=capabilities, initializationOptions=options
-        )
+        usual = {"rootUri": root.as_uri(), "capabilities": capabilities, "initializationOptions": options}
+        self._initializing = self.request("initialize", **usual | more)
 
     def wait_for_capabilities(self):
         self.capabilities = self._initializing.result(PATIENCE)["result"]["capabilities"]
@@ -106,8 +106,9 @@ class Editor:
     def configure(self, settings):
         self.notify("workspace/didChangeConfiguration", settings=settings)
 
-    def command(self, name):
-        return self.request("workspace/executeCommand", command=f"copilot-server.{name}").result(PATIENCE)["result"]
+    def command(self, name, *arguments):
+        reply = self.request("workspace/executeCommand", command=f"copilot-server.{name}", arguments=arguments)
+        return reply.result(PATIENCE)["result"]
 
     def told(self, method):
         return [message["params"] for message in self.received if message.get("method") == method]

@@ -24,6 +24,8 @@ class ScriptedServer(ThreadingHTTPServer):
         self.refusal = self.warm_up_refusal = None
         self.choices = lambda body: ["answer"]
         self.bodies, self.warm_ups, self.keys, self.abandoned = [], [], [], []
+        self.events, self.editors = [], []
+        self.key = None  # if set, any other is refused
         self.answering.set()
 
     def __exit__(self, *_):
@@ -40,6 +42,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.editors.append(self.headers["Editor-Version"])
+        if self.server.key and self.headers["Authorization"] != f"Bearer {self.server.key}":
+            self._reply(401, {})
+            return
+        if self.path == "/v1/events":
+            self.server.events.append(body)
+            self._reply(200, {})
+            return
         if body.get("prefetch"):
             self.server.warm_ups.append(body)
             self._reply(*self.server.warm_up_refusal or (200, {"choices": []}))
@@ -50,7 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
             if select.select([self.connection], [], [], 0)[0] and not self.connection.recv(1, socket.MSG_PEEK):
                 self.server.abandoned.append(body)
                 return
-        choices = [{"text": text} for text in self.server.choices(body)]
+        choices = [{"text": each} if isinstance(each, str) else each for each in self.server.choices(body)]
         self._reply(*self.server.refusal or (200, {"choices": choices}))
 
     def _reply(self, status, content, headers=b""):

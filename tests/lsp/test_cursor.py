@@ -3,10 +3,10 @@ import re
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from lsprotocol.types import Position, Range
+from lsprotocol.types import Position, Range, TextEdit
 
 from copilot_lsp.cursor import PREFIX_CHARACTERS, SUFFIX_CHARACTERS, Cursor
-from copilot_lsp.items import menu_items
+from copilot_lsp.items import menu_item
 from tests.lsp.editor import CURSOR, edits, position_after
 
 AWKWARD = st.sampled_from(["\n", "\r\n", "\r", "\f", "\v", "\x85", "\u2028", "\u2029", "\ufeff", "😀", "é", "語", "\t"])
@@ -62,7 +62,7 @@ def test_odd_positions_go_to_the_nearest_place_before(text, line, character, enc
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_menu_label_is_one_line(end):
-    [item] = menu_items([f"b{end}c"], Range(Position(0, 1), Position(0, 1)), Cursor("a", ""), "c")
+    item = menu_item(TextEdit(Range(Position(0, 1), Position(0, 1)), f"b{end}c"), None, Cursor("a", ""), "c")
     assert item.label == "ab …"
 
 

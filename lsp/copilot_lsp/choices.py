@@ -1,0 +1,45 @@
+"""What the server suggests at a cursor, and what is left of that once the user has typed on."""
+
+from dataclasses import dataclass
+
+from copilot_lsp.cursor import Cursor, shared_start
+
+_AUTO_CLOSERS = ")]}>\"'` "  # some editors pad a pair of brackets with spaces
+
+
+@dataclass(frozen=True)
+class Choice:
+    text: str
+    replaces: int = 0  # characters after the cursor, all on its line
+
+    def applied_at(self, cursor: Cursor) -> str:
+        return cursor.prefix + self.text + cursor.suffix[self.replaces :]
+
+    def rest(self, then: Cursor, now: Cursor, can_replace: bool) -> "Choice | None":
+        """What leads to the same document from `now`; None unless the user has only typed along this choice.
+
+        Meanwhile the editor may have inserted closers, and the user may have typed over some.
+        """
+        typed, kept = now.prefix[len(then.prefix) :], then.suffix[self.replaces :]
+        if not (now.prefix.startswith(then.prefix) and self.text.startswith(typed) and now.suffix.endswith(kept)):
+            return None
+        text, in_the_way = self.text.removeprefix(typed), now.suffix.removesuffix(kept)
+        if not typed and now != then:
+            return None
+        if not then.suffix[: self.replaces].endswith(in_the_way.lstrip(_AUTO_CLOSERS)):
+            return None
+        if text.endswith(in_the_way):
+            left = Choice(text.removesuffix(in_the_way))
+        elif can_replace:
+            left = Choice(text, len(in_the_way))
+        else:
+            return None
+        return left if left.text else None
+
+    def is_typed_along_in(self, then: Cursor, later: str) -> bool:
+        """Whether `rest` holds for the document `later`, wherever in it the cursor is."""
+        along = shared_start(self.text, later[len(then.prefix) : len(then.prefix) + len(self.text)])
+        at = len(then.prefix) + along
+        if later == then.prefix + then.suffix:
+            return True
+        return self.rest(then, Cursor(later[:at], later[at:]), can_replace=True) is not None

@@ -1,0 +1,153 @@
+"""The completion requests that go to the server: those that the editor asked for, and those sent ahead of it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from pygls.workspace import Workspace
+
+from copilot_lsp.choices import Choice
+from copilot_lsp.client import Answer
+from copilot_lsp.connection import Connection
+from copilot_lsp.cursor import PREFIX_CHARACTERS, Cursor
+from copilot_lsp.debounce import Debouncer
+from copilot_lsp.documents import Document, open_documents
+from copilot_lsp.notebooks import among_cells
+from copilot_lsp.notices import Notices
+from copilot_lsp.prefetch import AFTER_EDIT_SECONDS, AFTER_OPEN_SECONDS, AFTER_TYPING_SECONDS, DelayedTask, cursor_after
+from copilot_lsp.privacy import Policy
+from copilot_lsp.snippets import Snippets
+
+_OTHER_CHOICES = {"n": 3, "temperature": 0.8}
+_NO_ANSWER = {"prefetch": True, "max_tokens": 0, "trim": False}  # for a server that does not know "document"
+_NOTHING = Cursor("", "")
+
+
+class Completions:
+    """No text leaves here without the policy's consent, which is asked afresh for each request."""
+
+    def __init__(self, workspace: Workspace, connection: Connection, notices: Notices) -> None:
+        self._workspace = workspace
+        self._connection = connection
+        self._policy = Policy()
+        self._latest = Debouncer[Answer]()
+        self._explaining = Debouncer[Answer]()
+        self._snippets = Snippets(notices)
+        self._warming = DelayedTask()
+        self._file_pass = DelayedTask()
+        self._unread: tuple[Document, Cursor] | None = None  # the file that the server has yet to compute, as it was
+        self._announced: set[Path] = set()  # of the open documents, those that the server has seen
+        self._last_cursor: Cursor | None = None
+        self._last_line: tuple[Path, int] | None = None
+
+    def configure(self, policy: Policy) -> None:
+        self._policy = policy
+        self._snippets.configure(policy, open_documents(self._workspace))
+        # Each may be about to send what is no longer allowed.
+        self._warming.cancel()
+        self._file_pass.cancel()
+        self._latest.drop()
+        self._explaining.drop()
+
+    async def ask(
+        self, document: Document, cursor: Cursor, *, explicit: bool, can_replace: bool, others: bool = False
+    ) -> list[Choice]:
+        """Best first. Nothing, as soon as a newer request takes this one's place."""
+        self._warming.cancel()
+        fields = {"explicit": explicit, "replace": can_replace or None, **(_OTHER_CHOICES if others else {})}
+        answer = await self._latest.run(lambda: self._send(document, cursor, fields))
+        return answer.choices if answer else []
+
+    async def explain(self, document: Document, cursor: Cursor) -> Answer | None:
+        """What typing gets here, and why. It has no session, so that a key which follows does not end it."""
+        fields = {"explain": True, "session": None}
+        return await self._explaining.run(lambda: self._send(document, cursor, fields))
+
+    def opened(self, document: Document) -> None:
+        self._snippets.opened(document)
+        if document.is_file:
+            self._unread = document, Cursor("", document.text)
+            self._file_pass.schedule(AFTER_OPEN_SECONDS, self._send_file)
+
+    def cursor_rests(self, document: Document, cursor: Cursor) -> None:
+        if not self._move_to(document, cursor):
+            return  # the server is already at work on this line
+        if document.path in self._announced:
+            self._warming.schedule(0, lambda: self._send_cursor(document, cursor))
+        else:
+            self._unread = document, cursor
+            self._file_pass.schedule(0, self._send_file)
+
+    def edited(self, old_text: str, document: Document) -> None:
+        self._snippets.edited(document)
+        self._warming.schedule(AFTER_EDIT_SECONDS, lambda: self._warm_edit(old_text, document))
+
+    def closed(self, document: Document) -> None:
+        self._warming.cancel()
+        self._snippets.closed(document)
+        if self._unread and self._unread[0].path == document.path:
+            self._unread = None
+            self._file_pass.cancel()
+        if document.path in self._announced:
+            self._announced.remove(document.path)
+            self._connection.tell_later(self._news(document, _NOTHING, "closed"))
+
+    def _move_to(self, document: Document, cursor: Cursor) -> bool:
+        """Whether this is another line than the last. The first place in a file is where its pass begins."""
+        if self._unread and self._unread[0].path == document.path and not self._unread[1].prefix:
+            self._unread = document, cursor
+        last, self._last_line = self._last_line, (document.path, cursor.prefix.count("\n"))
+        return last != self._last_line
+
+    async def _send_file(self) -> None:
+        """Have the server compute a file. After an interruption the same text goes again, and it carries on."""
+        if (unread := self._unread) and not await self._policy.check(unread[0], asked=False):
+            await self._connection.complete(self._news(*unread, "opened"))
+        self._unread = None
+
+    async def _send_cursor(self, document: Document, cursor: Cursor) -> None:
+        if not await self._policy.check(document, asked=False):
+            with self._file_pass_paused():
+                await self._connection.tell(self._news(document, cursor, "cursor"))
+
+    async def _warm_edit(self, old_text: str, document: Document) -> None:
+        """The very request that the editor is about to make, so that the server answers that from memory."""
+        if cursor := cursor_after(old_text, document.text, self._last_cursor):
+            await self._send(document, cursor, {"prefetch": True})
+
+    async def _send(self, document: Document, cursor: Cursor, fields: Mapping[str, object]) -> Answer:
+        options, asked = self._policy.options, not fields.get("prefetch")
+        with self._file_pass_paused(), self._snippets.indexing_paused():
+            if refusal := await self._policy.check(document, asked):
+                return Answer(reasons=(refusal,))
+            self._last_cursor = cursor
+            self._move_to(document, cursor)
+            cursor = among_cells(self._workspace, document, cursor)
+            more = {
+                "files": await self._snippets.files(document, cursor) or None,
+                "confidence": options.confidence,
+                "max_tokens": options.max_tokens,
+                "temperature": 0,
+                "replace": options.replace_closers or None,
+            }
+            return await self._connection.complete(self._body(document, cursor.nearby(), more | dict(fields)))
+
+    @contextmanager
+    def _file_pass_paused(self) -> Iterator[None]:
+        self._file_pass.cancel()
+        try:
+            yield
+        finally:
+            if self._unread:
+                self._file_pass.schedule(AFTER_TYPING_SECONDS, self._send_file)
+
+    def _news(self, document: Document, cursor: Cursor, event: str) -> dict[str, object]:
+        text = cursor.nearby(below=PREFIX_CHARACTERS if event == "opened" else 0)
+        return self._body(document, text, {"document": event, **_NO_ANSWER})
+
+    def _body(self, document: Document, text: tuple[str, str], fields: Mapping[str, object]) -> dict[str, object]:
+        if fields.get("document") != "closed":
+            self._announced.add(document.path)
+        labels = {"path": document.label or None, "language": document.language or None}
+        body = {"prompt": text[0], "suffix": text[1], "session": self._connection.session, **labels, **fields}
+        return {name: each for name, each in body.items() if each is not None}

@@ -1,0 +1,41 @@
+"""Tells the server which suggestions were shown and which were accepted. No text goes with that."""
+
+import uuid
+from collections.abc import Callable, Sequence
+
+from lsprotocol import types
+
+from copilot_lsp.cursor import changed_span
+
+ACCEPTED = "copilot-server.accepted"
+_MAX_OPEN = 4  # an editor may ask for the next suggestion before it says that it took the last
+
+
+class Counts:
+    def __init__(self, report: Callable[[str, str], None]) -> None:
+        """`report` gets an event's type and the suggestion's id."""
+        self._report = report
+        self._open: dict[str, tuple[str, Sequence[str]]] = {}  # by id: the URI, and the texts that accepting leads to
+
+    def shown(self, uri: str, outcomes: Sequence[str]) -> types.Command:
+        """The command for the editor to run on accepting. A suggestion that is typed along stays the same one."""
+        known = (name for name, (at, texts) in self._open.items() if at == uri and outcomes[0] in texts)
+        if (name := next(known, None)) is None:
+            name = uuid.uuid4().hex
+            self._report("view", name)
+        self._open[name] = uri, outcomes
+        if len(self._open) > _MAX_OPEN:
+            del self._open[next(iter(self._open))]
+        return types.Command(title="Accepted", command=ACCEPTED, arguments=[name])
+
+    def accepted(self, name: str) -> None:
+        if self._open.pop(name, None):
+            self._report("select", name)
+
+    def changed(self, uri: str, old: str, new: str) -> None:
+        """Helix and some plug-ins never run the command. More than a key's worth in one change is an accept too."""
+        for name, (at, outcomes) in list(self._open.items()):
+            if at == uri and new in outcomes:
+                start, old_end, new_end = changed_span(old, new)
+                if max(old_end, new_end) - start > 1:
+                    self.accepted(name)

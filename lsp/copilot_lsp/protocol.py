@@ -1,0 +1,107 @@
+"""The messages that are not in the specification, and the places where pygls needs correcting."""
+
+from collections.abc import Generator
+from typing import Any
+
+import attrs
+from cattrs import Converter
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcInvalidRequest
+from pygls.protocol import LanguageServerProtocol, default_converter, lsp_method
+from pygls.protocol.json_rpc import RPCMessage, RPCRequest
+
+INLINE_EDIT = "textDocument/copilotInlineEdit"
+CURSOR = "$/copilot-server/cursor"
+DISMISS = "$/copilot-server/dismiss"
+
+# After null or an error, Neovim leaves the old suggestion on screen, and copilot-lsp.nvim raises an error of its own.
+_NOTHING: dict[str, object] = {
+    types.TEXT_DOCUMENT_INLINE_COMPLETION: types.InlineCompletionList([]),
+    types.TEXT_DOCUMENT_COMPLETION: types.CompletionList(is_incomplete=False, items=[]),
+    INLINE_EDIT: {"edits": []},
+}
+
+
+@attrs.define
+class InlineEditParams:
+    text_document: types.OptionalVersionedTextDocumentIdentifier
+    position: types.Position
+
+
+@attrs.define
+class DismissParams:
+    text_document: types.TextDocumentIdentifier
+
+
+@attrs.define
+class _InlineEditRequest:
+    id: int | str
+    method: str
+    jsonrpc: str
+    params: InlineEditParams
+
+
+@attrs.define
+class _CursorNotification:
+    method: str
+    jsonrpc: str
+    params: types.TextDocumentPositionParams
+
+
+@attrs.define
+class _DismissNotification:
+    method: str
+    jsonrpc: str
+    params: DismissParams
+
+
+_OWN_MESSAGES = {INLINE_EDIT: _InlineEditRequest, CURSOR: _CursorNotification, DISMISS: _DismissNotification}
+
+
+class Protocol(LanguageServerProtocol):
+    """Answers every request. pygls is silent about one that it cannot parse, or that comes after `shutdown`."""
+
+    def get_message_type(self, method: str) -> type[Any] | None:  # type: ignore[override]
+        return _OWN_MESSAGES.get(method) or super().get_message_type(method)
+
+    def structure_message(self, data: dict[str, Any]) -> Any:
+        if "jsonrpc" in data and data.get("method") == types.INITIALIZE:
+            _mend_capabilities(data)
+        try:
+            return super().structure_message(data)  # type: ignore[no-untyped-call]
+        except JsonRpcException:
+            if "id" in data and isinstance(method := data.get("method"), str):
+                error = None if method in _NOTHING else JsonRpcInvalidParams().to_response_error()
+                self._send_response(data["id"], _NOTHING.get(method), error)
+            raise
+
+    def handle_message(self, message: RPCMessage) -> None:
+        if self._shutdown and isinstance(message, RPCRequest):
+            self._send_response(message.id, error=JsonRpcInvalidRequest().to_response_error())
+        else:
+            super().handle_message(message)
+
+    @lsp_method(types.SHUTDOWN)
+    def lsp_shutdown(self, *args: object) -> Generator[Any, Any, None]:
+        """pygls cancels the open requests while it goes through them, which fails if one is a command."""
+        for name, future in list(self._request_futures.items()):
+            if name != self.msg_id:
+                future.cancel()
+        yield from super().lsp_shutdown(*args)
+
+
+def converter() -> Converter:
+    made: Converter = default_converter()  # type: ignore[no-untyped-call]
+    # vscode-languageclient 9 sends 0 for "invoked".
+    kind = types.InlineCompletionTriggerKind
+    made.register_structure_hook(kind, lambda value, _: kind(value or kind.Invoked))
+    return made
+
+
+def _mend_capabilities(initialize: dict[str, Any]) -> None:
+    """Lisp and Lua write an empty table as null or as a list. Naming the capability at all is declaring it."""
+    match initialize:
+        case {"params": {"capabilities": {"textDocument": {"inlineCompletion": None | [] | True} as abilities}}}:
+            abilities["inlineCompletion"] = {}
+        case {"params": {"capabilities": {"textDocument": {"inlineCompletion": False} as abilities}}}:
+            del abilities["inlineCompletion"]
