@@ -17,10 +17,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 COPY pyproject.toml ./
-COPY scripts/lean.cmake scripts/
+COPY copilot_server/install/lean.cmake ./
 # Built for AVX2 rather than for the processor of the machine that builds the image.
 ARG LLAMA_FLAGS="-DGGML_NATIVE=OFF"
-RUN CMAKE_ARGS="$LLAMA_FLAGS -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=/src/scripts/lean.cmake" \
+RUN CMAKE_ARGS="$LLAMA_FLAGS -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=/src/lean.cmake" \
     pip wheel --no-deps --wheel-dir /wheels "$(grep -o 'llama-cpp-python==[0-9.]*' pyproject.toml)"
 
 
@@ -59,12 +59,12 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     XDG_CACHE_HOME=/models/cache \
     CUDA_CACHE_PATH=/models/cache/cuda
 COPY pyproject.toml /src/
-COPY scripts/install_gpu.py scripts/exllama_wheels.py scripts/llama_builds.py /src/scripts/
+COPY copilot_server/install /src/copilot_server/install
 COPY copilot_server/gpus.py /src/copilot_server/
 
 
 FROM gpu AS cuda
-RUN python /src/scripts/install_gpu.py --llama cuda --no-check
+RUN PYTHONPATH=/src python -m copilot_server.install --llama cuda --no-check
 RUN --mount=from=wheel,source=/wheels,target=/wheels pip install /wheels/*.whl
 USER 1000
 
@@ -75,7 +75,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
 ENV TRITON_CACHE_DIR=/models/cache/triton
-RUN python /src/scripts/install_gpu.py --llama cuda --no-check --v3
+RUN PYTHONPATH=/src python -m copilot_server.install --llama cuda --no-check --v3
 RUN --mount=from=wheel,source=/wheels,target=/wheels pip install /wheels/*.whl
 USER 1000
 

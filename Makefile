@@ -4,6 +4,8 @@ PY := $(VENV)/bin/python
 PYTEST := $(PY) -m pytest --numprocesses 2 --dist loadfile
 MODEL ?=
 ARGS ?=
+# `make install PREBUILT=1` takes llama.cpp from its maker, and needs no compiler.
+export PREBUILT
 
 # "standin" is the small FIM model of the tests, built on first use.
 model_path = $(if $(filter standin,$(1)),$$($(PY) -m standin),$(1))
@@ -24,7 +26,7 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 # llama.cpp's GPU build goes in first, so that none is compiled for the CPU.
 install-gpu:
 	@scripts/install.sh $(VENV)
-	@$(PY) scripts/install_gpu.py $(ARGS)
+	@$(PY) -m copilot_server.install $(ARGS)
 	@$(if $(filter --dry-run,$(ARGS)),:,$(MAKE) --no-print-directory install)
 
 run: install

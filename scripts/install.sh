@@ -3,7 +3,7 @@
 # Without a requirement, only the environment is made.
 set -eu
 venv=$1 requirement=${2:-}
-scripts=$(cd "$(dirname "$0")" && pwd)
+root=$(cd "$(dirname "$0")/.." && pwd)
 
 fail() {
     echo "error: $1" >&2
@@ -29,14 +29,17 @@ if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
 fi
 [ -n "$requirement" ] || exit 0
 
-if ! "$venv/bin/python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("llama_cpp"))'; then
+set --
+if [ -n "${PREBUILT:-}" ]; then
+    set -- --only-binary llama-cpp-python --extra-index-url https://abetlen.github.io/llama-cpp-python/whl/cpu
+elif ! "$venv/bin/python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("llama_cpp"))'; then
     has_compiler ||
-        fail "no C and C++ compiler, which llama.cpp needs; install build-essential (Debian, Ubuntu), gcc-c++ (Fedora) or run xcode-select --install (macOS)"
+        fail "no C and C++ compiler, which llama.cpp needs; install build-essential (Debian, Ubuntu), gcc-c++ (Fedora) or run xcode-select --install (macOS), or take its maker's build with: make install PREBUILT=1"
     echo "Compiling llama.cpp for this machine. It takes a few minutes, once: pip keeps the result." >&2
 fi
 
 echo "Installing into $venv ..." >&2
 log="$venv/install.log"
-CMAKE_ARGS="-DLLAVA_BUILD=OFF \"-DCMAKE_PROJECT_llama.cpp_INCLUDE=$scripts/lean.cmake\" ${CMAKE_ARGS:-}" \
-    "$venv/bin/python" -m pip install --disable-pip-version-check --editable "$requirement" >"$log" 2>&1 ||
+CMAKE_ARGS="-DLLAVA_BUILD=OFF \"-DCMAKE_PROJECT_llama.cpp_INCLUDE=$root/copilot_server/install/lean.cmake\" ${CMAKE_ARGS:-}" \
+    "$venv/bin/python" -m pip install --disable-pip-version-check "$@" --editable "$requirement" >"$log" 2>&1 ||
     fail "the installation failed ($(grep -i 'error' "$log" | tail -n 1)); the whole output is in $log"

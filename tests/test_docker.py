@@ -25,7 +25,7 @@ def test_the_dockerfile_passes_the_linter():
 def test_all_that_is_copied_is_in_the_build_context_and_covers_the_package():
     copied = {source for line in re.findall("^COPY (.*)", DOCKERFILE, re.MULTILINE) for source in line.split()[:-1]}
     allowed = set(re.findall("^!(.*)", (needs.ROOT / ".dockerignore").read_text(), re.MULTILINE))
-    assert {source for source in copied if source.rpartition("/")[0] not in allowed} == allowed
+    assert {source for source in copied if source.partition("/")[0] not in allowed - {source}} == allowed
     assert [source for source in copied if not (needs.ROOT / source).exists()] == []
     project = tomllib.loads((needs.ROOT / "pyproject.toml").read_text())
     wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]

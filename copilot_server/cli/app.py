@@ -25,6 +25,16 @@ app = typer.Typer(
 for command in (setup, serve, status, restart, stop, models, complete, doctor):
     app.command()(command)
 app.command("eval")(evaluate)
+
+
+@app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def install_gpu(context: typer.Context) -> None:
+    """Install what runs on this machine's GPU."""
+    from copilot_server.install.gpu import main
+
+    main(context.args)
+
+
 app.add_typer(admin.app, name="admin")
 app.add_typer(debug.app, name="debug")
 

@@ -88,7 +88,7 @@ def _llama_cpp(hardware: Hardware) -> str:
         return f"cannot run: {error}"
     if gpus := gpus_at_start():
         return f"can run, also on the {' and the '.join(gpu.name for gpu in gpus)}"
-    return "can run, on the CPU" + (" only; `make install-gpu` installs a build for the GPU" if hardware.gpus else "")
+    return "can run, on the CPU" + " only; `copilot-server install-gpu` installs a GPU build" * bool(hardware.gpus)
 
 
 def _with_random_models(settings: Settings, folder: Path) -> Settings:

@@ -48,7 +48,7 @@ def test_it_names_the_hardware_and_why_a_backend_cannot_run(monkeypatch):
         "GPU +GTX 980, 4 GiB with 4.0 free, compute capability 5.2",
         r"packages +llama-cpp-python \d",
         "exllamav3 +cannot run: it needs compute capability 8.0",
-        "llamacpp +can run, on the CPU only; `make install-gpu`",
+        "llamacpp +can run, on the CPU only; `copilot-server install-gpu`",
         "server +none answers",
     ):
         assert re.search(f"^{line}", result.output, re.MULTILINE), line

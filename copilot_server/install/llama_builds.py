@@ -9,14 +9,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from copilot_server.gpus import Gpu
+from copilot_server.install.requirements import declared
 
-ROOT = Path(__file__).resolve().parents[1]
+_HERE = Path(__file__).resolve().parent
 TOOLKITS = ("cuda", "rocm", "vulkan")
 
 _MAKERS_WHEELS = "https://abetlen.github.io/llama-cpp-python/whl"
@@ -65,14 +65,13 @@ class Build:
         return [*_PIP, "wheel", "--no-deps", "--wheel-dir", folder, *source, requirement()]
 
     def environment(self) -> dict[str, str]:
-        lean = f'-DLLAVA_BUILD=OFF "-DCMAKE_PROJECT_llama.cpp_INCLUDE={ROOT / "scripts/lean.cmake"}"'
+        lean = f'-DLLAVA_BUILD=OFF "-DCMAKE_PROJECT_llama.cpp_INCLUDE={(_HERE / "lean.cmake").as_posix()}"'
         flags = f"{lean} -D{_SWITCHES[self.toolkit]}=ON {os.environ.get('CMAKE_ARGS', '')}"
         return os.environ | {"CMAKE_ARGS": flags, "PATH": _path()}
 
 
 def requirement() -> str:
-    dependencies: list[str] = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    return next(line for line in dependencies if line.startswith("llama-cpp-python"))
+    return next(line for line in declared() if line.startswith("llama-cpp-python"))
 
 
 def toolkits_for(gpus: Sequence[Gpu]) -> list[str]:
@@ -109,14 +108,14 @@ def install(build: Build, check: bool) -> bool:
                 return False
             print(f"It computes on the {names}.", flush=True)
         if not build.compiled and build.toolkit != "vulkan":
-            print("This wheel is slow on the CPU. If a model only partly fits the GPU, use ARGS=--compile.", flush=True)
+            print("This wheel is slow on the CPU. If a model only partly fits the GPU, pass --compile.", flush=True)
         return _succeeds([*_PIP, "install", "--force-reinstall", "--no-deps", wheel])
 
 
 def visible_gpus(trial: str | None = None) -> str:
     """The names of those on which the installed llama.cpp, or one in the folder `trial`, computes."""
-    command = [sys.executable, str(ROOT / "scripts/try_llama.py")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [trial, str(ROOT)]))}
+    command = [sys.executable, "-P", str(_HERE / "try_llama.py")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [trial, str(_HERE.parents[1])]))}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if done.returncode and trial:
         print(done.stderr.strip().rpartition("\n")[2], flush=True)

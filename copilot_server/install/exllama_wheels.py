@@ -1,10 +1,10 @@
 """Prebuilt wheels of an ExLlama library, and of a torch that fits it."""
 
 import sys
-import tomllib
 from importlib import metadata
-from pathlib import Path
 from urllib.parse import quote
+
+from copilot_server.install.requirements import declared
 
 # Kernels load only into the torch that they were built against. PyPI's Linux wheels of these two use this CUDA.
 CUDA = "cu128"
@@ -15,12 +15,11 @@ TORCH = {
 FLASH_ATTN = "2.8.3"
 PYTHONS = {"exllamav2": ((3, 11), (3, 12), (3, 13)), "exllamav3": ((3, 11), (3, 12), (3, 13), (3, 14))}
 OLDEST_CARD = {"exllamav2": (7, 0), "exllamav3": (8, 0)}  # compute capability
-PYPROJECT = Path(__file__).resolve().parents[1] / "pyproject.toml"
 
 
 def requirements(library: str, python: tuple[int, int]) -> list[str]:
     """The project's extra, with the library and torch narrowed to wheels that fit one another."""
-    extra: list[str] = tomllib.loads(PYPROJECT.read_text())["project"]["optional-dependencies"][library]
+    extra = declared(library)
     (version,) = (line.partition("==")[2] for line in extra if line.startswith(f"{library}=="))
     torch, abi = TORCH[library], f"cp{python[0]}{python[1]}"
     wheels = [_wheel(f"turboderp-org/{library}", library, version, f"{CUDA}.torch{torch}", abi)]
@@ -50,7 +49,7 @@ def obstacle(library: str, system: str, python: tuple[int, int], cards: list[tup
     if system != "Linux x86_64":
         return f"its wheels are for Linux x86_64 (WSL 2 included), not {system}"
     if python not in PYTHONS[library]:
-        remedy = "`rm -r .venv; PYTHON=python{}.{} make install-gpu` gets it".format(*PYTHONS[library][-1])
+        remedy = "to get it, install copilot-server again on Python {}.{}".format(*PYTHONS[library][-1])
         return f"it has no wheel for Python {python[0]}.{python[1]} ({remedy})"
     if cards and max(cards) < OLDEST_CARD[library]:
         return "its wheels need compute capability {}.{}, not {}.{}".format(*OLDEST_CARD[library], *max(cards))

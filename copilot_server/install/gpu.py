@@ -1,6 +1,6 @@
 """Install llama.cpp's GPU build, and on NVIDIA an ExLlama library, into the environment of the Python that runs this.
 
-The Dockerfile runs this too.
+`copilot-server install-gpu`, `make install-gpu` and the Dockerfile all run this.
 """
 
 import argparse
@@ -8,12 +8,10 @@ import platform
 import shlex
 import subprocess
 import sys
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from collections.abc import Sequence
 
 from copilot_server.gpus import Gpu, system_gpus
-from scripts import exllama_wheels, llama_builds
+from copilot_server.install import exllama_wheels, llama_builds
 
 
 def install_exllama(library: str, gpus: tuple[Gpu, ...], dry_run: bool) -> bool:
@@ -45,20 +43,21 @@ def install_llama(options: argparse.Namespace, gpus: tuple[Gpu, ...]) -> bool:
             print(f"Would try {build.title}: {shlex.join(build.command('FOLDER'))}")
         elif llama_builds.install(build, check=not options.no_check):
             return True
-    return options.dry_run
+    return bool(options.dry_run)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(arguments: Sequence[str] | None = None) -> None:
+    about = "Install llama.cpp's GPU build, and on NVIDIA an ExLlama library, into this installation."
+    parser = argparse.ArgumentParser(prog="copilot-server install-gpu", description=about)
     parser.add_argument("--v3", action="store_true", help="install ExLlamaV3 instead of ExLlamaV2 and flash-attn")
     parser.add_argument("--no-exllama", action="store_true", help="install only llama.cpp, and so no torch")
     parser.add_argument("--llama", choices=llama_builds.TOOLKITS, help="llama.cpp's build; default: by the card")
     parser.add_argument("--compile", action="store_true", help="compile llama.cpp even where its maker has a wheel")
     parser.add_argument("--no-check", action="store_true", help="take that build untried, as for an image")
     parser.add_argument("--dry-run", action="store_true", help="print the commands and change nothing")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if sys.prefix == sys.base_prefix and not options.dry_run:
-        sys.exit("error: this is not a virtual environment's Python; run `make install-gpu`")
+        sys.exit("error: this is not a virtual environment's Python; install copilot-server with pipx or uv")
     gpus, library = system_gpus(), "exllamav3" if options.v3 else "exllamav2"
     for gpu in gpus:
         print(f"Found the {gpu.name}.", flush=True)
@@ -72,8 +71,4 @@ def main() -> None:
     if failures:
         sys.exit(f"error: {'; '.join(failures)}. docs/gpu.md has other ways to install")
     if not options.dry_run:
-        print("`copilot-server doctor --selftest` checks the result on this machine's GPU.")
-
-
-if __name__ == "__main__":
-    main()
+        print("`copilot-server doctor --selftest` checks the result, and `copilot-server restart` puts it to use.")

@@ -9,7 +9,11 @@ from packaging.utils import parse_wheel_filename
 
 from copilot_server.backends.exllama.installation import LIBRARIES, numbers
 from copilot_server.gpus import GIB, Gpu
-from scripts import exllama_wheels, install_gpu, llama_builds, try_llama
+from copilot_server.install import exllama_wheels, llama_builds, try_llama
+from copilot_server.install import gpu as install_gpu
+from tests.support.needs import ROOT
+
+pytestmark = pytest.mark.slow
 
 RTX, GTX = Gpu("RTX 3060", 12 * GIB, (8, 6)), Gpu("GTX 1080", 8 * GIB, (6, 1))
 RADEON, ARC = Gpu("Radeon", 16 * GIB, maker="AMD"), Gpu("Arc", 0, maker="Intel")
@@ -43,7 +47,13 @@ def test_a_torch_that_pip_would_wrongly_keep_is_removed_first(installed, steps):
     ("library", "system", "python", "cards", "cause"),
     [
         ("exllamav2", "Darwin arm64", (3, 12), [], "Linux x86_64"),
-        ("exllamav2", "Linux x86_64", (3, 14), [], "Python 3.14 (`rm -r .venv; PYTHON=python3.13 make install-gpu`"),
+        (
+            "exllamav2",
+            "Linux x86_64",
+            (3, 14),
+            [],
+            "Python 3.14 (to get it, install copilot-server again",
+        ),
         ("exllamav2", "Linux x86_64", (3, 12), [(6, 1)], "not 6.1"),
         ("exllamav3", "Linux x86_64", (3, 12), [(7, 5)], "not 7.5"),
     ],
@@ -169,8 +179,13 @@ def test_the_systems_python_is_left_alone(run, monkeypatch):
 
 
 def test_it_starts_with_nothing_installed():
-    command = [sys.executable, "-S", install_gpu.__file__, "--dry-run", "--llama", "cuda"]
-    assert "Would try the maker's cuda wheel" in subprocess.check_output(command, text=True, cwd="/")
+    command = [sys.executable, "-S", "-m", "copilot_server.install", "--dry-run", "--llama", "cuda"]
+    assert "Would try the maker's cuda wheel" in subprocess.check_output(command, text=True, cwd=ROOT)
+
+
+def test_the_command_passes_its_flags_on():
+    command = [sys.executable, "-m", "copilot_server", "install-gpu", "--dry-run", "--llama", "cuda"]
+    assert "Would try the maker's cuda wheel" in subprocess.check_output(command, text=True)
 
 
 def test_the_trial_really_computes(monkeypatch):

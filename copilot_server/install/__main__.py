@@ -1,0 +1,3 @@
+from copilot_server.install.gpu import main
+
+main()
