@@ -72,7 +72,11 @@ def _documents(place: Place, confidence: float, tally: Counter[str]) -> Iterator
     for hole in (hole for hole in place.holes if hole.kind == "key" and text[hole.start - 1] in _CLOSERS):
         if closers := _auto_closers(text[: hole.start].rpartition("\n")[2]):
             for can_replace in (False, True):
-                yield text[: hole.start], closers + text[hole.end :], replay(place, hole, confidence, closers, can_replace)
+                yield (
+                    text[: hole.start],
+                    closers + text[hole.end :],
+                    replay(place, hole, confidence, closers, can_replace),
+                )
 
 
 def _right_text(place: Place, hole: Hole) -> str:

@@ -12,7 +12,7 @@ from copilot_server.errors import UserError
 from copilot_server.keys import Keys
 from copilot_server.progress import Progress
 from copilot_server.serving.loader import plan_service
-from copilot_server.serving.model_host import _on_thread
+from copilot_server.serving.model_host import on_thread
 from copilot_server.serving.router import ModelRouter
 from copilot_server.settings import Settings
 
@@ -38,7 +38,7 @@ class Restarts:
                 raise UserError(f"{file} is a pipe, which cannot be read again; stop the server and start it anew")
         settings = self._sources.load()
         if settings != self._state.settings:
-            await _on_thread(lambda: self._check(settings))
+            await on_thread(lambda: self._check(settings))
         self.due.set()
 
     async def follow_settings_file(self) -> None:

@@ -1,6 +1,7 @@
 """Work done while nobody waits: an opened file's text, a better anchor, and the answers to the likeliest keystrokes."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,11 +10,13 @@ from copilot_server.completion.cache import SuggestionCache
 from copilot_server.completion.fim_provider import FimProvider
 from copilot_server.completion.ranking import filter_and_rank
 from copilot_server.completion.sessions import Sessions
-from copilot_server.errors import RequestError, UnavailableError
+from copilot_server.errors import RequestError, UnavailableError, log_fault
 from copilot_server.postprocess import with_lf
 from copilot_server.prompt.builder import Prompt
 from copilot_server.request import CompletionRequest, Mode, Sampling, SessionKey, Suggestion
 from copilot_server.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 0.015  # a client that is catching up sends its next request sooner
 _MAX_EDITORS = 16
@@ -80,13 +83,17 @@ class Prefetcher:
     async def _work(self, pause: _Pause, request: CompletionRequest, shown: str) -> None:
         await asyncio.sleep(_GRACE_SECONDS)
         ahead = replace(request, mode=Mode.PREFETCH, explain=False)
-        with suppress(RequestError, UnavailableError, TimeoutError):  # a real request would report a fault
+        try:
             async with asyncio.timeout(self._seconds(_PAUSE_SHARE)):
                 for_model = self._provider.for_model(ahead)
                 await self._move_anchor(pause, for_model)
                 if self._provider.backend.keeps_logits and not (request.sampling.temperature or hardware.on_battery()):
                     short = replace(request.sampling, max_tokens=min(request.sampling.max_tokens, _MAX_GUESS_TOKENS))
                     await self._look_ahead(replace(ahead, sampling=short), await self._likely_keys(for_model), shown)
+        except (RequestError, UnavailableError, TimeoutError):
+            pass  # a real request would report it
+        except Exception as error:  # asyncio would log its message, which may quote the user's code
+            log_fault(log, "working ahead failed", error)
 
     async def _move_anchor(self, pause: _Pause, request: CompletionRequest) -> None:
         """Compute a better prompt. Typing stays on the old anchor until all of it is ready."""

@@ -4,21 +4,22 @@ import logging
 import queue
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
 
-from copilot_server.backends.base import Backend, BackendInfo, Failed, Job
+from copilot_server.backends.base import Backend, BackendInfo, Ended, Failed, Job, Token
 from copilot_server.engine.generation import Generation
 from copilot_server.errors import BusyError, UnavailableError, log_fault
-from copilot_server.request import Sampling
+from copilot_server.request import Sampling, Usage
 
 log = logging.getLogger(__name__)
 
 _HUNG_SECONDS = 300  # for one round; a GPU's first may compile kernels for minutes
 _MAX_FAILED_RESETS = 3
 _CLOSED = "the model is being unloaded"
+_OVERWRITTEN = "the model's file was overwritten; the next request loads it again"
 # Longer than an editor's request decodes, so only bulk work is ever interrupted.
 _TIME_SLICE_SECONDS = 3.0
 
@@ -28,9 +29,13 @@ class Engine:
 
     def __init__(self, load: Callable[[], Backend]) -> None:
         """Load the backend on the engine's thread and wait for it."""
+        # Its owner may set these two, which are called on the engine's thread.
+        self.on_usage: Callable[[Usage], None] = lambda usage: None
+        self.is_overwritten: Callable[[], bool] = lambda: False  # whether the weights have changed under the backend
         self._commands: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._closing = threading.Lock()
         self._closed = False
+        self._arriving: deque[Generation] = deque()  # submitted, and not yet seen by the engine's thread
         self._waiting: list[Generation] = []
         self._running: dict[Job, Generation] = {}
         self._busy_since: float | None = None
@@ -46,16 +51,23 @@ class Engine:
         return self._hangs or self._failed_resets >= _MAX_FAILED_RESETS
 
     @property
+    def waiting(self) -> int:
+        """Jobs that someone is waiting for, and that the backend has not started."""
+        return sum(not generation.job.background for generation in [*self._arriving, *self._waiting])
+
+    @property
     def _hangs(self) -> bool:
         since = self._busy_since
         return since is not None and time.monotonic() - since > _HUNG_SECONDS
 
     def submit(self, generation: Generation) -> None:
+        generation.on_end = self.on_usage
         with self._closing:
             if self._closed:
                 generation.fail(UnavailableError(_CLOSED))
             else:
-                self._commands.put(partial(self._waiting.append, generation))
+                self._arriving.append(generation)
+                self._commands.put(lambda: self._waiting.append(self._arriving.popleft()))
 
     def cancel(self, generation: Generation) -> None:
         self._commands.put(partial(self._drop, generation))
@@ -80,6 +92,7 @@ class Engine:
                 if not self._drain_commands():
                     break
                 self._busy_since = time.monotonic()
+                self._check_weights()
                 self._admit()
                 self._step()
             except Exception as error:
@@ -135,17 +148,38 @@ class Engine:
             generation.fail(BusyError("the server is busy, and this long request had to make room for other users"))
 
     def _step(self) -> None:
-        for event in self._backend.step() if self._running else ():
+        events = self._backend.step() if self._running else ()
+        self._check_weights()
+        for event in events:
             generation = self._running.get(event.job)
             if not generation:
                 continue
             if isinstance(event, Failed):
                 _fail([self._running.pop(event.job)], event.reason)
-            elif generation.take(event):
-                self._backend.cancel(event.job, event.choice)
-                if generation.done:
-                    del self._running[event.job]
-                    self._failed_resets = 0
+            else:
+                self._deliver(generation, event)
+
+    def _deliver(self, generation: Generation, event: Token | Ended) -> None:
+        try:
+            is_over = generation.take(event)
+        except Exception as error:  # in the request's own rules, so the device and its cache are sound
+            self._backend.cancel(event.job)
+            self._running.pop(event.job).fail(error)
+            return
+        if is_over:
+            self._backend.cancel(event.job, event.choice)
+            if generation.done:
+                del self._running[event.job]
+                self._failed_resets = 0
+
+    def _check_weights(self) -> None:
+        """Before a pass, which would crash on a truncated file; and after it, since its tokens may be garbage."""
+        if self.is_overwritten():
+            for job in self._running:
+                self._backend.cancel(job)
+            _fail([*self._running.values(), *self._waiting], _OVERWRITTEN)
+            self._running.clear()
+            self._waiting.clear()
 
     def _drop(self, generation: Generation) -> None:
         if generation.job in self._running:
@@ -164,7 +198,8 @@ class Engine:
             failed = [next_to_run(self._waiting, ())]
             self._waiting.remove(failed[0])
         self._running.clear()
-        self._reset()
+        if not self.is_overwritten():
+            self._reset()
         _fail(failed, f"the model failed on this request ({type(error).__name__})")
 
     def _reset(self) -> None:

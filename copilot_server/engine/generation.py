@@ -7,9 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from copilot_server.backends.base import Ended, Job, Token
-from copilot_server.errors import UnavailableError
-from copilot_server.request import Chunk, Finish, OnText, ScoredToken
+from copilot_server.backends.base import Constraint, Ended, Job, Token, TokenIds
+from copilot_server.request import Chunk, Finish, OnText, ScoredToken, Usage
 
 
 class Output:
@@ -74,15 +73,32 @@ class Output:
 Enough = Callable[[Output], Finish | None]
 
 
+class _GuardedConstraint:
+    """Keeps a constraint's exception out of the backend, whose pass other requests share."""
+
+    def __init__(self, constraint: Constraint) -> None:
+        self.error: Exception | None = None
+        self._constraint = constraint
+
+    def allowed(self, generated: Sequence[int]) -> TokenIds | None:
+        try:
+            return None if self.error else self._constraint.allowed(generated)
+        except Exception as error:
+            self.error = error
+            return None
+
+
 class Generation:
     def __init__(self, job: Job, outputs: Sequence[Output], *, live: bool, enough: Enough | None = None) -> None:
         """With `live`, text is handed over token by token; otherwise only at the end, which spares wake-ups."""
         self.job = job
+        self.on_end: Callable[[Usage], None] = lambda usage: None  # however it ends, and whether or not anyone waits
+        self._constraint = job.constraint = job.constraint and _GuardedConstraint(job.constraint)
         self._outputs = outputs
         self._live = live
         self._enough = enough
         self._loop = asyncio.get_running_loop()
-        self._parts: asyncio.Queue[Chunk | UnavailableError | None] = asyncio.Queue()
+        self._parts: asyncio.Queue[Chunk | Exception | None] = asyncio.Queue()
         self._created = time.perf_counter()
         self._started: float | None = None
         self._first_token: float | None = None
@@ -93,7 +109,7 @@ class Generation:
     async def result(self, on_text: OnText | None = None) -> list[Chunk]:
         """Every choice's whole text. The job's usage is final by then."""
         while (part := await self._parts.get()) is not None:
-            if isinstance(part, UnavailableError):
+            if isinstance(part, Exception):
                 raise part
             if on_text:
                 await on_text(part)
@@ -135,7 +151,9 @@ class Generation:
         self._turn = []
 
     def take(self, event: Token | Ended) -> bool:
-        """Apply one event. Returns whether its choice is over."""
+        """Apply one event. Returns whether its choice is over. An exception is this generation's alone."""
+        if self._constraint and self._constraint.error:
+            raise self._constraint.error
         output = self._outputs[event.choice]
         if output.finish:  # drafted tokens beyond a stop
             return True
@@ -156,18 +174,17 @@ class Generation:
         return bool(output.finish)
 
     def abandon(self) -> None:
-        usage = self.job.usage
-        if not self._first_token:
-            usage.skipped_tokens = usage.prompt_tokens - max(usage.cached_tokens, self.job.prefilled)
         for output in self._outputs:
             output.finish = output.finish or "cancelled"
         self._close()
 
-    def fail(self, error: UnavailableError) -> None:
-        self._send(error)
+    def fail(self, error: Exception) -> None:
+        self._close(error)
 
-    def _close(self) -> None:
+    def _close(self, error: Exception | None = None) -> None:
         now, usage = time.perf_counter(), self.job.usage
+        if not self._first_token:
+            usage.skipped_tokens = usage.prompt_tokens - max(usage.cached_tokens, self.job.prefilled)
         started, first_token = self._started or now, self._first_token or now
         if self._cached_tokens is not None:
             usage.cached_tokens = self._cached_tokens
@@ -175,8 +192,9 @@ class Generation:
         usage.queue_ms = 1000 * (started - self._created)
         usage.prefill_ms = 1000 * (first_token - started)
         usage.decode_ms = 1000 * (now - first_token)
-        self._send(None)
+        self.on_end(usage)
+        self._send(error)
 
-    def _send(self, part: Chunk | UnavailableError | None) -> None:
+    def _send(self, part: Chunk | Exception | None) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody is listening
             self._loop.call_soon_threadsafe(self._parts.put_nowait, part)

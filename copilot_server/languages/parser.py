@@ -7,16 +7,10 @@ from copilot_server.languages.table import row_for
 from copilot_server.languages.trial import load_grammar, survives
 
 if TYPE_CHECKING:
-    from tree_sitter import Parser, Tree
+    from tree_sitter import Tree
 
 _MAX_SOURCE_BYTES = 2**20
 _PIECE_BYTES = 4096
-
-
-def parser_for(grammar: str) -> "Parser":
-    from tree_sitter import Parser
-
-    return Parser(load_grammar(grammar))
 
 
 def parse(source: bytes, grammar: str, old: "Tree | None" = None) -> "Tree | None":
@@ -24,7 +18,9 @@ def parse(source: bytes, grammar: str, old: "Tree | None" = None) -> "Tree | Non
 
     With `old`, an earlier text's tree that `note_edit` has prepared, only what changed is parsed.
     """
-    parser = parser_for(grammar)
+    from tree_sitter import Parser
+
+    parser = Parser(load_grammar(grammar))
     if len(source) > _MAX_SOURCE_BYTES or not survives(source, grammar, edited=old is not None):
         return None
     if old:

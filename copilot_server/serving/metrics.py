@@ -35,7 +35,9 @@ class Metrics:
         self.shown = self._counter("suggestions_shown", "Distinct suggestions sent to editors")
         self.accepted = self._counter("suggestions_accepted", "Suggestions that ended up in the file")
         self.running = self._gauge("queue_running", "Completions in the pipeline")
-        self.waiting = self._gauge("queue_waiting", "Completions that wait for their turn")
+        self.waiting = self._gauge(
+            "queue_waiting", "Completions that wait for their turn, a model or room in its cache"
+        )
         self.loaded = self._gauge("models_loaded", "Models in memory")
         # A series that appears with its first count hides that count from rate().
         for counter, values in (
@@ -58,15 +60,17 @@ class Metrics:
         if not usage.prompt_tokens:
             return
         self._cache.labels("hit" if usage.recalled else "miss").inc()
-        if usage.recalled:
-            return
+        if not usage.recalled:
+            for stage, ms in (("queue", usage.queue_ms), ("prefill", usage.prefill_ms), ("decode", usage.decode_ms)):
+                self._stages.labels(stage).observe(ms / 1000)
+
+    def tokens(self, usage: Usage) -> None:
+        """Of each job that an engine ends, on its thread: finished, cancelled or failed."""
         self._prompt.labels("cached").inc(usage.cached_tokens)
         self._prompt.labels("computed").inc(max(0, usage.computed_tokens))
         self._generated.inc(usage.completion_tokens)
         self._drafted.inc(usage.drafted_tokens)
         self._draft_hits.inc(usage.accepted_tokens)
-        for stage, ms in (("queue", usage.queue_ms), ("prefill", usage.prefill_ms), ("decode", usage.decode_ms)):
-            self._stages.labels(stage).observe(ms / 1000)
 
     def _counter(self, name: str, about: str, *labels: str) -> Counter:
         return Counter(name, about, labels, "copilot_server", registry=self.registry)
@@ -99,9 +103,10 @@ class AcceptTracker:
         self._on_shown = on_shown
         self._on_accepted = on_accepted
         self._shown: OrderedDict[SessionKey, _Shown] = OrderedDict()
+        self._reporting: OrderedDict[SessionKey, None] = OrderedDict()
 
     def answered(self, request: CompletionRequest, text: str) -> None:
-        if request.prefetch or request.raw:
+        if request.prefetch or request.raw or request.explain or request.editor in self._reporting:
             return
         if shown := self._shown.get(request.editor):
             if text and shown.still_shown(request.prefix, text):
@@ -116,6 +121,18 @@ class AcceptTracker:
             self._on_shown()
             if len(self._shown) > _MAX_EDITORS:
                 self._shown.popitem(last=False)
+
+    def told(self, editor: SessionKey, accepted: bool) -> None:
+        """From an editor that reports what it shows and accepts. Nothing is inferred for it from then on."""
+        already_counted = self._shown.pop(editor, None)
+        self._reporting[editor] = None
+        self._reporting.move_to_end(editor)
+        if len(self._reporting) > _MAX_EDITORS:
+            self._reporting.popitem(last=False)
+        if accepted:
+            self._on_accepted()
+        elif not already_counted:
+            self._on_shown()
 
     def reported(self, editor: SessionKey) -> None:
         """The editor took its last suggestion."""

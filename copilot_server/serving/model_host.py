@@ -13,7 +13,9 @@ from typing import Any, Literal, TypeVar
 from copilot_server.backends.base import BackendInfo
 from copilot_server.errors import BusyError, UnavailableError, UserError, log_fault
 from copilot_server.progress import Progress
+from copilot_server.request import Usage
 from copilot_server.serving.loader import LoadPlan, plan_service, start_service
+from copilot_server.serving.mapped_files import MappedFiles
 from copilot_server.serving.service import ModelCard, Service
 from copilot_server.settings import Settings
 
@@ -25,22 +27,27 @@ Result = TypeVar("Result")
 
 _RETRY_SECONDS = 10  # a model that fails to wake is not tried again on every key
 _QUIET_SECONDS = 60  # everyone waits while running requests hold up a swap
+_SETTLE_SECONDS = 0.5  # a file that changes again within this time is still being copied
 _NOT_LOADED = "the model could not be loaded; the server's log says why"  # the cause may name this machine's files
 
 
 class ModelHost:
     """Lives on the event loop. It is its loads' `Progress`, so that /health can say how far they are."""
 
-    def __init__(self, settings: Settings, progress: Progress, *, asleep: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, progress: Progress, on_usage: Callable[[Usage], None], *, asleep: bool = False
+    ) -> None:
         self.settings = settings
         self.card: ModelCard | None = None
         self.stage = "Starting"
         self.fraction: float | None = None
         self._progress = progress
+        self._on_usage = on_usage
         self._unloaded_status: Status = "asleep" if asleep else "loading"  # the status while there is no service
         self._plan: LoadPlan | None = None
         self._service: Service | None = None
-        self._users = 0
+        self._files = MappedFiles(())
+        self._held = self._users = 0  # requests that wait for the service, and that use it
         self._last_used = time.monotonic()
         self._open, self._quiet = asyncio.Event(), asyncio.Event()
         self._open.set()
@@ -59,6 +66,11 @@ class ModelHost:
         if self._service:
             return "failed" if self._service.broken else "ready"
         return self._unloaded_status
+
+    @property
+    def waiting(self) -> int:
+        """Requests that wait for a load, or for the backend to have room."""
+        return self._held + sum(engine.waiting for engine in (self._service.engines if self._service else ()))
 
     @property
     def changing(self) -> bool:
@@ -97,13 +109,17 @@ class ModelHost:
     @asynccontextmanager
     async def using(self) -> AsyncIterator[Service]:
         """The service, which is not swapped or unloaded meanwhile. Waits for a swap, and wakes a sleeping model."""
-        while not (self._service and self._open.is_set()):
-            if self._unloaded_status != "loading" and not self._open.is_set():
-                await self._open.wait()
-            elif self._unloaded_status == "asleep":
-                await self._woken()
-            else:
-                raise UnavailableError(self.outage)
+        self._held += 1
+        try:
+            while not (self._service and self._open.is_set()) or self._files.overwritten():
+                if self._unloaded_status != "loading" and not self._open.is_set():
+                    await self._open.wait()
+                elif self._unloaded_status == "asleep":
+                    await self._woken()
+                else:
+                    raise UnavailableError(self.outage)
+        finally:
+            self._held -= 1
         self._users += 1
         self._quiet.clear()
         try:
@@ -135,7 +151,7 @@ class ModelHost:
             change.cancel()
         service, self._service, self._unloaded_status = self._service, None, "unloaded"
         if service:
-            await _on_thread(service.close)
+            await on_thread(service.close)
 
     def _change(self, change: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """A task of its own, so that a client that leaves cannot stop it half-way."""
@@ -153,7 +169,7 @@ class ModelHost:
     async def _load(self, settings: Settings) -> None:
         try:
             async with self._one_load:
-                plan = await _on_thread(lambda: plan_service(settings, self))  # a download holds nobody up
+                plan = await on_thread(lambda: plan_service(settings, self))  # a download holds nobody up
                 async with self._one_change, self._alone():
                     await self._swap(plan)
         except Exception as error:
@@ -177,12 +193,22 @@ class ModelHost:
 
     async def _start_again(self) -> None:
         try:
-            current = self._plan if self._plan and self._plan.is_current else None
-            await self._start(current or await _on_thread(lambda: plan_service(self.settings, self)))
+            plan = self._plan
+            if not (plan and plan.is_current) or self._files.overwritten():
+                await self._check_settled()
+                plan = await on_thread(lambda: plan_service(self.settings, self))
+            await self._start(plan)
         except Exception as error:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             _log_failure(self.name, error)
             raise
+
+    async def _check_settled(self) -> None:
+        if self._files.overwritten():
+            files = _files_of(self._plan)
+            await asyncio.sleep(_SETTLE_SECONDS)
+            if files.overwritten():
+                raise UserError("its file is still being written")
 
     async def _woken(self) -> None:
         if not self._waking or (self._waking.done() and time.monotonic() >= self._retry_at):
@@ -194,6 +220,10 @@ class ModelHost:
 
     async def _wake(self) -> None:
         async with self._one_change:
+            if self._service and self._files.overwritten():
+                log.warning("the file of %s was overwritten; loading it again", self.name)
+                async with self._alone():
+                    await self._free()
             if self.status == "asleep":
                 await self._start_again()
 
@@ -226,8 +256,12 @@ class ModelHost:
             self._open.set()
 
     async def _start(self, plan: LoadPlan) -> None:
-        service = await _on_thread(lambda: start_service(plan, self))
+        files = _files_of(plan)
+        service = await on_thread(lambda: start_service(plan, self))
+        for engine in service.engines:
+            engine.on_usage, engine.is_overwritten = self._on_usage, files.overwritten
         await self._free()
+        self._files = files
         if self._unloaded_status != "loading":
             log.info("loaded %s", service.card.model.name)
         self._service, self._plan, self.card, self.settings = service, plan, service.card, plan.settings
@@ -236,9 +270,13 @@ class ModelHost:
     async def _free(self) -> None:
         service, self._service = self._service, None
         if service:
-            await _on_thread(service.close)
+            await on_thread(service.close)
             del service
             gc.collect()  # prefetch tasks and their owner refer to each other, and hold users' code
+
+
+def _files_of(plan: LoadPlan | None) -> MappedFiles:
+    return MappedFiles((plan.model, plan.draft) if plan else ())
 
 
 def _log_failure(model: str, error: Exception) -> None:
@@ -248,7 +286,7 @@ def _log_failure(model: str, error: Exception) -> None:
         log_fault(log, f"{model} could not be loaded", error)
 
 
-async def _on_thread(work: Callable[[], Result]) -> Result:
+async def on_thread(work: Callable[[], Result]) -> Result:
     """On a daemon thread, since an executor's would hold up Ctrl-C until a download had finished."""
     done: Future[Result] = Future()
     done.set_running_or_notify_cancel()

@@ -22,22 +22,30 @@ def for_model(settings: Settings, model: str, **given: object) -> Settings:
 
 class ModelRouter:
     def __init__(self, settings: Settings, progress: Progress) -> None:
-        self.default = ModelHost(settings, progress)
+        self.metrics = metrics = Metrics()
+        self.default = ModelHost(settings, progress, metrics.tokens)
         self.listed = {
-            label: ModelHost(settings if name == settings.model else for_model(settings, name), progress, asleep=True)
+            label: ModelHost(_for_listed(settings, name), progress, metrics.tokens, asleep=True)
             for label, name in _labelled(settings).items()
         }
-        self.metrics = metrics = Metrics()
-        self.admission = admission = Admission(settings.max_queue, metrics.shed)
+        self.admission = Admission(settings.max_queue, metrics.shed)
         self.acceptance = AcceptTracker(metrics.shown.inc, metrics.accepted.inc)
         self._shared = settings.is_shared
-        metrics.running.set_function(lambda: admission.running)
-        metrics.waiting.set_function(lambda: admission.waiting)
+        metrics.running.set_function(lambda: self.running)
+        metrics.waiting.set_function(lambda: self.waiting)
         metrics.loaded.set_function(lambda: sum(host.status == "ready" for host in self.hosts))
 
     @property
     def hosts(self) -> list[ModelHost]:
         return [self.default, *self.listed.values()]
+
+    @property
+    def waiting(self) -> int:
+        return self.admission.waiting + sum(host.waiting for host in self.hosts)
+
+    @property
+    def running(self) -> int:
+        return max(0, self.admission.running + self.admission.waiting - self.waiting)
 
     def pick(self, name: object) -> ModelHost:
         """Clients send names that mean nothing here, so any that is not listed is the default model."""
@@ -63,6 +71,11 @@ class ModelRouter:
         if self._shared and not service.card.backend.isolates:
             usage = replace(usage, cached_tokens=0, skipped_tokens=0)
         return replace(suggestion, usage=usage)
+
+
+def _for_listed(settings: Settings, name: str) -> Settings:
+    """A listed model does not load the edit model again."""
+    return settings if name == settings.model else for_model(settings, name, edit_model=None, edit_layout=None)
 
 
 def _labelled(settings: Settings) -> dict[str, str]:

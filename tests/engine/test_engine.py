@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import closing
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -54,6 +55,15 @@ async def test_no_token_is_written_after_the_caller_has_had_enough(start):
     generation = start(enough=lambda output: "stop" if output.text.endswith(" ") else None)
     (output,) = await generation.result()
     assert (output.text, output.finish, generation.job.usage.completion_tokens) == ("lorem ", "stop", 6)
+
+
+async def test_a_constraint_that_raises_fails_its_own_job_and_leaves_the_cache(start):
+    await start(tokens=1).result()
+    faulty, other = start(tokens=9, constraint=SimpleNamespace(allowed=lambda _: 1 / 0)), start(tokens=9)
+    with pytest.raises(ZeroDivisionError):
+        await faulty.result()
+    assert (await other.result())[0].finish == "length"
+    assert other.job.usage.cached_tokens == 1
 
 
 async def test_a_cancelled_job_leaves_the_queue(engine, start):

@@ -1,9 +1,11 @@
 """Loading, swapping and unloading, through the admin routes."""
 
 import asyncio
+import os
 import shutil
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -204,3 +206,47 @@ async def test_a_request_picks_only_from_the_list(tiny, tmp_path):
         assert str(tmp_path) not in await reply.text()
     async with hosted(tiny.first, **REPEATABLE) as client:
         assert (await complete(client, model=str(tiny.second), **ASK))["model"] == "first"
+
+
+def overwrite(file, source, mode):
+    with file.open(mode) as target:
+        target.write(source.read_bytes())
+
+
+@pytest.mark.parametrize("mode", ["wb", "r+b"], ids=["truncated first", "in place"])
+async def test_a_file_that_is_overwritten_is_loaded_again(tiny, tmp_path, gate, spawn, monkeypatch, mode):
+    monkeypatch.setattr(model_host, "_SETTLE_SECONDS", 0)
+    async with hosted(tiny.second, **REPEATABLE) as client:
+        wanted = text_of(await complete(client, **ASK))
+    file = Path(shutil.copy(tiny.first, tmp_path / "model.gguf"))
+    async with hosted(file, **REPEATABLE) as client:
+        assert text_of(await complete(client, **ASK)) != wanted
+        gate.shut()
+        running = spawn(client.post("/v1/completions", json=ASK | {"prompt": "another", "max_tokens": 1}))
+        await until(lambda: gate.holding)
+        overwrite(file, tiny.second, mode)
+        gate.open()
+        reply = await running
+        assert (reply.status, "overwritten" in await reply.text()) == (503, True)
+        assert text_of(await complete(client, **ASK)) == wanted
+
+
+async def test_a_truncated_file_gives_a_503_until_it_is_whole(tiny, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(model_host, "_SETTLE_SECONDS", 0)
+    monkeypatch.setattr(model_host, "_RETRY_SECONDS", 0)
+    file = Path(shutil.copy(tiny.first, tmp_path / "model.gguf"))
+    async with hosted(file, **REPEATABLE) as client:
+        wanted = text_of(await complete(client, **ASK))
+        os.truncate(file, 1000)
+        assert (await client.post("/v1/completions", json=ASK)).status == 503
+        assert "overwritten" in caplog.text
+        overwrite(file, tiny.first, "wb")
+        assert text_of(await complete(client, **ASK)) == wanted
+
+
+async def test_a_file_that_is_replaced_by_a_rename_leaves_the_old_model_serving(tiny, tmp_path):
+    file = Path(shutil.copy(tiny.first, tmp_path / "model.gguf"))
+    async with hosted(file, **REPEATABLE) as client:
+        wanted = text_of(await complete(client, **ASK))
+        Path(shutil.copy(tiny.second, tmp_path / "new")).replace(file)
+        assert text_of(await complete(client, **ASK)) == wanted

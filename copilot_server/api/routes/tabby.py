@@ -65,6 +65,7 @@ class SegmentsBody(Body):
 class EventBody(Body):
     type: Label
     completion_id: Label
+    session: Label | None = None
 
 
 async def completions(request: web.Request, fields: dict[str, Any]) -> web.Response:
@@ -96,6 +97,10 @@ async def settings(_: web.Request) -> web.Response:
 @routes.post("/v1/events")
 @documented("Count an accepted suggestion", EventBody)
 async def events(request: web.Request) -> web.Response:
-    if parse(EventBody, await read_json(request)).type == "select":
-        request.app[STATE].router.acceptance.reported((request[CALLER].user, None))
+    body, user = parse(EventBody, await read_json(request)), request[CALLER].user
+    acceptance = request.app[STATE].router.acceptance
+    if body.session and body.type in ("view", "select"):
+        acceptance.told((user, body.session), accepted=body.type == "select")
+    elif body.type == "select":
+        acceptance.reported((user, None))
     return json_reply({})
