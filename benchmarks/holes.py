@@ -148,11 +148,11 @@ def fit_at_once(sample: Sample, raw: str) -> str:
 
 
 def fit_live(sample: Sample, raw: str) -> str:
-    hole = Postprocessor(sample.prefix, sample.suffix, language=sample.language)
-    if hole.extent == "nothing":
+    postprocessor = Postprocessor(sample.prefix, sample.suffix, language=sample.language)
+    if postprocessor.hole.extent == "nothing":
         return ""
-    written = next((so_far for so_far in pieces(raw) if hole.is_whole(so_far)), raw)
-    return hole.fit(written, "stop").text
+    written = next((so_far for so_far in pieces(raw) if postprocessor.is_whole(so_far)), raw)
+    return postprocessor.fit(written, "stop").text
 
 
 def results(sample: Sample) -> dict[str, str]:

@@ -38,16 +38,16 @@ def request(sample: Sample, finish: str = "stop") -> tuple[float, list[float]]:
     """Milliseconds for the whole request, and for each `is_whole`."""
     steps, tokens, raw = pieces(sample.truth + sample.run_on), [], ""
     start = time.thread_time()
-    hole = Postprocessor(sample.prefix, sample.suffix, language=sample.language)
-    _ = hole.extent, hole.hidden
+    postprocessor = Postprocessor(sample.prefix, sample.suffix, language=sample.language)
+    _ = postprocessor.hole.extent, postprocessor.hole.closers
     for raw in steps:
         before = time.thread_time()
-        whole = hole.is_whole(raw)
+        whole = postprocessor.is_whole(raw)
         tokens.append((time.thread_time() - before) * 1e3)
         if whole:
             break
-        hole.settled(raw)
-    hole.fit(raw, finish)
+        postprocessor.settled(raw)
+    postprocessor.fit(raw, finish)
     return (time.thread_time() - start) * 1e3, tokens
 
 

@@ -8,7 +8,6 @@ the model's output shares with the file, and what is lost of it is counted with 
 import argparse
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from os.path import commonprefix
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,6 +18,7 @@ from copilot_server.evaluation.typist import characters_entered, first_line
 from copilot_server.postprocess import count_errors, stop_rules
 from copilot_server.request import Chunk, CompletionRequest, Edit
 from copilot_server.settings import Settings
+from copilot_server.tokens import common_length
 from tests.postprocess.cases import CASES, passes
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'"}
@@ -83,7 +83,7 @@ def _right_text(place: Place, hole: Hole) -> str:
     """Leaving out a line in which the recording ended."""
     raw, truth = "".join(token.text for token in hole.tokens), place.text[hole.start : hole.end]
     whole_lines = raw if hole.finish == "stop" else raw.rpartition("\n")[0]
-    return commonprefix([whole_lines, first_line(truth) if hole.kind == "key" else truth]).rstrip()
+    return raw[: common_length(whole_lines, first_line(truth) if hole.kind == "key" else truth)].rstrip()
 
 
 def judge(place: Place, confidence: float, failures: list[str]) -> Counter[str]:
@@ -97,7 +97,7 @@ def judge(place: Place, confidence: float, failures: list[str]) -> Counter[str]:
     for hole in place.holes:
         if right := _right_text(place, hole):
             edit = replay(place, hole, 0)
-            lost = len(right) - len(commonprefix([right, edit.text]))
+            lost = len(right) - common_length(right, edit.text)
             tally.update(right=len(right), lost=lost)
             head = place.text[hole.start - 30 : hole.start]
             failures += [f"lost {lost}: {place.language} {head!r} {edit.untrimmed!r} {edit.text!r}"] * bool(lost)
@@ -120,7 +120,7 @@ def _figures(tally: Counter[str]) -> dict[str, float]:
 
 
 def _ablations(places: list[Place]) -> Iterator[tuple[str, dict[str, float]]]:
-    """With each stop rule off in turn, and no threshold: what changes at the holes that are not keys, and in the cases."""
+    """What changes with each stop rule off in turn, and no threshold. One key in eight is tried."""
     holes = [(place, hole) for place in places for hole in place.holes if hole.kind != "key" or hole.start % 8 == 0]
 
     def outcome() -> tuple[list[Edit], int]:

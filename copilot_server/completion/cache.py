@@ -3,7 +3,8 @@
 from collections import deque
 from dataclasses import dataclass, replace
 
-from copilot_server.request import CompletionRequest, Mode, Suggestion, Usage
+from copilot_server.postprocess import auto_closers, writes_over
+from copilot_server.request import CompletionRequest, Edit, Mode, Suggestion, Usage
 
 _MAX_ENTRIES = 128
 # Clients send a sliding window, so only this much on each side of the cursor can be compared.
@@ -15,12 +16,13 @@ _LANDMARK_CHARS = 200
 class _Entry:
     options: CompletionRequest
     before: str
+    closers: str
     suggestion: Suggestion
 
-    def following(self, prefix: str) -> Suggestion | None:
+    def following(self, prefix: str, closers: str) -> Suggestion | None:
         """What is left of the suggestion, if `prefix` is this entry's plus a start of it."""
         edits = self.suggestion.edits
-        longest = max(len(edit.text) for edit in edits)
+        longest = max(len(edit.text) for edit in edits) + len(self.closers)
         landmark = self.before[-_LANDMARK_CHARS:]
         start = prefix.rfind(landmark, max(0, len(prefix) - longest - len(landmark)))
         cursor = start + len(landmark) if len(self.before) == _BEFORE_CHARS else len(self.before)
@@ -28,10 +30,19 @@ class _Entry:
             return None
         typed = prefix[cursor:]
         if not typed:
-            return self.suggestion
-        alive = (edit for edit in edits if edit.text.startswith(typed) and edit.text != typed)
-        edits = tuple(replace(e, index=index, text=e.text[len(typed) :], tokens=()) for index, e in enumerate(alive))
+            return self.suggestion if closers == self.closers else None
+        alive = filter(None, (self._rest_of(edit, typed, closers) for edit in edits))
+        edits = tuple(replace(edit, index=index) for index, edit in enumerate(alive))
         return Suggestion(edits, replace(self.suggestion.usage, completion_tokens=0)) if edits else None
+
+    def _rest_of(self, edit: Edit, typed: str, closers: str) -> Edit | None:
+        """The edit that leaves the same line, now that the editor may have added closers or had some typed over."""
+        whole = edit.text + self.closers[edit.end :]
+        rest = whole[len(typed) :] if whole.startswith(typed) else ""
+        if rest.endswith(closers):
+            return replace(edit, text=rest.removesuffix(closers), end=0) if rest != closers else None
+        can_replace = self.options.can_replace and writes_over(rest, closers)
+        return replace(edit, text=rest, end=len(closers)) if can_replace else None
 
 
 class SuggestionCache:
@@ -41,19 +52,22 @@ class SuggestionCache:
     def recall(self, request: CompletionRequest) -> Suggestion | None:
         if not _repeatable(request):
             return None
-        options = _options(request)
+        options, closers = _options(request), _closers(request)
         entries = (e for e in self._entries if e.options.user == options.user and e.options.suffix == options.suffix)
         for entry in entries:
-            if (suggestion := entry.following(request.prefix)) and entry.options == options:
+            if (suggestion := entry.following(request.prefix, closers)) and entry.options == options:
                 return suggestion
         return None
 
     def remember(self, request: CompletionRequest, suggestion: Suggestion) -> None:
-        if _repeatable(request) and not suggestion.cancelled:
+        """What a deadline cut tells of the load at the time, and is not the answer."""
+        is_late = any(edit.cut_by == "deadline" for edit in suggestion.edits)
+        if _repeatable(request) and not (suggestion.cancelled or is_late):
             spent = suggestion.usage
             usage = Usage(spent.prompt_tokens, spent.prompt_tokens, spent.completion_tokens, recalled=True)
-            entry = _Entry(_options(request), request.prefix[-_BEFORE_CHARS:], Suggestion(suggestion.edits, usage))
-            self._entries.appendleft(entry)
+            edits = tuple(replace(edit, tokens=()) for edit in suggestion.edits)
+            before = request.prefix[-_BEFORE_CHARS:]
+            self._entries.appendleft(_Entry(_options(request), before, _closers(request), Suggestion(edits, usage)))
 
     def forget(self, request: CompletionRequest) -> None:
         """Drop all that this user was told about this file."""
@@ -65,12 +79,16 @@ def _repeatable(request: CompletionRequest) -> bool:
     return not (request.raw or request.explain or request.sampling.temperature)
 
 
+def _closers(request: CompletionRequest) -> str:
+    return auto_closers(request.suffix or "")
+
+
 def _options(request: CompletionRequest) -> CompletionRequest:
-    """All that decides the answer, but for the prefix."""
+    """All that decides the answer, but for the prefix and the editor's closers."""
     return replace(
         request,
         prefix="",
-        suffix=(request.suffix or "")[:_AFTER_CHARS],
+        suffix=(request.suffix or "")[len(_closers(request)) :][:_AFTER_CHARS],
         session=None,
         mode=request.mode & ~Mode.PREFETCH,
     )

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 
 from copilot_server.backends.base import Job
+from copilot_server.completion.confidence import ALTERNATIVES
+from copilot_server.completion.cut_blocks import CutBlocks
 from copilot_server.completion.sessions import Sessions
 from copilot_server.completion.trimming import Trimmer
 from copilot_server.engine.engine import Engine
@@ -23,6 +25,7 @@ class FimProvider:
         self._engine = engine
         self._sessions = sessions
         self._settings = settings
+        self._cut_blocks = CutBlocks()
         self._vocabulary = vocabulary = prompts.layout.vocabulary
         # No control token is text, so any of them ends a suggestion: EOS, a sentinel, a file separator.
         self._end_tokens = vocabulary.control | {token for token in end_tokens if token < len(vocabulary.pieces)}
@@ -64,7 +67,7 @@ class FimProvider:
         self, request: CompletionRequest, on_text: OnText | None = None, sampling: Sampling | None = None
     ) -> Suggestion:
         trimmer = self._trimmer(request)
-        if trimmer and trimmer.postprocessor.extent == "nothing":
+        if trimmer and trimmer.hole.extent == "nothing":
             return Suggestion.empty("stop", "nothing is missing here")
         if trimmer and on_text:  # several trimmed choices are ranked, so they come whole
             on_text = trimmer.by_lines(on_text) if request.sampling.n == 1 else None
@@ -76,6 +79,8 @@ class FimProvider:
             edits = [Edit(output.index, "", "cancelled") for output in (outputs if on_text else outputs[:1])]
         else:
             edits = [trimmer.fit(output) if trimmer else Edit(**vars(output)) for output in outputs]
+            for edit in edits if trimmer else ():
+                self._cut_blocks.note(request, edit)
         return Suggestion(tuple(edits), generation.job.usage)
 
     async def _run(self, generation: Generation, on_text: OnText | None = None) -> list[Chunk]:
@@ -91,13 +96,14 @@ class FimProvider:
             return None
         if request.time_limit is None and not request.explicit:
             request = replace(request, time_limit=self._settings.deadline or None)
-        return Trimmer(request, self.prompts.layout.family.sentinels, self._settings.confidence)
+        sentinels = self.prompts.layout.family.sentinels
+        return Trimmer(request, sentinels, self._settings.confidence, self._cut_blocks.accepted_in(request))
 
     def _generation(
         self, request: CompletionRequest, wanted: Sampling, prompt: Prompt, trimmer: Trimmer | None, live: bool
     ) -> Generation:
         """A job for the prompt, cut to the room that the backend has."""
-        one_line = trimmer is not None and trimmer.postprocessor.extent == "line"
+        one_line = trimmer is not None and trimmer.hole.extent == "line"
         length = len(prompt.tokens)
         healing = prompt.healing if wanted.max_tokens else None
         retyping = healing.max_tokens if healing else 0
@@ -108,9 +114,10 @@ class FimProvider:
             raise RequestError("min_tokens", f"the context has room for only {room} tokens after this prompt")
         limit = min(wanted.max_tokens, room)
         least = wanted.min_tokens + retyping if wanted.min_tokens else 0
+        logprobs = ALTERNATIVES if trimmer and trimmer.level else wanted.logprobs
         job = Job(
             prompt.tokens,
-            replace(wanted, max_tokens=limit + retyping, min_tokens=least),
+            replace(wanted, max_tokens=limit + retyping, min_tokens=least, logprobs=logprobs),
             self._end_tokens,
             constraint=healing,
             owner=request.user,

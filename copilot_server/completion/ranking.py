@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from copilot_server.completion.trimming import UNSURE
 from copilot_server.request import CompletionRequest, Edit, Suggestion, Usage
 
 
@@ -26,4 +25,4 @@ def filter_and_rank(request: CompletionRequest, proposals: Sequence[Suggestion])
 
 def _is_fragment(edit: Edit, other: Edit) -> bool:
     """Whether doubt left of `edit` only a start of `other`. Being all sure tokens, it would outrank the whole."""
-    return UNSURE in edit.reasons and other.text.rstrip().startswith(edit.text) and other.text.rstrip() != edit.text
+    return edit.cut_by == "doubt" and other.text.rstrip().startswith(edit.text) and other.text.rstrip() != edit.text

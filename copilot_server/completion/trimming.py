@@ -1,103 +1,103 @@
-"""What of the model's text is shown: the part that it is sure of, cut to fit the file."""
+"""What of the model's text is shown: the part that is worth it, cut to fit the file."""
 
-import math
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from copilot_server.completion.confidence import Confidence
 from copilot_server.engine.generation import Output
-from copilot_server.postprocess import Insertion, Postprocessor, language_of, with_lf
-from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, OnText, ScoredToken
-
-UNSURE = "the model was unsure"
-
-# The tokens just before a doubt have usually gone astray too, and part of a line saves few keys.
-_LIKELIER_THAN_NOT = 0.5
+from copilot_server.postprocess import Postprocessor, language_of, with_lf
+from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, OnText
 
 
 class Trimmer:
-    """One request's use of `postprocess`, with the confidence threshold and the deadline."""
+    """One request's use of `postprocess`, with the confidence setting and the deadline."""
 
-    def __init__(self, request: CompletionRequest, sentinels: Sequence[str], confidence: float) -> None:
-        self._request = request
-        self._threshold = 0 if request.explicit else confidence if request.confidence is None else request.confidence
+    def __init__(
+        self, request: CompletionRequest, sentinels: Sequence[str], confidence: float, accepted: str = ""
+    ) -> None:
+        """`accepted` ends the prefix, and is the start of a block that the output goes on with."""
+        self._request, self._accepted = request, accepted
         self._began: float | None = None
+        self._late: set[int] = set()  # the choices that the deadline ended
         self._lock = threading.Lock()  # while streaming, `enough` runs on the engine's thread
-        self.postprocessor = Postprocessor(
-            request.prefix,
+        self._postprocessor = Postprocessor(
+            request.prefix.removesuffix(accepted),
             request.suffix or "",
             language=language_of(request.language, request.path),
             path=request.path,
             explicit=request.explicit,
             overwrites_closers=request.overwrites_closers,
+            can_replace=request.can_replace,
             single_line="\n" in request.stop,
             sentinels=tuple(sentinels),
+        )
+        self.hole = self._postprocessor.hole
+        self.level = 0 if request.explicit else confidence if request.confidence is None else request.confidence
+        self._confidence = Confidence(
+            self.level,
+            open_ended=self.level > 0 and self.hole.is_open_ended,
+            mid_word=self.hole.cursor.head[-1:].isalnum() and self.hole.extent == "line",
+            goes_on=bool(accepted),
         )
 
     def for_model(self) -> CompletionRequest:
         """The request with LF line ends, and without the closers that would change the prompt at each bracket."""
         request = self._request
-        suffix = (request.suffix or "")[len(self.postprocessor.hidden) :]
+        suffix = (request.suffix or "")[len(self.hole.closers) :]
         return replace(request, prefix=with_lf(request.prefix), suffix=with_lf(suffix))
 
     def enough(self, output: Output) -> Finish | None:
         """Whether decoding can stop. The engine's thread asks after each token."""
         with self._lock:
-            if sure_length(output.tokens, self._threshold) is not None or self.postprocessor.is_whole(output.text):
+            if self._postprocessor.is_whole(self._accepted + output.text):
                 return "stop"
+        if self._confidence.judge(output.tokens, final=False):
+            return "stop"
         self._began = self._began or time.monotonic()
         limit = self._request.time_limit
-        late = limit is not None and time.monotonic() - self._began > limit
-        if late and "\n" in output.text.lstrip():
+        if limit is not None and time.monotonic() - self._began > limit and "\n" in output.text.lstrip():
+            self._late.add(output.index)
             return "length"
         return None
 
     def fit(self, raw: Chunk) -> Edit:
-        sure = sure_length(raw.tokens, self._threshold)
+        accepted, is_late = self._accepted, raw.index in self._late
+        gave_up = self._confidence.judge(raw.tokens, final=False)
+        doubt = gave_up or self._confidence.judge(raw.tokens, final=True)
+        worth = (lambda offset: doubt.worth(offset - len(accepted))) if doubt else None
+        ran_out = raw.finish == "length"
         with self._lock:
-            fit = self._fit_all(raw) if sure is None else self.postprocessor.fit(raw.text[:sure], "unsure")
-        reasons = fit.reasons if sure is None else (UNSURE, *fit.reasons)
-        return Edit(raw.index, fit.text, raw.finish, raw.tokens, untrimmed=raw.text, reasons=reasons)
-
-    def _fit_all(self, raw: Chunk) -> Insertion:
-        if raw.finish != "length":
-            return self.postprocessor.fit(raw.text, "stop")
-        fit = self.postprocessor.fit(raw.text, "length")
-        # For someone who asked, the start of an unfinished line beats nothing.
-        return self.postprocessor.fit(raw.text, "unsure") if self._request.explicit and not fit.text else fit
+            fit = self._postprocessor.fit(
+                accepted + raw.text,
+                "unsure" if gave_up else "deadline" if is_late else "length" if ran_out else "stop",
+                worth,
+            )
+        return Edit(
+            raw.index,
+            fit.text[len(accepted) :] if fit.text.startswith(accepted) else "",
+            raw.finish,
+            raw.tokens,
+            end=fit.replaces,
+            untrimmed=raw.text,
+            reasons=fit.reasons,
+            cut_by="doubt" if doubt and fit.is_shortened else "deadline" if is_late else None,
+        )
 
     def by_lines(self, on_text: OnText) -> OnText:
         """A receiver of one choice's tokens, which passes on whole lines once `fit` is sure to keep them."""
-        raw, sent = Chunk(0, ""), ""
+        raw, sent = Chunk(0, ""), self._accepted
 
         async def receive(chunk: Chunk) -> None:
             nonlocal raw, sent
             raw = Chunk(0, raw.text + chunk.text, tokens=raw.tokens + chunk.tokens)
-            if "\n" in raw.text[len(sent) :]:
+            if "\n" in chunk.text:
+                doubt = self._confidence.judge(raw.tokens, final=False)
                 with self._lock:
-                    settled = self.postprocessor.settled(raw.text[: sure_length(raw.tokens, self._threshold)])
+                    settled = self._postprocessor.settled(self._accepted + raw.text[: doubt.start if doubt else None])
                 if len(settled) > len(sent):
                     new, sent = settled[len(sent) :], settled
                     await on_text(Chunk(0, new))
 
         return receive
-
-
-def sure_length(tokens: Sequence[ScoredToken], threshold: float) -> int | None:
-    """How many characters to keep once a line's chance of being right falls under `threshold`; None if none does.
-
-    The lines above it are kept, and as much of it as is likelier right than wrong. Later tokens never change a
-    length, so decoding can stop at the first one, and a line that has been streamed is never taken back.
-    Each line starts afresh: a product over a whole block would fall under any threshold however good the block is.
-    """
-    chance, length = 1.0, 0
-    for token in tokens:
-        chance *= math.exp(token.logprob)
-        if chance < threshold:
-            return length
-        if "\n" in token.text:
-            chance = 1.0
-        if chance >= _LIKELIER_THAN_NOT:
-            length = token.offset + len(token.text)
-    return None

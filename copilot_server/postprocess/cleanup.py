@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from copilot_server.languages.lexer import indent_of, margin
+from copilot_server.languages.lexer import indent_of
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.cursor_context import CursorContext
 
@@ -85,56 +85,3 @@ def repeated_word(cursor: CursorContext, line: str) -> int:
             if part[-1] == " " or (not cursor.uses(joined) and (len(part) > 2 or cursor.uses_word(alone))):
                 return len(part)
     return 0
-
-
-def stray_space(cursor: CursorContext, line: str) -> int:
-    """How much of the first line's leading whitespace the file does not want."""
-    lead, head = margin(line), cursor.head
-    at_cursor = cursor.lexer.advance(cursor.start, head)
-    if not lead or at_cursor.inside or at_cursor.faults > cursor.start.faults or not line.strip():
-        return 0
-    if not head.strip():
-        return _stray_indent(cursor, lead, line)
-    if head.endswith("  ") or not cursor.lexer.advance(cursor.start, line).has_code:
-        return 0  # columns that are being lined up, or the gap before a comment
-    if head.endswith(" "):
-        in_columns = any(re.search(r"\S  +[^\s#/]", text) for text in (head, *cursor.above[-2:], *cursor.below[:2]))
-        return 0 if in_columns else len(lead)
-    if (
-        lead == " "
-        and head.endswith(("(", "[", ".", "->", "::"))
-        and not cursor.language.prose
-        and at_cursor.code.endswith(head[-1])
-    ):
-        language = cursor.language
-        is_member = re.search(r"(?:[^\W\d]\w*|[)\]?])\.$", head[-80:]) and not (language.tags or language.config)
-        if head[-1] == "." and not is_member:
-            return 0  # a full stop, a number or a relative import
-        spaced = head[-1] == ">" and head[-3:-2] in ("", " ")  # an arrow with room on its left wants it on its right
-        return int(
-            not spaced
-            and not cursor.uses(head[-1] + " ")
-            and not cursor.rest.startswith(" ")
-            and not cursor.language.lone_parens
-        )
-    return 0
-
-
-def _stray_indent(cursor: CursorContext, lead: str, line: str) -> int:
-    have, total = indent_of(cursor.head), indent_of(cursor.head + lead)
-    nearby = {indent_of(text) for text in (*cursor.above[-30:], *cursor.following[:10]) if text.strip()}
-    code = cursor.start.code
-    if lead == " " and total not in nearby and (have == indent_of(cursor.previous) or not code.endswith(",")):
-        return 1
-    if not cursor.head and lead[0] == " " and total not in nearby and indent_of(lead[1:]) in nearby:
-        return int(not code.endswith((",", "(", "[")) and not line_patterns.ends_in_operator(code))
-    if lead.startswith(" \t") and not cursor.head:
-        return 1
-    if not cursor.head or cursor.language.prose:
-        return 0
-    if cursor.opens_block(cursor.start):
-        return len(lead) if have > cursor.start.indent and total != cursor.next_indent else 0
-    carries_on = line_patterns.ends_in_operator(code) or line_patterns.CONTINUES.match(line) or code.endswith(",")
-    if total in (indent_of(cursor.previous), cursor.next_indent) or have < cursor.start.indent:
-        return 0
-    return len(lead) if not carries_on or lead == cursor.head else 0

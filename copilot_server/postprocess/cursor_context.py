@@ -178,14 +178,14 @@ class CursorContext:
 class Excerpt:
     def __init__(self, cursor: CursorContext) -> None:
         self._cursor = cursor
-        self._errors: dict[str, int] = {}
+        self._errors: dict[str, int | None] = {}
         self._above = cursor.above[_first_line(cursor) :]
         self._margin = margin(self._above[0] if self._above else cursor.head)
 
     def errors(self, lines: str) -> int | None:
         """Syntax errors with `lines` in place of the cursor's line; None where no parser can say."""
         language = self._cursor.language
-        if not language.grammar or len(lines) > _MAX_PARSED_CHARS:
+        if not language.grammar or len(lines) > _MAX_PARSED_CHARS or None in self._errors.values():
             return None
         if lines not in self._errors:
             text = self._around(lines.split("\n"))

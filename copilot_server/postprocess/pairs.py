@@ -1,4 +1,4 @@
-"""A pair around the cursor that the editor closed and the lexer does not follow: `<▮>`, `"${▮}"`, `**▮**`, `“▮”`."""
+"""Pairs around the cursor that the editor closed."""
 
 import re
 from collections.abc import Iterator
@@ -10,9 +10,23 @@ _EMPHASIS = re.compile(r"\*{1,3}|_{1,2}|~~|\$\$?")
 _ESCAPE_OR_APOSTROPHE = r"\\.|(?<=\w\w)['’](?=\w)|(?<=\bI)['’](?=\w)"
 # A `>` in an arrow, a comparison or an attribute's value closes nothing.
 _NOT_AN_ANGLE = r"[=-]>| [<>]=? |<!--|\"[^\"\n]{0,200}\"|'[^'\n]{0,200}'|\{(?:[^{}]|\{[^{}]{0,200}\}){0,400}\}"
+_AUTO_CLOSERS = re.compile(r"([ \t]{0,8}[)\]}\"'`][)\]}\"'`;:, \t]{0,80}+)(?![^\r\n])")
+
+
+def auto_closers(suffix: str) -> str:
+    """The rest of the line, if it is only closers that the editor typed along with their openers."""
+    return match[1].rstrip() if (match := _AUTO_CLOSERS.match(suffix)) else ""
+
+
+def writes_over(text: str, closers: str) -> bool:
+    """Whether the text has all of these closers, in order."""
+    characters = iter(text)
+    return all(closer in characters for closer in closers if not closer.isspace())
 
 
 class Pair(NamedTuple):
+    """One that the lexer does not follow: `<▮>`, `"${▮}"`, `**▮**`, `“▮”`."""
+
     opener: str
     closer: str
 

@@ -3,27 +3,37 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
 
 from copilot_server.languages.guess import guess_language
 from copilot_server.languages.table import row_for
-from copilot_server.postprocess.candidate import Candidate, Client, Reason
 from copilot_server.postprocess.cleanup import Sentinels
-from copilot_server.postprocess.cursor_context import CursorContext, Excerpt, with_lf
-from copilot_server.postprocess.finalize import Finish, insertion, sure_lines
+from copilot_server.postprocess.cursor_context import CursorContext, with_lf
+from copilot_server.postprocess.hole import Client, Hole
+from copilot_server.postprocess.pairs import writes_over
 from copilot_server.postprocess.reader import Reader
+from copilot_server.postprocess.render import insertion, sure_lines
+from copilot_server.postprocess.selector import Cut, Finish, Worth, select
 
-Extent = Literal["nothing", "line", "block"]
-
-_AUTO_CLOSERS = re.compile(r"[ \t]*[)\]}\"'`][)\]}\"'`;:, \t]*")
-_MAX_READERS = 16  # several choices may be written side by side
+_MAX_READERS = 32  # several choices may be written side by side
+_GOES_ON = re.compile(r"([)\]}\"'`]+) ?[,%+.]")
+_REASONS = {
+    "rest": "repeats the rest of the line",
+    "copy": "repeats the lines below",
+    "closer": "closer that the file already has",
+    "stop": "bracket or string left open",
+    "rule": "bracket or string left open",
+    "length": "cut off by the token limit",
+    "deadline": "cut off by the deadline",
+    "unsure": "the model was unsure",
+}
 
 
 @dataclass(frozen=True)
 class Insertion:
-    text: str  # a pure insertion at the cursor, in the document's line endings; "" to show nothing
+    text: str  # in the document's line endings; "" to show nothing
     reasons: tuple[str, ...] = ()  # what was removed or changed
+    replaces: int = 0  # characters after the cursor
+    is_shortened: bool = False  # it ends short of where the output does or meets the file
 
 
 class Postprocessor:
@@ -38,95 +48,79 @@ class Postprocessor:
         path: str | None = None,
         explicit: bool = False,
         overwrites_closers: bool = False,
+        can_replace: bool = False,
         single_line: bool = False,
         sentinels: Sequence[str] = (),
     ) -> None:
         if not language and not path:
             language = guess_language(prefix, suffix)
-        self._cursor = CursorContext(prefix, suffix, row_for(language, path))
-        self._client = Client(explicit, overwrites_closers, single_line)
-        self._sentinels = Sentinels(self._cursor, sentinels)
-        self._readers: list[Reader] = []
-        self._settled = ("", "")  # the last lines asked about, and the answer
-
-    @cached_property
-    def extent(self) -> Extent:
-        """How much is worth generating. "line" runs on while the statement that it starts is unfinished."""
-        if not self._client.explicit and self._is_pointless():
-            return "nothing"
-        return "block" if self._wants_block() else "line"
-
-    def _is_pointless(self) -> bool:
-        cursor = self._cursor
-        if cursor.is_minified or not (cursor.prefix.strip() or cursor.suffix.strip()):
-            return True
-        # Between two word characters the user is either typing in front of a word, or has only moved into one.
-        left, right = re.search(r"\w+$", cursor.head[-80:]), re.match(r"\w{1,80}", cursor.rest)
-        return bool(left and right and cursor.uses_word(left[0] + right[0]))
-
-    def _wants_block(self) -> bool:
-        cursor = self._cursor
-        if not cursor.head.strip():
-            return True
-        state = cursor.lexer.advance(cursor.start, cursor.head)
-        if cursor.language.prose or not state.has_code or cursor.next_indent > state.indent:
-            return False
-        if state.stack and state.stack[-1].row == state.row:
-            return state.stack[-1].closer not in ")]" and bool(re.search(r"(?:[{)>|]|\b(?:do|then))$", state.code))
-        return cursor.head.endswith((":", "else"))
-
-    @cached_property
-    def hidden(self) -> str:
-        """The start of the suffix to keep from the model: closers that the editor typed along with their openers."""
-        cursor = self._cursor
-        only_closers = _AUTO_CLOSERS.fullmatch(cursor.rest) and cursor.suffix.startswith(
-            cursor.rest + "\n" * ("\n" in cursor.suffix)
-        )
-        return cursor.rest.rstrip() if only_closers and cursor.head.strip() else ""
+        row, client = row_for(language, path), Client(explicit, overwrites_closers, single_line)
+        self.hole = Hole(CursorContext(prefix, suffix, row), client)
+        closers = self.hole.closers
+        self._can_replace = can_replace and bool(closers)
+        # The same place as the model sees it.
+        self._unclosed = Hole(CursorContext(prefix, suffix[len(closers) :], row), client) if closers else self.hole
+        self._sentinels = Sentinels(self.hole.cursor, sentinels)
+        self._readers: list[tuple[Hole, Reader]] = []
 
     def is_whole(self, raw: str) -> bool:
         """Whether more text after `raw` cannot change the result of `fit`."""
         raw = self._with_lf(raw)
-        reader = self._reader(raw)
-        tail = reader.feed(raw)
-        return reader.ended or (tail is not None and reader.would_end(tail))
+        holes = [self.hole, self._unclosed] if self._can_replace else [self.hole]
+        return all(self._reader(hole, raw).is_over(raw) for hole in holes)
 
     def settled(self, raw: str) -> str:
-        """Whole lines that will start the fitted text, whatever follows `raw` and however it finishes."""
+        """Whole lines that will start the fitted insertion, whatever follows `raw` and however it finishes."""
         raw = self._with_lf(raw)
-        reader = self._reader(raw)
+        reader = self._reader(self.hole, raw)
         reader.feed(raw)
-        if reader.lookahead:
-            return ""  # nothing new until the lines on trial are judged
-        if reader.read != self._settled[0]:
-            self._settled = (
-                reader.read,
-                insertion(reader.candidate) if reader.candidate.ended else sure_lines(reader.candidate),
-            )
-        return self._settled[1].replace("\n", self._cursor.newline)
+        return "" if reader.ending else sure_lines(reader.candidate).replace("\n", self.hole.cursor.newline)
 
-    def fit(self, raw: str, finish: Finish) -> Insertion:
-        """The best insertion that `raw` holds."""
-        raw = self._with_lf(raw)
-        reader = self._reader(raw).fork()
-        reader.finish(reader.feed(raw, final=True) or "", finish)
-        text, reasons = insertion(reader.candidate), reader.candidate.reasons
+    def fit(self, raw: str, finish: Finish, worth: Worth | None = None) -> Insertion:
+        """The best edit that `raw` holds. Unless the model is doubted, a longer one is worth more."""
+        raw, closers = self._with_lf(raw), self.hole.closers
+        cut, reasons = self._select(self.hole, raw, finish, worth)
+        text, replaces, is_misleading = insertion(cut), 0, _drops_argument(cut, raw)
+        if self._can_replace or is_misleading:
+            beyond, why = self._select(self._unclosed, raw, finish, worth)
+            last = beyond.kept.stripped
+            is_closed = not (last.leaves_open or last.imbalance.faults) and writes_over(last.text, closers)
+            through = insertion(beyond) if is_closed else ""
+            if through.endswith(closers) and (self._can_replace or "\n" not in through):
+                cut, text, reasons = beyond, through.removesuffix(closers), (*why, _REASONS["rest"])
+            elif through and self._can_replace:
+                cut, text, reasons, replaces = beyond, through, why, len(closers)
+            elif is_misleading:
+                text, reasons = "", ("it needs text on both sides of a closer",)
         if not reasons and text != raw.replace("\r\n", "\n"):
-            reasons = (Reason.CLOSERS_ADDED,) if len(text.strip()) > len(raw.strip()) else (Reason.WHITESPACE,)
-        return Insertion(text.replace("\n", self._cursor.newline), tuple(reason.value for reason in reasons))
+            reasons = ("closers added" if len(text.strip()) > len(raw.strip()) else "whitespace",)
+        return Insertion(text.replace("\n", self.hole.cursor.newline), reasons, replaces, cut.kind in ("line", "word"))
+
+    def _select(self, hole: Hole, raw: str, finish: Finish, worth: Worth | None) -> tuple[Cut, tuple[str, ...]]:
+        reader = self._reader(hole, raw).fork()
+        reader.finish(raw, finish)
+        assert reader.ending, "a finished reader has ended"
+        cut = select(reader.candidate, reader.ending, worth)
+        is_cut = cut.kept.text.rstrip() != reader.candidate.text.rstrip()
+        reasons = [
+            *reader.reasons,
+            *[_REASONS.get(cut.kind) or _REASONS["unsure" if worth else reader.ending]] * is_cut,
+        ]
+        return cut, tuple(dict.fromkeys(reasons))
 
     def _with_lf(self, raw: str) -> str:
         """A lone CR ends a line only in a file whose lines end that way."""
-        return with_lf(raw) if self._cursor.newline == "\r" else raw
+        return with_lf(raw) if self.hole.cursor.newline == "\r" else raw
 
-    def _reader(self, raw: str) -> Reader:
-        usable = [reader for reader in self._readers if reader.can_read(raw)]
+    def _reader(self, hole: Hole, raw: str) -> Reader:
+        usable = [reader for place, reader in self._readers if place is hole and reader.can_read(raw)]
         if usable:
             return max(usable, key=lambda reader: len(reader.read))
-        candidate = Candidate(self._cursor, self._excerpt, self._client)
-        self._readers = [*self._readers[1 - _MAX_READERS :], Reader(candidate, self._sentinels)]
-        return self._readers[-1]
+        self._readers = [*self._readers[1 - _MAX_READERS :], (hole, Reader(hole, self._sentinels))]
+        return self._readers[-1][1]
 
-    @cached_property
-    def _excerpt(self) -> Excerpt:
-        return Excerpt(self._cursor)
+
+def _drops_argument(cut: Cut, raw: str) -> bool:
+    """Whether the model wrote more of a call or a list than an insertion can hold: `f("%s▮", x)`."""
+    closers, more = cut.kept.hole.closers, _GOES_ON.match(raw, cut.kept.offset)
+    return bool(cut.kind == "rest" and more and re.match(rf"{re.escape(more[1])} ?[)\]]", closers))

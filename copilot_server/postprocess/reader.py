@@ -2,57 +2,40 @@
 
 import copy
 import re
-from typing import Literal
 
-from copilot_server.languages.lexer import margin
-from copilot_server.postprocess import (
-    cleanup,
-    finalize,
-    line_patterns,
-    lookahead,
-    repetition,
-    stop_rules,
-    suffix_overlap,
-    truncate,
-)
-from copilot_server.postprocess.candidate import Candidate, Reason
-from copilot_server.postprocess.cursor_context import Excerpt
-from copilot_server.postprocess.finalize import Finish
+from copilot_server.postprocess import cleanup, line_patterns, repetition, seams, stop_rules
+from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.hole import Hole
+from copilot_server.postprocess.indentation import Indenter, stray_space
+from copilot_server.postprocess.selector import Ending, Finish
 
 _MAX_LINE_CHARS = 4_000
 _OPENING_FENCE = re.compile(r"\s*```[\w+#-]+\n")
-
-
-def _start_of(line: str) -> str:
-    start = line_patterns.START.match(line)
-    return start[0] if start else line
+_ECHO = "repeats the text before the cursor"
 
 
 class Reader:
-    def __init__(self, candidate: Candidate, sentinels: cleanup.Sentinels) -> None:
-        self.candidate = candidate
-        self.lookahead: lookahead.Lookahead | None = None  # lines on trial, which may yet replace an ended `candidate`
+    def __init__(self, hole: Hole, sentinels: cleanup.Sentinels) -> None:
+        self.candidate = Candidate(hole)
+        self.ending: Ending | None = None
+        self.reasons: tuple[str, ...] = ()
         self.read = ""  # the raw text that `candidate` has taken in
         self._sentinels = sentinels
-        self._echoes = cleanup.echoes(candidate.cursor)
+        self._indenter = Indenter()
+        self._echoes = cleanup.echoes(hole.cursor)
         self._skipped = 0  # the length of the false start in `read`
         self._passed = ""  # the start of the unfinished line, if the rules have let it through
         self._searched = ""  # the part of the unfinished line that is known not to loop
 
     def fork(self) -> "Reader":
         other = copy.copy(self)
-        other.candidate = self.candidate.fork()
-        other.lookahead = self.lookahead and self.lookahead.fork()
+        other._indenter = copy.copy(self._indenter)
         return other
-
-    @property
-    def ended(self) -> bool:
-        return self.candidate.ended and not self.lookahead
 
     @property
     def _typed(self) -> str:
         """What stands in front of the line that is being read."""
-        return "" if self.candidate.lines or self.lookahead else self.candidate.cursor.head
+        return "" if self.candidate.count else self.candidate.cursor.head
 
     def can_read(self, raw: str) -> bool:
         """Whether `raw` goes on from what was read. Another choice may share its first lines and yet be an echo."""
@@ -61,20 +44,19 @@ class Reader:
     def feed(self, raw: str, final: bool = False) -> str | None:
         """Takes in the whole lines of `raw`; gives the unfinished line, or None while that cannot be told."""
         if not self.read:
-            skip = self._false_start(raw, final)
-            if skip is None:
+            if (skip := self._false_start(raw, final)) is None:
                 return None
-            self._skipped = skip
-            self.read = raw[:skip]
-            if skip:
-                self.candidate.note(Reason.FENCE if _OPENING_FENCE.fullmatch(self.read) else Reason.COPIES_PREFIX)
-        start = position = len(self.read)
-        while not self.ended and (end := raw.find("\n", position)) >= 0:
-            self._take(raw[position:end].removesuffix("\r"), "line")
-            position = end + 1
-        if position > start:
-            self.read = raw[:position]
-        return raw[position:]
+            self._skipped, self.read = skip, raw[:skip]
+            self.reasons = ("Markdown fence" if _OPENING_FENCE.fullmatch(self.read) else _ECHO,) * bool(skip)
+        while not self.ending and (end := raw.find("\n", len(self.read))) >= 0:
+            self._take(raw[len(self.read) : end], None)
+            self.read = raw[: end + 1]
+        return raw[len(self.read) :]
+
+    def finish(self, raw: str, finish: Finish) -> None:
+        tail = self.feed(raw, final=True)
+        if not self.ending:
+            self._take(tail or "", finish)
 
     def _false_start(self, raw: str, final: bool) -> int | None:
         """The length of an opening fence or an echo of the prefix; None if more text could still make one."""
@@ -89,139 +71,97 @@ class Reader:
                 return None
         return 0
 
-    def would_end(self, tail: str) -> bool:
-        """Whether the unfinished line already ends the suggestion, however it goes on."""
-        candidate = self.candidate
-        if len(tail) > _MAX_LINE_CHARS or self._loops(tail):
-            return True
-        if self._sentinels.find(tail, self._typed, complete=False) is not None:
+    def is_over(self, raw: str) -> bool:
+        """Whether the suggestion has ended, however the unfinished line goes on."""
+        if (tail := self.feed(raw)) is None or self.ending:
+            return bool(self.ending)
+        if self._runs_away(tail) or self._sentinels.find(tail, self._typed, complete=False) is not None:
             return True
         start = line_patterns.START.match(tail)
-        if self.lookahead or not candidate.lines or not start or start[0] == self._passed:
+        if not self.candidate.count or not start or start[0] == self._passed:
             return False
-        trial = candidate.fork()
-        text = trial.reindent(tail)
-        if (reason := self._stops_before(trial, text)) and not lookahead.is_possible(trial, reason, _start_of(text)):
+        if self._stops_before(copy.copy(self._indenter).reindent(self.candidate, tail)):
             return True
         self._passed = start[0]
         return False
 
-    def _loops(self, line: str) -> bool:
+    def _runs_away(self, line: str) -> bool:
         done = len(self._searched) if line.startswith(self._searched) else 0
         for length in range(done + repetition.STEP, min(len(line), _MAX_LINE_CHARS) + 1, repetition.STEP):
             if repetition.loops_within(line[:length]):
                 return True
             self._searched = line[:length]
-        return False
+        return len(line) > _MAX_LINE_CHARS
 
-    @staticmethod
-    def _stops_before(candidate: Candidate, line: str) -> Reason | None:
-        seen = _start_of(line)
-        return next((reason for rule in stop_rules.BEFORE_A_LINE if (reason := rule(candidate, seen))), None)
+    def _stops_before(self, line: str) -> str | None:
+        """Rules see only the start of a line, so that they decide alike however much of it is written."""
+        seen = start[0] if (start := line_patterns.START.match(line)) else line
+        return next((why for rule, why in stop_rules.BEFORE_A_LINE.items() if rule(self.candidate, seen)), None)
 
-    def finish(self, tail: str, finish: Finish) -> None:
-        if not self.ended:
-            self._take(tail.removesuffix("\r"), finish)
+    def _end(self, kept: Candidate, ending: Ending, *reasons: str) -> None:
+        self.candidate, self.ending, self.reasons = kept, ending, self.reasons + reasons
 
-    def _take(self, line: str, ending: Finish | Literal["line"]) -> None:
-        self._passed = ""
-        leak = self._sentinels.find(line[:_MAX_LINE_CHARS], self._typed, complete=True)
-        if leak is not None:
-            (self.lookahead or self).candidate.note(Reason.SENTINEL)
-            line, ending = line[:leak], "stop"
+    def _take(self, line: str, finish: Finish | None) -> None:
+        """Without a `finish`, the line has its line break."""
+        self._passed, line = "", line.removesuffix("\r").rstrip("\ufffd" if finish not in (None, "stop") else "")
+        if (leak := self._sentinels.find(line[:_MAX_LINE_CHARS], self._typed, complete=True)) is not None:
+            line, finish, self.reasons = line[:leak], "stop", (*self.reasons, "sentinel")
         elif self._ends_in_fence(line):
-            (self.lookahead or self).candidate.note(Reason.FENCE)
-            line, ending = line.rstrip()[:-3], "stop"
-        if not self.lookahead:
-            text = self._placed(line[:_MAX_LINE_CHARS])
-            before = self.candidate.fork()
-            self._apply_rules(line, text, ending)
-            reason = self.candidate.ended_by
-            if not reason or not lookahead.is_possible(self.candidate, reason, _start_of(text)):
-                return
-            self.lookahead = lookahead.Lookahead(self.candidate.rewound(before), self.candidate)
+            line, finish, self.reasons = line.rstrip()[:-3], "stop", (*self.reasons, "Markdown fence")
+        text = self._placed(line[:_MAX_LINE_CHARS])
+        if line.strip() and (reason := self._stops_before(text if self.candidate.count else line)):
+            self._end(self.candidate, "rule", reason)
+        elif self._runs_away(line) or (finish == "length" and repetition.loops_within(text, exhausted=True)):
+            self._end(self.candidate, "length", "repeats itself")
         else:
-            text = self.lookahead.candidate.reindent(line[:_MAX_LINE_CHARS])
-        if ending in ("length", "unsure") or len(line) > _MAX_LINE_CHARS or self._loops(line):
-            self.lookahead = None
-        elif verdict := self.lookahead.take(text, is_last=ending == "stop"):
-            self.candidate, self.lookahead = verdict, None
+            self._make_room(text, finish)
+            self._judge(self.candidate.plus(text, len(self.read) + len(line), is_finished=not finish), finish)
+
+    def _judge(self, candidate: Candidate, finish: Finish | None) -> None:
+        for rule, reason in stop_rules.AFTER_A_LINE.items() if candidate.is_filled else ():
+            if (not finish or rule in stop_rules.ON_A_LAST_LINE) and (kept := rule(candidate)):
+                self._end(kept, "length" if rule in stop_rules.LOOPS else "rule", reason)
+                return
+        if finish:
+            self._end(candidate, finish)
+        elif stop_rules.is_endless(candidate):
+            self._end(candidate, "length", "too long")
+        else:
+            self.candidate = candidate
 
     def _ends_in_fence(self, line: str) -> bool:
         """Whether a Markdown fence is glued to the end of a line of code."""
-        candidate, (code, fence, after) = (self.lookahead or self).candidate, line.partition("```")
-        if not (fence and code.strip()) or after.strip() or candidate.cursor.language.prose:
+        cursor, (code, fence, after) = self.candidate.cursor, line.partition("```")
+        if not (fence and code.strip()) or after.strip() or cursor.language.prose:
             return False
-        return candidate.cursor.lexer.advance(candidate.state, f"{self._typed}{code}\0").code.endswith("\0")
-
-    def _apply_rules(self, line: str, text: str, ending: Finish | Literal["line"]) -> None:
-        candidate = self.candidate
-        if line.strip() and (
-            reason := self._stops_before(candidate, text) if candidate.lines else stop_rules.fence(candidate, line)
-        ):
-            finalize.end(candidate, reason)
-            if (start := line_patterns.START.match(text)) and "".join(candidate.cursor.following[:1]).startswith(
-                start[0]
-            ):
-                candidate.note(Reason.COPIES_BELOW)
-        elif len(line) > _MAX_LINE_CHARS or self._loops(line):
-            truncate.back_off(candidate)
-            finalize.end(candidate, Reason.LOOP if len(line) <= _MAX_LINE_CHARS else Reason.TOO_LONG)
-        elif ending == "line":
-            self._whole_line(text)
-        else:
-            if not candidate.lines and suffix_overlap.is_own_line(candidate, text):
-                self._push_down()
-            finalize.last_line(self.candidate, text, ending)
+        return cursor.lexer.advance(self.candidate.state, f"{self._typed}{code}\0").code.endswith("\0")
 
     def _placed(self, line: str) -> str:
         """The line as it will stand in the document."""
-        candidate, cursor = self.candidate, self.candidate.cursor
-        if candidate.lines:
-            return candidate.reindent(line)
-        if Reason.COPIES_PREFIX in candidate.reasons:
-            return cursor.head + line
-        if stray := cleanup.stray_space(cursor, line):
-            candidate.note(Reason.LEADING_SPACE)
-            candidate.surplus = "" if cursor.head.strip() else margin(line)[:stray]
-            return cursor.head + line[stray:]
-        if repeated := cleanup.repeated_word(cursor, line):
-            candidate.note(Reason.COPIES_PREFIX)
-        return cursor.head + line[repeated:] if cursor.head else candidate.reindent(line)
+        candidate, hole = self.candidate, self.candidate.hole
+        if self._skipped and not candidate.count and not _OPENING_FENCE.fullmatch(self.read):
+            return self._typed + line
+        if not candidate.count and (stray := stray_space(hole, line)):
+            self.reasons += ("leading space",)
+            self._indenter.surplus = "" if hole.is_begun else line[:stray]
+            return self._typed + line[stray:]
+        if self._typed:
+            repeated = cleanup.repeated_word(hole.cursor, line)
+            self.reasons += (_ECHO,) * bool(repeated)
+            return self._typed + line[repeated:]
+        text = self._indenter.reindent(candidate, line)
+        self.reasons += ("indentation converted",) * (text != line)
+        return text
 
-    def _whole_line(self, text: str) -> None:
-        candidate = self.candidate
-        candidate.add(text)
-        if (
-            len(candidate.lines) == 1
-            and candidate.rest
-            and not candidate.cursor.head.strip()
-            and not self._writes_rest()
-        ):
-            self._push_down()
-            candidate = self.candidate
-            candidate.add(text)
-        rules = (
-            stop_rules.AFTER_A_LINE
-            if candidate.filled[-1:] == [len(candidate.lines) - 1]
-            else (stop_rules.only_blank_lines,)
-        )
-        for rule in rules:
-            if reason := rule(candidate):
-                finalize.end(candidate, reason)
-                return
-
-    def _writes_rest(self) -> bool:
-        """Whether the first line is the cursor's own line with something put in front."""
-        candidate = self.candidate
-        text = candidate.lines[0].text
-        column = suffix_overlap.meet_rest(candidate, complete=True)
-        return column is not None and bool(text[:column].strip()) and text[column:].strip() == candidate.rest.strip()
-
-    def _push_down(self) -> None:
-        """Before a line of code, whole lines are judged as if the cursor's line were empty."""
-        old = self.candidate
-        cursor = old.cursor.pushed_down()
-        self.candidate = Candidate(cursor, Excerpt(cursor), old.client)
-        self.candidate.reasons, self.candidate.surplus = old.reasons, old.surplus
-        self.candidate.pushes_down = True
+    def _make_room(self, text: str, finish: Finish | None) -> None:
+        """Whole lines in front of a line of code are judged as if the cursor's line were empty."""
+        root, hole = self.candidate, self.candidate.hole
+        if root.count or hole.is_begun or not hole.rest:
+            return
+        if finish:
+            is_above = bool(text.strip()) and seams.is_own_line(root, text)
+        else:
+            met = seams.at_rest(root.plus(text, 0), complete=True)
+            is_above = not (met and met.line.strip() and text[len(met.line) :].strip() == hole.rest.strip())
+        if is_above:
+            self.candidate = Candidate(Hole(hole.cursor.pushed_down(), hole.client, pushes_down=True))

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from copilot_server.postprocess import line_patterns
+from copilot_server.postprocess.candidate import Candidate
 
-MAX_PERIOD_LINES = 10  # lines
+_MAX_PERIOD_LINES = 10
 STEP = 16  # a line is examined at multiples of this length, so that token boundaries cannot change the verdict
-_MIN_LOOP_CHARS = 128  # characters
+_MIN_LOOP_CHARS = 128
 _MIN_DATA_LOOP_CHARS = 512
 _MAX_PHRASE_CHARS = 64
 _ASSIGNMENT = re.compile(r"(?:\w+ ){0,3}(?P<target>[@$]?\w+(?:(?:\.|->)\w+)*)(?:\[[\w\"]+\])* ?:?=(?!=) ?(?P<value>.+)")
@@ -28,7 +29,7 @@ def is_idempotent(code: str, bare_calls: bool) -> bool:
 
 def runs(lines: Sequence[str]) -> Iterator[tuple[int, int]]:
     """For each period: how many of the last lines equal the line that far above."""
-    for period in range(1, min(MAX_PERIOD_LINES + 1, len(lines))):
+    for period in range(1, min(_MAX_PERIOD_LINES + 1, len(lines))):
         run = 0
         while run + period < len(lines) and lines[-1 - run] == lines[-1 - run - period]:
             run += 1
@@ -36,11 +37,17 @@ def runs(lines: Sequence[str]) -> Iterator[tuple[int, int]]:
             yield period, run
 
 
-def looping_lines(lines: Sequence[str], written: int, exhausted: bool) -> int:
-    """How many of the last lines are a loop's repeats; the model wrote the last `written` of `lines`.
+def recent_lines(candidate: Candidate) -> list[str]:
+    above = [line for line in candidate.cursor.above[-_MAX_PERIOD_LINES:] if line.strip()]
+    return above + [each.line for each in candidate.filled[-60:]]
+
+
+def before_loop(candidate: Candidate, exhausted: bool = False) -> Candidate | None:
+    """The candidate without the repeats of a loop that it ends in.
 
     Less proof is needed once the model has `exhausted` its tokens, since intended repeats come to an end.
     """
+    lines, filled = recent_lines(candidate), candidate.filled
     for period, run in runs(lines):
         if exhausted:
             needed = max(2, period)
@@ -48,9 +55,9 @@ def looping_lines(lines: Sequence[str], written: int, exhausted: bool) -> int:
             needed = max(6, 2 * period + 1)
         else:
             needed = max(16, 3 * period)  # rows of a table
-        if min(run, written) >= needed:
-            return min(run, written)
-    return 0
+        if (repeats := min(run, len(filled))) >= needed:
+            return filled[-repeats].above
+    return None
 
 
 def loops_within(line: str, exhausted: bool = False) -> bool:

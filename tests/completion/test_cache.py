@@ -41,9 +41,9 @@ def test_no_request_gets_a_suggestion_that_belongs_to_other_text(request, steps)
         request = replace(request, **{name: getattr(other, name) for name in changed})
         if recalled := cache.recall(request):
             assert any(
-                replace(asked, prefix="", session=None) == replace(request, prefix="", session=None)
+                replace(asked, prefix=request.prefix, suffix=request.suffix, session=request.session) == request
                 and request.prefix.startswith(asked.prefix)
-                and asked.prefix + text == request.prefix + recalled.edits[0].text
+                and asked.prefix + text + asked.suffix == request.prefix + recalled.edits[0].text + request.suffix
                 for asked, text in given_out
             )
         else:
@@ -62,6 +62,26 @@ def test_typing_along_and_deleting_back_are_recalled_even_as_the_client_slides()
     assert texts(cache.recall(after("x = ot"))) == ["her"]
     assert texts(cache.recall(after("x"))) == [" = one", " = other"]
     assert [cache.recall(after(typed)) for typed in ("", "x = one", "x = z")] == [None] * 3
+
+
+def test_typing_along_survives_closers_that_the_editor_adds_and_types_over():
+    cache, request = SuggestionCache(), CompletionRequest('log("', '")\nnext()', can_replace=True)
+    cache.remember(request, Suggestion((Edit(0, 'a %s", f(b), c)', "stop", end=2),)))
+
+    def after(typed, closers):
+        suggestion = cache.recall(replace(request, prefix='log("' + typed, suffix=closers + "\nnext()"))
+        return suggestion and (suggestion.edits[0].text, suggestion.edits[0].end)
+
+    assert after("a", '")') == (' %s", f(b), c)', 2)
+    assert after('a %s"', ")") == (", f(b), c", 0)
+    assert after('a %s", f(', "))") == ("b), c)", 2)
+    assert [after("a", "]"), after("b", '")'), after('a %s", f(b), c', ")")] == [None] * 3
+
+
+def test_what_a_deadline_cut_is_not_remembered():
+    cache, request = SuggestionCache(), CompletionRequest("a", "")
+    cache.remember(request, Suggestion((Edit(0, "b", "length", cut_by="deadline"),)))
+    assert cache.recall(request) is None
 
 
 def test_a_sample_is_drawn_afresh():

@@ -1,54 +1,76 @@
+"""In these tables ▮ is the cursor, and each token has the chance that follows it."""
+
 import math
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from copilot_server.completion.trimming import sure_length
-from copilot_server.request import ScoredToken
+from copilot_server.completion.trimming import Trimmer
+from copilot_server.request import Chunk, CompletionRequest, ScoredToken
+
+LINE = "import os\n\n\ndef area(box):\n    size = 1\n    total = ▮\n"
+BLOCK = "def area(box):\n    size = 1\n    ▮\n"
+BODY = 'def area(box):\n    """The area."""\n    ▮\n'
+COMMENT = "# ▮\nsize = 1\n"
 
 
-def scored(pieces):
-    tokens, offset = [], 0
-    for text, chance in pieces:
-        tokens.append(ScoredToken(text, offset, math.log(chance)))
-        offset += len(text)
-    return tokens
+def shown(document, pieces, confidence=0.05):
+    """The text, and the number of tokens that were decoded."""
+    trimmer = Trimmer(CompletionRequest(*document.split("▮"), language="python"), (), confidence)
+    written = Chunk(0, "", "stop")
+    for text, chance, *others in pieces:
+        alternatives = tuple((other, math.log(p)) for other, p in [(text, chance), *others])
+        token = ScoredToken(text, len(written.text), math.log(chance), alternatives)
+        written = Chunk(0, written.text + text, "stop", (*written.tokens, token))
+        if trimmer.enough(written):
+            break
+    return trimmer.fit(written).text, len(written.tokens)
 
 
-def kept(pieces, threshold):
-    return "".join(text for text, _ in pieces)[: sure_length(scored(pieces), threshold)]
+def each(chance, *texts):
+    return [(text, chance) for text in texts]
 
 
 @pytest.mark.parametrize(
-    ("pieces", "threshold", "expected"),
+    ("document", "pieces", "text"),
     [
-        ([("a", 0.4), ("b", 0.4)], 0.1, "ab"),  # a whole line needs only the threshold
-        ([("a", 0.9), ("b", 0.4), ("c", 0.2)], 0.1, "a"),  # a part of one must be likelier than not
-        ([("a", 0.4), ("b", 0.2)], 0.1, ""),
-        ([("a", 0.9), ("b", 0.8), ("c", 0.99)], 0.8, "a"),
-        ([("a", 0.3), ("\n", 0.9), ("b", 0.3), ("\n", 0.9), ("c", 0.3)], 0.1, "a\nb\nc"),
-        ([("a", 0.3), (";\n", 0.9), ("b", 0.3), ("c", 0.3)], 0.1, "a;\n"),
-        ([("a", 0.6), ("b", 0.3), (");\n", 0.3)], 0.1, "a"),
-        ([("a", 1e-200), ("b", 1e-200)], 0, "ab"),
+        (LINE, each(0.95, "box", ".width", " *", " size", "\n"), "box.width * size"),
+        (LINE, [*each(0.95, "box", ".width", " *"), (" size", 0.5), ("\n", 1)], "box.width"),
+        (LINE, [*each(0.95, "box", ".measure", "("), ("size", 0.1), (")\n", 1)], "box.measure"),
+        (LINE, [("box", 0.3), (".width", 1), ("\n", 1)], ""),
+        (LINE, [("box", 0.95), (".wi", 0.95), ("dth", 0.1)], "box"),
+        (LINE, [*each(0.95, "box", ".width"), ("\n\n", 0.2)], "box.width"),
+        (LINE, [*each(0.95, "max", "(size"), (")\n\n", 0.3, (")\n", 0.3), (")", 0.3))], "max(size)"),
+        (LINE, [*each(0.95, "max", "(size"), (")\n\n", 0.3, (",", 0.3), ("))", 0.3))], "max"),
+        (BLOCK, [*each(0.95, "if", " size", ":\n", "       "), (" return", 0.1)], "if size:"),
+        (BLOCK, [*each(0.95, "size", " += 1", "\n   ", " return"), (" box", 0.1), ("\n", 1)], "size += 1"),
+        (BODY, each(0.4, "w", " =", " box", "[0]", "\n    ") + each(0.01, "return", " w"), "w = box[0]\n    return w"),
+        (BODY, [("return", 0.99), *each(0.02, " box", "[0]", " *", " 2", "\n")], ""),
+        (BODY, [("pass", 0.4), ("\n", 1)], ""),
+        (COMMENT, each(0.4, "The", " size", " in", " metres", ".\n"), "The size in metres."),
+        (COMMENT, [("Return", 0.99), *each(0.02, " the", " odd", " thing", "\n")], ""),
+        (COMMENT, [("Size", 0.4), ("\n", 1)], ""),
+        ("# The si▮\n", each(0.4, "ze", " in", " metres", ".\n"), ""),
+        ("# The si▮\n", each(0.95, "ze", " in", " metres", ".\n"), "ze in metres."),
     ],
 )
-def test_what_is_kept(pieces, threshold, expected):
-    assert kept(pieces, threshold) == expected
+def test_what_is_shown(document, pieces, text):
+    assert shown(document, pieces)[0] == text
 
 
-PIECES = st.lists(st.tuples(st.sampled_from(["a", "", " b", "\n", ";\n", "\n  "]), st.floats(0.01, 1)), max_size=12)
+@pytest.mark.parametrize(("document", "most"), [(LINE, 1), (BODY, 5)])
+def test_decoding_ends_once_nothing_more_can_be_worth_showing(document, most):
+    pieces = [(f"a{n} + ", 0.03) for n in range(30)]
+    assert shown(document, pieces)[1] <= most
+    assert shown(document, [*pieces, ("b", 1e-200)], confidence=0) == ("".join(t for t, _ in pieces) + "b", 31)
 
 
-@given(PIECES, PIECES, st.floats(0, 1))
-def test_later_tokens_change_no_verdict_and_take_back_no_line(first, later, threshold):
-    before, after = sure_length(scored(first), threshold), sure_length(scored(first + later), threshold)
-    if before is not None:
-        assert after == before
-    elif after is not None:
-        assert after > "".join(text for text, _ in first).rfind("\n")
+WORDS = st.sampled_from(["size", " + box", ".width", " * 2", "\n    size = "])
+PIECES = st.lists(st.tuples(WORDS, st.sampled_from([1, 0.95, 0.8, 0.5, 0.2, 0.01])), max_size=8)
 
 
-@given(PIECES, st.floats(0, 1), st.floats(0, 1))
-def test_a_higher_threshold_never_shows_more(pieces, one, other):
-    assert kept(pieces, min(one, other)).startswith(kept(pieces, max(one, other)))
+@given(st.sampled_from([LINE, BLOCK, BODY, COMMENT]), PIECES, st.floats(0, 1), st.floats(0, 1))
+def test_a_higher_confidence_never_shows_more(document, pieces, one, other):
+    more, less = (shown(document, [("size", 0.9), *pieces], level)[0] for level in sorted([one, other]))
+    assert more.startswith(less)

@@ -1,3 +1,4 @@
+import itertools
 import math
 import random
 import re
@@ -6,6 +7,8 @@ from dataclasses import replace
 import pytest
 
 from copilot_server.backends.base import Token
+from copilot_server.completion import trimming as trimming_module
+from copilot_server.completion.cut_blocks import CutBlocks
 from copilot_server.completion.ranking import filter_and_rank
 from copilot_server.completion.trimming import Trimmer
 from copilot_server.engine.generation import Output
@@ -13,12 +16,12 @@ from copilot_server.request import Chunk, CompletionRequest, Edit, Mode, Samplin
 from tests.postprocess.cases import CASES
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
 
-REQUEST = CompletionRequest("def area(box):\n    ", "\n", language="python")
-GUESS = [("return", 0.9), (" box", 0.8), (".", 0.6), ("width", 0.4), (" *", 0.2), (" 2", 0.9)]
+REQUEST = CompletionRequest("def area(box):\n    check(box)\n    ", "\n", language="python")
+GUESS = [("return", 0.95), (" box", 0.9), (".", 0.9), ("width", 0.7), (" *", 0.2), (" 2", 0.9)]
 
 
-def trimmer(threshold=0.1, **changes):
-    return Trimmer(replace(REQUEST, **changes), (), threshold)
+def trimmer(threshold=0.05, accepted="", **changes):
+    return Trimmer(replace(REQUEST, **changes), (), threshold, accepted)
 
 
 def decoded(trimming, pieces, finish="stop"):
@@ -77,6 +80,25 @@ def test_a_key_press_gets_the_start_of_a_line_that_outran_the_token_limit():
     assert asked.fit(whole(asked, pieces, "length")).text == "return box.width"
 
 
+def test_a_deadline_keeps_every_finished_line_and_the_block_goes_on_once_they_are_accepted(monkeypatch):
+    place = {"prefix": "int f(int a) {\n  ", "suffix": "\n}\n", "language": "c"}
+    clock = itertools.count(1)
+    monkeypatch.setattr(trimming_module.time, "monotonic", lambda: next(clock))
+    lines = ["g();\n", "  if (a) {\n", "    h();\n", "    i(", ");\n"]
+    late = trimmer(time_limit=3.5, **place)
+    first = late.fit(whole(late, [(line, 0.9) for line in lines]))
+    assert (first.text, first.cut_by) == ("g();\n  if (a) {\n    h();", "deadline")
+    assert first.reasons == ("cut off by the deadline",)
+
+    blocks, request = CutBlocks(), replace(REQUEST, **place)
+    blocks.note(request, first)
+    after = replace(request, prefix=request.prefix + first.text)
+    assert not blocks.accepted_in(replace(after, user="other")) and not blocks.accepted_in(request)
+    going_on = trimmer(accepted=blocks.accepted_in(after), **place | {"prefix": after.prefix})
+    rest = "\n    i();\n  }\n  return a;"
+    assert going_on.fit(whole(going_on, [(rest, 0.1), ("\n}\n\nint", 0.9)])).text == rest
+
+
 def ranked(*choices, others=()):
     trimming = trimmer()
     proposals = [Suggestion(tuple(trimming.fit(whole(trimming, pieces)) for pieces in choices)), *others]
@@ -89,16 +111,16 @@ def test_providers_compete_by_score_and_a_replacement_is_not_inserted():
     def sure(text, start):
         return Suggestion((Edit(0, text, "stop", (ScoredToken(text, 0, -0.01),), start=start),))
 
-    assert ranked([("pass", 0.5)], others=[sure("return 1", 0), sure("other", -3)]) == ["return 1", "pass"]
+    assert ranked([("pass", 0.8)], others=[sure("return 1", 0), sure("other", -3)]) == ["return 1", "pass"]
 
 
 def test_choices_are_distinct_and_likeliest_first():
-    low, high, spaced = [("pass", 0.2)], [("return 1", 0.7)], [("return 1", 0.6), ("\n", 0.6)]
+    low, high, spaced = [("pass", 0.7)], [("return 1", 0.9)], [("return 1", 0.8), ("\n", 0.6)]
     assert ranked(low, [], spaced, high, [("junk", 0.01)], low) == ["return 1", "pass"]
 
 
 def test_a_choice_that_doubt_cut_to_the_start_of_another_is_dropped():
-    longer = [("return", 0.9), (" box", 0.8), (".size", 0.3)]
+    longer = [("return", 0.95), (" box", 0.9), (".size", 0.85)]
     assert ranked(GUESS, longer) == ["return box.size"]
     assert ranked(GUESS[:2], longer) == ["return box", "return box.size"]  # here the model meant to stop
 

@@ -24,5 +24,5 @@ def test_accepting_leaves_an_expected_document(case):
 
     live = hole()
     raw = written(live, case["raw"])
-    assert live.extent != "nothing" or not (case["prefix"] + case["suffix"]).strip()
+    assert live.hole.extent != "nothing" or not (case["prefix"] + case["suffix"]).strip()
     assert live.fit(raw, "stop" if live.is_whole(raw) else case["finish"]).text == fit.text

@@ -2,6 +2,7 @@
 
 import pytest
 
+from copilot_server.postprocess import count_errors
 from tests.postprocess.cases import hole_at, written
 
 
@@ -23,8 +24,8 @@ from tests.postprocess.cases import hole_at, written
     ],
 )
 def test_extent(language, document, extent):
-    assert hole_at(document, language).extent == extent
-    assert hole_at(document, language, explicit=True).extent != "nothing"
+    assert hole_at(document, language).hole.extent == extent
+    assert hole_at(document, language, explicit=True).hole.extent != "nothing"
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_extent(language, document, extent):
     ],
 )
 def test_hidden(document, hidden):
-    assert hole_at(document, "python").hidden == hidden
+    assert hole_at(document, "python").hole.closers == hidden
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ def test_the_engine_is_stopped_in_time(language, document, output, text):
         ("python", "total = ▮\n", "price * count + ", "price * count"),
         ("python", "total = ▮\n", "price + cou", "price"),
         ("python", "count = 1\ntotal = ▮\n", "price + count", "price + count"),
-        ("python", "total = ▮\n", "base + f(a, ", "base"),
+        ("python", "total = ▮\n", "base + f(a, ", "base + f"),
         ("python", "total = ▮\n", '"some te', ""),
         ("python", "total = ▮\n", "a if ", "a"),
         ("python", "total = ▮\n", "f(a).", "f(a)"),
@@ -92,10 +93,11 @@ def test_the_engine_is_stopped_in_time(language, document, output, text):
         ("python", "f(▮)\n", "a).g(", "a"),
         ("python", 'f("▮")\n', "no such ", "no such"),
         ("python", "def f():\n    ▮\n", "a = 1\n    b = g(", "a = 1"),
-        ("python", "def f():\n    ▮\n", "a = 1\n    if a:\n        ", "a = 1"),
+        ("python", "def f():\n    ▮\n", "a = 1\n    if a:\n        ", "a = 1\n    if a:"),
         ("python", "def f():\n    ▮\n", "a = 1\n    b = ", "a = 1"),
         ("python", "# Adds ▮\n", "two numbers and the ", "two numbers"),
-        ("c", "void f() {\n  ▮\n}\n", "g();\n  if (a) {\n    h();\n", "g();"),
+        ("c", "void f() {\n  ▮\n}\n", "g();\n  if (a) {\n    h();\n", "g();\n  if (a) {\n    h();"),
+        ("c", "void f() {\n  ▮\n}\n", "g();\n  h(a,\n    b,\n", "g();"),
         ("c", "void f() {\n  ▮\n}\n", "g();\n  int a = 1 ", "g();"),
     ],
 )
@@ -218,21 +220,77 @@ def test_a_model_that_ends_with_something_open(language, document, raw, options,
 
 
 @pytest.mark.parametrize(
-    ("language", "document", "output"),
+    ("language", "document", "raw", "line", "insertion"),
     [
-        ("go", "func A() {\n\t▮\n\tb()\n}\n", "a()\n}\n\nfunc B() {"),
-        ("python", "def a():\n    ▮\n    return 2\n", "return 1\n\n\ndef b():"),
-        ("json", '{\n  "a": {\n    ▮\n  },\n  "e": 3\n}\n', '"b": 1\n  },\n  "c": {\n    "d": 2'),
-        ("java", "/**\n * A.\n ▮\n * B.\n */\nint b;\n", "*/\nint a;\n\n/**"),
-        ("c", "int a;\n\n▮\n{\n\treturn 2;\n}\n", "int f(void)\n{\n\treturn 1;\n}\n\nint g(void)"),
+        ("python", 'log.info("▮")\ng()\n', 'saved %s", path)\ng()', 'log.info("saved %s", path)', ""),
+        ("python", 'log.info("▮")\r\n', 'saved %s" % path)\n', 'log.info("saved %s" % path)', ""),
+        ("python", 'open("▮")\n', 'a.txt", "w")\n', 'open("a.txt", "w")', 'a.txt", "w'),
+        ("python", "f(g(▮))\n", "a), b)\n", "f(g(a), b)", ""),
+        ("python", "f(▮)\n", "a, b)\n", "f(a, b)", "a, b"),
+        ("python", "x = d[▮]\n", "key].strip()\n", "x = d[key].strip()", "key"),
+        ("python", "if f(▮):\n    g()\n", "a) and b:\n", "if f(a) and b:", "a"),
+        ("python", "f(▮)\n", "a", "f(a)", "a"),
+        ("python", "f(▮) + 1\n", "a) + 1\n", "f(a) + 1", "a"),
+        ("c", "void f() {\n  g(▮)\n}\n", "a);\n}", "void f() {\n  g(a);", "a"),
+        ("go", 'fmt.Printf("▮")\n', '%d\\n", len(xs))\n', 'fmt.Printf("%d\\n", len(xs))', ""),
+        ("ruby", 'puts "Hi #{▮}"\n', 'name}!"\n', 'puts "Hi #{name}!"', "name"),
+        (
+            "javascript",
+            "test('▮')\n",
+            "adds', t => {\n\tt.pass();\n});\n\ntest('b'",
+            "test('adds', t => {\n\tt.pass();\n});",
+            "",
+        ),
     ],
 )
-def test_ending_one_block_and_starting_the_next_is_kept_when_the_file_goes_on_there(language, document, output):
-    suffix = document.partition("▮")[2]
-    for raw in (output, output + suffix):
-        hole = hole_at(document, language)
-        assert hole.fit(written(hole, raw), "stop").text == output
-    assert len(hole_at(document, language).fit(output, "length").text) < len(output)
+def test_writing_through_closers_and_what_a_pure_insertion_may_keep(language, document, raw, line, insertion):
+    prefix, suffix = document.split("▮")
+    hole = hole_at(document, language, can_replace=True)
+    fit = hole.fit(written(hole, raw), "stop")
+    assert prefix + fit.text + suffix[fit.replaces :] == line + suffix[len(suffix.splitlines()[0]) :]
+    pure = hole_at(document, language).fit(raw, "stop")
+    assert (pure.text, pure.replaces) == (insertion, 0)
+
+
+@pytest.mark.parametrize("finish", ["length", "unsure", "deadline"])
+def test_an_interrupted_edit_never_takes_the_editors_closers_away(finish):
+    raw = "adds', t => {\n\tt.is(add(1, 2), 3);\n});"
+    for end in range(len(raw)):
+        fit = hole_at("test('▮')\n", "javascript", can_replace=True).fit(raw[:end], finish)
+        assert count_errors("test('" + fit.text + "')\n"[fit.replaces :], "javascript") == 0
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "is_open_ended"),
+    [
+        ("python", "def f():\n    ▮\n", True),
+        ("python", "def f():▮\n", True),
+        ("python", 'def f():\n    """Doc.\n\n    More.\n    """\n    ▮\n\n\ndef g():\n    pass\n', True),
+        ("python", 'def f():\n    """Doc."""▮\n', True),
+        ("python", 'def f():\n    """▮\n    return 1\n', True),
+        ("python", 'text = """▮\n', False),
+        ("python", "def f():\n    ▮\n    return 1\n", False),
+        ("python", "def f():\n    a = 1\n    ▮\n", False),
+        ("python", "def f():\n    ret▮\n", False),
+        ("python", "f(\n    ▮\n)\n", False),
+        ("python", "x = 1  # ▮\n", True),
+        ("python", 'x = "a ▮\n', False),
+        ("python", 'log.info("▮")\n', True),
+        ("go", "func F() {▮}\n", True),
+        ("c", "int f(void)\n{\n\t▮\n}\n", True),
+        ("ruby", "def f\n  ▮\nend\n", True),
+        ("typescript", "/**\n * ▮\n */\n", True),
+        ("typescript", "// Parse a date.\n▮\n", True),
+        ("typescript", "// Parse a date.\n▮\nparse(date);\n", False),
+        ("sql", "-- The best customers\n▮", True),
+        ("gitcommit", "Add ▮\n", True),
+        ("markdown", "```python\n▮\n", True),
+        ("markdown", "```python\nx = ▮\n", False),
+        ("yaml", "steps:\n  ▮\n", False),
+    ],
+)
+def test_where_there_are_many_right_answers(language, document, is_open_ended):
+    assert hole_at(document, language).hole.is_open_ended == is_open_ended
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from copilot_server.postprocess import Postprocessor
 from tests.postprocess.cases import CASES
 
-FINISHES = ("stop", "length", "unsure")
+FINISHES = ("stop", "length", "unsure", "deadline")
 SCRAPS = [
     *"\n\n\n\t (){}[]\"'`,;:\\#\0\ud800\ufffd",
     "\r\n",
@@ -45,7 +45,7 @@ def test_nothing_after_whole_changes_the_result(scene):
     end = next((end for end in range(len(raw) + 1) if hole.is_whole(raw[:end])), None)
     if end is not None:
         text = hole.fit(raw[:end], "stop").text
-        assert [make().fit(raw, finish).text for finish in FINISHES] == [text] * 3
+        assert [make().fit(raw, finish).text for finish in FINISHES] == [text] * len(FINISHES)
 
 
 @settings(max_examples=500)
@@ -78,8 +78,8 @@ junk = st.lists(st.sampled_from(SCRAPS), max_size=25).map("".join)
 @given(junk, junk, junk, st.sampled_from(sorted({case["language"] for case in CASES})), st.sampled_from(FINISHES))
 def test_any_text_is_accepted(prefix, suffix, raw, language, finish):
     hole = Postprocessor(prefix, suffix, language=language, explicit=True)
-    assert hole.extent != "nothing"
-    assert suffix.startswith(hole.hidden)
+    assert hole.hole.extent != "nothing"
+    assert suffix.startswith(hole.hole.closers)
     assert hole.fit(raw, finish).text.startswith(hole.settled(raw))
 
 

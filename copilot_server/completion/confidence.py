@@ -1,0 +1,131 @@
+"""What a start of the model's text is worth showing, from the model's own probabilities. Pure."""
+
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from copilot_server.request import ScoredToken
+
+ALTERNATIVES = 4  # to ask for with each token, to find those that differ only in white space
+
+# The costs below hold at this confidence. Others scale them by the square root of the odds.
+_USUAL_CONFIDENCE = 0.05
+# In keys. A wrong suggestion takes a moment to read, and stands in the way of a shorter one that would have been right.
+_WRONG_COST, _WRONG_COST_PER_CHARACTER = 2.0, 0.6
+_MAX_ATTEMPT_LOSS = 1.3  # nats a token, over the first line
+_MIN_ATTEMPT_TOKENS = 10  # an attempt that is still being written may spend the allowance of this many
+_TWO_WORDS = re.compile(r"\w\W+\w")
+
+
+@dataclass
+class _Line:
+    """With the blank lines above it, whose tokens count towards it."""
+
+    start: int  # of its text, in the whole output
+    text: str = ""
+    ends: list[int] = field(default_factory=list)  # of each token's text
+    losses: list[float] = field(default_factory=list)  # of the line up to each of those
+    is_finished: bool = False
+
+    def chance(self, offset: int) -> float:
+        return math.exp(-self.losses[min(bisect_left(self.ends, offset), len(self.ends) - 1)])
+
+
+class Confidence:
+    """Judges one line after another. Later tokens never change a line's verdict, so one that was sent stays.
+
+    A first line is cut where its expected worth is greatest. A later one is kept whole or not at all. Where there are
+    many right answers, the first line is judged by its mean loss, which does not punish length, and decides for all.
+    """
+
+    def __init__(
+        self, level: float, *, open_ended: bool = False, mid_word: bool = False, goes_on: bool = False
+    ) -> None:
+        """With `goes_on`, the output continues lines that were accepted."""
+        odds = level / max(1 - level, 1e-9) * (1 - _USUAL_CONFIDENCE) / _USUAL_CONFIDENCE
+        self._caution = math.sqrt(odds)
+        self._open_ended, self._mid_word, self._goes_on = open_ended, mid_word, goes_on
+
+    def judge(self, tokens: Sequence[ScoredToken], final: bool) -> "Doubt | None":
+        """The first line that is not worth showing whole. Unless the output is `final`, a line may yet recover."""
+        for index, line in enumerate(_lines(tokens) if self._caution else ()):
+            is_whole, is_first = line.is_finished or final, not (index or self._goes_on)
+            if not (self._passes_first(line, is_whole) if is_first else self._passes_later(line)):
+                return Doubt(self, line, is_first)
+        return None
+
+    def _passes_later(self, line: _Line) -> bool:
+        return self._open_ended or self._may_pay(line)
+
+    def _passes_first(self, line: _Line, is_whole: bool) -> bool:
+        if self._open_ended and self._is_fair_attempt(line, is_whole):
+            return True
+        if not is_whole:
+            return self._may_pay(line)
+        rivals = [] if self._open_ended else [self.worth(line, end) for end in line.ends]
+        return self.worth(line, line.ends[-1]) >= max([*rivals, 1e-9])
+
+    def _may_pay(self, line: _Line) -> bool:
+        """Whether a line this likely could be worth showing, at any length."""
+        chance = line.chance(line.ends[-1])
+        return chance > (1 - chance) * self._caution * _WRONG_COST_PER_CHARACTER
+
+    def _is_fair_attempt(self, line: _Line, is_whole: bool) -> bool:
+        """A new one starts with a new word, so that one does not flicker at every key."""
+        allowed = _MAX_ATTEMPT_LOSS * max(len(line.ends), 0 if is_whole else _MIN_ATTEMPT_TOKENS)
+        is_stub = is_whole and not _TWO_WORDS.search(line.text) and not line.text.endswith(("{", ":", "("))
+        return not (self._mid_word or is_stub) and line.losses[-1] * self._caution <= allowed
+
+    def worth(self, line: _Line, offset: int) -> float:
+        """The keys that showing a first line up to here is expected to save."""
+        if self._open_ended and offset < line.ends[-1]:
+            return 0
+        chance, length = line.chance(offset), offset - line.start
+        return chance * length - (1 - chance) * self._caution * (_WRONG_COST + _WRONG_COST_PER_CHARACTER * length)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    _confidence: Confidence
+    _line: _Line
+    _is_first: bool
+
+    @property
+    def start(self) -> int:
+        """The output up to here passed."""
+        return self._line.start
+
+    def worth(self, offset: int) -> float:
+        if not self._is_first:
+            return offset if offset <= self.start else 0
+        return self._confidence.worth(self._line, offset) if offset <= self._line.ends[-1] else 0
+
+
+def _lines(tokens: Sequence[ScoredToken]) -> Iterator[_Line]:
+    line, loss = None, 0.0
+    for token in tokens:
+        loss += _loss(token)
+        for part in re.finditer(r"\S(?:[^\n]*\S)?|\n", token.text):
+            if part[0] != "\n":
+                line = line or _Line(token.offset + part.start())
+                line.text = line.text.ljust(token.offset + part.start() - line.start) + part[0]
+                line.ends.append(token.offset + part.end())
+                line.losses.append(loss)
+            elif line:
+                line.is_finished = True
+                yield line
+                line, loss = None, 0.0
+    if line:
+        yield line
+
+
+def _loss(token: ScoredToken) -> float:
+    """Tokens that differ only in trailing white space count as one."""
+
+    def shape(text: str) -> str:
+        return text.rstrip() or ("\n" if "\n" in text else text)
+
+    alike = sum(math.exp(logprob) for text, logprob in token.alternatives if shape(text) == shape(token.text))
+    return -max(token.logprob, math.log(min(alike, 1)) if alike else -math.inf)

@@ -1,0 +1,91 @@
+"""What the document that a cut leaves is judged by. The model's own end has the benefit of the doubt; ours has not."""
+
+import re
+
+from copilot_server.languages.lexer import indent_of
+from copilot_server.postprocess import line_patterns
+from copilot_server.postprocess.candidate import Candidate
+
+_TRY = re.compile(r"\s*try ?[:{]?")
+_HANDLER = re.compile(r"[\s}]*(?:except|catch|finally)\b")
+
+
+def does_no_harm(cut: Candidate) -> bool:
+    """Whether neither the lexer nor the parser finds the document any worse."""
+    after, before = cut.imbalance, cut.root.imbalance
+    is_open = after.faults or any(o.row > cut.cursor.start.row and o.closer != "}" for o in after.unclosed)
+    if is_open and cut.hole.client.overwrites_closers:
+        return False  # the client will type our closers over its own, so the line must bring all of them
+    if set(after.unclosed) - set(before.unclosed) or after.cost > before.cost:
+        return False
+    return after.open_literal <= before.open_literal and (not cut.errors or cut.errors <= (cut.root.errors or 0))
+
+
+def ends_statement(cut: Candidate) -> bool:
+    """Whether the suggestion may end after this line."""
+    return not cut.dangles and not _lacks_handler(cut) and does_no_harm(cut)
+
+
+def _lacks_handler(cut: Candidate) -> bool:
+    """Whether a `try` has nothing after its body. The grammars accept that; the compilers do not."""
+    lines = [each.line for each in cut.filled]
+    lines += [line for line in cut.cursor.following[:2] if _HANDLER.match(line)]
+    waiting: set[int] = set()
+    for line in lines:
+        if _TRY.fullmatch(line):
+            waiting.add(indent_of(line))
+        elif _HANDLER.match(line):
+            waiting.discard(indent_of(line))
+    return any(indent >= cut.cursor.next_indent for indent in waiting)
+
+
+def is_header(cut: Candidate) -> bool:
+    """Whether the line is a whole header of a block, and leaves nothing open but that block."""
+    state, before = cut.state, cut.root.imbalance
+    opens = state.has_code and cut.cursor.opens_block(state) and not state.code.endswith(("(", "["))
+    is_clean = not (state.inside or cut.imbalance.faults or cut.hole.rest)
+    return opens and is_clean and cut.imbalance.cost <= before.cost + 1
+
+
+def ends_line_in_block(cut: Candidate) -> bool:
+    """Whether the line is finished, though blocks around it may not be."""
+    state, own = cut.state, [o.closer for o in cut.imbalance.unclosed if o.row > cut.cursor.start.row]
+    if cut.hole.rest or state.inside or cut.imbalance.faults or cut.imbalance.stray > cut.root.imbalance.stray:
+        return False
+    return own[:1] not in ([")"], ["]"]) and (not cut.dangles or state.code.endswith(":"))
+
+
+def breaks_file(cut: Candidate) -> bool:
+    """Whether the cut leaves half a block, call or string, which only needs repair."""
+    cursor, state, after, before = cut.cursor, cut.state, cut.imbalance, cut.root.imbalance
+    if len(cut.filled) == 1 and not cut.hole.rest and cursor.opens_block(state) and not after.faults:
+        if _may_open_block(cut):
+            return False
+        needs_body = after.cost > before.cost or (cursor.language.needs_body and not state.stack)
+        # Indentation shows a missing body where the parser forgives it or cannot see it.
+        opens = state.has_code and state.code.endswith((":", "{", "(", "["))
+        if needs_body and opens and 0 <= cursor.next_indent <= state.indent and state.indent > 0:
+            return True
+    opened = set(after.unclosed) - set(before.unclosed)
+    if after.cost <= before.cost or not (opened or after.open_literal or after.faults > before.faults):
+        return False
+    # The lexer may be wrong, so the parser must agree. The half-typed line that it compares with is often broken too.
+    allowed = (cut.root.errors or 0) if len(cut.filled) > 1 and not after.faults else 0
+    return (cut.errors or 0) > allowed
+
+
+def _may_open_block(cut: Candidate) -> bool:
+    """Whether one line that opens a block is what the user wants, closed or not."""
+    cursor, client = cut.cursor, cut.hole.client
+    if client.single_line or client.overwrites_closers:
+        return True  # the client cut it here, and will ask for the body next
+    # The user began this header, on this line or in one above.
+    began = cut.hole.is_begun or (cursor.start.code.endswith(",") and cursor.next_indent < cut.state.indent)
+    return began and not cut.state.code.endswith(("(", "["))
+
+
+def looks_finished(cut: Candidate) -> bool:
+    """Whether a line in which the tokens ran out happens to be whole."""
+    code = cut.state.code
+    ends = code.endswith((";", "}")) or line_patterns.CLOSES.fullmatch(code)
+    return cut.state.has_code and bool(ends) and cut.line.endswith(code[-1])

@@ -1,0 +1,171 @@
+"""Cuts at which the output runs into text that is already there: the rest of the line, the lines below, a closer."""
+
+import re
+
+from copilot_server.languages.lexer import margin
+from copilot_server.postprocess import line_patterns
+from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.hole import Hole
+
+_MAX_CUTS = 12
+_MAX_PARSED_CUTS = 3
+_MAX_COPIED_LINES = 40
+_OFTEN_DOUBLED = frozenset("*/&|=+-#.")
+_LAST_RESORT = -2  # a cut of this rank or lower is taken only if it mends the brackets
+
+
+def at_rest(whole: Candidate, complete: bool) -> Candidate | None:
+    """The cut in the last line that the rest of the cursor's line follows best.
+
+    None if the line is best left whole. `complete` says that the model ended the line itself.
+    """
+    hole, line = whole.hole, whole.line
+    if pair := hole.pair:
+        if not pair.depth_after(whole.text):
+            column = len(line) - len(whole.text) + next(at for at, depth in pair.depths(whole.text) if not depth)
+            if column >= whole.column:
+                return whole.cut(column - _spare_space(whole, column))
+        elif pair.closer == ">":
+            return None  # any `>` in it closes a `<` of its own
+    if complete and whole.count > 1 and hole.rest_closes_bracket and whole.is_in_cursor_bracket:
+        return None  # a line in the middle of the bracket's contents
+    ranks = {whole.cut(column): rank for column, rank in _overlaps(whole, complete).items()} | {whole: 0}
+    costs = {cut: cut.imbalance.cost + (cut is whole and _comments_out_closer(cut)) for cut in ranks}
+    best = [cut for cut in ranks if costs[cut] == min(costs.values())]
+    best = [cut for cut in best if whole not in best or ranks[cut] > _LAST_RESORT]
+    # Brackets in a string or a comment mean nothing to the lexer, but they mostly come in pairs too.
+    in_code = len(set(costs.values())) > 1
+    best.sort(key=lambda cut: (0 if in_code else _lopsided(cut), -ranks[cut], -len(cut.line)))
+    if len(best) > 1 and not (complete and ranks[best[0]] > 0):
+        best = sorted(best[:_MAX_PARSED_CUTS], key=lambda cut: cut.errors != 0)
+    return None if best[0] is whole else best[0]
+
+
+def _comments_out_closer(candidate: Candidate) -> bool:
+    """Whether the line closes the cursor's bracket itself, and then ends in a comment that would swallow the rest."""
+    has_closed = candidate.hole.rest_closes_bracket and not candidate.is_in_cursor_bracket
+    return has_closed and candidate.joined.closers == candidate.state.closers
+
+
+def _lopsided(candidate: Candidate) -> int:
+    """How far the kind of bracket that starts the rest of the line is from pairing up."""
+    text, closer = candidate.lines + candidate.hole.rest, candidate.hole.rest.lstrip()[0]
+    opener = {")": "(", "]": "[", "}": "{"}.get(closer)
+    return abs(text.count(opener) - text.count(closer)) if opener else 0
+
+
+def _overlaps(candidate: Candidate, complete: bool) -> dict[int, int]:
+    """Columns from which the line reads like the rest, ranked: above 0 is likelier a repeat than not."""
+    text, rest, first = candidate.line, candidate.hole.rest, candidate.column
+    wanted = "".join(rest.split())
+    ranks = dict.fromkeys((c for c in candidate.state.closers[-_MAX_CUTS:] if c >= first), _LAST_RESORT - 1)
+    at, found = len(text), 0
+    while found < 4 * _MAX_CUTS and (at := text.rfind(wanted[0], first, at)) >= 0:
+        found += 1
+        tail = "".join(text[at:].split())
+        column = at - _spare_space(candidate, at)
+        if tail == wanted and (complete or wanted not in _OFTEN_DOUBLED):
+            ranks[column] = len(tail) + 1
+        elif wanted.startswith(tail) and not complete:
+            exact = rest.startswith(text[column:])
+            ranks[column] = len(tail) if exact and _is_telling(text, at) else -1
+        elif len(ranks) < _MAX_CUTS and tail.startswith(wanted):
+            ranks[column] = _LAST_RESORT
+    return ranks
+
+
+def _spare_space(candidate: Candidate, column: int) -> int:
+    """How much white space before `column` the rest of the line brings along, and is not needed twice."""
+    space = margin(candidate.hole.rest)
+    return len(space) if candidate.line.endswith(space, candidate.column, column) else 0
+
+
+def _is_telling(text: str, at: int) -> bool:
+    """Whether having the end of `text` in common is more than chance."""
+    tail = text[at:].strip()
+    starts_token = not re.fullmatch(r"\w\w", text[max(0, at - 1) : at + 1])
+    return len(tail) > 3 or (starts_token and (len(tail) > 1 or tail.isalnum()))
+
+
+def at_copy(whole: Candidate, partial: bool = False) -> Candidate | None:
+    """The first harmless cut after which the output only repeats the lines below. A `partial` line may stop short."""
+    following, filled = whole.cursor.following, whole.filled
+    for count in range(0 if whole.hole.rest else min(len(filled), len(following), _MAX_COPIED_LINES), 0, -1):
+        first = filled[-count]
+        if (first.count == 1 and whole.hole.is_begun) or (count > 1 and first.line.rstrip() != following[0]):
+            continue  # a line that the user began is there on purpose
+        ours = [each.line.rstrip() for each in filled[-count:]]
+        # A bare `#` or `*` is how most comment lines start, so alone it proves nothing.
+        is_bare = not ours[-1].strip(" \t#/*-") and following[0].startswith(ours[-1] + " ")
+        may_stop_short = partial and (count > 1 or (len(filled) > 1 and not is_bare))
+        theirs = [*following[: count - 1], following[count - 1][: len(ours[-1]) if may_stop_short else None]]
+        is_row = len(filled) == 1 and not (line_patterns.NAME.search(ours[0]) or line_patterns.CLOSES.match(ours[0]))
+        if ours != theirs or is_row:  # rows of a table are often alike
+            continue
+        if _own_depth(first.above) <= _own_depth(whole) and first.above.imbalance.cost <= whole.imbalance.cost:
+            return first.above
+    return None
+
+
+def _own_depth(candidate: Candidate) -> int:
+    """How many brackets that the suggestion opened are open, deeper than the next line."""
+    cursor, own = candidate.cursor, set(candidate.state.stack) - set(candidate.hole.typed.stack)
+    return sum(opener.row > cursor.start.row and opener.indent > cursor.next_indent for opener in own)
+
+
+def at_closer(whole: Candidate) -> Candidate | None:
+    """The cut before the first closer in the last line that the file already has, or that closes nothing."""
+    line, state = whole.line.lstrip(), whole.state
+    keeps_context = whole.is_in_cursor_bracket and state.inside == whole.hole.typed.inside
+    if whole.hole.rest or not whole.is_filled or not state.closers:
+        return None
+    if keeps_context and state.extra == whole.before.extra:
+        return None
+    if line.startswith("} ") and line_patterns.DEFINES.match(line[1:]) and not whole.above.imbalance.unclosed:
+        return whole.cut(state.closers[0])  # balanced, but the file's closer would go to a new definition
+    if whole.imbalance.stray <= whole.above.imbalance.stray:
+        return None
+    cuts = [whole.cut(column) for column in state.closers[-_MAX_CUTS:] if column >= whole.column]
+    # Of equal cuts, one that leaves none of this line's own brackets open.
+    best = min(cuts, key=lambda c: (c.imbalance.cost, any(o.row == state.row for o in c.state.stack)), default=whole)
+    if best.imbalance.cost >= whole.imbalance.cost:
+        return None
+    # The parser may know better, as in a regular expression that the lexer took for code.
+    return None if best.line.strip() and whole.errors == 0 and best.errors else best
+
+
+def is_own_line(root: Candidate, text: str) -> bool:
+    """Whether a line without a break, written in front of a line of code, belongs above it and not at its start."""
+    cursor, rest, line = root.cursor, root.hole.rest, root.plus(text, 0)
+    if len(margin(rest).expandtabs()) > 1 and margin(text) and not cursor.head:
+        return True  # each has its own indentation
+    if text[-1].isspace() or cursor.start.inside or cursor.language.prose:
+        return False
+    wanted, state = rest.strip(), line.state
+    if any(text.endswith(wanted[:length]) for length in range(min(4, len(wanted)), len(wanted) + 1)):
+        return False  # it ran on into the line
+    if (line_patterns.ends_in_operator(state.code) and state.has_code) or text.endswith("::"):
+        return False
+    if state.faults > cursor.start.faults or any(o.row == state.row for o in set(state.stack) - set(line.joined.stack)):
+        return False  # the rest of the line closes what it opened
+    if not line_patterns.STARTS_STATEMENT.match(rest):
+        return False
+    if state.has_code and (text.endswith((";", "{")) or (line_patterns.CLAUSE.match(rest) and text[-1] not in "}_.")):
+        return True
+    joined, apart = line.errors, root.hole.excerpt.errors(f"{text}\n{cursor.head}{rest}")
+    if joined is not None and apart is not None and joined != apart and 0 in (joined, apart):
+        return apart == 0
+    return (state.has_code or apart == 0) and _reads_apart(root.hole, line.text, state.has_code)
+
+
+def _reads_apart(hole: Hole, text: str, is_code: bool) -> bool:
+    """Where the parser has no preference: text with spaces in it would have had one before the next word too."""
+    cursor, rest = hole.cursor, hole.rest
+    is_spaced = " " in text or "\t" in text
+    left, right = re.search(r"\w+$", text[-80:]), re.match(r"\w{1,80}", rest)
+    if left and right:  # two words, or two halves of one?
+        is_word = cursor.uses_word(right[0]) if is_code else bool(re.search(r"\w\(| = ", rest))
+        return is_spaced and not cursor.uses_word(left[0] + right[0]) and (is_word or len(text) > len(text.lstrip()))
+    if left:
+        return is_spaced and rest[0].isspace()
+    return (is_spaced and text[-1] in ",:)]") or (text[-1] == ")" and rest[0].isalpha())

@@ -1,0 +1,110 @@
+"""Lists the places at which the output could be cut, and takes the one that leaves the best document."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from copilot_server.postprocess import line_patterns, repetition, safety, seams
+from copilot_server.postprocess.candidate import Candidate
+
+# Why there is no more output. The model ended it, or a rule did; or the last line is unfinished, for want of tokens,
+# confidence or time.
+Finish = Literal["stop", "length", "unsure", "deadline"]
+Ending = Finish | Literal["rule"]
+# What it is worth to show the model's text up to an offset. A cut must be worth more than 0.
+Worth = Callable[[int], float]
+# The whole output, a seam, or the end of a line or a word short of that.
+Kind = Literal["whole", "rest", "copy", "closer", "line", "word"]
+
+_MAX_WORDS = 24
+_BOUNDARY = re.compile(r"\w+|[)\]};]|[\"'`]+|\+\+|(?<=\S)>|(?<=\w)[.!?](?=\s|$)")
+_NEEDS_MORE = re.compile(
+    r"(?<![\w.])(?:and|or|not|in|is|if|elif|else|for|while|as|from|import|new|await|lambda|def|class|const|let|var|fn"
+    r"|func|function|with|of)$"
+)
+_LEADS_A_PHRASE = re.compile("the|an?|to|by|on|at|that")
+_LONE_NAME = re.compile(r"\s*[\w.$]+")
+
+
+class Cut(NamedTuple):
+    kept: Candidate
+    kind: Kind
+
+
+def select(written: Candidate, ending: Ending, worth: Worth | None = None) -> Cut:
+    """The cut of most worth among those that leave a sound document; failing that, among those that are of use."""
+    end, is_natural = _seam(written, ending)
+    if is_natural and not end.kept.filled:
+        return end
+    ending = "unsure" if worth else ending
+    cuts = [end] * is_natural + [*_shorter(end.kept, ending, is_natural)]
+    worths = {cut: (worth or float)(cut.kept.stripped.offset) for cut in cuts}
+    ranked = sorted((cut for cut in cuts if worths[cut] > 0), key=lambda cut: -worths[cut])
+    passing = (cut for test in (_is_sound, _is_of_use) for cut in ranked if test(cut, ending))
+    return next(passing, Cut(written.root, "line"))
+
+
+def _seam(written: Candidate, ending: Ending) -> tuple[Cut, bool]:
+    """The most that can be kept, and whether the output or the file says that it ends there."""
+    hole, has_ended = written.hole, ending in ("stop", "rule")
+    whole = written.stripped if ending == "rule" else written
+    kept = seams.at_rest(whole, complete=ending == "rule") if hole.rest else None
+    if kept and (has_ended or hole.pair or whole.line[len(kept.line) :].strip() == hole.rest.strip()):
+        return Cut(kept, "rest"), True
+    if kept := seams.at_copy(written, partial=ending != "rule" and written.is_filled):
+        return Cut(kept, "copy"), has_ended or len(written.filled) > len(kept.filled) + 1
+    if kept := seams.at_closer(written):
+        return Cut(kept, "closer"), True
+    if ending == "length" and (kept := repetition.before_loop(written.above, exhausted=True)):
+        return Cut(kept, "line"), False
+    return Cut(whole, "whole"), has_ended
+
+
+def _shorter(longest: Candidate, ending: Ending, is_natural: bool) -> Iterator[Cut]:
+    filled = longest.filled
+    is_finished = is_natural or longest.is_finished or safety.looks_finished(longest)
+    yield from (Cut(each, "line") for each in reversed(filled) if is_finished or each is not longest)
+    if not filled:
+        return
+    first = filled[0]
+    is_alone = len(filled) == 1 and (first.hole.rest or not first.state.code.endswith(("{", ":")))
+    if ending == "unsure" or (is_alone and (is_natural or first.hole.client.explicit)):
+        words = [word for word in _BOUNDARY.finditer(first.line) if word.end() > first.column][-_MAX_WORDS:]
+        cuts = (first.cut(word.end()) for word in reversed(words) if _may_end_on(first, word, ending))
+        yield from (Cut(cut, "word") for cut in cuts)
+
+
+def _may_end_on(line: Candidate, word: re.Match[str], ending: Ending) -> bool:
+    text, end, cursor = line.line, word.end(), line.cursor
+    if not re.match(r"\w", word[0]):
+        return True
+    if end == len(text) and not (line.is_finished or cursor.uses_word(word[0])):
+        return False  # the token that was not written may have been the rest of this word
+    if re.match(r"\w", line.hole.rest) or _NEEDS_MORE.search(text, max(0, end - 12), end):
+        return False
+    if text[end : end + 1] == "(" and ending != "unsure":
+        return False  # where the model is sure of a call, its name alone would say something else
+    state = line.cut(end).state
+    if cursor.language.prose or not (state.has_code and state.code.endswith(word[0])):
+        return not _LEADS_A_PHRASE.fullmatch(word[0])
+    # A name alone is worth showing only as the end of one that the user began.
+    return not _LONE_NAME.fullmatch(text, 0, end) or bool(text[: line.column].strip())
+
+
+def _is_sound(cut: Cut, ending: Ending) -> bool:
+    kept = cut.kept if cut.kept.hole.rest else cut.kept.stripped
+    if cut.kind == "word":
+        return safety.does_no_harm(kept)
+    if cut.kind == "line":
+        # Neither doubt nor a deadline takes back a finished line.
+        return (ending in ("unsure", "deadline") and safety.ends_line_in_block(kept)) or safety.ends_statement(kept)
+    return not safety.breaks_file(kept)
+
+
+def _is_of_use(cut: Cut, ending: Ending) -> bool:
+    """Someone who asked would rather repair than get nothing; and a header that is wanted stands without its body."""
+    kept, is_asked = cut.kept, cut.kept.hole.client.explicit
+    if cut.kind != "line" or (is_asked and safety.ends_line_in_block(kept)):
+        return cut.kind != "word" and is_asked
+    is_wanted = kept.hole.is_begun or bool(line_patterns.DEFINITION.match(kept.line))
+    return kept.count == 1 and is_wanted and ending not in ("stop", "rule") and safety.is_header(kept)
