@@ -36,9 +36,9 @@ _SECRET_PLACES = GitIgnoreSpec.from_lines(
         *("**/huggingface/token", *(f"**/secrets/*{suffix}" for suffix in _DATA_SUFFIXES if suffix)),
     ]
 )
-_BACKUP_MARKS = re.compile(r"(~|\.(bak|backup|old|orig|save|tmp|local))+$")
+_BACKUP_MARKS = ("~", ".bak", ".backup", ".old", ".orig", ".save", ".tmp", ".local")
 # The body is required, so that code which only names the header still gets suggestions.
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,40}-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
 
 # Some clients name the file only in a comment that they put above it.
 _PATH_COMMENT = re.compile(
@@ -54,7 +54,9 @@ _MAX_SNIPPETS, _MAX_SNIPPET_CHARS = 256, 256_000
 @lru_cache(maxsize=256)  # the same file is asked about on every key
 def is_secret(path: PurePath) -> bool:
     """Whether a file's name or folder marks it as holding keys or passwords."""
-    name = _BACKUP_MARKS.sub("", path.name.lower())
+    name = path.name.lower()
+    while name.endswith(_BACKUP_MARKS):
+        name = name.rstrip("~") if name.endswith("~") else name.rpartition(".")[0]
     return _SECRET_NAMES.match_file(name) or _SECRET_PLACES.match_file(path.as_posix().lower())
 
 

@@ -1,18 +1,20 @@
 """Takes apart a prompt that a plug-in has laid out: its FIM template, other files and added headers."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 from urllib.parse import unquote
 
 from copilot_server.prompt.families import FAMILIES, PREFIX, SUFFIX, Sentinel, Template
 from copilot_server.request import CompletionRequest, Snippet
 
 BOM = "\ufeff"  # starts a prompt that a script read from a file saved on Windows
-# Prompts are parsed on the event loop, so the steps taken in Python are bounded whatever their size.
 MAX_SNIPPETS = 256  # the best ones; a prompt has room for far fewer
 _MAX_SENTINELS = 10_000
+MAX_LEAD_CHARS = 500_000  # the other files before the current one are searched this far for their end
+_PIECE_CHARS, _MAX_MARK_CHARS = 2**16, 5000
 
 _BOS = re.compile(r"<s>|<bos>|<｜begin▁of▁sentence｜>")
 _REPO = re.compile(r"<\|repo_name\|>|<repo_name>|<reponame>")
@@ -74,7 +76,7 @@ def take_apart(prompt: str) -> Parts | None:
     if bos := _BOS.match(prompt):
         prompt = prompt[bos.end() :]
     # Other files may mention sentinels too. The template is the one right under a file's label.
-    label = _CURRENT_LABEL.search(prompt) if _starts_with_files(prompt) else None
+    label = _CURRENT_LABEL.search(prompt, 0, MAX_LEAD_CHARS) if _starts_with_files(prompt) else None
     return (_outermost(prompt, label.end()) if label else None) or _outermost(prompt, 0)
 
 
@@ -82,9 +84,9 @@ def _outermost(prompt: str, start: int) -> Parts | None:
     """The file itself may hold another family's template."""
     places = [(at, shape) for shape in _SHAPES if (at := prompt.find(shape.opening, start)) >= 0]
     for at, shape in sorted(places, key=lambda place: place[0]):
-        lead, body = prompt[:at], prompt[at + len(shape.opening) :]
-        split = _prefix_last if shape.prefix_last else _two_sides
-        if _is_context(lead, bool(shape.closing) and not shape.prefix_last) and (sides := split(shape, body)):
+        lead, split = prompt[:at], _prefix_last if shape.prefix_last else _two_sides
+        closed = bool(shape.closing) and not shape.prefix_last
+        if _is_context(lead, closed) and (sides := split(shape, prompt, at + len(shape.opening))):
             return with_files(lead, *sides)
     return None
 
@@ -99,22 +101,21 @@ def _is_context(lead: str, closed: bool) -> bool:
     return bool(not lead.strip() or marked or lead.endswith("\n" if closed else "\n\n"))
 
 
-def _prefix_last(shape: _Shape, body: str) -> tuple[str, str] | None:
-    if not body.startswith(shape.divider):
+def _prefix_last(shape: _Shape, prompt: str, start: int) -> tuple[str, str] | None:
+    if not prompt.startswith(shape.divider, start):
         return None
-    suffix, found, prefix = body[len(shape.divider) :].partition(shape.closing)
-    return (prefix, suffix) if found else None
+    start += len(shape.divider)
+    end = prompt.find(shape.closing, start)
+    return (prompt[end + len(shape.closing) :], prompt[start:end]) if end >= 0 else None
 
 
-def _two_sides(shape: _Shape, body: str) -> tuple[str, str] | None:
-    if not body.endswith(shape.closing):
+def _two_sides(shape: _Shape, prompt: str, start: int) -> tuple[str, str] | None:
+    end = len(prompt) - len(shape.closing)
+    if not prompt.endswith(shape.closing) or (at := prompt.find(shape.divider, start, end)) < 0:
         return None
-    body = body.removesuffix(shape.closing)
-    if (at := body.find(shape.divider)) < 0:
-        return None
-    if body.find(shape.divider, at + 1) >= 0:
-        at = next(_own_dividers(shape, body), at)
-    first, second = body[:at], body[at + len(shape.divider) :]
+    if prompt.find(shape.divider, at + 1, end) >= 0:
+        at = start + next(_own_dividers(shape, prompt[start:end]), at - start)
+    first, second = prompt[start:at], prompt[at + len(shape.divider) : end]
     if shape.divider.startswith(" "):
         first = first.removeprefix(" ")
     return (second, first) if shape.suffix_first else (first, second)
@@ -123,7 +124,7 @@ def _two_sides(shape: _Shape, body: str) -> tuple[str, str] | None:
 def _own_dividers(shape: _Shape, body: str) -> Iterator[int]:
     """Where the divider stands, other than in quotes or in a template that the user's code spells out."""
     letters = {shape.opening: "o", shape.divider: "d", shape.closing: "c"}
-    found = re.finditer("|".join(map(re.escape, filter(None, letters))), body)
+    found = _marks(re.compile("|".join(map(re.escape, filter(None, letters)))), body)
     marks = [mark for mark in islice(found, _MAX_SENTINELS) if not _is_quoted(body, mark)]
     for match in re.finditer("od|doc|(d)", "".join(letters[mark[0]] for mark in marks)):
         if match[1]:
@@ -135,14 +136,35 @@ def _is_quoted(text: str, mark: re.Match[str]) -> bool:
     return before in _QUOTES and before == after
 
 
+def _marks(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """The matches of a pattern of bounded width. A search holds up every thread, so each covers only a piece."""
+    start = 0
+    while start < len(text):
+        end = start + _PIECE_CHARS
+        for mark in pattern.finditer(text, start, end + _MAX_MARK_CHARS):
+            if mark.start() >= end:
+                break
+            yield mark
+            start = mark.end()
+        start = max(start, end)
+
+
+def last_blocks(pattern: re.Pattern[str], text: str, count: int) -> list[tuple[re.Match[str] | None, str]]:
+    """The last marks, each with the text up to the next. The text before all marks is a block with none."""
+    marks = deque[re.Match[str] | None]([None], count)
+    marks.extend(_marks(pattern, text))
+    pairs = pairwise([*marks, None])
+    return [(mark, text[mark.end() if mark else 0 : after and after.start()]) for mark, after in pairs]
+
+
 def with_files(lead: str, prefix: str, suffix: str) -> Parts:
     """Reads the repository, the other files and the current path from the text before the template."""
-    blocks = _SEPARATOR.split(lead)
-    repo = None
-    if mark := _REPO.match(blocks[0]):
-        repo, _, blocks[0] = blocks[0][mark.end() :].partition("\n")
-    nearest = range(len(blocks))[-MAX_SNIPPETS - 1 :]
-    files = [_file(blocks[index], _LABEL if index else _PATH) for index in nearest]
+    repo, blocks = None, last_blocks(_SEPARATOR, lead, MAX_SNIPPETS + 1)
+    if mark := _REPO.match(lead):
+        separator = next(_marks(_SEPARATOR, lead), None)
+        repo, _, rest = lead[mark.end() : separator and separator.start()].partition("\n")
+        blocks = [(before, text if before else rest) for before, text in blocks]
+    files = [_file(text, _LABEL if before else _PATH) for before, text in blocks]
     path = files.pop().path if not files[-1].text.strip() else ""
     if lead.endswith("<file_sep>") and (current := _file(prefix, _PATH)).path and "\n" in prefix:
         path, prefix = current.path, current.text  # StarCoder2 has the path inside the prefix
@@ -231,6 +253,6 @@ def _without_continue_files(request: CompletionRequest) -> CompletionRequest:
     """For Codestral, Continue puts other files and then the current one under `+++++ path` lines."""
     if not (request.prefix.startswith("+++++ ") and _CONTINUE_FILE.match(request.prefix)):
         return request
-    blocks = _CONTINUE_FILE.split(request.prefix)[1:][-2 * (MAX_SNIPPETS + 1) :]
-    *others, current = map(Snippet, blocks[::2], blocks[1::2])
+    blocks = last_blocks(_CONTINUE_FILE, request.prefix, MAX_SNIPPETS + 1)
+    *others, current = (Snippet(mark[1], text) for mark, text in blocks if mark)
     return _learn(replace(request, prefix=current.text), path=current.path, snippets=tuple(reversed(others)))

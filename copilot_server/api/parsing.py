@@ -1,16 +1,27 @@
-"""Reads a request's JSON into a typed body, within limits that are checked before the memory and the time are spent."""
+"""Reads a request's JSON into a typed body, within limits that are checked before the memory and the time are spent.
+
+Large bodies take turns, and are taken apart on a thread. The event loop can run only between that thread's calls into
+C, so text goes through the slower ones in pieces.
+"""
 
 import asyncio
+import codecs
 import json
 import re
 import zlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from typing import Annotated, Any, TypeVar
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, GetCoreSchemaHandler, ValidationError, model_validator
+from pydantic_core import CoreSchema
 
+from copilot_server.api.auth import CALLER
 from copilot_server.errors import RequestError
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -19,14 +30,27 @@ MAX_VALUES = 300_000
 UPLOAD_SECONDS = 30
 
 _TOO_MANY, _TOO_DEEP = f"holds more than {MAX_VALUES} values", f"nested more than {MAX_DEPTH} levels deep"
-_MAX_UNCOUNTED_BYTES = 2**20  # so many parse quickly, whatever they are
+_TOO_LARGE = f"larger than {MAX_BODY_BYTES} bytes"
+_SMALL_BYTES = 2**18  # more than editors send, and quick to parse whatever they are
+_MAX_LARGE_BODIES = 4  # in memory at once, each of another user, so that one slow upload holds up nobody else
+_PIECE = 2**16
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WINDOW_BITS = {"gzip": (31,), "x-gzip": (31,), "deflate": (15, -15)}  # clients send deflate with or without its header
+
+_turns = WeakValueDictionary[str | None, asyncio.Semaphore]()
+_worker = ThreadPoolExecutor(1, "body")  # one, since taking a body apart needs up to ten times its size
+
+Kept = TypeVar("Kept")
 
 
 def _whole_characters(value: object) -> object:
     """Clients cut text by UTF-16 units, which can leave half an emoji at either end."""
-    return _SURROGATE.sub("\ufffd", value) if isinstance(value, str) and not value.isascii() else value
+    if not isinstance(value, str) or value.isascii():
+        return value
+    starts = range(0, len(value), _PIECE)
+    if not any(_SURROGATE.search(value, start, start + _PIECE) for start in starts):
+        return value
+    return "".join(_SURROGATE.sub("\ufffd", value[start : start + _PIECE]) for start in starts)
 
 
 Text = Annotated[str, BeforeValidator(_whole_characters)]
@@ -43,6 +67,17 @@ class Body(BaseModel):
         return (
             {name: value for name, value in fields.items() if value is not None} if isinstance(fields, dict) else fields
         )
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> CoreSchema:
+        """Every list is given up at its first error, since a long one's errors take seconds to build."""
+        pending: list[object] = [schema := handler(source)]
+        while pending:
+            part = pending.pop()
+            if isinstance(part, dict) and part.get("type") == "list":
+                part["fail_fast"] = True
+            pending += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+        return schema
 
 
 AnyBody = TypeVar("AnyBody", bound=Body)
@@ -63,16 +98,72 @@ class BodyError(RequestError):
 
 
 async def read_json(request: web.Request) -> dict[str, Any]:
+    """For a route that answers at once. One that may wait uses `read_body`, and keeps only what it needs."""
+    return await read_body(request, lambda fields: fields)
+
+
+async def read_body(request: web.Request, translate: Callable[[dict[str, Any]], Kept], *, slow: bool = False) -> Kept:
+    """What `translate` makes of the body's fields. It runs on a thread if it is `slow`, or if the body is large."""
     await asyncio.sleep(0)  # a client that has already left is noticed now, before any work is done for it
-    data = _decompressed(await _read(request), request.headers.get("Content-Encoding", "").strip().lower())
-    if len(data) > _MAX_UNCOUNTED_BYTES:
-        _count_before_parsing(data)
+    data, length = bytearray(), request.content_length or 0
+    encoding = request.headers.get("Content-Encoding", "").strip().lower()
+    if length > MAX_BODY_BYTES:
+        raise BodyError(413, _TOO_LARGE)
+
+    def work(plain: bytearray) -> Kept:
+        return translate(_fields(plain))
+
+    if length <= _SMALL_BYTES and await _read(request, data, _SMALL_BYTES):
+        plain = _decompressed(data, encoding, _SMALL_BYTES)
+        if len(plain) <= _SMALL_BYTES:
+            return await asyncio.to_thread(work, plain) if slow else work(plain)
+        del plain
+    async with _turn(request[CALLER].user, 1), _turn(None, _MAX_LARGE_BODIES):
+        if not await _read(request, data, MAX_BODY_BYTES):
+            raise BodyError(413, _TOO_LARGE)
+        return await asyncio.wrap_future(_worker.submit(lambda: work(_decompressed(data, encoding, MAX_BODY_BYTES))))
+
+
+def _turn(user: str | None, places: int) -> asyncio.Semaphore:
+    """One user's, or everyone's. It exists while somebody holds it or waits for it."""
+    return _turns.setdefault(user, asyncio.Semaphore(places))
+
+
+async def _read(request: web.Request, data: bytearray, limit: int) -> bool:
+    """Add the rest of the body to `data`. False, and no more is read, once that is over the limit."""
     try:
-        fields = json.loads(data, strict=False, parse_float=_number)
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            while len(data) <= limit and (part := await request.content.readany()):
+                data += part
+    except TimeoutError:
+        raise BodyError(408, f"did not arrive within {UPLOAD_SECONDS} seconds") from None
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise RequestError("body", "is cut short, or its chunks are malformed") from None
+    return len(data) <= limit
+
+
+def _decompressed(data: bytearray, encoding: str, limit: int) -> bytearray:
+    """Its start only, if it is over the limit."""
+    if encoding in ("", "identity", "utf-8"):  # some clients mistake this header for the character set
+        return data
+    if encoding not in _WINDOW_BITS:
+        raise BodyError(415, "Content-Encoding should be gzip, deflate or absent")
+    for bits in _WINDOW_BITS[encoding]:
+        stream = zlib.decompressobj(bits)
+        with suppress(zlib.error):
+            plain = stream.decompress(data, limit + 1)
+            if stream.eof or len(plain) > limit:
+                return bytearray(plain)
+    raise RequestError("body", f"is not valid {encoding}")
+
+
+def _fields(data: bytearray) -> dict[str, Any]:
+    if len(data) > MAX_BODY_BYTES:
+        raise BodyError(413, f"{_TOO_LARGE} once decompressed")
+    try:
+        fields = _DECODER.decode(_text(data))
     except json.JSONDecodeError as error:
         raise RequestError("body", f"not JSON: {error.msg.removesuffix(' at')} at character {error.pos}") from None
-    except UnicodeDecodeError as error:
-        raise RequestError("body", f"not JSON in UTF-8: byte {error.start} is of another encoding") from None
     except ValueError:
         raise RequestError("body", "holds a number with too many digits") from None
     except RecursionError:
@@ -83,37 +174,20 @@ async def read_json(request: web.Request) -> dict[str, Any]:
     return fields
 
 
-async def _read(request: web.Request) -> bytes:
-    """Through a clone, since a request keeps the bytes that it has read for as long as it waits."""
-    try:
-        if (request.content_length or 0) <= MAX_BODY_BYTES:
-            async with asyncio.timeout(UPLOAD_SECONDS):
-                return await request.clone(client_max_size=MAX_BODY_BYTES).read()
-    except web.HTTPRequestEntityTooLarge:
-        pass
-    except TimeoutError:
-        raise BodyError(408, f"did not arrive within {UPLOAD_SECONDS} seconds") from None
-    except (web.RequestPayloadError, HttpProcessingError):
-        raise RequestError("body", "is cut short, or its chunks are malformed") from None
-    raise BodyError(413, f"larger than {MAX_BODY_BYTES} bytes")
-
-
-def _decompressed(data: bytes, encoding: str) -> bytes:
-    if encoding in ("", "identity", "utf-8"):  # some clients mistake this header for the character set
-        return data
-    if encoding not in _WINDOW_BITS:
-        raise BodyError(415, "Content-Encoding should be gzip, deflate or absent")
-    for bits in _WINDOW_BITS[encoding]:
-        stream = zlib.decompressobj(bits)
+def _text(data: bytearray) -> str:
+    """Empties `data`, to make room."""
+    decoder, pieces = codecs.getincrementaldecoder(json.detect_encoding(data[:4]))("surrogatepass"), []
+    for start in range(0, len(data), _PIECE):
+        end = min(len(data), start + _PIECE)
         try:
-            plain = stream.decompress(data, MAX_BODY_BYTES + 1)
-        except zlib.error:
-            continue
-        if len(plain) > MAX_BODY_BYTES:
-            raise BodyError(413, f"larger than {MAX_BODY_BYTES} bytes once decompressed")
-        if stream.eof:
-            return plain
-    raise RequestError("body", f"is not valid {encoding}")
+            pieces.append(decoder.decode(bytes(data[start:end]), final=end == len(data)))
+        except UnicodeDecodeError as error:
+            at = end - len(error.object) + error.start
+            raise RequestError("body", f"not JSON in UTF-8: byte {at} is of another encoding") from None
+    if len(data) > _SMALL_BYTES:
+        _count_before_parsing(b"".join(piece.encode("ascii", "replace") for piece in pieces))
+    data.clear()
+    return "".join(pieces)
 
 
 def _number(text: str) -> float:
@@ -122,10 +196,17 @@ def _number(text: str) -> float:
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
+# `int` is wrapped so that the loop can run between numbers: one of 4,000 digits takes a tenth of a millisecond.
+_DECODER = json.JSONDecoder(strict=False, parse_float=_number, parse_int=lambda text: int(text))
+
+
 def _count_before_parsing(data: bytes) -> None:
-    """Parsing 16 MiB of `{},` would take half a gigabyte and stall everyone. All of this runs at C speed."""
+    """Parsing 16 MiB of `{},` or `[[]]` would take half a gigabyte and stall everyone."""
     parts = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MAX_VALUES)
-    if len(parts) > 4 * MAX_VALUES or b"".join(parts[::2]).count(b",") > MAX_VALUES:
+    if len(parts) > 4 * MAX_VALUES:
+        raise BodyError(413, _TOO_MANY)
+    syntax = b"".join(parts[::2])
+    if max(syntax.count(b","), syntax.count(b"[") + syntax.count(b"{") - 1) > MAX_VALUES:
         raise BodyError(413, _TOO_MANY)
 
 

@@ -4,8 +4,8 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from aiohttp import web
@@ -13,9 +13,11 @@ from aiohttp import web
 from copilot_server.api.auth import CALLER
 from copilot_server.api.errors import Failure, describe
 from copilot_server.api.middleware import NOTES
-from copilot_server.api.state import STATE, LastRequest
-from copilot_server.api.wire import DONE, EVENT_STREAM, event, json_reply, request_id
+from copilot_server.api.parsing import read_body
+from copilot_server.api.state import STATE
+from copilot_server.api.wire import DONE, EVENT_STREAM, dumps_in_pieces, event, json_reply, request_id
 from copilot_server.request import Chunk, CompletionRequest, OnText, Suggestion, Usage
+from copilot_server.serving.usable import usable_part
 
 _MAX_READER_WAIT_SECONDS = 3.0  # in all, for a reader that does not keep up
 
@@ -43,6 +45,25 @@ class Reply(ABC):
     def failure(self, failure: Failure) -> bytes: ...
 
 
+@dataclass(frozen=True)
+class Call:
+    """What is kept of a body while it waits. Its requests run side by side; number i has the choices from i * n."""
+
+    reply: Reply
+    wanted: Sequence[CompletionRequest]
+    stream: bool = False
+
+
+async def read_call(request: web.Request, translate: Callable[[web.Request, dict[str, Any]], Call]) -> Call:
+    """The body as `translate` reads its fields, less the text that no prompt can use."""
+
+    def shortened(fields: dict[str, Any]) -> Call:
+        call = translate(request, fields)
+        return replace(call, wanted=[usable_part(each, request.app[STATE].settings) for each in call.wanted])
+
+    return await read_body(request, shortened)
+
+
 async def complete(reply: Reply, wanted: CompletionRequest, on_text: OnText | None = None) -> Suggestion:
     """Run one request as the HTTP request's caller, on the model that it named."""
     request = reply.request
@@ -51,15 +72,21 @@ async def complete(reply: Reply, wanted: CompletionRequest, on_text: OnText | No
         suggestion = await state.router.complete(reply.host, replace(wanted, user=user), on_text)
     finally:
         editor = request.headers.get("Editor-Version") or request.headers.get("User-Agent", "")
-        state.last = LastRequest(user, "".join(filter(str.isprintable, editor[:80])) or None)
+        state.heard_from(user, "".join(filter(str.isprintable, editor[:80])) or None)
     request[NOTES].add(reply.host.name, suggestion.usage)
     return suggestion
 
 
+async def answer(call: Call) -> web.StreamResponse:
+    return await respond(call.reply, *call.wanted, stream=call.stream)
+
+
 async def respond(reply: Reply, *wanted: CompletionRequest, stream: bool) -> web.StreamResponse:
-    """Several requests run side by side, and request i has the choices from i * n."""
     if not stream:
-        return json_reply(reply.whole(await _complete_all(reply, wanted, None)))
+        suggestion = await _complete_all(reply, wanted, None)
+        if wanted[0].sampling.logprobs is None:
+            return json_reply(reply.whole(suggestion))
+        return web.json_response(text=await asyncio.to_thread(lambda: dumps_in_pieces(reply.whole(suggestion))))
     events = _EventStream(reply)
     try:
         await events.close((await _complete_all(reply, wanted, events)).usage)

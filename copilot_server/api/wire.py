@@ -8,6 +8,7 @@ from aiohttp import web
 
 _PLAIN_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _REQUEST_ID = web.RequestKey("id", str)
+_ENCODER = json.JSONEncoder(separators=(",", ":"))  # llama.vim drops a reply that has a space after a colon
 
 DONE = b"data: [DONE]\n\n"
 EVENT_STREAM = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
@@ -36,8 +37,12 @@ def request_id(request: web.Request) -> str:
 
 
 def dumps(value: object) -> str:
-    # llama.vim drops a reply that has a space after a colon.
-    return json.dumps(value, separators=(",", ":"))
+    return _ENCODER.encode(value)
+
+
+def dumps_in_pieces(value: object) -> str:
+    """For a thread: slower, but the event loop can run meanwhile."""
+    return "".join(_ENCODER.iterencode(value))
 
 
 def json_reply(value: object, status: int = 200) -> web.Response:

@@ -6,41 +6,11 @@ from http.client import HTTPConnection
 
 import pytest
 
+from tests.support.bodies import PREFIX, REQUESTS, SHORT, SUFFIX, each_text_changed
 from tests.support.server import SCRIPTED, Server, events
 
 BOM = "\ufeff"
 ODD = f"{BOM}\udc00\0\ud83d"
-PREFIX, SUFFIX, OTHER = "def add(a, b):\n    return ", "\n", "x = 1\n"
-SHORT = {"model": "any", "max_tokens": 12, "stop": ["END"]}
-FILES = [{"path": "b.py", "text": OTHER}]
-EXCERPTS = [{"filepath": "b.py", "body": OTHER}]
-EDITOR = {"suffix": SUFFIX, "path": "a.py", "language": "python", "session": "s", "files": FILES}
-COPILOT = {"prompt": PREFIX, "suffix": SUFFIX, "nwo": "a/b", "stream": False, **SHORT}
-LLAMA = {"response_fields": ["content"], **SHORT}
-SEGMENTS = {
-    "prefix": PREFIX,
-    "suffix": SUFFIX,
-    "filepath": "a.py",
-    "git_url": "git@box:a/b.git",
-    "declarations": EXCERPTS,
-    "relevant_snippets_from_changed_files": EXCERPTS,
-    "relevant_snippets_from_recently_opened_files": EXCERPTS,
-}
-INFILL = {"input_prefix": PREFIX, "input_suffix": SUFFIX, "prompt": ""}
-OLLAMA = {"model": "any", "stream": False, "options": {"num_predict": 12, "stop": ["END"]}}
-REQUESTS = {
-    "openai": ("/v1/completions", {"prompt": PREFIX, "repo": "shop", "user": "u", **EDITOR, **SHORT}),
-    "openai raw": ("/v1/completions", {"prompt": [PREFIX], "logprobs": 1, **SHORT, "stop": "END"}),
-    "deepseek": ("/beta/completions", {"prompt": PREFIX, "suffix": SUFFIX, **SHORT}),
-    "copilot classic": ("/v1/engines/any/completions", {**COPILOT, "extra": {"language": "python"}}),
-    "copilot shared": ("/v1/engines/any/completions", {**COPILOT, "extra": {"context": ["Path: a.py"]}}),
-    "mistral": ("/v1/fim/completions", {"prompt": PREFIX, "suffix": SUFFIX, **SHORT}),
-    "infill": ("/infill", {**INFILL, "input_extra": [{"filename": "b.py", "text": OTHER}], **LLAMA}),
-    "llama.cpp": ("/completion", {"prompt": PREFIX, **LLAMA}),
-    "ollama": ("/api/generate", {"prompt": PREFIX, "suffix": SUFFIX, **OLLAMA}),
-    "tabby": ("/v1/completions", {"language": "python", "segments": SEGMENTS}),
-    "playground": ("/playground/suggest", {"prefix": PREFIX, **EDITOR}),
-}
 
 
 @pytest.fixture(scope="module")
@@ -68,18 +38,6 @@ def text_of(reply):
 
 def suggestion(server, route, body):
     return text_of(json.loads(post(server, route, body if isinstance(body, bytes) else json.dumps(body))))
-
-
-def each_text_changed(value, change):
-    """One copy of `value` for each string in it."""
-    if isinstance(value, str):
-        yield change(value)
-    elif isinstance(value, list):
-        for at, inner in enumerate(value):
-            yield from ([*value[:at], new, *value[at + 1 :]] for new in each_text_changed(inner, change))
-    elif isinstance(value, dict):
-        for name, inner in value.items():
-            yield from (value | {name: new} for new in each_text_changed(inner, change))
 
 
 def with_prefix(body, prefix):

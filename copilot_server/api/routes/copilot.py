@@ -1,15 +1,16 @@
 """The routes that GitHub Copilot's clients call, and the undoing of what those do to the text around the cursor."""
 
 import re
+from typing import Any
 
 from aiohttp import web
 from pydantic import Field
 
 from copilot_server.api.fields import SamplingFields, parse_completion, with_mode
-from copilot_server.api.fim_parser import BOM, MAX_SNIPPETS
+from copilot_server.api.fim_parser import BOM, MAX_LEAD_CHARS, MAX_SNIPPETS, last_blocks
 from copilot_server.api.openapi import SSE, documented
-from copilot_server.api.parsing import Body, Text, read_json
-from copilot_server.api.replies import TextCompletionReply, complete, respond
+from copilot_server.api.parsing import Body, Text
+from copilot_server.api.replies import Call, TextCompletionReply, answer, complete, read_call
 from copilot_server.api.wire import EVENT_STREAM, json_reply
 from copilot_server.request import CompletionRequest, Snippet
 
@@ -64,18 +65,22 @@ class CopilotBody(SamplingFields):
 @routes.post("/v1/engines/{engine:.+}/completions")
 @documented("Complete code for GitHub Copilot's clients", CopilotBody, stream=SSE)
 async def completions(request: web.Request) -> web.StreamResponse:
-    fields = await read_json(request)
+    call = await read_call(request, _call)
+    if not call.stream:
+        return await answer(call)
+    # In one write: the client draws nothing before the end, and would show the start of a superseded suggestion.
+    suggestion = await complete(call.reply, call.wanted[0])
+    *others, last = suggestion.edits
+    events = [*map(call.reply.part, others), call.reply.last(last, suggestion.usage)]
+    return web.Response(body=b"".join(events), headers=EVENT_STREAM)
+
+
+def _call(request: web.Request, fields: dict[str, Any]) -> Call:
     body = parse_completion(CopilotBody, fields)
     prefetch = request.headers.get("X-Copilot-Speculative", "").lower() == "true"
     wanted = body.translate(request.headers.get("VScode-SessionId") or None, prefetch)
     reply = TextCompletionReply(request, fields.get("model") or request.match_info["engine"], body.logprobs is not None)
-    if not body.stream:
-        return await respond(reply, wanted, stream=False)
-    # In one write: the client draws nothing before the end, and would show the start of a superseded suggestion.
-    suggestion = await complete(reply, wanted)
-    *others, last = suggestion.edits
-    events = [*map(reply.part, others), reply.last(last, suggestion.usage)]
-    return web.Response(body=b"".join(events), headers=EVENT_STREAM)
+    return Call(reply, [wanted], body.stream)
 
 
 @routes.get("/models")
@@ -112,7 +117,7 @@ def split_header(prompt: str) -> tuple[str | None, tuple[Snippet, ...], str]:
 
 def _end_of_comments(text: str, opening: str, closing: str) -> int:
     """Where the first line starts that is not a whole comment. The last line has no end, so there always is one."""
-    other = re.search(rf"\n(?!{re.escape(opening)}.*{re.escape(closing)}\n)", "\n" + text)
+    other = re.search(rf"\n(?!{re.escape(opening)}.*{re.escape(closing)}\n)", "\n" + text[:MAX_LEAD_CHARS])
     return other.start() if other else 0
 
 
@@ -138,7 +143,6 @@ def rebuild_suffix(prefix: str, suffix: str, next_indent: int) -> str:
 def _snippets(lines: str) -> tuple[Snippet, ...]:
     """Best first; the client puts its best last. Text under no heading, such as diagnostics, has no path."""
     # Each body starts with its heading's line break, and all but the last lose their own to the next heading.
-    pieces = ["", *_SNIPPET.split("\n" + lines)][-2 * MAX_SNIPPETS :]
-    pieces[-1] = pieces[-1].removesuffix("\n")
-    files = zip(pieces[-2::-2], pieces[::-2], strict=True)
-    return tuple(Snippet(path or "", body[1:] + "\n") for path, body in files if body.strip("\n"))
+    *others, (heading, last) = last_blocks(_SNIPPET, "\n" + lines, MAX_SNIPPETS)
+    files = [(heading, last.removesuffix("\n")), *reversed(others)]
+    return tuple(Snippet((mark and mark[1]) or "", body[1:] + "\n") for mark, body in files if body.strip("\n"))

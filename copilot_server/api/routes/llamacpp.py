@@ -1,7 +1,7 @@
 """llama.cpp's routes: `/completion`, and `/infill` as llama.vim and llama.vscode call it."""
 
 from abc import abstractmethod
-from typing import Annotated
+from typing import Annotated, Any
 
 from aiohttp import web
 from pydantic import AliasChoices, Field
@@ -10,14 +10,15 @@ from copilot_server.api.errors import Failure
 from copilot_server.api.fields import LlamaFields, one_of, parse_completion, with_mode
 from copilot_server.api.fim_parser import unwrap
 from copilot_server.api.openapi import SSE, documented
-from copilot_server.api.parsing import Body, Text, read_json
-from copilot_server.api.replies import Reply, respond
+from copilot_server.api.parsing import Body, Text
+from copilot_server.api.replies import Call, Reply, answer, read_call
 from copilot_server.api.wire import event, request_id
 from copilot_server.request import MAX_CHOICES, Chunk, CompletionRequest, Snippet, Suggestion, Usage
 
 routes = web.RouteTableDef()
 
 _PLUGIN_LINES = 256  # both plug-ins send this many lines above the cursor, unless the file has fewer
+_MAX_FIELD_CHARS = 100  # longer than any name in a reply
 
 
 class ServerFields(LlamaFields):
@@ -28,6 +29,11 @@ class ServerFields(LlamaFields):
 
     @abstractmethod
     def translate(self) -> CompletionRequest: ...
+
+    @classmethod
+    def call(cls, request: web.Request, fields: dict[str, Any]) -> Call:
+        body = parse_completion(cls, fields, logprobs=False)
+        return Call(_Reply(request, fields.get("model"), body.response_fields), [body.translate()], body.stream)
 
     def time_limit(self) -> float | None:
         return self.t_max_predict_ms / 1000 if self.t_max_predict_ms > 0 else None
@@ -46,20 +52,13 @@ class PromptBody(ServerFields):
 @routes.post("/completion")
 @documented("Complete a prompt or a FIM template", PromptBody, stream=SSE)
 async def completion(request: web.Request) -> web.StreamResponse:
-    return await answer(request, PromptBody)
-
-
-async def answer(request: web.Request, shape: type[ServerFields]) -> web.StreamResponse:
-    fields = await read_json(request)
-    body = parse_completion(shape, fields, logprobs=False)
-    reply = _Reply(request, fields.get("model"), body.response_fields)
-    return await respond(reply, body.translate(), stream=body.stream)
+    return await answer(await read_call(request, PromptBody.call))
 
 
 class _Reply(Reply):
     def __init__(self, request: web.Request, model: object, wanted: list[str]) -> None:
         super().__init__(request, model)
-        self._wanted = wanted
+        self._wanted = [name[:_MAX_FIELD_CHARS] for name in wanted]
 
     def whole(self, suggestion: Suggestion) -> object:
         results = [self._body(edit, suggestion.usage) for edit in suggestion.edits]
@@ -148,4 +147,4 @@ class InfillBody(ServerFields):
 @routes.post("/infill")
 @documented("Fill in the middle", InfillBody, stream=SSE)
 async def infill(request: web.Request) -> web.StreamResponse:
-    return await answer(request, InfillBody)
+    return await answer(await read_call(request, InfillBody.call))

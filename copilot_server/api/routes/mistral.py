@@ -1,13 +1,15 @@
 """`POST /v1/fim/completions`: Mistral's FIM route, whose replies are shaped like chat."""
 
+from typing import Any
+
 from aiohttp import web
 from pydantic import AliasChoices, Field
 
 from copilot_server.api.fields import SamplingFields, parse_completion, with_mode
 from copilot_server.api.fim_parser import unwrap
 from copilot_server.api.openapi import SSE, documented
-from copilot_server.api.parsing import Text, read_json
-from copilot_server.api.replies import TextCompletionReply, finish_reason, respond
+from copilot_server.api.parsing import Text
+from copilot_server.api.replies import Call, TextCompletionReply, answer, finish_reason, read_call
 from copilot_server.request import Chunk, CompletionRequest
 
 routes = web.RouteTableDef()
@@ -38,6 +40,9 @@ class _ChatReply(TextCompletionReply):
 @routes.post("/v1/fim/completions")
 @documented("Fill in the middle", FimBody, stream=SSE)
 async def completions(request: web.Request) -> web.StreamResponse:
-    fields = await read_json(request)
+    return await answer(await read_call(request, _call))
+
+
+def _call(request: web.Request, fields: dict[str, Any]) -> Call:
     body = parse_completion(FimBody, fields, logprobs=False)
-    return await respond(_ChatReply(request, fields.get("model"), body.stream), body.translate(), stream=body.stream)
+    return Call(_ChatReply(request, fields.get("model"), body.stream), [body.translate()], body.stream)

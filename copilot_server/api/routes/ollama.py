@@ -13,8 +13,8 @@ from copilot_server.api.errors import Failure
 from copilot_server.api.fields import MAX_TOKENS, LlamaFields, refuse, refuse_unsupported, with_mode
 from copilot_server.api.fim_parser import unwrap
 from copilot_server.api.openapi import NDJSON, documented
-from copilot_server.api.parsing import Body, Text, parse, read_json
-from copilot_server.api.replies import Reply, finish_reason, respond
+from copilot_server.api.parsing import Body, Text, parse
+from copilot_server.api.replies import Call, Reply, answer, finish_reason, read_call
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import dumps, json_reply
 from copilot_server.request import Chunk, CompletionRequest, Suggestion, Usage
@@ -59,14 +59,11 @@ class GenerateBody(Body):
 class _Reply(Reply):
     headers = _NDJSON_STREAM
 
-    def body(self, text: str, done: bool) -> dict[str, object]:
-        return {"model": self.host.name, "created_at": _timestamp(time.time()), "response": text, "done": done}
-
     def whole(self, suggestion: Suggestion) -> object:
         return self._ending(suggestion.edits[0], suggestion.usage)
 
     def _ending(self, chunk: Chunk, usage: Usage) -> dict[str, object]:
-        return self.body(chunk.text, True) | {
+        return _body(self, chunk.text, True) | {
             "done_reason": finish_reason(chunk),
             "total_duration": _nanoseconds(usage.queue_ms + usage.prefill_ms + usage.decode_ms),
             "load_duration": 0,
@@ -77,7 +74,7 @@ class _Reply(Reply):
         }
 
     def part(self, chunk: Chunk) -> bytes:
-        return _line(self.body(chunk.text, False))
+        return _line(_body(self, chunk.text, False))
 
     def last(self, chunk: Chunk, usage: Usage) -> bytes:
         # Ollama's own last line has no text, so a client may stop at `done` without reading it.
@@ -90,16 +87,21 @@ class _Reply(Reply):
 @routes.post("/api/generate")
 @documented("Fill in the middle, or complete a raw prompt", GenerateBody, stream=NDJSON)
 async def generate(request: web.Request) -> web.StreamResponse:
-    fields = await read_json(request)
+    call = await read_call(request, _call)
+    if call.wanted:
+        return await answer(call)
+    async with call.reply.host.using():
+        loaded = _body(call.reply, "", True) | {"done_reason": "load"}
+    return web.Response(body=_line(loaded), headers=_NDJSON_STREAM) if call.stream else json_reply(loaded)
+
+
+def _call(request: web.Request, fields: dict[str, Any]) -> Call:
+    """With no text, a client asks only for the model to be loaded."""
     body = parse(GenerateBody, fields)
     refuse(fields, _UNSUPPORTED)
     refuse_unsupported(fields.get("options") or {})
-    reply = _Reply(request, fields.get("model"))
-    if not body.prompt and not body.suffix:  # how clients ask for the model to be loaded
-        async with reply.host.using():
-            loaded = reply.body("", True) | {"done_reason": "load"}
-        return web.Response(body=_line(loaded), headers=reply.headers) if body.stream else json_reply(loaded)
-    return await respond(reply, body.translate(), stream=body.stream)
+    wanted = [body.translate()] if body.prompt or body.suffix else []
+    return Call(_Reply(request, fields.get("model")), wanted, body.stream)
 
 
 @routes.post("/api/show")
@@ -144,6 +146,10 @@ def _description(state: State, card: ModelCard | None) -> dict[str, Any]:
         "modified_at": _timestamp(state.started),
         "details": details | {"parameter_size": "", "quantization_level": ""},
     }
+
+
+def _body(reply: Reply, text: str, done: bool) -> dict[str, object]:
+    return {"model": reply.host.name, "created_at": _timestamp(time.time()), "response": text, "done": done}
 
 
 def _line(value: object) -> bytes:

@@ -1,0 +1,45 @@
+"""The part of a request that a prompt can use. The rest is dropped before it waits, to bound the queue in bytes."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from copilot_server.request import CompletionRequest, Snippet
+from copilot_server.secret_files import names_secret, screened
+from copilot_server.settings import DEFAULT_SEQUENCES, Settings
+
+_CHARS_PER_TOKEN = 8  # as far as `prompt/window.py` looks
+_ABOVE_CHARS, _BELOW_CHARS = 53_000, 48_000  # as far as `postprocess/cursor_context.py` reads
+_HEADER_CHARS = 2_000  # a comment that names the file is within these
+# `prompt/snippets.py` reads 120,000 characters. Those fit, unless an emoji makes Python store four bytes for each.
+_SNIPPET_CHARS, _ALL_SNIPPETS_CHARS, _ALL_SNIPPETS_BYTES = 30_000, 120_000, 300_000
+
+
+def usable_part(request: CompletionRequest, settings: Settings) -> CompletionRequest:
+    """By the settings, which bound the context of whichever model will answer."""
+    if type(request) is not CompletionRequest:  # a next-edit prompt cannot be cut, and has a limit of its own
+        return request
+    request = screened(request)
+    if names_secret(request):
+        return replace(request, prefix=request.prefix[:_HEADER_CHARS], suffix="", snippets=(), token_ids=None)
+    tokens = max(settings.cache_tokens, settings.context_size or 0)
+    # An opened file may fill the cache of every sequence.
+    reach = _CHARS_PER_TOKEN * tokens * ((settings.sequences or DEFAULT_SEQUENCES) if request.document else 1)
+    return replace(
+        request,
+        prefix=request.prefix[-max(_ABOVE_CHARS, reach + _HEADER_CHARS) :],
+        suffix=request.suffix and request.suffix[: max(_BELOW_CHARS, reach)],
+        snippets=tuple(_first(request.snippets)),
+        token_ids=request.token_ids and request.token_ids[:tokens],  # so many are still refused
+    )
+
+
+def _first(snippets: Sequence[Snippet]) -> Iterator[Snippet]:
+    characters, size = _ALL_SNIPPETS_CHARS, _ALL_SNIPPETS_BYTES
+    for snippet in dict.fromkeys(snippets):
+        text = snippet.text[: min(characters, _SNIPPET_CHARS)]
+        characters -= len(text)
+        size -= sys.getsizeof(text) + sys.getsizeof(snippet.path)
+        if size < 0:
+            return
+        yield Snippet(snippet.path, text)
