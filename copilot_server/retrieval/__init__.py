@@ -2,8 +2,9 @@
 
 Start at `project`, the way in:
 
-    what may be read   `files` walks a folder, within `ignore` (secrets) and `patterns` (ignore files)
+    what may be read   `files` walks a folder, within its ignore files
     the index          `index` holds each file's `outline`, and its chunks in `bm25`
-    the cursor         `place` reads the text around it, and `relations` ties its `imports` and types to other files
-    the choice         `ranking` scores definitions, and `gather` turns the best into snippets
+    the cursor         `cursor` reads the text around it, and `relations` ties its `imports` and types to other files
+    the choice         `ranking` scores definitions, `siblings` finds a class or test, and `gather` makes the snippets
+    the check          `unknown_names` cuts a suggestion where `modules` and their `members` lack a name that it uses
 """

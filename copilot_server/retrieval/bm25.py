@@ -66,6 +66,9 @@ class Bm25:
         self._total_length -= len(terms)
         self._removed += 1
 
+    def having(self, term: str) -> Sequence[int]:
+        return self._postings[term]
+
     def frequency(self, term: str, hidden: range) -> int:
         chunks = self._postings[term]
         if not hidden:

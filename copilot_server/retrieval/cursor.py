@@ -16,7 +16,13 @@ _ACCESS = re.compile(r"(?:(\w+)(?:\([^()]*\)|\[[^\[\]]*\])?|[)\]])[?!]?\s*(?:\.|
 _SCOPE = re.compile(r"\b(?:class|def|fn|func|function|impl|interface|struct|trait|enum|namespace)\b|\w\(.*[({,]$")
 _CONTROL = re.compile(r"[\s}]*(?:if|else|elif|for|while|switch|match|catch|with|return|try)\b")
 _MARK = "atTheCursor"
-_OPEN_NAMES = re.compile(r"^(?:import|export)(?: type)? ?\{[\w\s,$]*\Z", re.MULTILINE)
+# An import that has not named its module yet, and one that has but lacks Python's second keyword.
+_BEFORE_MODULE = re.compile(
+    r"^(?:(?:import|export)(?: type)? ?\{[\w\s,$]*|(?:from|import|(?:pub )?(?:use|mod)) [\w.:]*"
+    r"|(?:import |export |\} ).*\bfrom ?(?:['\"][\w./@-]*)?)\Z",
+    re.MULTILINE,
+)
+_AFTER_MODULE = re.compile(r"^([ \t]*from [\w.]+) \w*\Z", re.MULTILINE)
 _NOT_A_HEADER = ("#", "//", "/*", "*", ")", "{", "]", "where", "public:", "private:", "protected:")
 
 
@@ -48,7 +54,7 @@ class Query:
             path,
             above,
             below,
-            _without(imports, f"{before} {after}"),
+            without_imports(imports, f"{before} {after}"),
             imports,
             _headers(lines),
             _closeness(above, below),
@@ -72,14 +78,15 @@ class Query:
 
 def _importing(above: list[str], below: list[str], path: str) -> str | None:
     before, (rest, *lines) = "\n".join(above[-_BELOW_LINES:]), below
+    before = _AFTER_MODULE.sub(r"\1 import ", before.replace("\\\n", " "))
     for ending in ("", ";", ")"):  # which an unfinished statement lacks
         for each in imports_of("\n".join([f"{before}{_MARK}{rest}{ending}", *lines]), path):
             if any(_MARK in name for name in each.names):
                 return each.module
-    return "" if _OPEN_NAMES.search(before) else None
+    return "" if _BEFORE_MODULE.search(before) else None
 
 
-def _without(imports: list[Import], text: str) -> str:
+def without_imports(imports: list[Import], text: str) -> str:
     kept, start = [], 0
     for each in imports:
         if (found := text.find(each.statement, start, start + _MAX_READ_CHARS // 4)) >= 0:

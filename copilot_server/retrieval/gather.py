@@ -1,5 +1,6 @@
 """Turns the best definitions and chunks into snippets, and tells which of them reached the prompt."""
 
+import math
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ from copilot_server.retrieval.cursor import Query
 from copilot_server.retrieval.index import Index, IndexedFile, family_of
 from copilot_server.retrieval.outline import CONSTRUCTORS, Definition
 from copilot_server.retrieval.ranking import Ranked, rank_definitions
+from copilot_server.retrieval.siblings import Sibling, find_sibling
 
 # The server keeps as many leading snippets as its window allows, so each round is the best use of the room so far.
 # In characters. The first fits a CPU's window and all three a GPU's.
 _ROUND_CHARS = (760, 800, 800)
+_BEFORE_SIBLING_CHARS = 400  # of definitions; the rounds then follow, since a new file is short and lends its room
 _ALWAYS_SHOWN_LINES = 12  # lines above the cursor
 _SIMILAR_CHUNKS = 10
 _MAX_IMPORTS_CHARS = 240
@@ -47,6 +50,9 @@ def gather(
     similar = [hit for hit in index.similar(place.nearby(8, 3), _SIMILAR_CHUNKS, place.path) if hit[1].family == family]
     ranked = rank_definitions(index, place, similar, open_paths, recent_paths)
     ranked = [each for each in ranked if each.score >= _MIN_USEFUL_SCORE]
+    if sibling := find_sibling(index, place):
+        ranked = [each for each in ranked if not sibling.holds(each.source, each.definition)]
+        similar = [hit for hit in similar if hit[1] is not sibling.source]
     edited = [(_clipped(edit.path, edit.text), "edited recently") for edit in edits[:2]]
     chunks = [
         (_clipped(source.path, text), "similar code in an open file" if source.path in open_paths else "similar code")
@@ -57,6 +63,10 @@ def gather(
     waiting = _distinct(ranked)
     essentials = frozenset(each.definition.signature for each in waiting[:2] if each.score >= _MIN_NEEDED_SCORE)
     chosen: list[tuple[Snippet, str]] = []
+    if sibling:
+        taken, waiting = _take(waiting, _BEFORE_SIBLING_CHARS)
+        chosen += [*_by_file(taken), *_whole(sibling)]
+        essentials |= {line.strip() for line in sibling.lines[:2]}
     for room, texts in zip(_ROUND_CHARS, reserved, strict=True):
         taken, waiting = _take(waiting, room - sum(len(snippet.text) for snippet, _ in texts))
         chosen += [*_by_file(taken), *texts]
@@ -82,6 +92,14 @@ def _imports(place: Query) -> Iterator[tuple[Snippet, str]]:
             text += line
     if text:
         yield Snippet(place.path, text), "this file's imports"
+
+
+def _whole(sibling: Sibling) -> Iterator[tuple[Snippet, str]]:
+    """In equal pieces, which the server joins again."""
+    lines = textwrap.dedent("\n".join(sibling.lines)).split("\n")
+    size = math.ceil(len(lines) / math.ceil(len(lines) / _MAX_SNIPPET_LINES))
+    for start in range(0, len(lines), size):
+        yield Snippet(sibling.source.path, "\n".join(lines[start : start + size]) + "\n"), sibling.reason
 
 
 def _clipped(path: str, text: str) -> Snippet:

@@ -34,6 +34,9 @@ class IndexedFile:
         block, place = divmod(number, _CHUNKS_IN_BLOCK)
         return _unpacked(self.blocks[block])[place]
 
+    def text(self) -> str:
+        return "\n".join(chunk for block in self.blocks for chunk in _unpacked(block))
+
 
 @lru_cache(maxsize=1024)
 def family_of(path: str) -> str:
@@ -90,6 +93,10 @@ class Index:
                 copy.remove(path)
             yield copy
 
+    def sources_in(self, folder: str) -> list[str]:
+        """The paths directly in a folder below the root."""
+        return [path for path in self._by_stem.get(posixpath.basename(folder), ()) if posixpath.dirname(path) == folder]
+
     def defining(self, name: str) -> list[IndexedFile]:
         return [source for number in self._definers[name] if (source := self._numbered[number])]
 
@@ -103,11 +110,19 @@ class Index:
         """How many chunks have this name, in any file but one."""
         return self._bm25.frequency(name, self._chunks_in(but))
 
+    def mentioning(self, name: str) -> dict[IndexedFile, list[int]]:
+        """The files that have this name, each with the numbers of its chunks that do."""
+        found = defaultdict(list)
+        for chunk in self._bm25.having(name):
+            if source := self._source_of(chunk):
+                found[source].append(chunk - source.chunks.start)
+        return found
+
     def similar(self, query: Iterable[str], count: int, but: str) -> list[tuple[float, IndexedFile, str]]:
         """Scores, files and chunks, best first, from any file but one."""
         found = []
         for score, chunk in self._bm25.search(query, count, self._chunks_in(but)):
-            if source := self._numbered[bisect_right(self._starts, chunk) - 1]:
+            if source := self._source_of(chunk):
                 found.append((score, source, source.chunk(chunk - source.chunks.start)))
         return found
 
@@ -132,6 +147,9 @@ class Index:
 
         best = wanted if relative or wanted in groups else max(groups, key=fit, default="")
         return sorted(groups.get(best, ()), key=_entry_first)[:_MAX_PACKAGE_FILES]
+
+    def _source_of(self, chunk: int) -> IndexedFile | None:
+        return self._numbered[bisect_right(self._starts, chunk) - 1]
 
     def _chunks_in(self, path: str) -> range:
         return self.sources[path].chunks if path in self.sources else range(0)

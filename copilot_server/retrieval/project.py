@@ -13,11 +13,14 @@ from copilot_server.retrieval.cursor import Query
 from copilot_server.retrieval.files import MAX_FILE_BYTES, ProjectFiles, is_handwritten, is_too_wide, plain_lines
 from copilot_server.retrieval.gather import RetrievedSnippets, gather
 from copilot_server.retrieval.index import Index
+from copilot_server.retrieval.modules import Modules
+from copilot_server.retrieval.unknown_names import valid_length
 from copilot_server.secret_files import IgnoreRules
 
 MAX_FILES = 10_000
 MAX_TEXT_BYTES = 100_000_000
-_RECENT_FILES = 3
+_RECENT_FILES, _RECENT_NS = 3, 3600 * 10**9
+_CHECKOUT_FILES, _CHECKOUT_NS = 12, 10**9  # no person writes this many files in this time
 _EDIT_MARGIN, _EDIT_LINES = 2, 8
 _NEAR_EDIT_LINES = 30  # lines; an edit this close to the cursor is in the prompt anyway
 
@@ -28,6 +31,7 @@ class Project:
         self.index = Index()
         self.notice: str | None = None  # says so if files were left out
         self._max_files = max_files
+        self._is_scanned = False
         self._started_ns = time.time_ns()
         self._stamps: dict[str, tuple[int, int, int]] = {}  # of the files as they were read from disk
         self._buffers: dict[str, str] = {}
@@ -53,6 +57,7 @@ class Project:
         for path in self._stamps.keys() - seen - self._buffers.keys():
             del self._stamps[path]
             self.index.remove(path)
+        self._is_scanned = True
         for copy in self.index.compacted():
             self.index = copy or self.index
             yield
@@ -80,13 +85,9 @@ class Project:
             self._put(path, self.folder.read(path) if self._is_indexed_from_disk(path) else None)
 
     def context(self, path: str, prefix: str, suffix: str) -> RetrievedSnippets:
-        for other in self._unindexed - {path}:
-            self._put(other, self._buffers[other] if self.folder.admits(other) else None)
-        self._unindexed &= {path}
+        self._index_buffers(but=path)
         place, row = Query.at(path, prefix, suffix), prefix.count("\n")
-        saved = heapq.nlargest(_RECENT_FILES, self._stamps.keys() - {path}, key=lambda p: (self._stamps[p], p))
-        if place.importing is None:  # a checkout's newest files are only worth a guess at an import
-            saved = [other for other in saved if self._stamps[other][0] > self._started_ns]
+        saved = self._newest(path, any_age=place.importing is not None)  # at an import even a guess is of use
         recent = dict.fromkeys([*(edited for edited, _ in self._edits), *saved])
         while True:
             edits = [self._excerpt(*edit) for edit in self._edits if self._is_worth_showing(*edit, path, row)]
@@ -98,10 +99,35 @@ class Project:
                 self.index.remove(each)
                 self._stamps.pop(each, None)
 
+    def valid_length(self, path: str, prefix: str, suffix: str, text: str) -> int:
+        """How much of a suggestion comes before any name that a module or class of this project is known to lack."""
+        if not self._is_scanned or self.notice:
+            return len(text)
+        self._index_buffers(but=path)
+        return valid_length(Modules(self.index, self.folder.root, self._current), path, prefix, suffix, text)
+
     def barred(self, paths: set[str]) -> set[str]:
         """Those that were ignored or removed since they were indexed."""
         gone = {path for path in paths - self._buffers.keys() if not os.path.lexists(self.folder.root / path)}
         return gone | self.folder.ignored_among(paths)
+
+    def _index_buffers(self, but: str) -> None:
+        for other in self._unindexed - {but}:
+            self._put(other, self._buffers[other] if self.folder.admits(other) else None)
+        self._unindexed &= {but}
+
+    def _current(self, path: str) -> str | None:
+        """An indexed file's text as it is now, which may be newer than the last scan."""
+        if path not in self.index.sources:
+            return None
+        return self._buffers[path] if path in self._buffers else self.folder.read(path)
+
+    def _newest(self, but: str, any_age: bool) -> list[str]:
+        """Files written since the project was opened, or shortly before, unless with many others as by a checkout."""
+        newest = heapq.nlargest(_CHECKOUT_FILES, ((stamp[0], path) for path, stamp in self._stamps.items()))
+        checkout = newest[-1][0] + _CHECKOUT_NS if newest else 0
+        since = min(self._started_ns, max(checkout, self._started_ns - _RECENT_NS))
+        return [path for written, path in newest if path != but and (any_age or written > since)][:_RECENT_FILES]
 
     def _is_indexed_from_disk(self, path: str) -> bool:
         return not is_data(path) and self.folder.admits(path)

@@ -20,7 +20,8 @@ from copilot_server.retrieval.words import parts, terms
 CLUES: dict[str, tuple[float, str]] = {
     "callee": (9.0, "called at the cursor"),
     "importing": (8.0, "in the module being imported"),
-    "new": (3.0, "in a file that was just written"),
+    "new": (5.0, "in a file that was just written"),
+    "recent": (1.2, "in a file that was just written"),
     "typed": (5.0, "starts with what is typed"),
     "open": (0.7, "in an open file"),
     "imported": (2.3, "imported"),
@@ -43,8 +44,10 @@ CLUES: dict[str, tuple[float, str]] = {
     "private": (-1.0, ""),
 }
 _WEIGHTS = {clue: weight for clue, (weight, _) in CLUES.items()}
+_RE_EXPORTS = ("export", "pub ")
 _MAX_CANDIDATES = 260
 _MAX_CANDIDATES_PER_KIND = 100
+_MAX_RECENT_CANDIDATES = 8  # of each such file, before the cursor's own names have had their turn
 
 
 class Ranked(NamedTuple):
@@ -79,7 +82,7 @@ def rank_definitions(
     for source, definition in candidates:
         clues = judge.clues(source, definition)
         ranked.append(Ranked(sum(map(mul, map(_WEIGHTS.get, clues), clues.values())), source, definition, clues))
-    return sorted(ranked, key=lambda each: -each.score)
+    return sorted(ranked, key=lambda each: (not each.clues["importing"], -each.score))
 
 
 class _Judge:
@@ -96,6 +99,7 @@ class _Judge:
         self._ties = ties = Relations(index, place)
         self._folder = posixpath.dirname(place.path)
         self._used = terms(place.text)
+        self._passed_on = {n for each in place.imports if each.statement.startswith(_RE_EXPORTS) for n in each.names}
         self._callee = place.callee()
         self._module = dict.fromkeys(ties.modules.get(place.receiver or "", ()))
         self._types = {definition.name for _, definition in ties.receiver_types}
@@ -121,8 +125,9 @@ class _Judge:
         near = sorted(defined(place.closeness), key=lambda name: -place.closeness[name])
         unused_first = sorted(defined(ties.imported), key=self._used.__contains__)
         yield from self._some((s, each) for s in self._exporting for each in s.outline.members(""))
-        if place.importing == "":
-            yield from self._some((s, each) for s in self._sources(self._recent) for each in s.outline.members(""))
+        for source in self._sources(self._recent):
+            found = self._some((source, each) for each in source.outline.members(""))
+            yield from found if place.importing == "" else islice(found, _MAX_RECENT_CANDIDATES)
         yield from self._named(defined([self._callee or "", *self._follows]) + near[:8] + unused_first, 60)
         yield from self._some(chain.from_iterable(map(ties.members, ties.receiver_types)))
         yield from self._some((s, each) for s in self._module for each in s.outline.members(""))
@@ -138,19 +143,21 @@ class _Judge:
         name, owner = definition.name, definition.owner
         words = parts(name)
         imported = name in ties.imported and not owner
-        importable = place.importing is not None and not owner and not imported
+        exported = place.importing is not None and not owner
+        importable = exported and not imported
         imported &= place.importing is None  # no name is imported twice
         in_module = not owner and source in self._module
         inherited = owner in self._bases
         reachable = (owner or in_module) if place.receiver is not None else (not owner or inherited)
         return {
             "callee": name == self._callee,
-            "importing": importable and source in self._exporting,
-            "new": importable and not self._exporting and source.path in self._recent,
+            "importing": (exported and source in self._exporting) * (1 if importable else 0.7),
+            "new": importable and len(self._exporting) != 1 and source.path in self._recent,
+            "recent": place.importing is None and source.path in self._recent,
             "typed": len(place.typed) > (not importable) and name.startswith(place.typed),
             "open": source.path in self._open,
             "imported": imported,
-            "unused": imported and name not in self._used,
+            "unused": imported and name not in self._used and name not in self._passed_on,
             "near": place.closeness.get(name, 0),
             "used": name in self._used,
             "in module": in_module,

@@ -39,6 +39,11 @@ def test_context_model(run, standin):
     assert "| cross-file | 1 |" in output and "| ordinary | 1 |" in output
 
 
+def test_context_names(run):
+    files = FILES | {"cart.py": "import tax\n\ntotal_of_all_prices = tax.add_tax(1)\n"}
+    assert "| 3 | 0 | 1 | 100 |" in run("context_names", files=files)
+
+
 def test_context_scale(run):
     assert "| 2 files | 2 |" in run("context_scale", "--files", "2")
 

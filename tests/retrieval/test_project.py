@@ -1,5 +1,6 @@
 import codecs
 import os
+import time
 
 import pytest
 
@@ -154,6 +155,11 @@ def test_a_file_that_is_edited_often_keeps_its_rank(tmp_path):
     [
         ("py", "def {}(): ...", "from .m{n} import {names}", "from .units import ▮"),
         ("py", "def {}(): ...", "from .m{n} import {names}", "from geo.units import (\n    ▮\n)"),
+        ("py", "def {}(): ...", "from .m{n} import {names}", "from .units imp▮"),
+        ("py", "def {}(): ...", "from .m{n} import {names}", "from .units import \\\n    ▮"),
+        ("py", "def {}(): ...", "from .m{n} import {names}", "from .units import parse_size\nfrom .units import ▮"),
+        ("py", "def {}(): ...", "from .m{n} import {names}", "from .▮"),
+        ("ts", "export function {}() {{}}", "export {{{names}}} from './m{n}';", "export * from './▮'"),
         ("ts", "export function {}() {{}}", "import {{{names}}} from './m{n}';", "import {▮} from './units';"),
         ("js", "export function {}() {{}}", "export {{{names}}} from './m{n}';", "export {\n  ▮\n} from './units.js';"),
         ("rs", "pub fn {}() {{}}", "use crate::m{n}::{{{names}}};", "pub use crate::units::▮"),
@@ -177,3 +183,12 @@ def test_an_unrelated_file_is_shown_only_once_it_has_just_been_written(tmp_path)
     os.utime(tmp_path / "mail.py", (2**31, 2**31))
     project.load()
     assert "send_letter" in shown(project, "x = ▮")
+
+
+@pytest.mark.parametrize(("age", "others_age", "is_shown"), [(60, 900, True), (60, 60, False), (9000, 90_000, False)])
+def test_a_file_written_shortly_before_a_command_counts_unless_a_checkout_did_it(tmp_path, age, others_age, is_shown):
+    now, files = time.time(), {f"old/m{n}.py": f"def step_{n}(): ...\n" for n in range(20)}
+    write(tmp_path, files | {"post/mail.py": "def send_letter(address): ...\n"})
+    for file in tmp_path.rglob("*.py"):
+        os.utime(file, (now, now - (age if file.name == "mail.py" else others_age)))
+    assert shown(loaded(tmp_path), "x = ▮") == "def send_letter(address):\n" * is_shown
