@@ -39,6 +39,7 @@ class Job:
     likely_last: frozenset[int] = frozenset()  # the caller will probably cancel after these: do not draft beyond
     checkpoints: tuple[int, ...] = ()  # lengths of the prompt's start that later prompts will probably share
     lasting: bool = False  # many later prompts will start with part of this one, so it should outlive them
+    old_text: Sequence[int] = ()  # what its one choice rewrites, and will mostly repeat: the best of drafts
     usage: Usage = field(default_factory=Usage)
     passes: int = 0  # forward passes that it has taken part in, where the backend runs them itself
     prefilled: int = 0  # how far into the prompt a backend that knows has come

@@ -20,8 +20,8 @@ DRAFT_MODEL_CHANCE = 0.75
 # The estimates are noisy, so a draft must promise this many saved passes for each pass that it costs.
 _MARGIN = 0.15
 _SAMPLES = 7
-_PRIOR_WEIGHT = 4
-_DECAY = 0.98
+_MEMORY_TOKENS = 50
+_PRIOR_SHARE = 0.08  # of a full memory's weight
 
 
 class PassCosts:
@@ -65,13 +65,16 @@ class PassCosts:
 class DraftAcceptRate:
     """How often guesses of each kind came true lately, starting from a prior."""
 
-    def __init__(self, prior: Callable[[int], float]) -> None:
+    def __init__(self, prior: Callable[[int], float], memory: int = _MEMORY_TOKENS) -> None:
+        """`memory` is about how many guesses of a kind count."""
         self._prior = prior
+        self._prior_weight = _PRIOR_SHARE * memory
+        self._decay = 1 - 1 / memory
         self._hits: defaultdict[int, float] = defaultdict(float)
         self._tries: defaultdict[int, float] = defaultdict(float)
 
     def chance(self, kind: int) -> float:
-        return (self._hits[kind] + _PRIOR_WEIGHT * self._prior(kind)) / (self._tries[kind] + _PRIOR_WEIGHT)
+        return (self._hits[kind] + self._prior_weight * self._prior(kind)) / (self._tries[kind] + self._prior_weight)
 
     def record(self, kind: int, hit: bool) -> None:
         self.fade(kind)
@@ -79,8 +82,8 @@ class DraftAcceptRate:
         self._tries[kind] += 1
 
     def fade(self, kind: int) -> None:
-        self._hits[kind] *= _DECAY
-        self._tries[kind] *= _DECAY
+        self._hits[kind] *= self._decay
+        self._tries[kind] *= self._decay
 
 
 @dataclass(frozen=True)
@@ -133,9 +136,21 @@ class NgramDrafter:
         guesses = [(token, _MATCHES[bisect_right(_MATCHES, matched + n) - 1]) for n, token in enumerate(repeat)]
         if not permitted(job, tokens, guesses[0][0]):
             return Draft()
-        useful = list(takewhile(lambda guess: not ends(job, guess[0]), guesses[:limit]))
-        chances = [self.acceptance.chance(kind) for _, kind in useful]
-        return Draft(guesses, self._costs.best_length(rows, chances) if self._costs else len(useful))
+        return worth_checking(job, guesses, limit, rows, self.acceptance, self._costs)
+
+
+def worth_checking(
+    job: Job,
+    guesses: Sequence[tuple[int, int]],
+    limit: int,
+    rows: int,
+    acceptance: DraftAcceptRate,
+    costs: PassCosts | None,
+) -> Draft:
+    """As many of the guesses as pay, up to `limit`, in a pass that already has `rows` tokens."""
+    useful = list(takewhile(lambda guess: not ends(job, guess[0]), guesses[:limit]))
+    chances = [acceptance.chance(kind) for _, kind in useful]
+    return Draft(guesses, costs.best_length(rows, chances) if costs else len(useful))
 
 
 def ends(job: Job, token: int) -> bool:

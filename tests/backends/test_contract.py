@@ -8,7 +8,7 @@ import pytest
 from copilot_server.backends.registry import allocated_bytes, obstacles
 from copilot_server.hardware import detect
 from copilot_server.selftest.contract import CHECKS, CODE, Reference, failed_load, greedy
-from copilot_server.selftest.harness import generate
+from copilot_server.selftest.harness import generate, require_same
 from copilot_server.selftest.random_model import write_random_model
 from copilot_server.vocabulary import load_vocabulary
 from tests.backends.exllama import without_gpu
@@ -89,6 +89,15 @@ def test_some_drafts_are_accepted_and_some_refused(backend, reference):
         assert (job.usage.accepted_tokens, job.usage.drafted_tokens) == (0, 0)
     else:
         assert 0 < job.usage.accepted_tokens < job.usage.drafted_tokens
+
+
+def test_old_text_is_drafted_again_after_a_difference(backend, reference):
+    backend.reset()
+    job, new = greedy(reference.prompt), reference.output.ids
+    job.old_text = [*new[:4], *reference.prompt[:3], *new[5:]]
+    require_same(generate(backend, job).tokens, reference.output.tokens, "with old text")
+    if backend.info.speculation == "n-gram":
+        assert len(new) // 2 < job.usage.accepted_tokens < job.usage.drafted_tokens
 
 
 @pytest.mark.gpu

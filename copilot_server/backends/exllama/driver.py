@@ -68,7 +68,7 @@ class ExLlamaBackend:
         return not rivals or (fits and sum(each.sampling.n for each in jobs) <= self._plan.batch)
 
     def submit(self, job: Job) -> None:
-        acceptance = self.speculation.acceptance
+        acceptance = self.speculation.acceptance_for(job)
         choices = [
             ExLlamaSequence(job, n, self._vocabulary_size, self._logits, acceptance) for n in range(job.sampling.n)
         ]

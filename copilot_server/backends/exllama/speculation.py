@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 
+from copilot_server.backends.base import Job
 from copilot_server.backends.drafting import DRAFT_MODEL_CHANCE, Draft, DraftAcceptRate, NgramDrafter, PassCosts, ends
 from copilot_server.backends.exllama.plan import Plan
 from copilot_server.backends.exllama.sequence import PADDING, ExLlamaSequence
+from copilot_server.backends.old_text import OldTextDrafter
 
 
 class Speculation:
@@ -19,9 +21,13 @@ class Speculation:
         self.width: int | None = None  # of the last pass's drafts
         self._plan = plan
         self._ngram = NgramDrafter(costs)
+        self._old_text = OldTextDrafter(costs)
         self.acceptance = (
             DraftAcceptRate(lambda _: DRAFT_MODEL_CHANCE) if plan.has_draft_model else self._ngram.acceptance
         )
+
+    def acceptance_for(self, job: Job) -> DraftAcceptRate:
+        return self._old_text.acceptance if job.old_text and not self._plan.has_draft_model else self.acceptance
 
     def window(self, choices: Sequence[ExLlamaSequence]) -> int:
         """How many tokens the draft model is to write for each choice."""
@@ -36,7 +42,8 @@ class Speculation:
 
     def from_prompt(self, choice: ExLlamaSequence, choices: int) -> Draft:
         limit = min(self._plan.draft_length(choices), choice.remaining - 1)
-        return self._ngram.propose(choice.job, choice.tokens, choices, limit) if limit > 0 else Draft()
+        drafter = self._old_text if choice.job.old_text else self._ngram
+        return drafter.propose(choice.job, choice.tokens, choices, limit) if limit > 0 else Draft()
 
     def from_model(self, choice: ExLlamaSequence, tokens: Sequence[int]) -> Draft:
         def leads_on(token: int) -> bool:

@@ -30,6 +30,7 @@ _GPU_BACKGROUND_SECONDS = 0.02
 _MIN_BACKGROUND_TOKENS = 16
 _MAX_DRAFT_TOKENS = 7  # with the token before it, a pass of 8, which suits llama.cpp's matrix tiles
 _SLOTS = 2 * MAX_CHOICES
+_MAX_OLD_TEXT_TOKENS = _SLOTS - 1  # a job that is drafted for runs alone, so it can have the other slots' rows
 
 
 def load(model: ModelDescription, draft: ModelDescription | None, settings: Settings, progress: Progress) -> Backend:
@@ -132,12 +133,13 @@ def _speculation(
             raise UserError(f"{hybrid.name} has recurrent layers, which cannot take back a draft; omit --draft-model")
         return None
     costs = PassCosts(contexts[0].time_pass, longest + 1) if settings.speculation == "auto" else None
+    of_old_text = settings.draft_tokens or _MAX_OLD_TEXT_TOKENS
     if not draft:
-        return Speculation(NgramDrafter(costs), longest, costs)
+        return Speculation(NgramDrafter(costs), longest, of_old_text, costs)
     drafter = ModelDrafter(contexts[1], contexts[0].vocabulary_size, costs)
     if not drafter.worthwhile(1, longest, 0, contexts[1].shape.cells):
         progress.warn(f"{draft.name} is too slow beside {model.name} to save time here; omit --draft-model.")
-    return Speculation(drafter, longest, costs)
+    return Speculation(drafter, longest, of_old_text, costs)
 
 
 def _prefill_speed(context: LlamaContext, chunk: int, on_gpu: bool) -> float:

@@ -13,6 +13,7 @@ from copilot_server.backends.drafting import Draft, Drafter, PassCosts
 from copilot_server.backends.llamacpp.context import CacheFullError, InterruptedPassError, LlamaContext, Span
 from copilot_server.backends.llamacpp.slots import HybridSlots, Slot, Slots
 from copilot_server.backends.logits_cache import LogitsCache
+from copilot_server.backends.old_text import OldTextDrafter
 from copilot_server.backends.sampling import Sampler
 from copilot_server.tokens import common_length
 
@@ -62,11 +63,15 @@ class PromptRoom:
         return max(1, self._chunk // 2) if now < self._company_until else self._chunk
 
 
-@dataclass(frozen=True)
 class Speculation:
-    drafter: Drafter
-    max_draft_tokens: int
-    costs: PassCosts | None
+    def __init__(self, drafter: Drafter, longest: int, longest_of_old_text: int, costs: PassCosts | None) -> None:
+        self.costs = costs
+        self._usual = drafter, longest
+        self._for_rewrites = OldTextDrafter(costs), longest_of_old_text
+
+    def for_job(self, job: Job) -> tuple[Drafter, int]:
+        """Its drafter, and the most tokens in a draft."""
+        return self._for_rewrites if job.old_text else self._usual
 
 
 @dataclass(eq=False)
@@ -216,11 +221,10 @@ class LlamaCppBackend:
         self._unstarted.discard(job)
 
     def _draft(self, seq: _Sequence, rows: int) -> Draft:
-        speculation = self._speculation
-        if not speculation or seq.remaining < 2:
+        if not self._speculation or seq.remaining < 2:
             return Draft()
-        limit = min(speculation.max_draft_tokens, seq.remaining - 1)
-        return speculation.drafter.propose(seq.job, seq.tokens, rows, limit)
+        drafter, longest = self._speculation.for_job(seq.job)
+        return drafter.propose(seq.job, seq.tokens, rows, min(longest, seq.remaining - 1))
 
     def _decode(self, batch: list[_Work]) -> list[Logits]:
         spans, job = [work.span for work in batch], batch[0].seq.job
@@ -250,13 +254,14 @@ class LlamaCppBackend:
         usage.drafted_tokens += draft.length
         events: list[Event] = []
         for index, row in enumerate(rows):
-            self._logits.put(seq.job.owner, seq.tokens, row)
+            if not seq.job.old_text:  # one rewrite would push out all that completions have left there
+                self._logits.put(seq.job.owner, seq.tokens, row)
             events += self._advance(seq, row)
             if index >= len(draft.guesses) or not self._speculation:
                 break
             guess, kind = draft.guesses[index]
             hit = seq.sampler.generated[-1] == guess
-            self._speculation.drafter.acceptance.record(kind, hit)
+            self._speculation.for_job(seq.job)[0].acceptance.record(kind, hit)
             usage.accepted_tokens += hit and index < draft.length
             if not hit or isinstance(events[-1], Ended):
                 break
