@@ -46,6 +46,12 @@ class Settings(BaseModel):
     backend: BackendName | None = Field(None, description="Default: by the model's format and the hardware.")
     family: str | None = Field(None, description="Prompt format, or 'none'. Default: from the vocabulary.")
     order: Literal["psm", "spm"] | None = Field(None, description="Prefix or suffix first. Default: by family.")
+    edit_model: str | None = Field(
+        None, min_length=1, description="A next-edit model to load beside it, such as sweep-next-edit-1.5b."
+    )
+    edit_layout: Literal["sweep", "sweep-2", "zeta-2", "zeta-2.1"] | None = Field(
+        None, description="Next-edit prompt format, of the edit model or else of the model. Default: by its name."
+    )
     cache_dir: Path = Field(
         default_factory=lambda: platformdirs.user_cache_path(APP_NAME, appauthor=False),
         description="Where converted models are kept.",
@@ -108,7 +114,7 @@ class Settings(BaseModel):
 
     speculation: Literal["auto", "always", "off"] = Field("auto", description="'auto' drafts only when it pays.")
     draft_model: str | None = Field(None, min_length=1, description="Draft with this model instead of n-gram lookup.")
-    draft_tokens: int | None = Field(None, ge=1, le=32, description="Longest draft. Default: by backend.")
+    draft_tokens: int | None = Field(None, ge=1, le=32, description="Longest draft. Default: by backend and task.")
 
     workers: int = Field(1, ge=1, le=64, description="CPU instances of the model, each on cores of its own.")
     threads: int | None = Field(

@@ -5,12 +5,12 @@ from aiohttp import web
 from copilot_server.api import openapi
 from copilot_server.api.auth import check_keys, keep_pages_out
 from copilot_server.api.middleware import explain_errors, observe, refuse_while_draining
-from copilot_server.api.routes import admin, copilot, llamacpp, mistral, ollama, openai, playground, tabby
+from copilot_server.api.routes import admin, copilot, edits, llamacpp, mistral, ollama, openai, playground, tabby
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import request_id
 from copilot_server.keys import Keys
 
-_ROUTE_MODULES = (admin, copilot, llamacpp, mistral, ollama, openai, openapi, playground, tabby)
+_ROUTE_MODULES = (admin, copilot, edits, llamacpp, mistral, ollama, openai, openapi, playground, tabby)
 
 
 def make_app(state: State, keys: Keys) -> web.Application:

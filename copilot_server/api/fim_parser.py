@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from urllib.parse import unquote
 
+from copilot_server.completion.edit_model.ready_prompt import asks_for_rewrite
+from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.prompt.families import FAMILIES, PREFIX, SUFFIX, Sentinel, Template
 from copilot_server.request import CompletionRequest, Snippet
 
@@ -181,6 +183,8 @@ def unwrap(request: CompletionRequest, *, otherwise: str | None = None) -> Compl
     """`request.prefix` is the client's prompt. With no suffix and no template, the suffix becomes `otherwise`."""
     if request.token_ids is not None:
         return request
+    if request.suffix is None and asks_for_rewrite(request.prefix):
+        return EditRequest(**vars(request))
     # A client that names the file or its language in a field sends the text as it is.
     verbatim = request.path or request.language
     if request.suffix is None:

@@ -11,7 +11,7 @@ from copilot_server.gpus import GIB
 def models(sources: Sources) -> None:
     """List the preset models, and which fit this machine."""
     from copilot_server.backends.registry import this_machine
-    from copilot_server.models.advice import _MAX_CPU_BYTES_PER_TOKEN
+    from copilot_server.models.advice import lags_on_cpu
     from copilot_server.models.presets import PRESETS, default_preset
 
     settings = sources.load()
@@ -20,8 +20,7 @@ def models(sources: Sources) -> None:
     rows = [("preset", "size", "downloaded", "fits", "licence")]
     for name, preset in PRESETS.items():
         copy, device = machine.choose(preset.candidates(None, machine))
-        slow = copy.footprint.weights * copy.footprint.active_share > _MAX_CPU_BYTES_PER_TOKEN
-        on_cpu = "CPU, slowly" if slow else "CPU"
+        on_cpu = "CPU, slowly" if lags_on_cpu(copy) else "CPU"
         fits = {"gpu": "GPU", "gpu and cpu": "GPU and CPU", "cpu": on_cpu, "nowhere": "no"}[device]
         size = f"{copy.footprint.weights / GIB:4.1f} GiB"
         rows.append((name + " *" * (name == default), size, "yes" if copy.on_disk else "no", fits, preset.licence))

@@ -48,10 +48,13 @@ def _too_large(name: str, candidate: Candidate[Any], machine: Machine) -> str:
     return f"{cause}, so it will probably not load.{instead}"
 
 
+def lags_on_cpu(candidate: Candidate[Any]) -> bool:
+    return candidate.footprint.weights * candidate.footprint.active_share > _MAX_CPU_BYTES_PER_TOKEN
+
+
 def _on_cpu(name: str, candidate: Candidate[Any], machine: Machine) -> tuple[str, bool]:
     """The message, and whether the user would expect better."""
-    footprint = candidate.footprint
-    slow = footprint.weights * footprint.active_share > _MAX_CPU_BYTES_PER_TOKEN
+    slow = lags_on_cpu(candidate)
     lag = f" It will lag behind typing there.{_alternative(name, machine)}" if slow else ""
     if machine.llama_gpus:
         return f"{_shortfall(name, candidate, machine)}, so it will run on the CPU.{lag}", True

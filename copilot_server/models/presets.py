@@ -23,7 +23,7 @@ _GPTQ_BITS = 5.1
 class Preset:
     """Quantised copies are of the base model where there is one: instruction-tuned ones complete code less well."""
 
-    original: str  # the maker's safetensors
+    original: str | None  # the maker's safetensors, if there are any
     architecture: str
     parameters: float
     cache_kib: int  # for each token
@@ -34,7 +34,7 @@ class Preset:
 
     @property
     def hub_name(self) -> HubName:
-        return _parsed(self.original)
+        return _parsed(self.original or self.ggufs[0])
 
     def candidates(self, quant: str | None, machine: Machine) -> list[Candidate[HubName]]:
         """Best first, on the backends that can run. With none, the maker's own copy, whose refusal names the cause."""
@@ -42,7 +42,7 @@ class Preset:
         converted = self._candidate(replace(original, quant=quant), "llamacpp")
         if quant:
             listed = next((name for name in ggufs if name.quant == quant.upper()), None)
-            if not listed and quant.upper() in QUANTS and knows("llamacpp", self.architecture):
+            if not listed and quant.upper() in QUANTS and self._runs_on("llamacpp"):
                 return [converted]
             return [self._candidate(listed or replace(ggufs[-1], quant=quant), "llamacpp")]
         found = [self._candidate(_parsed(self.gptq), "exllamav2", _GPTQ_BITS)] if self.gptq else []
@@ -56,7 +56,8 @@ class Preset:
         return usable or [self._candidate(original, machine.backends[0], 16)]
 
     def _runs_on(self, backend: BackendName) -> bool:
-        return knows(backend, self.architecture)
+        """Whether it can run the maker's safetensors."""
+        return bool(self.original) and knows(backend, self.architecture)
 
     def _candidate(self, name: HubName, backend: BackendName, bits: float | None = None) -> Candidate[HubName]:
         bits = bits or bits_a_weight(name.quant or QUANTS[0])
@@ -117,6 +118,16 @@ PRESETS = {
         ("mradermacher/Seed-Coder-8B-Base-GGUF:Q8_0", "mradermacher/Seed-Coder-8B-Base-GGUF:Q4_K_M"),
         "MIT",
     ),
+    "sweep-next-edit-0.5b": Preset(None, "qwen2", 0.49e9, 12, ("sweepai/sweep-next-edit-0.5B:Q8_0",)),
+    "sweep-next-edit-1.5b": Preset(None, "qwen2", 1.54e9, 28, ("sweepai/sweep-next-edit-1.5B:Q8_0",)),
+    "zeta-2": Preset(
+        "zed-industries/zeta-2",
+        "llama",
+        8.25e9,
+        128,
+        ("bartowski/zed-industries_zeta-2-GGUF:Q8_0", "bartowski/zed-industries_zeta-2-GGUF:Q4_K_M"),
+    ),
+    "zeta-2.1": Preset("zed-industries/zeta-2.1", "llama", 8.25e9, 128, ("mradermacher/zeta-2.1-GGUF:Q4_K_M",)),
 }
 # Never the 3B, whose licence differs; above 7B, the wait costs more than the quality gains.
 DEFAULTS = _LARGE, _MEDIUM, _SMALL = "qwen2.5-coder-7b", "qwen2.5-coder-1.5b", "qwen2.5-coder-0.5b"

@@ -1,6 +1,6 @@
 """From settings to a loaded model and its pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +13,10 @@ from copilot_server.backends.registry import (
     load_backend,
     this_machine,
 )
+from copilot_server.backends.sharing import SharedBackend
 from copilot_server.completion.cache import SuggestionCache
+from copilot_server.completion.edit_model.layouts import LAYOUTS, EditLayout, choose_layout
+from copilot_server.completion.edit_model.provider import EditProvider
 from copilot_server.completion.fim_provider import FimProvider
 from copilot_server.completion.pipeline import Pipeline
 from copilot_server.completion.prefetch import Prefetcher
@@ -38,6 +41,8 @@ _CPU_WINDOW_TOKENS = 1536
 _WINDOW_STEP_TOKENS = 256
 _PAUSE_SECONDS = 2  # about what a typist leaves idle in a first line
 _TYPING_ROOM_TOKENS = 1024  # tokens of the cache that an opened file leaves to the prompts that go on from it
+_EDIT_CONTEXT_TOKENS = 8192  # Zed's prompts have up to about 4,096, and cannot be cut
+_CPU_EDIT_PROMPT_TOKENS, _GPU_EDIT_PROMPT_TOKENS = 1024, 4096
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,13 @@ class LoadPlan:
     layout: Layout
     shares: Sequence[hardware.Share]  # one for each worker; none for a single instance
     stamps: list[tuple[int, int]]
+    edit_layout: EditLayout | None  # if this model predicts next edits
+    edit_plan: "LoadPlan | None"  # of another that does
 
     @property
     def is_current(self) -> bool:
         """False once a file has been replaced: its weights would meet the old one's vocabulary."""
-        return self.stamps == _stamps(self.model, self.draft)
+        return self.stamps == _stamps(self.model, self.draft) and (not self.edit_plan or self.edit_plan.is_current)
 
 
 def load_service(settings: Settings, progress: Progress) -> Service:
@@ -74,17 +81,48 @@ def plan_service(settings: Settings, progress: Progress) -> LoadPlan:
     layout = Layout(vocabulary, choose_family(vocabulary, model.name, settings.family), settings.order)
     if draft:
         _check_draft(draft, vocabulary, model.name)
-    return LoadPlan(settings, model, draft, layout, shares, _stamps(model, draft))
+    edit_plan = _plan_edit_model(settings, progress) if settings.edit_model else None
+    edit_layout = None if edit_plan else choose_layout(model.name, settings.edit_layout)
+    return LoadPlan(settings, model, draft, layout, shares, _stamps(model, draft), edit_layout, edit_plan)
+
+
+def _plan_edit_model(settings: Settings, progress: Progress) -> LoadPlan:
+    """It runs on this machine, in one instance. The settings that describe the other model do not apply."""
+    own = {
+        **dict.fromkeys(("edit_model", "family", "order", "draft_model")),
+        "model": settings.edit_model,
+        "backend": "llamacpp" if settings.backend == "llamacpp" else None,
+        "remote": (),
+        "workers": 1,
+        "sequences": settings.sequences or 1,
+        "cache_size": settings.cache_size or settings.context_size or _EDIT_CONTEXT_TOKENS,
+    }
+    try:
+        return plan_service(settings.model_copy(update=own), progress)
+    except UserError as error:
+        raise UserError(f"--edit-model: {error}") from error
 
 
 def start_service(plan: LoadPlan, progress: Progress) -> Service:
     settings, model, layout = plan.settings, plan.model, plan.layout
-    progress.update(f"Loading {model.name}")
+    edit_plan, sharers = plan.edit_plan, list[SharedBackend]()
+
+    def start(own: LoadPlan, share: hardware.Share | None) -> Engine:
+        progress.update(f"Loading {own.model.name}")
+        load: Callable[[], Backend] = partial(_backend, own, share, progress)
+        if edit_plan and model.backend != "remote":
+            engine = Engine(lambda: SharedBackend(load(), sharers, for_edits=own is edit_plan))
+        else:
+            engine = Engine(load)
+        return started.enter_context(closing(engine))
+
     with ExitStack() as started:
         shares: Sequence[hardware.Share | None] = plan.shares or [None]
-        engines = [started.enter_context(closing(Engine(partial(_backend, plan, each, progress)))) for each in shares]
+        engines = [start(plan, share) for share in shares]
+        edit_engines = [start(edit_plan, None)] if edit_plan else []
         info = engines[0].info
         pipelines = tuple(_pipeline(plan, engine) for engine in engines)
+        edit_providers = tuple(_edit_provider(plan, engine) for engine in edit_engines or engines)
         started.pop_all()
 
     if (settings.context_size or 0) > info.context_size:
@@ -92,12 +130,19 @@ def start_service(plan: LoadPlan, progress: Progress) -> Service:
     chosen_by_user = settings.family and layout.family.fim
     doubt = None if chosen_by_user else family_warning(layout.family, model.name)
     doubts = list(filter(None, [doubt, instruct_warning(model.name) if layout.family.fim else None]))
+    if edit_plan and not edit_plan.edit_layout:
+        doubts.append(
+            f"{edit_plan.model.name} is not a next-edit model whose prompt format is known, so it gets Sweep's. "
+            "If it is one under another name, pass --edit-layout."
+        )
     for doubt in doubts:
         progress.warn(doubt)
     if plan.shares:
         info = replace(info, device=f"{info.device} in each of {len(engines)} workers")
-    card = ModelCard(model, layout, info, tuple(filter(None, [model.warning, *doubts])))
-    return Service(card, tuple(engines), pipelines)
+    edit_model = edit_plan.model.name if edit_plan else model.name if plan.edit_layout else None
+    warnings = filter(None, [model.warning, edit_plan.model.warning if edit_plan else None, *doubts])
+    card = ModelCard(model, layout, info, tuple(warnings), edit_model)
+    return Service(card, (*engines, *edit_engines), pipelines, edit_providers)
 
 
 def choose_models(settings: Settings, progress: Progress) -> tuple[ModelDescription, ModelDescription | None]:
@@ -143,6 +188,13 @@ def _pipeline(plan: LoadPlan, engine: Engine) -> Pipeline:
     sessions, cache = Sessions(), SuggestionCache()
     fim = FimProvider(_prompts(plan, engine.info), engine, sessions, plan.model.end_tokens, plan.settings)
     return Pipeline([fim], sessions, cache, Prefetcher(fim, sessions, cache, plan.settings))
+
+
+def _edit_provider(plan: LoadPlan, engine: Engine) -> EditProvider:
+    own = plan.edit_plan or plan
+    layout = own.edit_layout or (LAYOUTS[0] if plan.edit_plan else None)
+    budget = _GPU_EDIT_PROMPT_TOKENS if engine.info.on_gpu else _CPU_EDIT_PROMPT_TOKENS
+    return EditProvider(layout, own.layout.vocabulary, engine, own.model.end_tokens, plan.settings.window or budget)
 
 
 def _prompts(plan: LoadPlan, backend: BackendInfo) -> PromptBuilder:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from copilot_server.affinity import Affinity
 from copilot_server.backends.base import BackendInfo
+from copilot_server.completion.edit_model.provider import EditProvider
+from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.completion.pipeline import Pipeline
 from copilot_server.engine.engine import Engine
 from copilot_server.models.description import ModelDescription
@@ -22,18 +24,22 @@ class ModelCard:
     layout: Layout
     backend: BackendInfo
     warnings: tuple[str, ...]
+    edit_model: str | None = None  # the name of the model that predicts next edits, which may be this one
 
 
 @dataclass(frozen=True)
 class Service:
     card: ModelCard
-    engines: tuple[Engine, ...]  # one for each worker
+    engines: tuple[Engine, ...]  # one for each worker, then the edit model's if it is another
     pipelines: tuple[Pipeline, ...]
+    edit_providers: tuple[EditProvider, ...]  # the edit model's, or one for each worker
     _affinity: Affinity[Pipeline] = field(default_factory=lambda: Affinity(_AFFINITY_SECONDS))
     _open: Counter[Pipeline] = field(default_factory=Counter)
 
     async def complete(self, request: CompletionRequest, on_text: OnText | None = None) -> Suggestion:
         """On the editor's own worker; a request from no editor goes to the least busy."""
+        if isinstance(request, EditRequest):
+            return await self.edit_providers[hash(request.editor) % len(self.edit_providers)].propose(request, on_text)
         if len(self.pipelines) == 1:
             return await self.pipelines[0].complete(request, on_text)
 

@@ -74,7 +74,8 @@ def stocked(hub, gguf_bytes, tmp_path):
     original = tiny.make(tmp_path / "original")
     gptq = tiny.make(tmp_path / "gptq", quantization_config={"quant_method": "gptq", "bits": 4})
     for preset in PRESETS.values():
-        hub.add(preset.original, original)
+        if preset.original:
+            hub.add(preset.original, original)
         names = [*map(HubName.parse, preset.ggufs)]
         for name in names:
             hub.add(name.repository, {f"m.{other.quant}.gguf": gguf_bytes for other in names})

@@ -30,7 +30,7 @@ def test_a_named_quantisation_or_backend_decides_the_copy(name, quant, backends,
 
 
 def test_the_manual_names_every_download_and_licence():
-    rows = (ROOT / "docs/models.md").read_text().splitlines()
+    rows = (ROOT / "docs/models.md").read_text().partition("## Next-edit models")[0].splitlines()
     for name, preset in PRESETS.items():
         (row,) = (row for row in rows if row.startswith(f"| `{name}` |"))
         for copy in filter(None, (preset.original, preset.gptq, *preset.ggufs)):

@@ -25,6 +25,8 @@ SCRIPT = [
     "a, b, c, d, e, f, g",
     'c = "😀🎉合計"\nd = "😀🎉合計"\n',
 ]
+# A rewrite is the old text with this word put right.
+MISSPELT = b"recieve", b"receive"
 CHUNK_TOKENS = 128
 _FILLER = b"lorem ipsum "  # the answer everywhere else, without end
 _MIN_MATCH_BYTES, _MAX_MATCH_BYTES = 8, 64
@@ -67,7 +69,7 @@ class ScriptedBackend:
             each.computed = job.prefilled = min(len(job.prompt), each.computed + CHUNK_TOKENS)
             if each.computed < len(job.prompt):
                 continue
-            token = sampler.sample(self._logits([*job.prompt, *sampler.generated])) if job.sampling.max_tokens else None
+            token = sampler.sample(self._logits(job, sampler.generated)) if job.sampling.max_tokens else None
             stops = token and token.id in job.end_tokens
             events += [token] if token and not stops else []
             if stops or len(sampler.generated) >= job.sampling.max_tokens:
@@ -87,11 +89,13 @@ class ScriptedBackend:
     def close(self):
         pass
 
-    def _logits(self, tokens):
-        ids = self._vocabulary.ids
+    def _logits(self, job, generated):
+        ids, tokens = self._vocabulary.ids, [*job.prompt, *generated]
         if ids["<fim_middle>"] in tokens:
             tokens = tokens[: tokens.index(ids["<fim_suffix>"])] + tokens[tokens.index(ids["<fim_middle>"]) :]
         following = _next_byte(self._vocabulary.decode(tokens[-_MAX_MATCH_BYTES:]))
+        if job.old_text:
+            following = self._vocabulary.decode(job.old_text).replace(*MISSPELT)[len(generated) :][:1]
         row = np.zeros(len(self._vocabulary.pieces), np.float32)
         row[self._bytes[following] if following else ids["<|endoftext|>"]] = 20
         return row

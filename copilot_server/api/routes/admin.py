@@ -45,6 +45,7 @@ async def health(request: web.Request) -> web.Response:
             "status": "ok",
             "loaded": host.status == "ready",
             "model": card.model.name,
+            "edit_model": card.edit_model,
             "family": card.layout.family.name,
             "fim": card.layout.family.fim,
             "backend": card.backend.name,
