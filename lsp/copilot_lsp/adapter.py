@@ -14,10 +14,14 @@ from copilot_lsp.counts import Counts
 from copilot_lsp.cursor import Cursor
 from copilot_lsp.documents import Document, folders_of, open_document
 from copilot_lsp.explain import describe
+from copilot_lsp.hints import Hints
 from copilot_lsp.items import inline_item, menu_item, text_edits
+from copilot_lsp.next_edits import NextEdits
 from copilot_lsp.notices import Notices
+from copilot_lsp.offers import Offer
 from copilot_lsp.options import Options, mentions_options
 from copilot_lsp.privacy import Policy
+from copilot_lsp.protocol import InlineEditParams
 
 
 class Adapter:
@@ -27,6 +31,9 @@ class Adapter:
         self._connection = Connection(remote, self._notices, given.client_info)
         self._completions = Completions(self._workspace, self._connection, self._notices)
         self.counts = Counts(self._connection.report)
+        self._edits = NextEdits(self._workspace, self._connection, self._notices)
+        self.hints = Hints(server, self._edits, self._offer_shown)
+        self._is_neovim = given.client_info is not None and given.client_info.name == "Neovim"
         self._offered: tuple[Cursor, Sequence[Choice]] = (Cursor("", ""), ())
         self._last_place: types.TextDocumentPositionParams | None = None
         self._options = Options()
@@ -78,9 +85,30 @@ class Adapter:
         command, edits = self._shown(document, cursor, choices), text_edits(choices, cursor, document.encoding)
         return [menu_item(edit, command, cursor, document.language) for edit in edits]
 
+    async def inline_edits(self, params: InlineEditParams) -> list[dict[str, object]]:
+        """At most one, since some clients apply all and others only the first."""
+        self.hints.stop()
+        uri, version = params.text_document.uri, params.text_document.version
+        if (document := self._open(uri)) is None or version not in (None, document.version):
+            return []
+        offer = await self._edits.find(document, len(document.cursor_at(params.position).prefix))
+        if offer is None:
+            return []
+        edit = offer.whole_lines()
+        # Neovim's buffers hold no CR, so its plug-ins would draw one as a part of the change.
+        text = edit.new_text.replace("\r\n", "\n") if self._is_neovim else edit.new_text
+        name = {"uri": uri, "version": document.version}
+        return [{"text": text, "range": edit.range, "textDocument": name, "command": self._offer_shown(offer)}]
+
+    def dismiss(self, uri: str) -> None:
+        if document := self._open(uri):
+            self._edits.dismiss(document)
+            self.hints.clear()
+
     def opened(self, uri: str) -> None:
         if document := self._open(uri):
             self._completions.opened(document)
+            self.hints.opened(document)
 
     def cursor_rests(self, uri: str, position: types.Position) -> None:
         if document := self._open(uri):
@@ -93,11 +121,13 @@ class Adapter:
         yield
         if before and (after := self._open(uri)):
             self.counts.changed(after.uri, before.text, after.text)
-            self._completions.edited(before.text, after)
+            for listener in (self._completions, self._edits, self.hints):
+                listener.edited(before.text, after)
 
     def closing(self, uri: str) -> None:
         if document := self._open(uri):
-            self._completions.closed(document)
+            for listener in (self._completions, self._edits, self.hints):
+                listener.closed(document)
 
     def configure(self, settings: object) -> None:
         if mentions_options(settings):
@@ -111,6 +141,8 @@ class Adapter:
         policy = Policy(self._options, folders_of(self._workspace))
         self._offered = Cursor("", ""), ()
         self._completions.configure(policy)
+        self._edits.configure(policy)
+        self.hints.clear()
 
     def toggle(self) -> dict[str, str]:
         self.configure({"enabled": not self._options.enabled})
@@ -124,7 +156,8 @@ class Adapter:
         return self._notices.status
 
     async def restart(self) -> dict[str, str]:
-        await self._connection.restart()
+        if await self._connection.restart():
+            self._notices.say(self._notices.status["detail"])
         return self._notices.status
 
     async def explain(self, place: types.TextDocumentPositionParams | None) -> dict[str, str]:
@@ -157,6 +190,9 @@ class Adapter:
 
     def _shown(self, document: Document, cursor: Cursor, choices: Sequence[Choice]) -> types.Command:
         return self.counts.shown(document.uri, [choice.applied_at(cursor) for choice in choices])
+
+    def _offer_shown(self, offer: Offer) -> types.Command:
+        return self.counts.shown(offer.document.uri, [offer.outcome])
 
 
 def _followed(

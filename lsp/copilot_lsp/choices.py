@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from copilot_lsp.cursor import Cursor, shared_start
+from rapidfuzz.distance import Prefix
+
+from copilot_lsp.cursor import Cursor
 
 _AUTO_CLOSERS = ")]}>\"'` "  # some editors pad a pair of brackets with spaces
 
@@ -38,8 +40,7 @@ class Choice:
 
     def is_typed_along_in(self, then: Cursor, later: str) -> bool:
         """Whether `rest` holds for the document `later`, wherever in it the cursor is."""
-        along = shared_start(self.text, later[len(then.prefix) : len(then.prefix) + len(self.text)])
-        at = len(then.prefix) + along
         if later == then.prefix + then.suffix:
             return True
+        at = len(then.prefix) + Prefix.similarity(self.text, later[len(then.prefix) :])
         return self.rest(then, Cursor(later[:at], later[at:]), can_replace=True) is not None

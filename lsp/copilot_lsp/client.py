@@ -46,6 +46,7 @@ class Health(BaseModel):
     service: Literal["copilot-server"]
     status: str
     model: str | None = None
+    edit_model: str | None = None
     device: str | None = None
     warnings: list[str] = []
     stage: str | None = None
@@ -66,6 +67,16 @@ class Completion(BaseModel):
         best = self.choices[0] if self.choices else _Choice(text="")
         choices = [Choice(each.text, each.replaces) for each in self.choices if each.text]
         return Answer(choices, best.reasons, best.untrimmed)
+
+
+class Edit(BaseModel):
+    start: int
+    end: int
+    text: str
+
+
+class Edits(BaseModel):
+    edits: list[Edit]
 
 
 class Receipt(BaseModel):

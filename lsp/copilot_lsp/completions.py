@@ -130,7 +130,8 @@ class Completions:
                 "temperature": 0,
                 "replace": options.replace_closers or None,
             }
-            return await self._connection.complete(self._body(document, cursor.nearby(), more | dict(fields)))
+            answer = await self._connection.complete(self._body(document, cursor.nearby(), more | dict(fields)))
+            return await self._snippets.known_part(document, cursor, answer) if asked else answer
 
     @contextmanager
     def _file_pass_paused(self) -> Iterator[None]:

@@ -13,6 +13,8 @@ from copilot_lsp.client import (
     Answer,
     Client,
     Completion,
+    Edit,
+    Edits,
     FrozenError,
     Health,
     NoAnswerError,
@@ -24,7 +26,7 @@ from copilot_lsp.launcher import Launcher
 from copilot_lsp.notices import Notices
 from copilot_server.errors import UserError
 
-_COMPLETIONS, _EVENTS = "/v1/completions", "/v1/events"
+_COMPLETIONS, _EDITS, _EVENTS = "/v1/completions", "/v1/edits", "/v1/events"
 _LOADING_POLL_SECONDS = 0.1
 _MAX_WAIT_SECONDS = 15  # for a loading model; Helix gives up on a request after 20
 _TRUSTED_SECONDS = 2
@@ -37,6 +39,7 @@ class Connection:
 
     def __init__(self, remote: Address | None, notices: Notices, editor: ClientInfo | None) -> None:
         self.session = uuid.uuid4().hex
+        self.has_edit_model = False
         self._remote = remote
         self._notices = notices
         self._client = Client("/".join(filter(None, (editor.name, editor.version))) if editor else "")
@@ -60,6 +63,10 @@ class Connection:
         """A failure gives no choices, and is told to the user."""
         reply = await self._ask(_COMPLETIONS, body, Completion)
         return reply.answer() if reply else Answer(reasons=(self._notices.status["detail"],))
+
+    async def edits(self, body: Mapping[str, object]) -> list[Edit]:
+        reply = await self._ask(_EDITS, {**body, "session": self.session}, Edits)
+        return reply.edits if reply else []
 
     async def tell(self, body: Mapping[str, object], route: str = _COMPLETIONS) -> None:
         """Like `complete`, but only if a server is running, and with no word of a failure."""
@@ -85,10 +92,15 @@ class Connection:
                 return self._ready is not None
         return False
 
-    async def restart(self) -> None:
-        """Another machine's server is not this user's to end, so that one is only looked up again."""
-        self._pause = self._next_start = 0.0
-        await asyncio.wait([self.connect()], timeout=_MAX_WAIT_SECONDS)
+    async def restart(self) -> bool:
+        """Returns whether it is ready by now. A server named by --server is not ours to end, and is only looked up."""
+        if self._connecting:
+            self._connecting.cancel()
+        self._ready, self._pause, self._next_start = None, 0.0, 0.0
+        self._notices.forget_problems()
+        self._connecting = asyncio.create_task(self._connect(restart=True))
+        await asyncio.wait([self._connecting], timeout=_MAX_WAIT_SECONDS)
+        return self._ready is not None
 
     async def _ask(self, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
         # The local server comes and goes, and any program may then take its port, so it is checked every time.
@@ -127,10 +139,13 @@ class Connection:
         return self._ready is not None and time.monotonic() - self._last_used < _TRUSTED_SECONDS
 
     async def _is_still_ready(self, quietly: bool = False) -> bool:
-        if self._ready is None:
+        if (address := self._ready) is None:
             return False
         try:
-            return (await self._client.health(self._ready)).status == "ok"
+            if (health := await self._client.health(address)).status == "ok":
+                self.has_edit_model = health.edit_model is not None
+                self._notices.serving(_describe(health, address), health.warnings)
+                return True
         except FrozenError:
             self._report_freeze()
         except NoAnswerError:
@@ -141,11 +156,13 @@ class Connection:
             pass  # connecting meets it again, and says so
         return False
 
-    async def _connect(self) -> None:
+    async def _connect(self, restart: bool = False) -> None:
         try:
             if self._remote:
                 await self._wait_until_loaded(self._remote)
             else:
+                if restart:
+                    await self._restart_locally(await asyncio.to_thread(Launcher))
                 await self._connect_locally(await asyncio.to_thread(Launcher))
         except FrozenError:
             self._report_freeze()
@@ -153,6 +170,17 @@ class Connection:
             self._report_loss()
         except UserError as error:
             self._notices.problem(str(error))
+
+    async def _restart_locally(self, launcher: Launcher) -> None:
+        self._notices.loading("Restarting", None)
+        try:
+            await self._client.health(launcher.address)
+        except FrozenError:
+            await asyncio.to_thread(launcher.stop)
+        except NoAnswerError:
+            pass  # connecting starts it
+        else:
+            await asyncio.to_thread(launcher.restart)
 
     async def _connect_locally(self, launcher: Launcher) -> None:
         self._idle_exit = launcher.idle_exit
@@ -191,6 +219,7 @@ class Connection:
             self._notices.loading(health.stage or "Loading", health.progress)
             await asyncio.sleep(_LOADING_POLL_SECONDS)
         self._ready, self._last_used = address, time.monotonic()
+        self.has_edit_model = health.edit_model is not None
         self._notices.ready(_describe(health, address), health.warnings)
 
     def _report_loss(self) -> None:

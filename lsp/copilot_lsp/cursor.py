@@ -10,13 +10,13 @@ from itertools import islice
 from typing import Self
 
 from lsprotocol.types import Position, TextDocumentContentChangePartial
+from rapidfuzz.distance import Postfix, Prefix
 
 # More than the server puts in a prompt, and little enough that a huge file costs no more than a small one.
 PREFIX_CHARACTERS = 32_000
 SUFFIX_CHARACTERS = 8_000
 
-_BLOCK_CHARS = 1024
-_LINE_END = re.compile(r"\r\n?|\n")
+LINE_END = re.compile(r"\r\n?|\n")
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}  # and bytes in a unit
 
 
@@ -31,7 +31,7 @@ class Cursor:
     def at(cls, text: str, position: Position, encoding: str) -> Self:
         """A position past the end of its line or of the text means that end, as the protocol says."""
         start = _line_start(text, position.line)
-        end = _LINE_END.search(text, start)
+        end = LINE_END.search(text, start)
         line = text[start : end.start() if end else None]
         offset = start + _characters_within(line, position.character, encoding)
         return cls(text[:offset], text[offset:])
@@ -42,7 +42,7 @@ class Cursor:
 
     @property
     def line_after(self) -> str:
-        end = _LINE_END.search(self.suffix)
+        end = LINE_END.search(self.suffix)
         return self.suffix[: end.start() if end else None]
 
     def position(self, encoding: str) -> Position:
@@ -81,16 +81,9 @@ def with_change(text: str, change: TextDocumentContentChangePartial, encoding: s
 
 def changed_span(old: str, new: str) -> tuple[int, int, int]:
     """Where the two begin to differ, and where the difference ends in each."""
-    start = shared_start(old, new)
-    kept = shared_start(old[start:][::-1], new[start:][::-1])
+    start = Prefix.similarity(old, new)
+    kept = Postfix.similarity(old[start:], new[start:])
     return start, len(old) - kept, len(new) - kept
-
-
-def shared_start(first: str, second: str) -> int:
-    at, most = 0, min(len(first), len(second))
-    while at < most and first[at : at + _BLOCK_CHARS] == second[at : at + _BLOCK_CHARS]:
-        at += _BLOCK_CHARS
-    return next((place for place in range(at, most) if first[place] != second[place]), most)
 
 
 def _line_start(text: str, line: int) -> int:
@@ -99,7 +92,7 @@ def _line_start(text: str, line: int) -> int:
     if "\r" not in text or text.count("\r") == text.count("\r\n"):  # ten times faster than the pattern
         parts = text.split("\n", line)
         return len(text) - len(parts[line]) if line < len(parts) else len(text)
-    previous_end = next(islice(_LINE_END.finditer(text), line - 1, None), None)
+    previous_end = next(islice(LINE_END.finditer(text), line - 1, None), None)
     return previous_end.end() if previous_end else len(text)
 
 

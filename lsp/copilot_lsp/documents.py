@@ -10,6 +10,7 @@ from pygls.uris import to_fs_path
 from pygls.workspace import Workspace
 
 from copilot_lsp.cursor import Cursor
+from copilot_server.languages.table import row_for
 from copilot_server.retrieval.files import find_root
 
 _CELL_SCHEME = "vscode-notebook-cell:"
@@ -45,7 +46,10 @@ class Document:
     def in_project(self) -> tuple[Path, str]:
         """A project's root, which is looked for if the editor named none, and the path from there."""
         root = self.root or _root_of(self.path)
-        return root, self.path.relative_to(root).as_posix()
+        path = self.path.relative_to(root).as_posix()
+        if self.is_cell:  # the index tells a language by the extension
+            path += next((name for name in row_for(self.language).files.split() if name.startswith(".")), "")
+        return root, path
 
     def cursor_at(self, position: Position) -> Cursor:
         return Cursor.at(self.text, position, self.encoding)

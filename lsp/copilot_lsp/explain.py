@@ -7,13 +7,13 @@ _MAX_QUOTE_CHARS = 60
 
 def describe(answer: Answer) -> str:
     reasons, shown = "; ".join(answer.reasons), answer.choices[0].text if answer.choices else ""
-    wrote = f" (the model wrote {_quoted(answer.untrimmed)})" if answer.untrimmed.strip() else ""
+    wrote = f" (the model wrote {quoted(answer.untrimmed)})" if answer.untrimmed.strip() else ""
     if shown:
-        return f"suggests {_quoted(shown)}" + (f": {reasons}{wrote}" if reasons else ", all that the model wrote")
+        return f"suggests {quoted(shown)}" + (f": {reasons}{wrote}" if reasons else ", all that the model wrote")
     return f"nothing here: {reasons or ('all of it was trimmed' if wrote else 'the model wrote nothing')}{wrote}"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     line = " ⏎ ".join(part.strip() for part in text.strip().splitlines())
-    line = "".join(character if character.isprintable() else " " for character in line)
+    line = "".join(character if character.isprintable() else " " for character in line).strip()
     return f"`{line[:_MAX_QUOTE_CHARS]}{'…' if len(line) > _MAX_QUOTE_CHARS else ''}`"

@@ -53,8 +53,14 @@ class Notices:
             self._show_progress(stage, percentage)
 
     def ready(self, model: str, warnings: Sequence[str]) -> None:
-        self._model = model
         self._change("ready", model)
+        self.serving(model, warnings)
+
+    def serving(self, model: str, warnings: Sequence[str]) -> None:
+        """Both can change under a running editor, as when the server follows its settings file."""
+        self._model = model
+        if self._state == "ready":
+            self._change("ready", model)
         for warning in warnings:
             if warning not in self._warnings:
                 self._warnings.add(warning)
@@ -66,6 +72,10 @@ class Notices:
         if text not in self._problems:
             self._problems.add(text)
             self.say(text, types.MessageType.Warning)
+
+    def forget_problems(self) -> None:
+        """The user has tried a remedy, and should hear if it fails."""
+        self._problems.clear()
 
     def working(self) -> None:
         self._problems &= {BUSY}  # overload comes and goes from key to key, so after once only the status shows it

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from copilot_lsp.choices import Choice
 from copilot_lsp.cursor import Cursor
 from copilot_lsp.documents import Document
 from copilot_lsp.notices import Notices
@@ -85,6 +86,17 @@ class Projects:
             context = indexed.project.context(path, cursor.prefix, cursor.suffix)
             barred = indexed.project.barred({snippet.path for snippet in held.snippets} - {document.label})
             return _as_sent(context, path, document, options.allows), not barred
+
+        return asyncio.wrap_future(self._worker.call(job))
+
+    def valid_lengths(self, document: Document, cursor: Cursor, choices: Sequence[Choice]) -> asyncio.Future[list[int]]:
+        """For each choice, how much of it names only what exists."""
+        for other in self._unsent.keys() - {document.path}:
+            self.open(self._unsent.pop(other))
+        project, path = self._find(document).project, document.in_project[1]
+
+        def job() -> list[int]:
+            return [project.valid_length(path, cursor.prefix, cursor.suffix[c.replaces :], c.text) for c in choices]
 
         return asyncio.wrap_future(self._worker.call(job))
 

@@ -13,6 +13,7 @@ from pygls.protocol.json_rpc import RPCMessage, RPCRequest
 INLINE_EDIT = "textDocument/copilotInlineEdit"
 CURSOR = "$/copilot-server/cursor"
 DISMISS = "$/copilot-server/dismiss"
+DISMISS_COMMAND = "copilot-server.dismiss"  # the same, for a quick fix to run
 
 # After null or an error, Neovim leaves the old suggestion on screen, and copilot-lsp.nvim raises an error of its own.
 _NOTHING: dict[str, object] = {
@@ -61,7 +62,7 @@ _OWN_MESSAGES = {INLINE_EDIT: _InlineEditRequest, CURSOR: _CursorNotification, D
 class Protocol(LanguageServerProtocol):
     """Answers every request. pygls is silent about one that it cannot parse, or that comes after `shutdown`."""
 
-    def get_message_type(self, method: str) -> type[Any] | None:  # type: ignore[override]
+    def get_message_type(self, method: str) -> type[Any] | None:
         return _OWN_MESSAGES.get(method) or super().get_message_type(method)
 
     def structure_message(self, data: dict[str, Any]) -> Any:
@@ -88,6 +89,18 @@ class Protocol(LanguageServerProtocol):
             if name != self.msg_id:
                 future.cancel()
         yield from super().lsp_shutdown(*args)
+
+
+def wants_menu(client: types.ClientCapabilities) -> bool:
+    """A client with ghost text would show each suggestion twice."""
+    return client.text_document is None or client.text_document.inline_completion is None
+
+
+def wants_hints(client: types.ClientCapabilities) -> bool:
+    """Whether next edits go out as diagnostics, since the client does not say that it asks for them."""
+    if isinstance(client.experimental, dict) and client.experimental.get("copilotInlineEdit"):
+        return False
+    return wants_menu(client) or bool(client.text_document and client.text_document.code_action)
 
 
 def converter() -> Converter:

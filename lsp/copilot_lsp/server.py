@@ -16,7 +16,18 @@ from pygls.protocol import lsp_method
 from copilot_lsp.address import Address
 from copilot_lsp.counts import ACCEPTED
 from copilot_lsp.cursor import with_change
-from copilot_lsp.protocol import CURSOR, Protocol, converter
+from copilot_lsp.protocol import (
+    CURSOR,
+    DISMISS,
+    DISMISS_COMMAND,
+    INLINE_EDIT,
+    DismissParams,
+    InlineEditParams,
+    Protocol,
+    converter,
+    wants_hints,
+    wants_menu,
+)
 from copilot_server import __version__
 
 if TYPE_CHECKING:
@@ -127,19 +138,24 @@ def create_server(remote: Address | None) -> Server:
     server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(_did_change_folders)
     # Without an options object, pygls does not advertise the method.
     server.feature(types.TEXT_DOCUMENT_INLINE_COMPLETION, types.InlineCompletionOptions())(_inline_completion)
+    server.feature(INLINE_EDIT)(_inline_edit)
+    server.feature(DISMISS)(_dismiss)
     server.feature(CURSOR)(_cursor_rests)
     server.command("copilot-server.toggle")(_toggle)
     server.command("copilot-server.status")(_status)
     server.command("copilot-server.restart")(_restart)
     server.command("copilot-server.explain")(_explain)
+    server.command(DISMISS_COMMAND)(_dismiss_in)
     server.command(ACCEPTED)(_accepted)
     return server
 
 
 def _initialize(server: Server, params: types.InitializeParams) -> None:
     server.initialize_params = params
-    abilities = params.capabilities.text_document
-    if abilities is None or abilities.inline_completion is None:  # others would show each suggestion twice
+    if wants_hints(params.capabilities):
+        kinds = types.CodeActionOptions(code_action_kinds=[types.CodeActionKind.QuickFix])
+        server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_action)
+    if wants_menu(params.capabilities):
         options = types.CompletionOptions(trigger_characters=_TRIGGER_CHARACTERS)
         server.feature(types.TEXT_DOCUMENT_COMPLETION, options)(_completion)
 
@@ -167,6 +183,23 @@ async def _inline_completion(server: Server, params: types.InlineCompletionParam
 async def _completion(server: Server, params: types.CompletionParams) -> types.CompletionList:
     # Complete, so that the menu keeps the item while the user types along it.
     return types.CompletionList(is_incomplete=False, items=await server.or_nothing(server.adapter.menu(params)))
+
+
+async def _inline_edit(server: Server, params: InlineEditParams) -> dict[str, object]:
+    return {"edits": await server.or_nothing(server.adapter.inline_edits(params))}
+
+
+def _code_action(server: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    return server.adapter.hints.actions(params)
+
+
+def _dismiss(server: Server, params: DismissParams) -> None:
+    server.adapter.dismiss(params.text_document.uri)
+
+
+def _dismiss_in(server: Server, *uris: object) -> None:
+    for uri in uris:
+        server.adapter.dismiss(str(uri))
 
 
 def _toggle(server: Server, *_: object) -> dict[str, str]:

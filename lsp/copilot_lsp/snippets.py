@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from copilot_lsp.client import Answer
 from copilot_lsp.cursor import Cursor
 from copilot_lsp.documents import Document
 from copilot_lsp.notices import Notices
@@ -17,6 +18,8 @@ from copilot_server.retrieval.gather import RetrievedSnippets
 _JUMP_LINES = 40
 _WINDOW_LINES = 100  # further away than this, the server computes a new prompt whatever the snippets
 _MAX_WAIT_SECONDS = 0.03  # at a new place only, where the model takes many times as long
+_MAX_CHECK_SECONDS = 0.05
+_UNKNOWN_NAME = "a name that its module or class lacks"
 _PAUSE_SECONDS = 0.5
 _MIN_SECONDS_BETWEEN_CHANGES = 10
 
@@ -53,18 +56,18 @@ class Snippets:
         return self._projects.paused()
 
     def opened(self, document: Document) -> None:
-        if self._applies_to(document):
+        if self._applies_to(document) and document.is_file:
             self._projects.open(document)
 
     def edited(self, document: Document) -> None:
-        if self._applies_to(document):
+        if self._applies_to(document) and document.is_file:
             self._projects.change(document)
             for path, held in self._held.items():
                 held.outdated |= path != document.path
 
     def closed(self, document: Document) -> None:
         """Its unsaved text must not live on in another document's context."""
-        if self._applies_to(document):
+        if self._applies_to(document) and document.is_file:
             self._projects.close(document)
         self._held = {
             path: held
@@ -85,6 +88,22 @@ class Snippets:
         else:
             self._review = asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._renew, document, cursor, held)
         return [{"path": snippet.path, "text": snippet.text} for snippet in held.context.snippets]
+
+    async def known_part(self, document: Document, cursor: Cursor, answer: Answer) -> Answer:
+        """Cut before any name that its module or class lacks. If the index is slow to say, all of it stands."""
+        if not (answer.choices and self._applies_to(document)):
+            return answer
+        look_up = self._projects.valid_lengths(document, cursor, answer.choices)
+        try:
+            lengths = await asyncio.wait_for(look_up, _MAX_CHECK_SECONDS)
+        except TimeoutError:
+            return answer
+        except Exception as error:
+            self._notices.log(f"names were not checked ({type(error).__name__})")
+            return answer
+        cut = [replace(each, text=each.text[:length]) for each, length in zip(answer.choices, lengths, strict=True)]
+        reasons = answer.reasons if cut[0] == answer.choices[0] else (*answer.reasons, _UNKNOWN_NAME)
+        return Answer([each for each in cut if each.text], reasons, answer.untrimmed)
 
     def _renew(
         self, document: Document, cursor: Cursor, held: _Held, at_pause: bool = True
@@ -114,7 +133,12 @@ class Snippets:
 
     def _applies_to(self, document: Document) -> bool:
         options = self._policy.options
-        return options.enabled and options.project_context and options.allows(document.language) and document.is_file
+        return (
+            options.enabled
+            and options.project_context
+            and options.allows(document.language)
+            and (document.is_file or document.is_cell)
+        )
 
     def _cancel_review(self) -> None:
         if self._review:

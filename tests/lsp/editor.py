@@ -38,6 +38,17 @@ def position_after(prefix, encoding):
     return {"line": len(lines) - 1, "character": len(encoded) // _UNIT_BYTES[encoding]}
 
 
+def offset_of(text, position, encoding):
+    """By search, so that it shares no arithmetic with the adapter."""
+    places = (at for at in range(len(text) + 1) if text[max(at - 1, 0) : at + 1] != "\r\n" or at == 0)
+    return next(at for at in places if position_after(text[:at], encoding) == position)
+
+
+def applied(text, span, new, encoding="utf-16"):
+    start, end = (offset_of(text, span[side], encoding) for side in ("start", "end"))
+    return text[:start] + new + text[end:]
+
+
 class Editor:
     def __init__(self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project"), **more):
         """`more` goes into the parameters of `initialize`, in place of the usual ones."""
@@ -45,7 +56,7 @@ class Editor:
         self.received = []
         self._waiting = {}
         self._ids = itertools.count(1)
-        self._opened = set()
+        self.versions = {}  # of the open documents, by URI
         self._writing = threading.Lock()
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -55,6 +66,7 @@ class Editor:
         self._reader.start()
         capabilities = {
             "general": {"positionEncodings": [encoding]},
+            "notebookDocument": {"synchronization": {}},
             "window": {"workDoneProgress": True},
             "textDocument": {"inlineCompletion": {}} if inline else {"completion": {}},
         }
@@ -83,12 +95,24 @@ class Editor:
     def write(self, text, name="a.py", language="python"):
         """Open a document, or replace its text."""
         document = {"uri": name if ":" in name else (self.root / name).as_uri(), "version": next(self._ids)}
-        if name in self._opened:
+        is_open, self.versions[document["uri"]] = document["uri"] in self.versions, document["version"]
+        if is_open:
             self.notify("textDocument/didChange", textDocument=document, contentChanges=[{"text": text}])
         else:
-            self._opened.add(name)
             self.notify("textDocument/didOpen", textDocument={**document, "languageId": language, "text": text})
         return document["uri"]
+
+    def close_document(self, uri):
+        del self.versions[uri]
+        self.notify("textDocument/didClose", textDocument={"uri": uri})
+
+    def ask_edit(self, uri, line=0):
+        document = {"uri": uri, "version": self.versions[uri]}
+        position = {"line": line, "character": 0}
+        return self.request("textDocument/copilotInlineEdit", textDocument=document, position=position)
+
+    def next_edits(self, uri, line=0):
+        return self.ask_edit(uri, line).result(PATIENCE)["result"]["edits"]
 
     def ask(self, marked, name="a.py", language="python", **context):
         """Ask at the cursor mark, as typing would."""

@@ -24,9 +24,13 @@ class ScriptedServer(ThreadingHTTPServer):
         self.refusal = self.warm_up_refusal = None
         self.choices = lambda body: ["answer"]
         self.bodies, self.warm_ups, self.keys, self.abandoned = [], [], [], []
-        self.events, self.editors = [], []
+        self.events, self.editors, self.edit_bodies, self.edits = [], [], [], []
         self.key = None  # if set, any other is refused
         self.answering.set()
+
+    @property
+    def everything(self):
+        return json.dumps([self.bodies, self.warm_ups, self.edit_bodies, self.events])
 
     def __exit__(self, *_):
         self.shutdown()
@@ -49,6 +53,11 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == "/v1/events":
             self.server.events.append(body)
             self._reply(200, {})
+            return
+        if self.path == "/v1/edits":
+            self.server.edit_bodies.append(body)
+            self.server.answering.wait()
+            self._reply(200, {"edits": self.server.edits})
             return
         if body.get("prefetch"):
             self.server.warm_ups.append(body)

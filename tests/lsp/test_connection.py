@@ -134,3 +134,20 @@ def test_shutdown_with_a_request_open_exits_cleanly(new_editor, scripted):
     assert editor.request("shutdown").result(PATIENCE)["result"] is None
     editor.notify("exit")
     assert editor.process.wait(PATIENCE) == 0
+
+
+def test_a_refused_key_is_read_again_from_the_settings(new_editor, scripted, tmp_path):
+    (tmp_path / "config.toml").write_text("")
+    editor = new_editor(scripted.port, env={"COPILOT_SERVER_CONFIG": str(tmp_path / "config.toml")}).initialized()
+    assert editor.suggest("x▮") == ["answer"]
+    (tmp_path / "config.toml").write_text('api_key = "new"')
+    scripted.key = "new"
+    assert (editor.suggest("xy▮"), editor.messages) == (["answer"], [])
+    scripted.key = "another"
+    assert (editor.suggest("xyz▮"), editor.state) == ([], "error")
+
+
+def test_a_warning_that_comes_later_is_shown(editor, scripted):
+    scripted.health = (200, READY | {"model": "other", "warnings": ["the settings file has a mistake"]})
+    assert editor.command("status")["detail"].startswith("other on CPU")
+    assert editor.messages[0] == "copilot-server: the settings file has a mistake"

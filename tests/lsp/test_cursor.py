@@ -7,16 +7,10 @@ from lsprotocol.types import Position, Range, TextEdit
 
 from copilot_lsp.cursor import PREFIX_CHARACTERS, SUFFIX_CHARACTERS, Cursor
 from copilot_lsp.items import menu_item
-from tests.lsp.editor import CURSOR, edits, position_after
+from tests.lsp.editor import CURSOR, applied, edits
 
 AWKWARD = st.sampled_from(["\n", "\r\n", "\r", "\f", "\v", "\x85", "\u2028", "\u2029", "\ufeff", "😀", "é", "語", "\t"])
 TEXT = st.lists(AWKWARD | st.characters(exclude_characters=CURSOR, codec="utf-8"), max_size=25).map("".join)
-
-
-def offset_of(text, position, encoding):
-    """By search, so that it shares no arithmetic with the adapter."""
-    places = (at for at in range(len(text) + 1) if text[max(at - 1, 0) : at + 1] != "\r\n" or at == 0)
-    return next(at for at in places if position_after(text[:at], encoding) == position)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
@@ -24,21 +18,23 @@ def offset_of(text, position, encoding):
 def test_applying_the_edit_gives_prefix_suggestion_suffix(shared_editor, scripted, inline, encoding):
     editor = shared_editor(inline, encoding)
     assert editor.capabilities["positionEncoding"] == encoding
+    editor.configure({"replaceClosers": True})
 
     @settings(max_examples=60)
-    @given(TEXT, TEXT.filter(bool), TEXT)
-    @example("a\fb\u2028c\r\n😀é", "x\r\ny", "😀\r\n")
-    @example("", "x", "")
-    def check(prefix, suggestion, suffix):
+    @given(TEXT, TEXT.filter(bool), TEXT, st.integers(0, 3))
+    @example("a\fb\u2028c\r\n😀é", "x\r\ny", "😀\r\n", 1)
+    @example("", "x", "", 0)
+    def check(prefix, suggestion, suffix, replaces):
         if prefix.endswith("\r"):
             suffix = suffix.lstrip("\n")  # no position lies inside a CRLF
-        scripted.choices = lambda body: [suggestion]
+        replaces = min(replaces, len(re.split("[\r\n]", suffix)[0]))
+        scripted.choices = lambda body: [{"text": suggestion, "replaces": replaces * body["replace"]}]
         [edit] = edits(editor.ask(prefix + CURSOR + suffix))
         assert (scripted.bodies[-1]["prompt"], scripted.bodies[-1]["suffix"]) == (prefix, suffix)
-        text = prefix + suffix
-        start, end = (offset_of(text, edit["range"][side], encoding) for side in ("start", "end"))
         expected = suggestion.replace("\r\n", "\n") if inline else suggestion
-        assert text[:start] + edit["newText"] + text[end:] == prefix + expected + suffix
+        assert (
+            applied(prefix + suffix, edit["range"], edit["newText"], encoding) == prefix + expected + suffix[replaces:]
+        )
 
     check()
 

@@ -124,3 +124,15 @@ def test_a_burst_of_50_keys_ends_in_one_right_answer(new_editor, server):
         replies.append(editor.ask(before[:length] + "▮" + after))
         time.sleep(0.002)
     assert [texts(reply) for reply in replies] == [[]] * 49 + [ANSWER]
+
+
+def test_the_restart_command_starts_the_same_server_anew(local_editor, tmp_path):
+    editor = local_editor().initialized()
+    editor.wait_until("ready")
+    [record] = tmp_path.glob("state/copilot-server/servers/*.json")
+    before = record.read_text()
+    editor.command("restart")
+    editor.wait_until("ready")
+    assert record.read_text() != before
+    assert editor.suggest(SURE) == ANSWER
+    assert len(servers_of([editor])) == 1 and not any("stopped" in message for message in editor.messages)

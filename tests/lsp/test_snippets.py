@@ -104,3 +104,22 @@ def test_the_server_hears_where_the_cursor_rests_and_that_the_file_is_closed(sta
     wait_for(lambda: scripted.warm_ups[2:])
     news = [(body["document"], body["path"], body["prompt"]) for body in scripted.warm_ups[1:]]
     assert news == [("cursor", "main.py", "a = 1\nb "), ("closed", "main.py", "")]
+
+
+def test_going_round_many_folders_indexes_each_once(new_editor, scripted, tmp_path):
+    roots = [write(tmp_path / f"project{number}", TOOLS) for number in range(6)]
+    folders = [{"uri": root.as_uri(), "name": root.name} for root in roots]
+    editor = new_editor(scripted.port, workspaceFolders=folders).initialized()
+    for root in roots * 2:
+        wait_for(lambda root=root: ALLOWED in sent(editor, scripted, USER, (root / "main.py").as_uri()))
+    scans = [told for told in editor.told("window/logMessage") if "indexed" in told["message"]]
+    assert len(scans) <= len(roots)
+
+
+def test_a_name_that_the_module_lacks_is_not_shown_and_cells_get_snippets(start, scripted, tmp_path):
+    editor = start(write(tmp_path / "project", TOOLS))
+    scripted.choices = lambda body: ["close_session", "open_session"]
+    wait_for(lambda: editor.suggest("from tools import ▮\n", "main.py") == ["open_session"])
+    cell = (editor.root / "n.ipynb").as_uri().replace("file://", "vscode-notebook-cell:") + "#"
+    editor.write("from tools import open_session", cell + "1")
+    wait_for(lambda: ALLOWED in sent(editor, scripted, "session = ▮", cell + "2"))

@@ -1,0 +1,131 @@
+"""The `ignore` option in every layout of workspace folders, seen from the server's side of the real adapter."""
+
+import asyncio
+import os
+import threading
+
+import pygls.uris
+import pytest
+
+from copilot_lsp.documents import Document, path_of
+from copilot_lsp.options import Options
+from copilot_lsp.privacy import Policy
+from tests.lsp.editor import wait_for
+from tests.lsp.scripted import READY
+from tests.retrieval.planted import ALLOWED, BAIT, MAIN, SECRET, write
+
+HIDDEN = "repo/src/private/settings.py"
+# The workspace's folders, and the path by which the editor opens repo/src.
+LAYOUTS = {
+    "the repository": (["repo"], "repo/src"),
+    "none": ([], "repo/src"),
+    "another project": (["other"], "repo/src"),
+    "nested": (["repo", "repo/src"], "repo/src"),
+    "nested in the ignored folder": (["repo", "repo/src/private"], "repo/src"),
+    "only the inner folder": (["repo/src"], "repo/src"),
+    "above the repository": (["."], "repo/src"),
+    "a link as the folder": (["link"], "link/src"),
+    "a link as the folder, opened by the real path": (["link"], "repo/src"),
+    "opened through a link": (["repo"], "link/src"),
+    "a link into the repository": (["other"], "other/inner"),
+}
+
+
+@pytest.fixture
+def disk(tmp_path):
+    files = {HIDDEN: BAIT, "repo/.git/HEAD": "", "repo/src/tools.py": ALLOWED + " ...\n", "other/a.py": ""}
+    root = write(tmp_path / "disk", files)
+    (root / "link").symlink_to(root / "repo")
+    (root / "other/inner").symlink_to(root / "repo/src")
+    return root
+
+
+def refusal(path, ignore, folders):
+    root = max((folder for folder in folders if folder in path.parents), default=None)
+    document = Document(path.as_uri(), "", "python", path, root, "utf-16", 1)
+    return Policy(Options(ignore=ignore), tuple(folders)).refusal(document)
+
+
+def test_no_ignored_text_is_in_any_request_in_any_layout(new_editor, scripted, disk):
+    scripted.health = (200, READY | {"edit_model": "scripted"})
+    options = {"ignore": ["src/private/"]}
+    editor = new_editor(scripted.port, options=options, rootUri=None).initialized()
+    held = []
+    for layout, (folders, source) in LAYOUTS.items():
+        named = [{"uri": (disk / folder).as_uri(), "name": folder} for folder in folders]
+        editor.notify("workspace/didChangeWorkspaceFolders", event={"added": [], "removed": held})
+        editor.notify("workspace/didChangeWorkspaceFolders", event={"added": named, "removed": []})
+        held = named
+        hidden, main = ((disk / source / name).as_uri() for name in ("private/settings.py", "main.py"))
+        editor.write("", hidden)
+        assert editor.suggest(BAIT + "▮", hidden) == editor.next_edits(hidden) == [], layout
+        editor.notify("$/copilot-server/cursor", textDocument={"uri": hidden}, position={"line": 1, "character": 0})
+        editor.write("", main)
+
+        def has_context(main=main):
+            return editor.suggest(MAIN, main) and ALLOWED in str(scripted.bodies[-1].get("files"))
+
+        if layout == "a link into the repository":  # no link is followed for snippets
+            assert editor.suggest(MAIN, main) == ["answer"]
+        else:
+            wait_for(has_context, lambda layout=layout: layout)
+        asked = len(scripted.edit_bodies)
+        editor.next_edits(main)
+        assert len(scripted.edit_bodies) == asked + 1, layout
+        assert SECRET not in scripted.everything, layout
+        editor.close_document(hidden)
+        editor.close_document(main)
+
+
+@pytest.mark.parametrize("pattern", ["private/", "/src/private", "src/**/settings.py", "src/private/*.py"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_form_of_pattern_holds_and_spares_the_neighbours(disk, layout, pattern):
+    folders, source = LAYOUTS[layout]
+    folders = [disk / folder for folder in folders]
+    assert refusal(disk / source / "private/settings.py", [pattern], folders) == "the ignore option names this file"
+    assert refusal(disk / source / "tools.py", [pattern], folders) is None
+
+
+def test_a_file_with_no_root_at_all_is_judged_from_every_folder_above(tmp_path):
+    assert refusal(tmp_path / "notes/src/private/a.py", ["/src/private"], [])
+
+
+def test_inside_the_workspace_a_pattern_means_what_it_does_to_git(disk):
+    folders = [disk / "repo"]
+    assert refusal(disk / "repo/lib/src/private/a.py", ["src/private/"], folders) is None
+    assert refusal(disk / "repo/a.py", ["disk/"], folders) is None
+    assert refusal(disk / "repo/keep.py", ["*.py", "!keep.py"], folders) is None
+
+
+def test_an_ignore_file_holds_from_the_next_key(editor, scripted, tmp_path):
+    uri = (tmp_path / "a.py").as_uri()
+    assert editor.suggest("x▮", uri) == ["answer"]
+    (tmp_path / ".copilotignore").write_text("a.py\n")
+    assert editor.suggest("xy▮", uri) == []
+
+
+def test_a_slow_disk_does_not_hold_up_the_event_loop(disk, monkeypatch):
+    loop_ran, realpath = threading.Event(), os.path.realpath
+    monkeypatch.setattr(os.path, "realpath", lambda path: realpath(path) if loop_ran.wait(5) else 1 / 0)
+    path = disk / HIDDEN
+
+    async def check():
+        asyncio.get_running_loop().call_soon(loop_ran.set)
+        return await Policy().check(Document(path.as_uri(), "", "python", path, None, "utf-16", 1))
+
+    assert asyncio.run(check()) is None
+
+
+@pytest.mark.parametrize(
+    ("uri", "path"),
+    [
+        ("file:///C:/My%20Code/a.py", r"c:\My Code\a.py"),
+        ("file:///c%3A/code/a.py", r"c:\code\a.py"),
+        ("file://localhost/C:/code/a.py", r"c:\code\a.py"),
+        ("file://wsl.localhost/Debian/a.py", r"\\wsl.localhost\Debian\a.py"),
+        ("vscode-notebook-cell:/c%3A/code/n.ipynb#W0", r"c:\code\n.ipynb"),
+    ],
+)
+def test_windows_uris(monkeypatch, uri, path):
+    monkeypatch.setattr(pygls.uris, "IS_WIN", True)
+    assert str(path_of.__wrapped__(uri)) == path
