@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from copilot_server.eviction import eviction_victim
 from copilot_server.prompt.layout import Frame
+from copilot_server.prompt.window import last_index
 from copilot_server.request import Snippet
 
 _MAX_ANCHORS = 256
@@ -42,8 +43,9 @@ class Anchor:
         if not (suffix == self.suffix if self.suffix_is_whole else suffix.startswith(self.suffix)):
             return None
         earliest = max(0, len(prefix) - len(self.head) - _MAX_TAIL_CHARS)
-        start = prefix.rfind(self.head, earliest, len(self.head) if self.head_is_whole else None)
-        return prefix[start + len(self.head) :] if start >= 0 else None
+        start = last_index(prefix[earliest : len(self.head) if self.head_is_whole else None], self.head)
+        is_found = start >= 0 and not (self.head_is_whole and earliest)
+        return prefix[earliest + start + len(self.head) :] if is_found else None
 
 
 class Anchors:

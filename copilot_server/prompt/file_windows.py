@@ -1,15 +1,17 @@
 """An open file, computed in order while nothing else is to do, and the prompts that go on from such cached text."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from copilot_server.prompt.anchor import Anchor
-from copilot_server.prompt.window import first_lines, last_lines
+from copilot_server.prompt.window import first_lines, last_index, last_lines
 from copilot_server.tokens import common_length
 from copilot_server.vocabulary import Vocabulary
 
 _OVERLAP_SHARE = 0.225  # of a window: the least that the model sees above any line
 _LANDMARK_CHARS = 200  # characters by which a place is found again
 _MIN_CURRENT_CHARS = 800  # just above the cursor, the model always sees the text as it is
+_MAX_SEARCHES = 64  # lines above the cursor that are looked for, and earlier texts that are looked in
 _MAX_CHARS_PER_TOKEN = 6  # in the mean over some lines
 
 
@@ -49,8 +51,8 @@ def outdated_heads(above: str, sources: Iterable[Anchor], new_tokens: int) -> It
     earliest = max(current, len(above) - new_tokens * _MAX_CHARS_PER_TOKEN)
     ends = [end for end in range(len(above), earliest - 1, -1) if end == len(above) or above[end - 1] == "\n"]
     seen: set[str] = set()
-    for source in sources:
-        found = ((end, source.shown.rfind(above[end - current : end])) for end in ends)
+    for source in islice(sources, _MAX_SEARCHES):
+        found = ((end, last_index(source.shown, above[end - current : end])) for end in ends[:_MAX_SEARCHES])
         head = next((source.shown[: at + current] + above[end:] for end, at in found if at >= 0), None)
         if head and head not in seen:
             seen.add(head)

@@ -29,5 +29,11 @@ def first_lines(vocabulary: Vocabulary, text: str, budget: int) -> str:
     return kept[: kept.rfind("\n", len(kept) // 2) + 1 or None]
 
 
+def last_index(text: str, part: str) -> int:
+    """As `str.rfind`, which unlike `find` takes quadratic time on text that repeats itself."""
+    found = text[::-1].find(part[::-1])
+    return len(text) - len(part) - found if found >= 0 else -1
+
+
 def _characters(vocabulary: Vocabulary, tokens: Sequence[int]) -> int:
     return len(vocabulary.decode(tokens).decode(errors="ignore"))

@@ -19,11 +19,12 @@ from copilot_server.textfile import decode
 
 IGNORE_FILE = ".copilotignore"
 MAX_FILE_BYTES = 500_000
+_MAX_WILDCARDS, _MAX_FOLDER_DEPTH = 4, 100
 _MINIFIED_LINE_CHARS = 200  # characters in an average line
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", "vendor", "third_party", "__pycache__")
 _GENERATED_NAME = re.compile(r"[.-]lock\.\w+$|\.(min|pb|g|generated|designer)\.\w+$|_pb2(_grpc)?\.pyi?$", re.IGNORECASE)
 _GENERATED_NOTICE = re.compile(
-    r"^[^\w\n]+.*(@generated|\bdo not edit\b|\bauto(matically)?[- ]?generated\b|\b(code|file( is| was)?) generated\b)",
+    r"^[^\w\n].*(@generated|\bdo not edit\b|\bauto(matically)?[- ]?generated\b|\b(code|file( is| was)?) generated\b)",
     re.IGNORECASE | re.MULTILINE,
 )
 _UNSPELLABLE = re.compile("[\\x00-\\x1f\\ud800-\\udfff]")  # in a name: a line break, or bytes that are not UTF-8
@@ -72,11 +73,22 @@ def folders_above(path: str) -> Iterator[str]:
 @lru_cache(maxsize=256)
 def _compiled(data: bytes) -> GitIgnoreSpec:
     lines = []
-    for line in str(decode(data)).splitlines():
+    for line in map(_simplified, str(decode(data)).splitlines()):
         with suppress(ValueError, re.error):  # git too passes over a malformed pattern
             GitIgnoreSpec.from_lines([line])
             lines.append(line)
     return GitIgnoreSpec.from_lines(lines)
+
+
+def _simplified(pattern: str) -> str:
+    """Each wildcard multiplies the time of a match. One with too many gives way to one that ignores no less."""
+
+    def fewer(text: str, wildcard: str) -> str:
+        pieces = text.split(wildcard)
+        return wildcard.join(pieces[:-1][:_MAX_WILDCARDS] + pieces[-1:])
+
+    simple = "/".join(fewer(name, "*") for name in fewer(pattern, "**/").split("/"))
+    return "" if simple != pattern and pattern.startswith("!") else simple
 
 
 def find_root(file: Path) -> Path:
@@ -189,6 +201,8 @@ class ProjectFiles:
 
     def _view(self, folder: str, views: dict[str, _View | None]) -> _View | None:
         """None for a folder that is left out."""
+        if folder.count("/") > _MAX_FOLDER_DEPTH:
+            return None
         if folder not in views:
             parent, _, name = folder.removesuffix("/").rpartition("/")
             whole = self._base + folder

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 from copilot_server.languages.table import LANGUAGES, Imports, row_for
@@ -16,15 +17,18 @@ class Import(NamedTuple):
 
 
 _PATTERNS = {row: [re.compile(rf"\n[ \t]*({each})") for each in row.imports.patterns] for row in LANGUAGES}
+# No import reaches past one of these, so that unfinished ones are not read over and over.
+_STATEMENT_START = re.compile(r"\n(?=[ \t]*+(?:import|export|const|let|var|use|pub)\s)")
 _KEYWORDS = ("as", "type", "self", "default")
 _MAX_IMPORTS = 200
 _MAX_SEARCHED_CHARS = 40_000  # characters
 
 
 def imports_of(text: str, path: str) -> list[Import]:
-    language, top = row_for(None, path), "\n" + text[:_MAX_SEARCHED_CHARS]
-    found = sorted((m for pattern in _PATTERNS.get(language, ()) for m in pattern.finditer(top)), key=re.Match.start)
-    parts = ((match[1], match.groupdict("")) for match in found[:_MAX_IMPORTS])
+    language = row_for(None, path)
+    patterns, pieces = _PATTERNS.get(language, ()), _STATEMENT_START.split(f"\n{text[:_MAX_SEARCHED_CHARS]}")
+    found = (sorted((m for p in patterns for m in p.finditer(f"\n{piece}\n")), key=re.Match.start) for piece in pieces)
+    parts = ((match[1], match.groupdict("")) for match in islice(chain.from_iterable(found), _MAX_IMPORTS))
     return [_read(language.imports, whole, p["module"], p.get("names", ""), p.get("alias", "")) for whole, p in parts]
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from copilot_server.languages.parser import parse
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 Kind = Literal["type", "function", "value"]
+
+_MAX_NAMESAKES = 16
 
 
 class Definition(NamedTuple):
@@ -35,7 +38,8 @@ class Outline:
         return self._having(b"\t")
 
     def named(self, name: str) -> list[Definition]:
-        return list(self._having(f"\n{name}\t".encode()))
+        """The first few."""
+        return list(islice(self._having(f"\n{name}\t".encode()), _MAX_NAMESAKES))
 
     def members(self, owner: str) -> Iterator[Definition]:
         """The top level's owner is the empty name."""
@@ -77,7 +81,7 @@ CONSTRUCTORS = ("__init__", "constructor", "initialize", "new")
 
 _MAX_SIGNATURE_CHARS = 160
 _MAX_DEPTH = 24
-_ATTRIBUTE = re.compile(rb"\b((?:self|this)\.(\w+)(?::[^=\n]+)? = [^\n]{0,50})")
+_ATTRIBUTE = re.compile(rb"\b((?:self|this)\.(\w++)(?::[^=\n]{1,200})? = [^\n]{0,50})")
 _NOISE = re.compile(r"/\*.*?\*/|(?<=\s)(?://|# )[^\n]*|^(?:@[\w.]+(?:\([^()]*\))?\s+)+", re.DOTALL)
 _PADDING = re.compile(r"(?<=[(\[]) |,? (?=[)\]])")
 _GENERICS = re.compile(r"[<\[].*[>\]]", re.DOTALL)

@@ -60,7 +60,7 @@ class Relations:
                     self.modules[name] = inner
                     self.files |= dict.fromkeys(inner[:1])
                 self.imported[name] = inner + sources
-            for name, alias in re.findall(r"(\w+) as (\w+)", each.statement):
+            for name, alias in re.findall(r"\b(\w++) as (\w+)", each.statement):
                 if name in self.modules:
                     self.modules[alias] = self.modules[name]
 
