@@ -9,8 +9,8 @@ from pydantic import Field
 from copilot_server.api.fields import Label, SamplingFields, one_of, parse_completion, with_mode
 from copilot_server.api.fim_parser import unwrap
 from copilot_server.api.openapi import SSE, documented
-from copilot_server.api.parsing import Body, Text, read_json
-from copilot_server.api.replies import TextCompletionReply, respond
+from copilot_server.api.parsing import Body, Text
+from copilot_server.api.replies import Call, TextCompletionReply, answer, read_call
 from copilot_server.api.routes import tabby
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import json_reply
@@ -92,31 +92,34 @@ class CompletionReply(TextCompletionReply):
 
     def __init__(self, request: web.Request, model: object, body: CompletionBody) -> None:
         super().__init__(request, model, body.logprobs is not None, body.stream_options.include_usage)
-        self._asked = body
+        self._replace, self._explain = body.replace, body.explain  # not the body, which may be large
 
     def whole(self, suggestion: Suggestion) -> dict[str, Any]:
         reply = super().whole(suggestion)
         for choice, edit in zip(reply["choices"], suggestion.edits, strict=True):
-            if self._asked.replace:
+            if self._replace:
                 choice["replaces"] = edit.end
-            if self._asked.explain:
+            if self._explain:
                 choice |= {"untrimmed": edit.untrimmed or "", "reasons": edit.reasons}
-        return reply | ({"prompt": suggestion.usage.prompt_text or ""} if self._asked.explain else {})
+        return reply | ({"prompt": suggestion.usage.prompt_text or ""} if self._explain else {})
 
 
 @routes.post("/v1/completions")
 @routes.post("/beta/completions")
 @documented("Complete prompts or Tabby's segments", CompletionBody, tabby.SegmentsBody, stream=SSE)
 async def completions(request: web.Request) -> web.StreamResponse:
-    fields = await read_json(request)
+    return await answer(await read_call(request, _call))
+
+
+def _call(request: web.Request, fields: dict[str, Any]) -> Call:
     if fields.get("segments") is not None and fields.get("prompt") is None:
-        return await tabby.completions(request, fields)
+        return tabby.call(request, fields)
     body = parse_completion(CompletionBody, fields)
     reply = CompletionReply(request, fields.get("model"), body)
     wanted, room = body.translate(), request.app[STATE].settings.max_queue
     if len(wanted) > room:
         raise RequestError("prompt", f"has more prompts than the server's queue holds, which is {room}")
-    return await respond(reply, *wanted, stream=body.stream)
+    return Call(reply, wanted, body.stream)
 
 
 @routes.get("/v1/models")

@@ -9,11 +9,11 @@ from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label, refuse
 from copilot_server.api.openapi import documented
 from copilot_server.api.parsing import Body, Text, parse, read_json
-from copilot_server.api.replies import TextCompletionReply, complete
+from copilot_server.api.replies import Call, TextCompletionReply
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import UnavailableError
-from copilot_server.request import CompletionRequest, Sampling, Snippet
+from copilot_server.request import CompletionRequest, Sampling, Snippet, Suggestion
 
 routes = web.RouteTableDef()
 
@@ -68,13 +68,17 @@ class EventBody(Body):
     session: Label | None = None
 
 
-async def completions(request: web.Request, fields: dict[str, Any]) -> web.Response:
+class _Reply(TextCompletionReply):
+    def whole(self, suggestion: Suggestion) -> dict[str, Any]:
+        return super().whole(suggestion) | {"mode": "standard"}
+
+
+def call(request: web.Request, fields: dict[str, Any]) -> Call:
     body = parse(SegmentsBody, fields)
     refuse(fields, {"mode": "standard"})
     if isinstance(debug := fields.get("debug_options"), dict):
         refuse(debug, {"raw_prompt": ""})
-    reply = TextCompletionReply(request, None)
-    return json_reply(reply.whole(await complete(reply, body.translate())) | {"mode": "standard"})
+    return Call(_Reply(request, None), [body.translate()])
 
 
 @routes.get("/v1/health")
