@@ -184,7 +184,7 @@ def unwrap(request: CompletionRequest, *, otherwise: str | None = None) -> Compl
     if request.token_ids is not None:
         return request
     if request.suffix is None and asks_for_rewrite(request.prefix):
-        return EditRequest(**vars(request))
+        return EditRequest(**vars(replace(request, snippets=())))
     # A client that names the file or its language in a field sends the text as it is.
     verbatim = request.path or request.language
     if request.suffix is None:

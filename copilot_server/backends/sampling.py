@@ -12,6 +12,8 @@ from copilot_server.request import REPETITION_WINDOW
 _GREEDY_BELOW = 1e-4
 # Tokens this far below the best, in nats, have a chance of under one in ten million together, and are slow to weigh.
 _NEGLIGIBLE_NATS = 30
+# The few likeliest are nearly always this near the best, and sorting so many is quicker than partitioning them all.
+_NEAR_NATS, _MAX_NEAR_TOKENS = 12, 2000
 
 
 class Sampler:
@@ -42,7 +44,7 @@ class Sampler:
             return int(index if allowed is None else allowed[index]), float(logits[index]) - normaliser
 
         token, logprob = scored(best if sampling.temperature < _GREEDY_BELOW else self._draw(scores))
-        alternatives = tuple(map(scored, _largest(logits, sampling.logprobs))) if sampling.logprobs else ()
+        alternatives = tuple(map(scored, _largest(logits, peak, sampling.logprobs))) if sampling.logprobs else ()
         self.generated.append(token)
         return Token(self.job, self.choice, token, logprob, alternatives)
 
@@ -91,8 +93,10 @@ def _log_sum_exp(logits: Logits, peak: float) -> float:
     return peak + math.log(np.exp(weights, out=weights).sum())
 
 
-def _largest(values: Logits, count: int) -> TokenIds:
+def _largest(values: Logits, peak: float, count: int) -> TokenIds:
     """Indices of the `count` largest values, largest first."""
     count = min(count, len(values))
-    indices = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    indices = np.flatnonzero(values >= peak - _NEAR_NATS)
+    if not count <= len(indices) <= _MAX_NEAR_TOKENS:
+        indices = np.flatnonzero(values >= np.partition(values, -count)[-count])
     return indices[np.argsort(-values[indices], kind="stable")[:count]]

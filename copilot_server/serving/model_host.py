@@ -276,7 +276,7 @@ class ModelHost:
 
 
 def _files_of(plan: LoadPlan | None) -> MappedFiles:
-    return MappedFiles((plan.model, plan.draft) if plan else ())
+    return MappedFiles((plan.model, plan.draft, plan.edit_plan.model if plan.edit_plan else None) if plan else ())
 
 
 def _log_failure(model: str, error: Exception) -> None:

@@ -1,9 +1,9 @@
 """`POST /v1/edits`: the changes that should follow the user's last ones, from the rules or else from the edit model."""
 
-import asyncio
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 from aiohttp import web
 from pydantic import Field
@@ -11,14 +11,14 @@ from pydantic import Field
 from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label
 from copilot_server.api.openapi import documented
-from copilot_server.api.parsing import Body, Text, parse, read_json
-from copilot_server.api.replies import TextCompletionReply, complete, timings
+from copilot_server.api.parsing import Body, Text, parse, read_body
+from copilot_server.api.replies import Reply, TextCompletionReply, complete, timings
 from copilot_server.api.routes.openai import File
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply, request_id
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.errors import RequestError
-from copilot_server.next_edit import Change, Document, NextEdit, Predictor, changes_between, located, undoes
+from copilot_server.next_edit import Change, Document, NextEdit, Predictor, changes_between, located
 from copilot_server.next_edit.history import MAX_CHANGES
 from copilot_server.request import CompletionRequest, Mode, Snippet, Usage
 from copilot_server.secret_files import holds_private_key, names_secret, screened
@@ -62,7 +62,7 @@ class EditsBody(Body):
     rules: bool = True
 
     def answer(self) -> tuple[list[NextEdit], EditRequest | None]:
-        """The rules' edits, and the question for a model if there is any to ask. Slow, so it runs on a thread."""
+        """The rules' edits, and the question for a model if there is any to ask."""
         if _is_secret(self.path, self.text, self.language):
             return [], None
         document = Document(self.path, self.text, self.language)
@@ -73,9 +73,8 @@ class EditsBody(Body):
             return [], None
         if self.rules:
             others = [Document(snippet.path, snippet.text) for snippet in snippets]
-            offers = islice(Predictor().predict(document, self.cursor, changes, others), 2 * _MAX_EDITS)
-            if edits := _apart([edit for edit in offers if not undoes(changes, document, edit)]):
-                return edits[:_MAX_EDITS], None
+            if edits := _apart(islice(Predictor().predict(document, self.cursor, changes, others), _MAX_EDITS)):
+                return edits, None
         return [], self._question(document, changes, snippets)
 
     def _changes(self, document: Document) -> list[Change]:
@@ -104,17 +103,17 @@ class EditsBody(Body):
 @routes.post("/v1/edits")
 @documented("Predict the next edits to a file, from the latest ones", EditsBody)
 async def edits(request: web.Request) -> web.Response:
-    fields = await read_json(request)
-    body, reply = parse(EditsBody, fields), TextCompletionReply(request, fields.get("model"))
-    del fields
-    if body.cursor > len(body.text):
-        raise RequestError("cursor", f"should be within the text, which has {len(body.text)} characters")
-    # With no session, so that it takes the place of no completion.
+    def read(fields: dict[str, Any]) -> tuple[Reply, int, list[NextEdit], EditRequest | None]:
+        body = parse(EditsBody, fields)
+        if body.cursor > len(body.text):
+            raise RequestError("cursor", f"should be within the text, which has {len(body.text)} characters")
+        return TextCompletionReply(request, fields.get("model")), body.cursor, *body.answer()
+
+    # The turn comes first, so that what waits holds no body. With no session, it takes the place of no completion.
     async with request.app[STATE].router.admission.turn(CompletionRequest("", user=request[CALLER].user)):
-        found, question = await asyncio.to_thread(body.answer)
+        reply, cursor, found, question = await read_body(request, read, slow=True)
     offers, usage = [_offer(edit.start, edit.end, edit.text, "rules") for edit in found], Usage()
-    cursor, model = body.cursor, reply.host.card and reply.host.card.edit_model
-    del body  # the wait for a model may be long
+    model = reply.host.card.edit_model if reply.host.card else None
     if question and model:
         suggestion = await complete(reply, question)
         written = (edit for edit in suggestion.edits if edit.text or edit.start != edit.end)
@@ -131,7 +130,7 @@ def _is_secret(path: str, text: str, language: str | None = None) -> bool:
     return names_secret(CompletionRequest("", path=path, language=language)) or holds_private_key(text)
 
 
-def _apart(edits: list[NextEdit]) -> list[NextEdit]:
+def _apart(edits: Iterable[NextEdit]) -> list[NextEdit]:
     """Without those that touch an earlier one."""
     kept: list[NextEdit] = []
     for edit in edits:
