@@ -4,6 +4,7 @@
 
 The server is replaced by one that answers at once, so a key's whole round trip is an upper bound on what the adapter
 adds: it also holds this script's JSON work and the stub's. No key is debounced, since each waits for its answer.
+Next edits are on for every other hundred keys, so that both halves meet the same machine.
 """
 
 import statistics
@@ -19,6 +20,8 @@ from tests.lsp.scripted import ScriptedServer
 LINES = [f"    total_{number} = combine(total_{number - 1}, 'é')  # step\n" for number in range(2000)]
 STARTS = 9
 KEYS = 2000
+TURN = 100
+RENAMES = 50
 
 
 def seconds_to_initialize(env):
@@ -30,11 +33,17 @@ def seconds_to_initialize(env):
     return elapsed
 
 
+def has_next_edits(key):
+    return key // TURN % 2 == 1
+
+
 def milliseconds_per_key(editor, server):
     """Types near the end of the file, where a position costs most. Each key sends the whole text, then a request."""
     above, below = "".join(LINES[:1900]), "\n" + "".join(LINES[1901:])
     method = "textDocument/inlineCompletion" if editor.inline else "textDocument/completion"
     for key in range(KEYS):
+        if key % TURN == 0:
+            editor.configure({"nextEdit": has_next_edits(key)})
         prefix = above + "    résumé = " + "x" * (key % 40)
         position = position_after(prefix, editor.encoding)
         started = time.perf_counter()
@@ -43,6 +52,20 @@ def milliseconds_per_key(editor, server):
         yield 1000 * (time.perf_counter() - started)
         assert answer == ["answer"]
         server.reset()
+
+
+def milliseconds_per_next_edit(editor):
+    """From a rename in one of many small functions to the offer of its other use."""
+    functions = [f"def step_{number}(items):\n    total = sum(items)\n    return total\n\n" for number in range(500)]
+    editor.write("".join(functions), "steps.py")
+    for number in range(0, len(functions), len(functions) // RENAMES):
+        functions[number] = functions[number].replace("total", f"sum_{number}", 1)
+        started = time.perf_counter()
+        [edit] = editor.next_edits(editor.write("".join(functions), "steps.py"), line=4 * number + 1)
+        yield 1000 * (time.perf_counter() - started)
+        assert edit["text"] == f"    return sum_{number}\n"
+        functions[number] = functions[number].replace("total", f"sum_{number}")
+        editor.write("".join(functions), "steps.py")
 
 
 def report(name, value, target, detail=""):
@@ -63,10 +86,18 @@ def main():
             times = list(milliseconds_per_key(editor, server))
             cpu = 1000 * (sum(process.cpu_times()[:2]) - cpu_before) / KEYS
             megabytes = process.memory_info().rss / 1e6
+            offers = list(milliseconds_per_next_edit(editor)) if inline else []
             editor.close()
+            on, off = (
+                statistics.median(each for key, each in enumerate(times) if has_next_edits(key) == wanted)
+                for wanted in (True, False)
+            )
             detail = f"p95 {statistics.quantiles(times, n=20)[-1]:.2f}; adapter's CPU {cpu:.2f}"
             met.append(report(f"{kind}, median ms a key", statistics.median(times), 5, detail))
             met.append(report(f"{kind}, resident MB", megabytes, 100, f"after {KEYS} keys"))
+            met.append(report(f"{kind}, next edits on / off", on / off, 1.1, f"{on:.2f} and {off:.2f} ms"))
+            if offers:
+                met.append(report("next edit, median ms", statistics.median(offers), 10, f"slowest {max(offers):.2f}"))
     sys.exit(0 if all(met) else 1)
 
 
