@@ -40,6 +40,7 @@ def test_code_about_secrets_is_not_secret(name):
         (["*.js"], "/elsewhere/a.js", True),
         (["/tmp/project/private"], "private/a.py", True),
         (["~/diary/"], Path.home() / "diary/a.md", True),
+        (["C:\\Users\\me\\diary"], "/C:/Users/me/diary/a.md", True),
         (["!.env"], ".env", True),
     ],
 )

@@ -6,6 +6,7 @@ C, so text goes through the slower ones in pieces.
 
 import asyncio
 import codecs
+import gc
 import json
 import re
 import zlib
@@ -160,14 +161,18 @@ def _decompressed(data: bytearray, encoding: str, limit: int) -> bytearray:
 def _fields(data: bytearray) -> dict[str, Any]:
     if len(data) > MAX_BODY_BYTES:
         raise BodyError(413, f"{_TOO_LARGE} once decompressed")
+    text = _text(data)
+    gc.disable()  # many small lists would bring on several full collections within the one call
     try:
-        fields = _DECODER.decode(_text(data))
+        fields = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise RequestError("body", f"not JSON: {error.msg.removesuffix(' at')} at character {error.pos}") from None
     except ValueError:
         raise RequestError("body", "holds a number with too many digits") from None
     except RecursionError:
         raise RequestError("body", _TOO_DEEP) from None
+    finally:
+        gc.enable()
     _check_shape(fields)
     if not isinstance(fields, dict):
         raise RequestError("body", "should be a JSON object")

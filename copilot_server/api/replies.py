@@ -78,11 +78,8 @@ async def complete(reply: Reply, wanted: CompletionRequest, on_text: OnText | No
 
 
 async def answer(call: Call) -> web.StreamResponse:
-    return await respond(call.reply, *call.wanted, stream=call.stream)
-
-
-async def respond(reply: Reply, *wanted: CompletionRequest, stream: bool) -> web.StreamResponse:
-    if not stream:
+    reply, wanted = call.reply, call.wanted
+    if not call.stream:
         suggestion = await _complete_all(reply, wanted, None)
         if wanted[0].sampling.logprobs is None:
             return json_reply(reply.whole(suggestion))

@@ -73,11 +73,17 @@ class _ForeignCache(Protocol):
     """The remote backend, whose cache belongs to another program."""
 
     cache_block: int
+    cache_advice: str | None
 
 
 def _rounding(backend: Backend) -> int:
     """How many reusable tokens may be computed again. vLLM and SGLang reuse whole blocks; all others are exact."""
     return backend.cache_block - 1 if isinstance(backend, _ForeignCache) else 0
+
+
+def cache_advice(backend: Backend) -> str | None:
+    """After the checks: why those of the cache had to fail, if a server's flag is the reason."""
+    return backend.cache_advice if isinstance(backend, _ForeignCache) else None
 
 
 def _outlives_reset(backend: Backend) -> bool:

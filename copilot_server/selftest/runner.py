@@ -9,7 +9,7 @@ from functools import partial
 from copilot_server.backends.base import Backend
 from copilot_server.backends.registry import allocated_bytes
 from copilot_server.progress import Progress
-from copilot_server.selftest.contract import CHECKS, Reference, failed_load, greedy
+from copilot_server.selftest.contract import CHECKS, Reference, cache_advice, failed_load, greedy
 from copilot_server.selftest.harness import ContractViolation, generate
 
 _TIMED_TOKENS = 128
@@ -35,6 +35,8 @@ def run_trial(load: Callable[[bool, Progress | None], Backend], code: Sequence[i
                 if not result.passed:
                     backend.reset()
                 yield result
+            if advice := cache_advice(backend):
+                yield Result("cached tokens", False, advice)
             yield Result("speed", True, _speed(backend, reference))
         if info.name == "remote":  # speculation and memory are the server's own affair
             return

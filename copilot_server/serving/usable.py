@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from copilot_server.request import CompletionRequest, Snippet
-from copilot_server.secret_files import names_secret, screened
+from copilot_server.request import MAX_LABEL_CHARS, CompletionRequest, Snippet
+from copilot_server.secret_files import MAX_SNIPPETS, names_secret, screened
 from copilot_server.settings import DEFAULT_SEQUENCES, Settings
 
 _CHARS_PER_TOKEN = 8  # as far as `prompt/window.py` looks
@@ -19,9 +19,9 @@ def usable_part(request: CompletionRequest, settings: Settings) -> CompletionReq
     """By the settings, which bound the context of whichever model will answer."""
     if type(request) is not CompletionRequest:  # a next-edit prompt cannot be cut, and has a limit of its own
         return request
-    request = screened(request)
+    snippets, request = request.snippets, screened(replace(request, snippets=()))  # for its labels
     if names_secret(request):
-        return replace(request, prefix=request.prefix[:_HEADER_CHARS], suffix="", snippets=(), token_ids=None)
+        return replace(request, prefix=request.prefix[:_HEADER_CHARS], suffix="", token_ids=None)
     tokens = max(settings.cache_tokens, settings.context_size or 0)
     # An opened file may fill the cache of every sequence.
     reach = _CHARS_PER_TOKEN * tokens * ((settings.sequences or DEFAULT_SEQUENCES) if request.document else 1)
@@ -29,17 +29,17 @@ def usable_part(request: CompletionRequest, settings: Settings) -> CompletionReq
         request,
         prefix=request.prefix[-max(_ABOVE_CHARS, reach + _HEADER_CHARS) :],
         suffix=request.suffix and request.suffix[: max(_BELOW_CHARS, reach)],
-        snippets=tuple(_first(request.snippets)),
+        snippets=tuple(_first(snippets)),
         token_ids=request.token_ids and request.token_ids[:tokens],  # so many are still refused
     )
 
 
 def _first(snippets: Sequence[Snippet]) -> Iterator[Snippet]:
     characters, size = _ALL_SNIPPETS_CHARS, _ALL_SNIPPETS_BYTES
-    for snippet in dict.fromkeys(snippets):
-        text = snippet.text[: min(characters, _SNIPPET_CHARS)]
+    for snippet in dict.fromkeys(snippets[:MAX_SNIPPETS]):
+        path, text = snippet.path[-MAX_LABEL_CHARS:], snippet.text[: min(characters, _SNIPPET_CHARS)]
         characters -= len(text)
-        size -= sys.getsizeof(text) + sys.getsizeof(snippet.path)
+        size -= sys.getsizeof(text) + sys.getsizeof(path)
         if size < 0:
             return
-        yield Snippet(snippet.path, text)
+        yield Snippet(path, text)

@@ -14,7 +14,7 @@ from tests.support.server import Server, free_port
 
 
 class LlamaServer:
-    """`with LlamaServer(gguf) as server:` is ready inside the block and gone after it."""
+    """`with LlamaServer(gguf) as server:` is ready inside the block and gone after it. A folder makes a router."""
 
     send = Server.send
 
@@ -22,7 +22,9 @@ class LlamaServer:
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         sizes = ["--threads", 1, "--parallel", slots, "--ctx-size", slots * context]
-        command = [program("llama-server"), "--model", gguf, "--host", "127.0.0.1", "--port", self.port, *sizes, *flags]
+        self._is_router = os.path.isdir(gguf)  # noqa: PTH112
+        model = ["--models-dir" if self._is_router else "--model", gguf]
+        command = [program("llama-server"), *model, "--host", "127.0.0.1", "--port", self.port, *sizes, *flags]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
         environment |= {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -49,6 +51,9 @@ class LlamaServer:
         raise RuntimeError(f"llama-server did not become ready:\n{output}")
 
     def __exit__(self, *_):
+        if self._is_router:  # which then ends its models' processes
+            self.process.terminate()
+            self.process.wait()
         self.kill()
         self._log.close()
 

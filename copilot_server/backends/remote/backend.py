@@ -27,6 +27,11 @@ class RemoteBackend:
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._running: dict[Job, dict[int, Future[None]]] = {}
 
+    @property
+    def cache_advice(self) -> str | None:
+        """What to do about replicas that have never said how much of a prompt was cached."""
+        return next(filter(None, (replica.server.cache_advice for replica in self._pool.up)), None)
+
     def has_room(self, job: Job) -> bool:
         """What the replicas cannot start waits in the engine's queue, which is fair and drops stale work.
 

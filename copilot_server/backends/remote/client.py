@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import parse_qsl
 
 import aiohttp
 from yarl import URL
@@ -17,7 +18,7 @@ from copilot_server.errors import UserError
 TIMEOUT_SECONDS = 60.0
 _MAX_REPLY_BYTES = 2**24
 _KEEP_ALIVE_SECONDS = 3.0  # under the 5 s after which vLLM closes an idle connection
-_NOT_UNDERSTOOD = "sent a reply that is not understood"
+NOT_UNDERSTOOD = "sent a reply that is not understood"
 
 
 class ReplicaError(Exception):
@@ -53,11 +54,11 @@ class ReplicaTimeoutError(ReplicaError):
 
 @contextmanager
 def parsing_reply() -> Iterator[None]:
-    """Around code that takes a reply apart."""
+    """Around code that takes a reply apart, and no other. The cause is kept, since the mistake may be ours."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError):
-        raise ReplicaError(_NOT_UNDERSTOOD) from None
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+        raise ReplicaError(NOT_UNDERSTOOD) from error
 
 
 def base_urls(texts: tuple[str, ...]) -> list[URL]:
@@ -118,7 +119,7 @@ class ReplicaClient:
             async for part in reply.content.iter_any():
                 data += part
                 if len(data) > _MAX_REPLY_BYTES:
-                    raise ReplicaError(_NOT_UNDERSTOOD)
+                    raise ReplicaError(NOT_UNDERSTOOD)
         return bytes(data)
 
     async def json(self, path: str, body: object = None) -> Any:
@@ -186,7 +187,8 @@ class ReplicaClient:
 
     async def _send(self, path: str, body: object) -> aiohttp.ClientResponse:
         """llama-server closes some connections unannounced, so only the loss of a new one is a fault."""
-        method, url = "GET" if body is None else "POST", self._base / path.lstrip("/")
+        route, _, query = path.partition("?")
+        method, url = "GET" if body is None else "POST", (self._base / route.lstrip("/")).with_query(parse_qsl(query))
         while True:
             connection = {"reused": False}
             try:

@@ -10,7 +10,12 @@ from copilot_server.backends.remote.sglang import Sglang
 from copilot_server.backends.remote.vllm import Vllm
 from copilot_server.vocabulary import Vocabulary
 
-_BY_OWNER: dict[str, type[ServerApi]] = {"llamacpp": LlamaServer, "vllm": Vllm, "sglang": Sglang}
+_BY_OWNER: dict[str, type[ServerApi]] = {
+    "llamacpp": LlamaServer,
+    "vllm": Vllm,
+    "vllm-frontend-rs": Vllm,
+    "sglang": Sglang,
+}
 _STRANGER = "is not a vLLM, SGLang or llama-server; check the URL"
 
 _WORD = re.compile(rb" ?\w+")
@@ -27,9 +32,12 @@ async def identify(client: ReplicaClient, model: str | None) -> ServerApi:
         raise (ReplicaConfigError(_STRANGER) if fault.status == 404 else fault) from None
     if not cards or cards[0].get("owned_by") not in _BY_OWNER:
         raise ReplicaConfigError(_STRANGER)
+    if model is None and len(cards) > 1 and "status" in cards[0]:
+        raise ReplicaConfigError(f"is a router of {len(cards)} models; name one with --remote-model")
     for card in cards:
         if model in (None, card["id"], *(card.get("aliases") or ())):
-            return _BY_OWNER[cards[0]["owned_by"]](client, card)
+            base = next((other for other in cards if other["id"] == card.get("parent")), card)
+            return _BY_OWNER[cards[0]["owned_by"]](client, card, base)
     raise ReplicaConfigError(f"serves {shown(cards[0]['id'])}, not {model}; check --remote-model")
 
 

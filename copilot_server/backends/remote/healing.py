@@ -3,7 +3,7 @@
 import math
 
 from copilot_server.backends.base import TokenIds
-from copilot_server.backends.remote.server_api import RemoteRequest, Scores, ServerApi, best
+from copilot_server.backends.remote.server_api import RemoteRequest, Scores, ServerApi
 
 # What the top of the distribution leaves out may be this much beside the allowed tokens in it. A renormalised
 # log-probability is then too high by at most 0.22.
@@ -18,8 +18,8 @@ async def score_allowed(server: ServerApi, ask: RemoteRequest, allowed: TokenIds
     scores = await (
         server.among(ask, sorted(tokens)) if len(tokens) <= server.max_scored_tokens else _many(server, ask, tokens)
     )
-    found = {token: logprob for token, logprob in scores.logprobs.items() if token in tokens}
-    ((_, peak),) = best(found.items(), 1)
+    found = Scores({token: logprob for token, logprob in scores.logprobs.items() if token in tokens}).logprobs
+    peak = max(found.values())
     total = peak + math.log(sum(math.exp(logprob - peak) for logprob in found.values()))
     return Scores({token: logprob - total for token, logprob in found.items()}, scores.cached)
 

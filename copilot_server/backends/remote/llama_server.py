@@ -9,8 +9,9 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Hashable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from copilot_server.backends.remote.client import ReplicaClient, ReplicaError
+from copilot_server.backends.remote.client import ReplicaClient, ReplicaError, parsing_reply
 from copilot_server.backends.remote.server_api import (
     Capacity,
     Chunk,
@@ -46,26 +47,40 @@ class LlamaServer(ServerApi):
     free_concurrency = 1
     max_scored_tokens = 4096
 
-    def __init__(self, client: ReplicaClient, card: dict[str, Any]) -> None:
-        super().__init__(client, card)
+    def __init__(self, client: ReplicaClient, card: dict[str, Any], base: dict[str, Any]) -> None:
+        """Every request names the model, which a router needs and a single server ignores."""
+        super().__init__(client, card, base)
+        self._query = f"?model={quote(self.model, safe='')}"
+        self._leaves_drafts_unscored = False
         self._dropped: list[_Dropped] = []
 
     @property
     def weights(self) -> object:
-        return (self.card.get("meta") or {}).get("n_params")
+        return self._meta.get("n_params")
+
+    @property
+    def identity(self) -> object:
+        return super().identity, self._meta
+
+    @property
+    def _meta(self) -> Any:
+        """A router's comes and goes as it loads and unloads the model."""
+        return {} if "status" in self.card else self.card.get("meta") or {}
 
     async def capacity(self) -> Capacity:
-        props = await self.client.json("/props")
+        props = await self.client.json(f"/props{self._query}")
         context = int(props["default_generation_settings"]["n_ctx"])
         return Capacity(context, int(props["total_slots"]), (str(props.get("model_path", "")),))
 
     async def spell(self, tokens: Sequence[int]) -> str:
-        return str((await self.client.json("/detokenize", {"tokens": tokens}))["content"])
+        return str((await self.client.json("/detokenize", {"model": self.model, "tokens": tokens}))["content"])
 
     async def stream(self, ask: RemoteRequest) -> AsyncGenerator[Chunk]:
         sampling = ask.sampling
         options = {
             "stream": True,
+            # The first token is never a draft, and asking for each is cheaper than cancelling and asking again.
+            "n_predict": 1 if self._leaves_drafts_unscored else ask.length,
             "return_progress": True,
             "n_probs": max(1, sampling.logprobs or 0),
             "logit_bias": [[token, False] for token in ask.banned],
@@ -83,7 +98,9 @@ class LlamaServer(ServerApi):
             async with self._slot(ask) as body, aclosing(self.client.events("/completion", body | options)) as events:
                 seen = 0
                 async for event in events:
-                    yield (chunk := _chunk(event, seen, sampling.logprobs))
+                    chunk = _chunk(event, seen, sampling.logprobs)
+                    self._leaves_drafts_unscored |= any(t.id is not None and t.logprob is None for t in chunk.tokens)
+                    yield chunk
                     seen += len(chunk.tokens)
         except ReplicaError as fault:
             if fault.status != _UNPRINTABLE:
@@ -93,8 +110,9 @@ class LlamaServer(ServerApi):
     async def likeliest(self, ask: RemoteRequest, count: int = _CANDIDATES) -> Scores:
         # Probabilities only come with a token that is whole text, so one is forced.
         reply = await self._one_token(ask, n_probs=count, logit_bias=[["a", 10 * _BIAS]])
-        top = reply["completion_probabilities"][0]["top_logprobs"]
-        return Scores(dict(scored(entry["id"], entry["logprob"]) for entry in top), _cached(reply))
+        with parsing_reply():
+            top = reply["completion_probabilities"][0]["top_logprobs"]
+            return Scores(dict(scored(entry["id"], entry["logprob"]) for entry in top), _cached(reply))
 
     async def among(self, ask: RemoteRequest, tokens: Sequence[int]) -> Scores:
         scores = await self._biased(ask, tokens) or await self.likeliest(ask, _MAX_CANDIDATES)
@@ -110,10 +128,11 @@ class LlamaServer(ServerApi):
             if fault.status != _UNPRINTABLE:
                 raise
             return None
-        if not (listed := reply.get("completion_probabilities")):
-            return None
-        possible = (entry for entry in listed[0]["top_probs"] if entry["prob"])
-        return Scores(dict(scored(entry["id"], math.log(entry["prob"])) for entry in possible), _cached(reply))
+        with parsing_reply():
+            if not (listed := reply.get("completion_probabilities")):
+                return None
+            possible = (entry for entry in listed[0]["top_probs"] if entry["prob"])
+            return Scores(dict(scored(entry["id"], math.log(entry["prob"])) for entry in possible), _cached(reply))
 
     async def _one_token(self, ask: RemoteRequest, **options: object) -> Any:
         plain = {"samplers": ["top_k"], "top_k": _CANDIDATES}
@@ -126,6 +145,7 @@ class LlamaServer(ServerApi):
         await self._await_release(ask.editor)
         try:
             yield {
+                "model": self.model,
                 "prompt": list(ask.prompt),
                 "n_predict": ask.length,
                 "seed": ask.seed,
@@ -150,14 +170,16 @@ class LlamaServer(ServerApi):
 
     async def _running_seeds(self) -> set[int]:
         try:
-            slots = await self.client.json("/slots")
+            slots = await self.client.json(f"/slots{self._query}")
         except ReplicaError as fault:
             if fault.status is None:
                 raise
             return set()  # started with --no-slots
-        return {slot.get("params", {}).get("seed") for slot in slots if slot["is_processing"]}
+        with parsing_reply():
+            return {slot.get("params", {}).get("seed") for slot in slots if slot["is_processing"]}
 
 
+@parsing_reply()
 def _chunk(event: Any, seen: int, alternatives: int | None) -> Chunk:
     if progress := event.get("prompt_progress"):  # its count of predicted tokens is left over from another request
         return Chunk(cached=int(progress["cache"]), prefilled=int(progress["processed"]))
@@ -168,7 +190,9 @@ def _chunk(event: Any, seen: int, alternatives: int | None) -> Chunk:
 
 
 def _drawn(event: Any, alternatives: int | None) -> list[SampledToken]:
-    if not (listed := event.get("completion_probabilities")):  # the server's own speculation drafted it
+    listed = event.get("completion_probabilities")
+    # Some builds give a drafted token no probability, or call it certain and list no rivals.
+    if not (listed and all(entry["top_logprobs"] for entry in listed)):
         return [SampledToken(scored(token, 0)[0]) for token in event["tokens"]]
     return [
         SampledToken(

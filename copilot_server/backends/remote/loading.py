@@ -72,7 +72,7 @@ async def _served_names(links: Sequence[ReplicaClient], model: str | None) -> li
             with parsing_reply():
                 async with asyncio.timeout(CHECK_TIMEOUT_SECONDS):
                     server = await identify(client, model)
-                    return [*(await server.capacity()).sources, server.model]
+                return [*(await server.capacity()).sources, server.model]
         except (ReplicaError, TimeoutError) as fault:
             problems.append(f"{client.name} {str(fault) or 'did not answer'}")
     raise _none_usable(problems)

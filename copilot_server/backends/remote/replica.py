@@ -15,7 +15,7 @@ from copilot_server.backends.remote.client import (
 )
 from copilot_server.backends.remote.discovery import TokenSample, identify, shown
 from copilot_server.backends.remote.server_api import Capacity, RemoteRequest, ServerApi
-from copilot_server.errors import log_fault
+from copilot_server.errors import frames_of, log_fault
 from copilot_server.request import Sampling
 
 log = logging.getLogger(__name__)
@@ -79,8 +79,7 @@ class Replica:
                 turns.append(turn)
                 _interrupt(self._background[max(0, self.server.free_concurrency - len(self._typed)) :])
                 try:
-                    with parsing_reply():
-                        yield self.server
+                    yield self.server
                 finally:
                     turns.remove(turn)
                     self._changed.set()
@@ -89,6 +88,8 @@ class Replica:
 
     def report(self, fault: ReplicaError) -> None:
         """One failure may be the request's doing, so it mostly only brings on a thorough check."""
+        if fault.__cause__:
+            log_fault(log, f"the replica at {self.name} {fault}", fault.__cause__)
         if isinstance(fault, ReplicaTimeoutError):
             self._go_down(fault)
         self._doubted.set()
@@ -109,7 +110,7 @@ class Replica:
         try:
             with parsing_reply():
                 server = await self._ask_health()
-                if self.up and _identity(server) != _identity(self.server):
+                if self.up and server.identity != self.server.identity:
                     self._go_down(ReplicaError("has been restarted with other settings"))
                 if doubted or not self.up:
                     await self._examine(server)
@@ -121,11 +122,12 @@ class Replica:
 
     async def _ask_health(self) -> ServerApi:
         try:
-            async with asyncio.timeout(CHECK_TIMEOUT_SECONDS):
+            async with asyncio.timeout(seconds := CHECK_TIMEOUT_SECONDS):
                 server = await identify(self._client, self._requirements.model)
-                await self._client.read("/health")
+            async with asyncio.timeout(seconds := seconds + server.health_seconds):
+                await server.check_health()
         except TimeoutError:
-            raise ReplicaError(f"did not answer a health check in {CHECK_TIMEOUT_SECONDS:g} s") from None
+            raise ReplicaError(f"did not answer a health check in {seconds:g} s") from None
         return server
 
     async def _examine(self, server: ServerApi) -> None:
@@ -133,7 +135,9 @@ class Replica:
         capacity, sample = await server.capacity(), self._requirements.tokens
         await sample.check(server)
         self._check_requirements(server, capacity)
-        await server.among(RemoteRequest(sample.words[:1], Sampling(), seed=0, salt="check"), sample.words[:3])
+        ask = RemoteRequest(sample.words[:1], Sampling(), seed=0, salt="check")
+        await server.find_limits(ask)
+        await server.among(ask, sample.words[:3])
         if not self.up:
             self.server, self.capacity, self._weights = server, capacity, server.weights
             self.problem = None
@@ -158,18 +162,14 @@ class Replica:
 
     def _go_down(self, fault: ReplicaError, *, quietly: bool = False) -> None:
         if not quietly and str(fault) != str(self.problem):
-            log.warning("the replica at %s %s", self.name, fault)
+            cause = f": {frames_of(fault.__cause__)}" if fault.__cause__ else ""
+            log.warning("the replica at %s %s%s", self.name, fault, cause)
         self.problem = fault
         _interrupt([*self._typed, *self._background])
         self._changed.set()
 
     def _spare(self) -> int:
         return self.server.free_concurrency - len(self._typed) - len(self._background)
-
-
-def _identity(server: ServerApi) -> object:
-    card = server.card
-    return server.title, server.model, server.weights, card.get("max_model_len"), card.get("meta")
 
 
 def _interrupt(turns: list[asyncio.Timeout]) -> None:

@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from copilot_server.backends.remote.replica import PreemptedError, Replica
 from copilot_server.backends.remote.server_api import RemoteRequest, SampledToken, Scores, ServerApi, best
 from copilot_server.backends.sampling import Sampler
 from copilot_server.vocabulary import Vocabulary
+
+_COMMONEST_TOKENS = 1024  # tokenizers number those first
 
 
 class RemoteSequence:
@@ -108,6 +111,9 @@ class RemoteSequence:
         """Choose here the token that the server left out, left unscored, or should not have drawn."""
         scores = await server.likeliest(self._ask(replica))
         barred = self._job.end_tokens if self._must_go_on() else frozenset()
+        if scores.logprobs.keys() <= barred:  # a server that lists very few
+            others = (token for token in range(len(self._vocabulary.pieces)) if token not in barred)
+            scores = await server.among(self._ask(replica), [*islice(others, _COMMONEST_TOKENS)])
         candidates = [token for token in scores.logprobs if token not in barred]
         if drawn.fragment and self._job.sampling.temperature:
             # Drawing from all tokens again would make such characters rarer than they are.

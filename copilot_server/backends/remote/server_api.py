@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from copilot_server.backends.remote.client import ReplicaClient
+from copilot_server.backends.remote.client import NOT_UNDERSTOOD, ReplicaClient, ReplicaError
 from copilot_server.request import Sampling
 
 _IMPOSSIBLE = -9999.0  # as vLLM writes a probability of 0
@@ -52,6 +52,10 @@ class Scores:
     logprobs: dict[int, float]
     cached: int | None = None
 
+    def __post_init__(self) -> None:
+        if not self.logprobs:
+            raise ReplicaError(NOT_UNDERSTOOD)
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -61,7 +65,7 @@ class Capacity:
 
 
 class ServerApi(ABC):
-    """One kind of server's routes. A method may raise `ReplicaError`, or what `parsing_reply` turns into one."""
+    """One kind of server's routes. Those that compute raise only `ReplicaError`; the others need `parsing_reply`."""
 
     title: ClassVar[str]
     salts: ClassVar[bool]  # whether caches can be kept apart, and so left behind
@@ -69,17 +73,31 @@ class ServerApi(ABC):
     cache_block: ClassVar[int]  # a cached prompt is reused in blocks of at most this many tokens
     free_concurrency: ClassVar[int]  # this many requests hardly slow each other
     max_scored_tokens: ClassVar[int]  # `among` takes one quick request for this many tokens
+    health_seconds: ClassVar[float] = 0  # how long its health route may wait for the model
 
-    def __init__(self, client: ReplicaClient, card: dict[str, Any]) -> None:
-        """`card` is the model's entry in /v1/models."""
+    def __init__(self, client: ReplicaClient, card: dict[str, Any], base: dict[str, Any]) -> None:
+        """`card` is the model's entry in /v1/models. `base` is the same, or for a LoRA adapter its parent's."""
         self.client = client
         self.card = card
+        self.base = base
+        self.cache_advice: str | None = None  # while it has not said how much was cached: how to make it
         self.model = str(card["id"])
 
     @property
     def weights(self) -> object:
         """What tells two models of one name apart, as far as the server shows."""
-        return self.card.get("root")
+        return self.card.get("root"), self.base.get("root")
+
+    @property
+    def identity(self) -> object:
+        """What changes when it is restarted with other settings."""
+        return self.title, self.model, self.weights, self.base.get("max_model_len")
+
+    async def check_health(self) -> None:
+        await self.client.read("/health")
+
+    async def find_limits(self, ask: RemoteRequest) -> None:  # noqa: B027
+        """By trying, for those that the server does not state."""
 
     @abstractmethod
     async def capacity(self) -> Capacity: ...

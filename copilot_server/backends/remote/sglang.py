@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from copilot_server.backends.remote.client import ReplicaError
+from copilot_server.backends.remote.client import ReplicaError, parsing_reply
 from copilot_server.backends.remote.server_api import (
     Capacity,
     Chunk,
@@ -22,7 +22,7 @@ from copilot_server.backends.remote.server_api import (
 
 _SLOTS = 64  # ours to choose: the server queues what it cannot batch
 _CANDIDATES = 64
-_MARGIN = 6  # the server refuses a prompt that comes nearer to the end of its context
+_MARGIN = 6  # a server that does not state its limit refuses a prompt that comes nearer to the end of its context
 _BAN = -1e4
 
 
@@ -33,10 +33,28 @@ class Sglang(ServerApi):
     cache_block = 128
     free_concurrency = 8
     max_scored_tokens = 1024
+    health_seconds = 20  # for any output, of which there is none during a long prompt
+    _loaded: object = None
+
+    @property
+    def weights(self) -> object:
+        """A base model's card has only its served name."""
+        return self.card.get("root"), self._loaded
+
+    async def check_health(self) -> None:
+        info = await self.client.json("/model_info")
+        self._loaded = info.get("model_path"), info.get("weight_version")
+        await super().check_health()
 
     async def capacity(self) -> Capacity:
-        source = (await self.client.json("/model_info")).get("tokenizer_path")
-        return Capacity(int(self.card["max_model_len"]) - _MARGIN, _SLOTS, (str(source or ""),))
+        """A small KV cache and speculation both take from the context."""
+        source, limit = (await self.client.json("/model_info")).get("tokenizer_path"), None
+        try:
+            limit = (await self.client.json("/server_info")).get("max_req_input_len")
+        except ReplicaError as fault:
+            if fault.status != 404:
+                raise
+        return Capacity(int(limit or self.base["max_model_len"] - _MARGIN), _SLOTS, (str(source or ""),))
 
     async def spell(self, tokens: Sequence[int]) -> str:
         body = {"model": self.model, "tokens": tokens, "skip_special_tokens": False}
@@ -44,7 +62,7 @@ class Sglang(ServerApi):
 
     async def stream(self, ask: RemoteRequest) -> AsyncGenerator[Chunk]:
         sampling, name = ask.sampling, uuid.uuid4().hex
-        body = _body(
+        body = self._body(
             ask,
             stop_token_ids=ask.stops,
             logit_bias=dict.fromkeys(map(str, ask.banned), _BAN) or None,
@@ -60,10 +78,9 @@ class Sglang(ServerApi):
         try:
             async with aclosing(self.client.events("/generate", body)) as events:
                 async for event in events:
-                    meta = _meta(event)
-                    tokens = _drawn(meta, seen, sampling.logprobs)
-                    seen, last = seen + len(tokens), bool(meta["finish_reason"])
-                    yield Chunk(tokens, int(meta["cached_tokens"]), last=last)
+                    chunk = _chunk(event, seen, sampling.logprobs)
+                    seen, last = seen + len(chunk.tokens), chunk.last
+                    yield chunk
         finally:
             if not last:  # it can take the server two seconds to act on a dropped connection
                 self.client.tell("/abort_request", {"rid": name})
@@ -75,18 +92,26 @@ class Sglang(ServerApi):
         return await self._one_token(ask, {"token_ids_logprob": tokens}, "output_token_ids_logprobs")
 
     async def _one_token(self, ask: RemoteRequest, options: dict[str, object], field: str) -> Scores:
-        meta = _meta(await self.client.json("/generate", _body(ask, temperature=0) | options))
-        return Scores(dict(map(_pair, meta[field][0])), int(meta["cached_tokens"]))
+        reply = await self.client.json("/generate", self._body(ask, temperature=0) | options)
+        with parsing_reply():
+            meta = _meta(reply)
+            return Scores(dict(map(_pair, meta[field][0])), int(meta["cached_tokens"]))
+
+    def _body(self, ask: RemoteRequest, **sampling: object) -> dict[str, object]:
+        return {
+            "input_ids": list(ask.prompt),
+            "sampling_params": {"max_new_tokens": ask.length, "sampling_seed": ask.seed, **sampling},
+            "return_logprob": True,
+            "lora_path": None if self.card is self.base else self.model,  # an adapter's name, despite its own
+            "cache_salt": ask.salt,
+            "extra_key": ask.salt,  # also part of the cache's key, should a release not know `cache_salt`
+        }
 
 
-def _body(ask: RemoteRequest, **sampling: object) -> dict[str, object]:
-    return {
-        "input_ids": list(ask.prompt),
-        "sampling_params": {"max_new_tokens": ask.length, "sampling_seed": ask.seed, **sampling},
-        "return_logprob": True,
-        "cache_salt": ask.salt,
-        "extra_key": ask.salt,  # also part of the cache's key, should a release not know `cache_salt`
-    }
+@parsing_reply()
+def _chunk(event: Any, seen: int, alternatives: int | None) -> Chunk:
+    meta = _meta(event)
+    return Chunk(_drawn(meta, seen, alternatives), int(meta["cached_tokens"]), last=bool(meta["finish_reason"]))
 
 
 def _meta(reply: Any) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from copilot_server.backends.remote.client import ReplicaConfigError
+from copilot_server.backends.remote.client import ReplicaClient, ReplicaConfigError, ReplicaError, parsing_reply
 from copilot_server.backends.remote.server_api import (
     Capacity,
     Chunk,
@@ -23,7 +23,7 @@ from copilot_server.backends.remote.server_api import (
 _SLOTS = 64  # ours to choose: the server queues what it cannot batch
 _MAX_HEALING_REQUESTS = 16  # for one healed token
 # The server's limits.
-_MAX_LOGPROBS, _MAX_STOP_TOKENS, _MAX_BIASED_TOKENS, _MAX_TEMPERATURE, _MIN_BIAS = 20, 128, 1024, 2.0, -100
+_MAX_LOGPROBS, _MAX_STOP_TOKENS, _MAX_TEMPERATURE = 20, 128, 2.0
 
 
 class Vllm(ServerApi):
@@ -34,8 +34,24 @@ class Vllm(ServerApi):
     free_concurrency = 8
     max_scored_tokens = 128  # the limit of `logprob_token_ids` in 0.32; 0.35 takes 256
 
+    def __init__(self, client: ReplicaClient, card: dict[str, Any], base: dict[str, Any]) -> None:
+        super().__init__(client, card, base)
+        self.cache_advice = "vLLM does not report cached tokens; start it with --enable-prompt-tokens-details"
+        self._max_logprobs = _MAX_LOGPROBS
+
     async def capacity(self) -> Capacity:
-        return Capacity(int(self.card["max_model_len"]), _SLOTS, (str(self.card.get("root") or ""),))
+        return Capacity(int(self.base["max_model_len"]), _SLOTS, (str(self.base.get("root") or ""),))
+
+    async def find_limits(self, ask: RemoteRequest) -> None:
+        """Its --max-logprobs. A refused request costs it nothing."""
+        for self._max_logprobs in range(_MAX_LOGPROBS, 0, -1):
+            try:
+                await self.likeliest(ask)
+                return
+            except ReplicaError as fault:
+                if not fault.blames_request:
+                    raise
+        raise ReplicaConfigError("refuses to give log-probabilities (HTTP 400); check its --max-logprobs")
 
     async def spell(self, tokens: Sequence[int]) -> str:
         return str((await self.client.json("/detokenize", {"model": self.model, "tokens": tokens}))["prompt"])
@@ -46,9 +62,10 @@ class Vllm(ServerApi):
         body = self._body(ask) | {
             "stream": True,
             "stream_options": {"include_usage": True},
-            "logprobs": min(sampling.logprobs or 0, _MAX_LOGPROBS),
-            "stop_token_ids": ask.stops[:_MAX_STOP_TOKENS],
-            "logit_bias": dict.fromkeys(map(str, ask.banned[:_MAX_BIASED_TOKENS]), _MIN_BIAS) or None,
+            "logprobs": min(sampling.logprobs or 0, self._max_logprobs),
+            # These two ban tokens. `logit_bias` would too, but 0.32 refuses it when it speculates.
+            "stop_token_ids": (ask.banned or ask.stops)[:_MAX_STOP_TOKENS],
+            "min_tokens": ask.length if ask.banned else 0,
             "temperature": min(sampling.temperature, _MAX_TEMPERATURE),
             "top_k": sampling.top_k,
             "top_p": sampling.top_p or 1e-6,
@@ -57,15 +74,24 @@ class Vllm(ServerApi):
             "frequency_penalty": sampling.frequency_penalty,
             "presence_penalty": sampling.presence_penalty,
         }
-        async with aclosing(self.client.events("/v1/completions", body)) as events:
-            async for event in events:
-                for choice in event["choices"]:
-                    yield Chunk(_drawn(choice["logprobs"], sampling.logprobs), last=bool(choice.get("finish_reason")))
-                if not event["choices"]:
-                    yield Chunk(cached=_cached(event), last=True)
+        try:
+            async with aclosing(self.client.events("/v1/completions", body)) as events:
+                async for event in events:
+                    yield self._chunk(event, sampling.logprobs)
+        except ReplicaError as fault:
+            if not (fault.blames_request and sampling.min_p):
+                raise
+            yield Chunk([SampledToken(None)])  # it refuses min_p likewise, so the token is drawn on our side
+
+    @parsing_reply()
+    def _chunk(self, event: Any, alternatives: int | None) -> Chunk:
+        if not event["choices"]:
+            return Chunk(cached=self._cached(event), last=True)
+        (choice,) = event["choices"]
+        return Chunk(_drawn(choice["logprobs"], alternatives), last=bool(choice.get("finish_reason")))
 
     async def likeliest(self, ask: RemoteRequest) -> Scores:
-        return await self._one_token(ask, logprobs=_MAX_LOGPROBS)
+        return await self._one_token(ask, logprobs=self._max_logprobs)
 
     async def among(self, ask: RemoteRequest, tokens: Sequence[int]) -> Scores:
         """Not by `allowed_token_ids`: it takes 1,024 at most, and scores only the winner."""
@@ -86,7 +112,15 @@ class Vllm(ServerApi):
 
     async def _one_token(self, ask: RemoteRequest, **options: object) -> Scores:
         reply = await self.client.json("/v1/completions", self._body(ask) | {"temperature": 0} | options)
-        return Scores(dict(_pairs(reply["choices"][0]["logprobs"]["top_logprobs"][0])), _cached(reply))
+        with parsing_reply():
+            return Scores(dict(_pairs(reply["choices"][0]["logprobs"]["top_logprobs"][0])), self._cached(reply))
+
+    def _cached(self, reply: Any) -> int | None:
+        count = (reply["usage"].get("prompt_tokens_details") or {}).get("cached_tokens")
+        if count is None:
+            return None
+        self.cache_advice = None
+        return int(count)
 
     def _body(self, ask: RemoteRequest) -> dict[str, object]:
         return {
@@ -110,9 +144,3 @@ def _pairs(top: dict[str, float]) -> list[tuple[int, float]]:
 
 def _id(token: str) -> int:
     return int(token.split("token_id:")[1])
-
-
-def _cached(reply: Any) -> int | None:
-    """Only a server with --enable-prompt-tokens-details says."""
-    count = (reply["usage"].get("prompt_tokens_details") or {}).get("cached_tokens")
-    return None if count is None else int(count)

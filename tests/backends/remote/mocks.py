@@ -69,6 +69,7 @@ class Mock:
     def __init__(self, vocabulary, *, key=None, tls=None, prefix=""):
         self.vocabulary, self.key = vocabulary, key
         self.model, self.root, self.context = "toy", "/nowhere/toy", 1024
+        self.adapter = None  # the name of a LoRA adapter that is loaded beside the model
         self.requests = []  # (path, body)
         self.work = []  # every generation so far
         self.active = []
@@ -111,12 +112,16 @@ class Mock:
     def served(self, prompt):
         return [work for work in self.work if work.prompt[: len(prompt)] == prompt]
 
+    def card_root(self):
+        return self.root
+
     async def health(self, request):
         return web.Response()
 
     async def models(self, request):
-        card = {"id": self.model, "owned_by": self.owner, "root": self.root, "max_model_len": self.context}
-        return web.json_response({"object": "list", "data": [card]})
+        card = {"id": self.model, "owned_by": self.owner, "root": self.card_root(), "max_model_len": self.context}
+        adapter = card | {"id": self.adapter, "root": "/nowhere/adapter", "parent": self.model, "max_model_len": None}
+        return web.json_response({"object": "list", "data": [card, adapter] if self.adapter else [card]})
 
     def begin(self, work):
         """Returns the cached count. The last token is always computed."""
@@ -166,7 +171,9 @@ class Mock:
 class Vllm(Mock):
     owner = "vllm"
     block = 16
-    knows_logprob_token_ids = True
+    knows_logprob_token_ids = reports_cache = True
+    max_logprobs = 20
+    speculates = False  # as 0.32 does
 
     def routes(self):
         return {"/v1/completions": self.completions, "/detokenize": self.detokenize}
@@ -176,18 +183,22 @@ class Vllm(Mock):
 
     async def completions(self, request):
         body = await request.json()
-        if body["model"] != self.model:
+        if body["model"] not in (self.model, self.adapter):
             raise web.HTTPNotFound
         stops, bias = body.get("stop_token_ids", []), body.get("logit_bias") or {}
         wanted = body.get("logprob_token_ids") if self.knows_logprob_token_ids else None
         need(1 <= body["max_tokens"] <= self.context - len(body["prompt"]))
-        need(body["logprobs"] <= 20 and len(stops) <= 128 and len(bias) <= 1024)
+        need(body["logprobs"] <= self.max_logprobs and len(stops) <= 128 and len(bias) <= 1024)
+        need(not (self.speculates and (bias or (body["temperature"] and body.get("min_p")))))
+        need(body.get("min_tokens", 0) in (0, body["max_tokens"]))
+        bias = dict.fromkeys([EOS, *stops], -np.inf) if body.get("min_tokens") else bias
         need(len(wanted or ()) <= 128)  # as in 0.32; 0.35 takes 256
         need(0 <= body["temperature"] <= 2 and 0 < body.get("top_p", 1) <= 1 and body["return_tokens_as_token_ids"])
         work = Work(
             body["prompt"], body["cache_salt"], body["max_tokens"], body["temperature"], body["seed"], stops, bias
         )
-        usage = {"prompt_tokens_details": {"cached_tokens": self.begin(work)}}
+        details = {"cached_tokens": self.begin(work)}
+        usage = {"prompt_tokens_details": details if self.reports_cache else None}
 
         def choice(step):
             listed = [step.token, *(wanted or top(step.raw, body["logprobs"]))]
@@ -212,14 +223,22 @@ class Vllm(Mock):
 class Sglang(Mock):
     owner = "sglang"
     incremental = False
+    reserved = 0  # tokens of the context that speculation or a small KV cache takes
 
     def routes(self):
         return {
             "/generate": self.generate,
             "/detokenize": self.detokenize,
             "/model_info": self.model_info,
+            "/server_info": self.server_info,
             "/abort_request": self.health,
         }
+
+    def card_root(self):
+        return self.model
+
+    async def server_info(self, request):
+        return web.json_response({"max_req_input_len": self.context - self.reserved - 6})
 
     async def model_info(self, request):
         return web.json_response({"model_path": self.root, "tokenizer_path": self.root})
@@ -232,7 +251,7 @@ class Sglang(Mock):
     async def generate(self, request):
         body = await request.json()
         prompt, given = body["input_ids"], body["sampling_params"]
-        need(len(prompt) <= self.context - 6 and len(prompt) + given["max_new_tokens"] <= self.context)
+        need(len(prompt) + max(6, given["max_new_tokens"]) <= self.context - self.reserved)
         need(given.get("top_k", -1) != 0 and 0 < given.get("top_p", 1) <= 1 and given.get("repetition_penalty", 1) <= 2)
         limits = given["max_new_tokens"], given["temperature"], given["sampling_seed"]
         stops, bias = given.get("stop_token_ids", []), given.get("logit_bias") or {}

@@ -149,3 +149,31 @@ def test_the_server_loses_no_request_with_a_replica_and_outlives_all(gguf, code)
         with LlamaServer(gguf, port=first.port):
             until(lambda: front.send("/health")[0] == 200)
             assert ask(0)[0] == 200
+
+
+def test_a_router_serves_the_model_that_is_named(gguf, code, tmp_path):
+    for name in ("one", "two b"):
+        (tmp_path / f"{name}.gguf").symlink_to(gguf)
+    with LlamaServer(gguf) as single, connect([single], gguf) as backend:
+        wanted = generate(backend, job(code))
+    with LlamaServer(tmp_path) as router:
+        with pytest.raises(UserError, match="router of 2 models; name one with --remote-model"):
+            connect([router], gguf)
+        with connect([router], None, remote_model="two b") as backend:
+            assert backend.info.context_size == 768
+            run = Run(backend, cancelled := job(code, editor="e", max_tokens=600, ignore_eos=True))
+            until(lambda: run.outputs[cancelled][0].tokens, run.step)
+            run.cancel(cancelled)
+            require_same(generate(backend, job(code, editor="e")).tokens, wanted.tokens, "through a router")
+
+
+def test_drafted_tokens_have_the_models_probabilities(coder, standin):
+    prompt = load_vocabulary(standin.gguf).encode("a, b, c, d, e, f, g\n" * 3 + "a, b")
+    drafting = ("--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 2, "--spec-ngram-simple-size-m", 6)
+    with connect([coder], standin.gguf) as backend:
+        wanted = generate(backend, job(prompt))
+    with LlamaServer(standin.gguf, *drafting) as server, connect([server], standin.gguf) as backend:
+        assert json.loads(server.send("/completion", {"prompt": prompt, "n_predict": 6})[1])["timings"]["draft_n"]
+        output = generate(backend, job(prompt))
+    require_same(output.tokens, wanted.tokens, "with speculation")
+    assert all(token.logprob < 0 and len(token.alternatives) == 5 for token in output.tokens)
