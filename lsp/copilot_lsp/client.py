@@ -27,7 +27,7 @@ class NoAnswerError(Exception):
     """Nothing listens at the address, or the connection broke."""
 
 
-class FrozenError(NoAnswerError):
+class FrozenError(Exception):
     """Something takes the connection, and then says nothing."""
 
 

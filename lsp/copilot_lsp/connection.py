@@ -44,6 +44,7 @@ class Connection:
         self._notices = notices
         self._client = Client("/".join(filter(None, (editor.name, editor.version))) if editor else "")
         self._background: set[asyncio.Task[None]] = set()
+        self._telling = asyncio.Lock()
         self._ready: Address | None = None
         self._connecting: asyncio.Task[None] | None = None
         self._last_used = 0.0
@@ -61,36 +62,36 @@ class Connection:
 
     async def complete(self, body: Mapping[str, object]) -> Answer:
         """A failure gives no choices, and is told to the user."""
-        reply = await self._ask(_COMPLETIONS, body, Completion)
+        reply = await self._ask(body)
         return reply.answer() if reply else Answer(reasons=(self._notices.status["detail"],))
 
     async def edits(self, body: Mapping[str, object]) -> list[Edit]:
-        reply = await self._ask(_EDITS, {**body, "session": self.session}, Edits)
+        """Nobody waits for these, so a failure goes only to the editor's log."""
+        reply = await self._ask_quietly(_EDITS, {**body, "session": self.session}, Edits)
         return reply.edits if reply else []
 
-    async def tell(self, body: Mapping[str, object], route: str = _COMPLETIONS) -> None:
+    async def tell(self, body: Mapping[str, object]) -> None:
         """Like `complete`, but only if a server is running, and with no word of a failure."""
-        is_trusted = route == _EVENTS and self._was_just_used()  # an event holds no code
-        if (is_trusted or await self._is_still_ready(quietly=True)) and self._ready:
-            with suppress(NoAnswerError, UserError):
-                await self._client.post(self._ready, route, body, Receipt)
+        await self._ask_quietly(_COMPLETIONS, body, Receipt)
 
     def tell_later(self, body: Mapping[str, object], route: str = _COMPLETIONS) -> None:
-        task = asyncio.create_task(self.tell(body, route))
+        async def in_turn() -> None:
+            await asyncio.sleep(0)  # the editor's reply goes first
+            async with self._telling:
+                await self._ask_quietly(route, body, Receipt)
+
+        task = asyncio.create_task(in_turn())
         self._background.add(task)
         task.add_done_callback(self._background.remove)
 
     def report(self, event: str, suggestion: str) -> None:
         self.tell_later({"type": event, "completion_id": suggestion, "session": self.session}, _EVENTS)
 
-    async def refresh(self, timeout: float) -> bool:
-        """Check the server, and if it is not ready give it so many seconds in all. Returns whether it is ready."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                if not await self._is_still_ready():
-                    await asyncio.wait([self.connect()])  # which, unlike awaiting it, leaves it running
-                return self._ready is not None
-        return False
+    async def refresh(self, timeout: float) -> None:
+        """Check the server, and if it is not ready give it so many seconds in all."""
+        deadline = time.monotonic() + timeout
+        if not await self._is_still_ready():
+            await asyncio.wait([self.connect()], timeout=max(deadline - time.monotonic(), 0))
 
     async def restart(self) -> bool:
         """Returns whether it is ready by now. A server named by --server is not ours to end, and is only looked up."""
@@ -102,14 +103,16 @@ class Connection:
         await asyncio.wait([self._connecting], timeout=_MAX_WAIT_SECONDS)
         return self._ready is not None
 
-    async def _ask(self, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
+    async def _ask(self, body: Mapping[str, object]) -> Completion | None:
         # The local server comes and goes, and any program may then take its port, so it is checked every time.
         # A remote one is spared the round trip while the user keeps typing.
         is_trusted = self._remote and self._was_just_used()
-        if not (is_trusted or await self.refresh(_MAX_WAIT_SECONDS)) or self._ready is None:
+        if not is_trusted:
+            await self.refresh(_MAX_WAIT_SECONDS)
+        if self._ready is None:
             return None
         try:
-            reply = await self._post(self._ready, route, body, kind)
+            reply = await self._complete_at(self._ready, body)
         except NoAnswerError:
             self._report_loss()
             self.connect()
@@ -125,15 +128,26 @@ class Connection:
             return reply
         return None
 
-    async def _post(self, address: Address, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
+    async def _ask_quietly(self, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
+        is_trusted = route == _EVENTS and self._was_just_used()  # an event holds no code
+        if (is_trusted or await self._is_still_ready(quietly=True)) and self._ready:
+            try:
+                return await self._client.post(self._ready, route, body, kind)
+            except UserError as error:
+                self._notices.log(f"{route}: {error}")
+            except NoAnswerError:
+                pass  # the next key finds that out
+        return None
+
+    async def _complete_at(self, address: Address, body: Mapping[str, object]) -> Completion | None:
         try:
-            return await self._client.post(address, route, body, kind)
+            return await self._client.post(address, _COMPLETIONS, body, Completion)
         except WrongKeyError:
             # Another window may have started the local server anew, with a key from settings that have changed.
             if self._remote or (await asyncio.to_thread(Launcher)).address == address:
                 raise
         await asyncio.wait([self.connect()], timeout=_MAX_WAIT_SECONDS)
-        return await self._client.post(self._ready, route, body, kind) if self._ready else None
+        return await self._client.post(self._ready, _COMPLETIONS, body, Completion) if self._ready else None
 
     def _was_just_used(self) -> bool:
         return self._ready is not None and time.monotonic() - self._last_used < _TRUSTED_SECONDS
@@ -184,11 +198,7 @@ class Connection:
 
     async def _connect_locally(self, launcher: Launcher) -> None:
         self._idle_exit = launcher.idle_exit
-        try:
-            await self._client.health(launcher.address)
-        except FrozenError:
-            raise  # it has the port, so another could not start
-        except NoAnswerError:
+        if not await self._is_listening(launcher.address):
             if time.monotonic() < self._next_start:
                 return
             self._notices.loading("Starting", None)
@@ -207,7 +217,8 @@ class Connection:
 
     async def _is_listening(self, address: Address) -> bool:
         try:
-            await self._client.health(address)
+            with suppress(FrozenError):
+                await self._client.health(address)
         except NoAnswerError:
             return False
         return True

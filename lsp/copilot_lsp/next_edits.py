@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import replace
 from typing import TypeVar
 
@@ -92,7 +91,7 @@ class NextEdits:
 
     async def _look_up(self, document: Document, cursor: int, ask_model: bool) -> Offer | None:
         opened = open_documents(self._workspace)
-        edit = await self._result(lambda tracker: tracker.predict(document, cursor, opened))
+        edit = await self._call(lambda tracker: tracker.predict(document, cursor, opened))
         if edit is None and ask_model and self._connection.has_edit_model:
             edit = await self._ask_model(document, cursor, opened)
         if edit is None:
@@ -101,30 +100,35 @@ class NextEdits:
         return Offer(document, edit)
 
     async def _ask_model(self, document: Document, cursor: int, opened: list[Document]) -> NextEdit | None:
-        history = await self._result(lambda tracker: tracker.history_to_send(document, opened))
+        history = await self._call(lambda tracker: tracker.history_to_send(document, opened))
         if not history:
             return None
         labels = {name: each for name, each in (("path", document.label), ("language", document.language)) if each}
         body = {"text": document.text, "cursor": cursor, "history": history, "rules": False, **labels}
         edits = [NextEdit(each.start, each.end, each.text) for each in await self._connection.edits(body)]
-        return await self._result(lambda tracker: tracker.first_allowed(document, edits))
+        return await self._call(lambda tracker: tracker.first_allowed(document, edits))
 
-    async def _result(self, job: Callable[[EditTracker], T]) -> T | None:
-        try:
-            return await asyncio.wrap_future(self._call(job))
-        except Exception as error:
-            self._notices.log(f"no next edit here ({type(error).__name__})")  # its text may quote the user's code
-            return None
-
-    def _call(self, job: Callable[[EditTracker], T]) -> Future[T]:
+    def _call(self, job: Callable[[EditTracker], T]) -> asyncio.Future[T | None]:
         self._catch_up()
-        tracker = self._tracker
-        return self._worker.call(lambda: job(tracker))
+        return self._submit(job)
 
     def _catch_up(self) -> None:
-        tracker, steps, self._steps = self._tracker, self._steps, []
+        steps, self._steps = self._steps, []
         if steps:
-            self._worker.call(lambda: tracker.record(steps))
+            self._submit(lambda tracker: tracker.record(steps))
+
+    def _submit(self, job: Callable[[EditTracker], T]) -> asyncio.Future[T | None]:
+        """A job that fails gives None. The log gets only the error's type, since its text may quote the user's code."""
+        tracker, loop = self._tracker, asyncio.get_running_loop()
+
+        def guarded() -> T | None:
+            try:
+                return job(tracker)
+            except Exception as error:
+                loop.call_soon_threadsafe(self._notices.log, f"no next edit here ({type(error).__name__})")
+                return None
+
+        return asyncio.wrap_future(self._worker.call(guarded))
 
 
 def _scope(policy: Policy) -> object:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from copilot_lsp.documents import Document
 from copilot_lsp.offers import Offer
+from copilot_server.api.routes.edits import EditsBody
 from copilot_server.next_edit import NextEdit
 from tests.lsp.editor import PATIENCE, applied, wait_for
 from tests.lsp.scripted import READY
@@ -105,6 +106,8 @@ def test_the_edit_model_is_asked_only_if_there_is_one_and_the_rules_have_nothing
     assert [(each["path"], each["before"], each["after"]) for each in body["history"]] == [
         ("model.py", "a = 1\n", "a = [1]\n")
     ]
+    _, question = EditsBody.model_validate(body).answer()
+    assert [(change.row, change.after) for change in question.changes] == [(0, "a = [1]\n")]
     editor.notify("$/copilot-server/dismiss", textDocument={"uri": uri})
     assert editor.next_edits(uri) == []
     assert editor.next_edits(rename(editor)[0]) and len(scripted.edit_bodies) == 2
