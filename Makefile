@@ -78,9 +78,9 @@ soak: $(VENV)/.installed-dev
 bench-engine: $(VENV)/.installed-dev
 	@$(call with_model,$(or $(MODEL),standin),$(PY) -m benchmarks.engine)
 
-vsix:
-	editor-configs/vscode/package.sh
+vsix: install
+	$(PY) -m copilot_server.vsix dist/copilot-server.vsix
 
-test-vscode: $(VENV)/.installed-dev vsix
+test-vscode: $(VENV)/.installed-dev
 	scripts/install_editors.sh --vscode
 	$(PY) -m pytest tests/editors/vscode_check.py

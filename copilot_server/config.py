@@ -38,28 +38,25 @@ class Sources:
 
     @property
     def file(self) -> Path:
-        return settings_file(self.config)
+        """The default one need not exist."""
+        return from_home(self.config or os.environ.get(_CONFIG_VARIABLE) or _default_file())
+
+    def given(self) -> Source:
+        """By a flag or the environment, and so to this very command."""
+        return _from_environment() | {name: (value, flag(name)) for name, value in self.flags.items()}
 
     def named_port(self) -> int | None:
-        """From a flag or the environment. The file's may have changed since a server read it."""
-        given = _from_environment().get("port", (None,))[0]
-        port = self.flags.get("port", given)
-        return None if port is None else _checked({"port": (port, "--port")}).port
+        """Not the file's, which may have changed since a server read it."""
+        port = self.given().get("port")
+        return _checked({"port": port}).port if port else None
 
     def load(self) -> Settings:
-        given = load_settings(self.flags, self.config)
-        return Settings.model_validate({**self.defaults, **given.model_dump(exclude_unset=True)})
-
-
-def settings_file(config: Path | None = None) -> Path:
-    """The default one need not exist."""
-    return from_home(config or os.environ.get(_CONFIG_VARIABLE) or _default_file())
+        defaults: Source = {name: (value, name) for name, value in self.defaults.items()}
+        return _checked(defaults | _from_file(self.file) | self.given())
 
 
 def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
-    given = _from_file(settings_file(config)) | _from_environment()
-    given |= {name: (value, flag(name)) for name, value in flags.items()}
-    return _checked(given)
+    return Sources(flags, config).load()
 
 
 def _checked(given: Source) -> Settings:

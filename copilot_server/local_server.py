@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import platformdirs
 import psutil
@@ -23,6 +23,7 @@ from copilot_server.errors import UserError
 from copilot_server.settings import APP_NAME, Settings
 
 IDLE_EXIT_SECONDS = 30 * 60  # for a server that an editor started
+ANSWER_SECONDS = 5
 _EXIT_SECONDS = 5  # beyond the time that open requests get
 _START_SECONDS = 60
 _POLL_SECONDS = 0.05
@@ -30,7 +31,10 @@ _POLL_SECONDS = 0.05
 
 class LocalServer(BaseModel):
     pid: int = Field(gt=0)
-    command: list[str] = Field(repr=False)  # tells the server from a later process with its number
+    # Either tells the server from a later process with its number. The command is blank for a moment of a restart,
+    # and the time moves when the clock is set.
+    command: list[str] = Field(repr=False)
+    started: float
     machine: str  # a home folder may be shared by several
     port: int
     url: str
@@ -46,6 +50,7 @@ class LocalServer(BaseModel):
         return cls(
             pid=os.getpid(),
             command=psutil.Process().cmdline(),
+            started=psutil.Process().create_time(),
             machine=socket.gethostname(),
             port=port,
             url=settings.url(port),
@@ -66,9 +71,17 @@ class LocalServer(BaseModel):
         """None once it has ended, and for another user's, whose records root may be able to read."""
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
-            if process.cmdline() == self.command and process.username() == psutil.Process().username():
+            is_same = process.cmdline() == self.command or abs(process.create_time() - self.started) <= 1
+            if is_same and process.username() == psutil.Process().username():
                 return process
         return None
+
+    def report(self, path: str) -> dict[str, Any]:
+        """What it says at `/health` or `/admin/status`; nothing if it does not answer."""
+        try:
+            return self.endpoint.call(path, timeout=ANSWER_SECONDS)[1]
+        except NoAnswerError:
+            return {}
 
     def stop(self) -> None:
         """Returns once the process has ended. Open requests may finish first; one that hangs is killed."""
@@ -102,7 +115,7 @@ class LocalServer(BaseModel):
     def _ask_to_restart(self) -> bool:
         """False if it is not listening, as when it is already restarting for a changed settings file."""
         try:
-            self.endpoint.call("/health", timeout=_EXIT_SECONDS)
+            self.endpoint.call("/health", timeout=ANSWER_SECONDS)
             status, reply = self.endpoint.call("/admin/restart", {}, timeout=None)  # it first downloads a new model
         except NoAnswerError:
             return False

@@ -5,55 +5,89 @@ import re
 import sys
 import textwrap
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from copilot_server.cli.options import with_settings
+from copilot_server.cli.options import with_flags
+from copilot_server.cli.status import own_servers, wait_until_loaded
+from copilot_server.config import Sources
 from copilot_server.errors import UserError
+from copilot_server.local_server import LocalServer
 from copilot_server.progress import Progress
-from copilot_server.request import CompletionRequest, Mode, Suggestion
+from copilot_server.request import CompletionRequest, Mode
 from copilot_server.settings import Settings
 from copilot_server.textfile import read
 
 if TYPE_CHECKING:
     from copilot_server.retrieval.gather import RetrievedSnippets
+    from copilot_server.retrieval.project import Project
 
 _MAX_INDEXED_FILES = 1000  # fewer than an editor indexes, since someone waits for them each time
+_MAX_SENT_CHARS = 500_000  # on each side of the cursor; more than any window holds
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a file's text must not steer the terminal
+_ANY_SERVER_WILL_DO = {"confidence", "api_key", "admin_key"}
 
 
-@with_settings
+@dataclass(frozen=True)
+class _Answer:
+    source: str
+    text: str
+    replaces: int  # characters after the cursor
+    untrimmed: str
+    reasons: tuple[str, ...]
+    prompt: str
+    prompt_tokens: int
+
+
+@with_flags("confidence", "model", "port")
 def complete(
     place: Annotated[str, typer.Argument(metavar="FILE:LINE:COL", help="Lines and columns count from 1.")],
-    settings: Settings,
+    sources: Sources,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show the model's text, why it was cut or hidden, and the snippets used.")
+    ] = False,
+    typing: Annotated[
+        bool, typer.Option("--typing", help="Ask as an editor does while you type, when unsure text is hidden.")
+    ] = False,
     context: Annotated[bool, typer.Option(help="Show the model what it needs from the project's other files.")] = True,
-    explain: Annotated[bool, typer.Option("--explain", help="Say which snippets were used, and why.")] = False,
 ) -> None:
-    """Print the suggestion for a place in a file."""
+    """Print the suggestion for a place in a file.
+
+    Your running server answers, unless a flag asks for something else than it has. Then a model is loaded.
+    """
     from copilot_server.cli.console import TerminalProgress
     from copilot_server.retrieval.gather import RetrievedSnippets
-    from copilot_server.serving.loader import load_service
 
-    path, request = request_at(place)
+    settings, (path, request) = sources.load(), request_at(place)
+    confidence = settings.confidence if "confidence" in sources.given() else None
+    request = replace(request, explain=explain, confidence=confidence)
+    if typing:
+        request = replace(request, mode=Mode.TYPED, can_replace=True)
     with TerminalProgress() as progress:
-        request, gathered = _with_context(path, request, progress) if context else (request, RetrievedSnippets())
-        service = load_service(settings.model_copy(update={"prefetch": False}), progress)  # no second key follows
-    with closing(service):
-        suggestion = asyncio.run(service.complete(replace(request, explain=explain)))
+        gathered = RetrievedSnippets()
+        if context:
+            project, label = _project_of(path, progress)
+            gathered = project.context(label, request.prefix, request.suffix or "")
+            request = replace(request, path=label, snippets=gathered.snippets)
+        server = _suitable_server(sources, settings, progress)
+        answer = _from_server(server, request) if server else _from_model(settings, request, progress)
+    if context:
+        answer = _without_unknown_names(answer, project, request)
     if explain:
-        _explain(gathered, suggestion)
-    if text := suggestion.edits[0].text:
-        sys.stdout.buffer.write(text.encode() + b"\n")
+        _explain(gathered, answer)
+    if answer.replaces:
+        print(f"It replaces the {answer.replaces} characters after the cursor.", file=sys.stderr)
+    if answer.text:
+        sys.stdout.buffer.write(answer.text.encode() + b"\n")
     else:
-        print("no suggestion here", file=sys.stderr)
+        print("no suggestion here" + "; --explain says why" * (not explain), file=sys.stderr)
 
 
-def _with_context(
-    path: Path, request: CompletionRequest, progress: Progress
-) -> tuple[CompletionRequest, "RetrievedSnippets"]:
+def _project_of(path: Path, progress: Progress) -> tuple["Project", str]:
+    """And the file's path in it."""
     from copilot_server.retrieval.files import find_root
     from copilot_server.retrieval.project import Project
 
@@ -65,21 +99,83 @@ def _with_context(
     project.load(near=label)
     if project.notice:
         progress.note(project.notice.capitalize() + ".")
-    gathered = project.context(label, request.prefix, request.suffix or "")
-    return replace(request, path=label, snippets=gathered.snippets), gathered
+    return project, label
 
 
-def _explain(context: "RetrievedSnippets", suggestion: Suggestion) -> None:
+def _without_unknown_names(answer: _Answer, project: "Project", request: CompletionRequest) -> _Answer:
+    """As in an editor."""
+    following = (request.suffix or "")[answer.replaces :]
+    length = project.valid_length(request.path or "", request.prefix, following, answer.text)
+    if length == len(answer.text):
+        return answer
+    reasons = (*answer.reasons, "it names something that its module or class lacks")
+    return replace(answer, text=answer.text[:length], replaces=answer.replaces if length else 0, reasons=reasons)
+
+
+def _suitable_server(sources: Sources, settings: Settings, progress: Progress) -> LocalServer | None:
+    """One that runs with every setting that this command was given. The one that editors use comes first."""
+    wanted = settings.model_dump(mode="json", include=sources.given().keys() - _ANY_SERVER_WILL_DO - {"port"})
+    for server in sorted(own_servers(sources), key=lambda each: each.port != settings.port):
+        theirs = server.report("/admin/status").get("settings")
+        if theirs and wanted.items() <= theirs.items() and wait_until_loaded(server, progress):
+            return server
+    return None
+
+
+def _from_server(server: LocalServer, request: CompletionRequest) -> _Answer:
+    body = {
+        "prompt": request.prefix[-_MAX_SENT_CHARS:],
+        "suffix": (request.suffix or "")[:_MAX_SENT_CHARS],
+        "path": request.path,
+        "files": [asdict(snippet) for snippet in request.snippets],
+        "max_tokens": request.sampling.max_tokens,
+        "confidence": request.confidence,
+        "explicit": request.explicit,
+        "replace": request.can_replace,
+        "explain": True,  # which also keeps it out of the counts of suggestions
+    }
+    reply = server.endpoint.ask("/v1/completions", body, timeout=None)
+    choice = reply["choices"][0]
+    return _Answer(
+        f"{reply['model']}, on your server at {server.url}",
+        choice["text"],
+        choice.get("replaces", 0),
+        choice["untrimmed"],
+        tuple(choice["reasons"]),
+        reply["prompt"],
+        reply["usage"]["prompt_tokens"],
+    )
+
+
+def _from_model(settings: Settings, request: CompletionRequest, progress: Progress) -> _Answer:
+    from copilot_server.serving.loader import load_service
+
+    alone = settings.model_copy(update={"prefetch": False, "edit_model": None})  # no second key follows
+    with closing(load_service(alone, progress)) as service:
+        suggestion = asyncio.run(service.complete(request))
+    edit, usage = suggestion.edits[0], suggestion.usage
+    source = f"{service.card.model.name}, loaded for this command"
+    return _Answer(
+        source, edit.text, edit.end, edit.untrimmed or "", edit.reasons, usage.prompt_text or "", usage.prompt_tokens
+    )
+
+
+def _explain(context: "RetrievedSnippets", answer: _Answer) -> None:
     """To stderr, so that stdout is still the suggestion alone."""
     from copilot_server.retrieval.gather import outcomes
 
-    usage, found = suggestion.usage, list(outcomes(context, suggestion.usage.prompt_text or ""))
+    found = list(outcomes(context, answer.prompt))
     used = [each for each in found if each.used]
-    lines = [f"The prompt has {usage.prompt_tokens} tokens, and {len(used)} of {len(found)} snippets."]
+    lines = [f"The model is {answer.source}."]
+    lines += [f"The prompt has {answer.prompt_tokens} tokens, and {len(used)} of {len(found)} snippets."]
     for each in used:
         lines += ["", f"{each.path} ({each.reason})", textwrap.indent(each.used, "    ")]
     lines += [""] * (used != found) + [f"No room for {each.path} ({each.reason})" for each in found if not each.used]
-    lines += [f"Trimmed: {reason}" for reason in suggestion.edits[0].reasons]
+    if answer.untrimmed:
+        lines += ["", "The model wrote:", *(f"  | {line}" for line in answer.untrimmed.split("\n"))]
+    else:
+        lines += ["", "The model wrote nothing." if answer.prompt_tokens else "The model was not asked."]
+    lines += [f"{'Trimmed' if answer.text else 'Hidden'}: {reason}" for reason in answer.reasons]
     print(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", "\n".join(lines)), end="\n\n", file=sys.stderr)
 
 

@@ -46,13 +46,13 @@ def doctor(
         show([("remote", "chosen in place of the backends above; --selftest tries it")])
     if selftest:
         with tempfile.TemporaryDirectory() as folder:
-            passed = _selftest(settings if is_remote(settings) else _with_random_models(settings, Path(folder)))
-        typer.echo(f"\nThe self-test {'passed' if passed else 'FAILED'}.")
-        if not passed and is_remote(settings):
+            failures = _selftest(settings if is_remote(settings) else _with_random_models(settings, Path(folder)))
+        typer.echo(f"\nThe self-test {'FAILED' if failures else 'passed'}.")
+        if is_remote(settings) and any("log-prob" in detail for detail in failures):
             typer.echo("A log-probability that is a little off can be the rounding of the server's quantised weights.")
-        elif not passed and settings.cache_type != "f16":
+        elif failures and settings.cache_type != "f16":
             typer.echo("A quantised cache's rounding can be enough to fail it; compare with --cache-type f16.")
-        raise typer.Exit(0 if passed else 1)
+        raise typer.Exit(1 if failures else 0)
 
 
 def _machine(hardware: Hardware) -> Iterator[tuple[str, str]]:
@@ -104,7 +104,8 @@ def _with_random_models(settings: Settings, folder: Path) -> Settings:
     return settings.model_copy(update=changes)
 
 
-def _selftest(settings: Settings) -> bool:
+def _selftest(settings: Settings) -> list[str]:
+    """Returns what each failed check said."""
     from copilot_server.selftest.contract import CODE
     from copilot_server.selftest.runner import run_trial
     from copilot_server.serving.loader import choose_models
@@ -132,8 +133,9 @@ def _selftest(settings: Settings) -> bool:
 
     vocabulary = load_vocabulary(model.path)
     opening = [] if vocabulary.bos is None else [vocabulary.bos]
-    passed = True
+    failures = []
     for result in run_trial(load, opening + vocabulary.encode(CODE)):
         typer.echo(f"  {'ok' if result.passed else 'FAIL':<6}{result.name:<18}{result.detail}".rstrip())
-        passed &= result.passed
-    return passed
+        if not result.passed:
+            failures.append(result.detail)
+    return failures

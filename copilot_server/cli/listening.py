@@ -106,9 +106,11 @@ async def drop_if_unread(request: web.Request, _: web.StreamResponse) -> None:
 
 def _allow_many_connections() -> None:
     """The usual soft limit, 1,024 files or 256 on macOS, is reached by one burst of abandoned requests."""
-    with suppress(ImportError, OSError, ValueError):
-        import resource
+    if sys.platform == "win32":
+        return
+    import resource
 
+    with suppress(OSError, ValueError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         most = _MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_OPEN_FILES)
         if soft != resource.RLIM_INFINITY and soft < most:

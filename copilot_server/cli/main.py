@@ -1,5 +1,6 @@
 """The entry point: what must be set up before anything heavy is imported."""
 
+import io
 import os
 import signal
 import sys
@@ -11,6 +12,10 @@ def main() -> None:
     signal.signal(signal.SIGINT, leave_now)
     # numpy's idle BLAS threads spin on the cores that the model needs, and nothing here multiplies matrices with it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Windows gives a pipe or a file its old code page, which lacks most characters of a path or a suggestion.
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding.startswith("cp"):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     from copilot_server.cli.app import run
 
     run()

@@ -11,13 +11,13 @@ from copilot_server.cli.options import with_flags
 from copilot_server.client import Endpoint, NoAnswerError
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
-from copilot_server.local_server import LocalServer
+from copilot_server.local_server import ANSWER_SECONDS, LocalServer
+from copilot_server.progress import Progress
 from copilot_server.settings import APP_NAME, Settings
 
 Row = tuple[str, str]
 
 _HOW_TO_START = "an editor starts one when it needs it, and so does `copilot-server serve`"
-_ANSWER_SECONDS = 5
 _POLL_SECONDS = 0.1
 _MAX_EDITORS = 10
 _MAX_ROW_CHARS = 500
@@ -57,10 +57,21 @@ def restart(sources: Sources) -> None:
     with TerminalProgress() as progress:
         progress.update("Checking the settings and restarting")
         server = servers[0].restart()
-        while (health := _health_while_loading(server)).get("status") == "loading":
-            progress.update(health["stage"], health["progress"])
-            time.sleep(_POLL_SECONDS)
+        if not wait_until_loaded(server, progress):
+            raise server.failure()
     show(_own(server))
+
+
+def wait_until_loaded(server: LocalServer, progress: Progress) -> bool:
+    """False if the server ends instead."""
+    while server.process:
+        health = server.report("/health")
+        if health.get("status") == "loading":
+            progress.update(health["stage"], health["progress"])
+        elif health and health.get("status") != "draining":
+            return True
+        time.sleep(_POLL_SECONDS)
+    return False
 
 
 def show(rows: Iterable[Row]) -> None:
@@ -95,7 +106,7 @@ def _one_of(sources: Sources) -> list[LocalServer]:
     if len(servers) == 1:
         return servers
     settings = sources.load()
-    if not servers and _health(Endpoint.of(settings)).get("service") == APP_NAME:
+    if not servers and (_health_at(settings) or {}).get("service") == APP_NAME:
         raise UserError(
             f"the server at {settings.url()} is another user's, or of an older version, so it is left alone"
         )
@@ -105,28 +116,24 @@ def _one_of(sources: Sources) -> list[LocalServer]:
 
 
 def _own(server: LocalServer) -> Iterator[Row]:
-    health = _health(server.endpoint)
+    health = server.report("/health")
     yield "server", f"{_state(health)} at {server.url}" if health else f"not answering at {server.url}"
     yield from _model(health)
     if process := server.process:
-        since = (
-            f"started by {'an editor' if server.by_editor else '`serve`'} {_span(time.time() - process.create_time())}"
-        )
+        since = f"started by {'an editor' if server.by_editor else '`serve`'} {_span(time.time() - server.started)}"
         yield "process", f"{server.pid}, {since} ago, using {process.memory_info().rss / 2**20:,.0f} MiB"
     yield "settings", str(server.settings_file) + " (not written yet)" * (not server.settings_file.exists())
     yield "log", str(server.log or "the standard error of that process")
     if health:
-        yield from _use(server.endpoint.call("/admin/status", timeout=_ANSWER_SECONDS)[1])
+        yield from _use(server.report("/admin/status"))
     if health.get("version", __version__) != __version__:
         yield "warning", f"it runs version {health['version']}; `copilot-server restart` starts the installed one"
 
 
 def _other(settings: Settings) -> Iterator[Row]:
     """What anybody may know of the port in the settings."""
-    endpoint = Endpoint.of(settings)
-    try:
-        health = endpoint.call("/health", timeout=_ANSWER_SECONDS)[1]
-    except NoAnswerError:
+    endpoint, health = settings.url(), _health_at(settings)
+    if health is None:
         yield "server", f"none answers at {endpoint}; {_HOW_TO_START}"
         return
     if health.get("service") != APP_NAME:
@@ -164,19 +171,12 @@ def _use(figures: dict[str, Any]) -> Iterator[Row]:
     yield "suggestions", f"{counts['shown']} shown, {counts['accepted']} accepted"
 
 
-def _health(endpoint: Endpoint) -> dict[str, Any]:
+def _health_at(settings: Settings) -> dict[str, Any] | None:
+    """Of whatever listens at the port in the settings."""
     try:
-        return endpoint.call("/health", timeout=_ANSWER_SECONDS)[1]
+        return Endpoint.of(settings).call("/health", timeout=ANSWER_SECONDS)[1]
     except NoAnswerError:
-        return {}
-
-
-def _health_while_loading(server: LocalServer) -> dict[str, Any]:
-    while (health := _health(server.endpoint)).get("status") in (None, "draining"):
-        if not server.process:
-            raise server.failure()
-        time.sleep(_POLL_SECONDS)
-    return health
+        return None
 
 
 def _span(seconds: float) -> str:

@@ -3,23 +3,24 @@
 import { byId, element, marked, setText } from "./dom.js";
 
 export function showConfigs(editors) {
-  byId("editors").replaceChildren(...editors.map(option));
-  show(editors[0]);
+  const chosen = editors.find(({ name }) => name === byId("editors").querySelector(":checked")?.value) ?? editors[0];
+  byId("editors").replaceChildren(...editors.map((editor) => option(editor, editor === chosen)));
+  show(chosen);
   byId("connect").hidden = false;
 }
 
-function option(editor, index) {
-  const input = element("input", "", { type: "radio", name: "editor", checked: index === 0 });
+function option(editor, checked) {
+  const input = element("input", "", { type: "radio", name: "editor", value: editor.name, checked });
   input.addEventListener("change", () => show(editor));
   const label = element("label", editor.title);
   label.prepend(input);
   return label;
 }
 
-function show({ name, instructions, config }) {
+function show({ instructions, config, command }) {
   byId("instructions").replaceChildren(...marked(instructions, /`([^`]+)`/, "code"));
   setText("config", config);
-  setText("command", `copilot-server setup ${name}`);
+  setText("command", command);
   setText("copy", "Copy");
 }
 

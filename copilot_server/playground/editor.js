@@ -1,5 +1,6 @@
 // Monaco, with the server as its only source of suggestions.
 
+import { Files } from "./files.js";
 import { SAMPLES } from "./samples.js";
 
 const STATIC = new URL(".", import.meta.url).href;
@@ -18,6 +19,7 @@ const OPTIONS = {
   overviewRulerLanes: 0,
   renderLineHighlight: "none",
   occurrencesHighlight: "off",
+  selectionHighlight: false,
   links: false,
   quickSuggestions: false,
   suggestOnTriggerCharacters: false,
@@ -30,56 +32,70 @@ addEventListener("unhandledrejection", (event) => {
   if (event.reason?.name === "Canceled") event.preventDefault();
 });
 
-/** `suggest(place, signal)` resolves to the text to insert at the cursor. `leave()` moves the focus away. */
-export async function createEditor(container, { suggest, leave }) {
+/**
+ * `suggest({place, edited, typing}, signal)` resolves to `{start, end, text, isEdit}`, in code points, or to null.
+ * `dismiss()` is told of a rejected suggestion. `leave()` and `back()` move the focus to what follows the editor and what precedes it.
+ */
+export async function createEditor(container, { suggest, dismiss, leave, back }) {
   const monaco = await loadMonaco();
   followTheme(monaco);
-  const fontFamily = cssValue("--mono");
-  const editor = monaco.editor.create(container, { ...OPTIONS, fontFamily, model: null });
-  const files = new Map();
+  const editor = monaco.editor.create(container, { ...OPTIONS, fontFamily: cssValue("--mono"), model: null });
+  const files = new Files(monaco, editor);
+  const run = (command) => editor.trigger("playground", `editor.action.inlineSuggest.${command}`);
   let explicit = false; // Monaco calls our own triggers explicit too, so it cannot tell
 
   monaco.languages.registerInlineCompletionsProvider("*", {
     async provideInlineCompletions(model, position, _context, token) {
       const request = new AbortController();
       token.onCancellationRequested(() => request.abort());
-      const [text, offset] = [model.getValue(), model.getOffsetAt(position)];
-      const sample = [...files].find(([, file]) => file.model === model)[0];
-      const { language = sample, project } = SAMPLES[sample];
+      const [file, text, offset] = [files.current, model.getValue(), model.getOffsetAt(position)];
+      const { language = file.sample, project } = SAMPLES[file.sample];
       const place = { prefix: text.slice(0, offset), suffix: text.slice(offset), language, explicit, ...project };
       explicit = false;
-      const insertText = await suggest(place, request.signal);
-      return { items: insertText ? [{ insertText, range: monaco.Range.fromPositions(position) }] : [] };
+      // An edit is known by the line that it would change, so that typing elsewhere does not bring it back.
+      const nameOf = (edit) => `${model.getLineContent(rangeOf(edit).startLineNumber)}\n${edit.text}`;
+      const positionOf = (codePoints) => model.getPositionAt([...text].slice(0, codePoints).join("").length);
+      const rangeOf = ({ start, end }) => monaco.Range.fromPositions(positionOf(start), positionOf(end));
+      const dismissed = (edit) => file.dismissed.has(nameOf(edit));
+      const edited = { text, cursor: [...place.prefix].length, language, history: file.history, dismissed };
+
+      const found = await suggest({ place, edited, typing: file.typing }, request.signal);
+      if (!found || request.signal.aborted) return { items: [] };
+      const edit = found.isEdit && { isInlineEdit: true, showRange: model.getFullModelRange(), name: nameOf(found) };
+      return { items: [{ insertText: found.text, range: rangeOf(found), ...edit }] };
+    },
+    handleRejection(_, item) {
+      if (item.isInlineEdit) files.current.dismissed.add(item.name);
+      dismiss();
     },
     disposeInlineCompletions() {},
   });
 
   function trigger(evenIfUnsure = false) {
+    // Monaco would keep its last answer for this spot, and its command for dropping one needs that to be visible.
+    editor.getContribution("editor.contrib.inlineCompletionsController").model.get()?.stop();
     explicit = evenIfUnsure;
-    editor.trigger("playground", "editor.action.inlineSuggest.hide");
-    editor.trigger("playground", "editor.action.inlineSuggest.trigger");
+    run("trigger");
   }
 
-  /** Each language keeps its own text. */
-  function open(language) {
-    const current = [...files.values()].find((file) => file.model === editor.getModel());
-    if (current) current.position = editor.getPosition();
-    if (!files.has(language)) {
-      const { text, mode = language } = SAMPLES[language];
-      const model = monaco.editor.createModel(text.replace("▌", ""), mode);
-      files.set(language, { model, position: model.getPositionAt(text.indexOf("▌")) });
-    }
-    editor.setModel(files.get(language).model);
-    editor.setPosition(files.get(language).position);
+  const { KeyCode, KeyMod } = monaco;
+  for (const modifier of [KeyMod.CtrlCmd, KeyMod.WinCtrl]) {
+    editor.addCommand(modifier | KeyCode.Enter, () => trigger(true)); // on macOS, Cmd and Ctrl
   }
-
-  for (const modifier of [monaco.KeyMod.CtrlCmd, monaco.KeyMod.WinCtrl]) {
-    editor.addCommand(modifier | monaco.KeyCode.Enter, () => trigger(true)); // on macOS, Cmd and Ctrl
-  }
-  // Tab indents here, so the keyboard needs another way out.
-  const nothingToDismiss = "!inlineSuggestionVisible && !findWidgetVisible && !suggestWidgetVisible";
-  editor.addCommand(monaco.KeyCode.Escape, leave, `${nothingToDismiss} && !editorHasMultipleSelections`);
-  return { open, trigger, focus: () => editor.focus() };
+  // Monaco's own binding indents instead, where the suggestion starts with indentation.
+  editor.addCommand(KeyCode.Tab, () => run("commit"), "editorTextFocus && inlineSuggestionVisible && !suggestWidgetVisible");
+  // Tab indents here, so the keyboard needs other ways out.
+  editor.addCommand(KeyMod.Shift | KeyCode.Tab, back, "editorTextFocus && !editorHasSelection");
+  const nothingToDismiss = "!inlineSuggestionVisible && !inlineEditIsVisible && !findWidgetVisible && !suggestWidgetVisible";
+  editor.addCommand(KeyCode.Escape, leave, `${nothingToDismiss} && !editorHasMultipleSelections`);
+  return {
+    trigger,
+    accept: () => run("commit"),
+    focus: () => editor.focus(),
+    open: (sample) => files.open(sample),
+    reset: () => files.reset(),
+    sample: () => files.current.sample,
+  };
 }
 
 async function loadMonaco() {

@@ -3,6 +3,7 @@
 import { byId, element, marked, setText } from "./dom.js";
 
 const KEPT = 20;
+const SHORTEST_RUN = 3; // fewer equal characters are chance
 const SENTINEL = /(<[|｜[]?(?:fim|file|repo)[\w▁-]{1,12}[|｜\]]?>|<(?:PRE|SUF|MID)>|\[(?:PREFIX|SUFFIX)\])/;
 const recent = []; // newest first
 
@@ -55,14 +56,31 @@ function showTimeline({ latency, prefill_ms: prefill, decode_ms: decode }) {
   }
 }
 
-function showTrimming({ text, untrimmed, reasons }) {
-  const [shown, written] = [[...text], [...untrimmed]];
-  let same = 0;
-  while (same < shown.length && shown[same] === written[same]) same += 1;
-  const [kept, removed, added] = [shown.slice(0, same), written.slice(same), shown.slice(same)].map((s) => s.join(""));
+function showTrimming({ text, untrimmed, reasons, prompt, healed = "" }) {
   // A removed line break would otherwise be invisible.
-  const pieces = [["mark", kept], ["del", removed.replaceAll("\n", "↵\n")], ["ins", added]];
-  byId("written").replaceChildren(...pieces.filter(([, piece]) => piece).map(([tag, piece]) => element(tag, piece)));
-  const verdict = text ? "Trimmed" : "Not shown";
-  setText("reasons", reasons.length ? `${verdict}: ${reasons.join("; ")}.` : "Nothing was trimmed.");
+  const piece = ([tag, part]) => element(tag, tag === "del" ? part.replaceAll("\n", "↵\n") : part);
+  const pieces = [["span", healed], ...differences([...untrimmed], [...text])];
+  byId("written").replaceChildren(...pieces.filter(([, part]) => part).map(piece));
+  const silence = prompt ? "The model wrote nothing: it sees nothing missing here." : "The model was not asked.";
+  const plain = untrimmed ? (text === untrimmed ? "Nothing was trimmed." : "Trimmed to fit the file.") : silence;
+  const verdict = reasons.length ? `${text ? "Trimmed" : "Not shown"}: ${reasons.join("; ")}.` : plain;
+  const retyped = healed ? ` The prompt stops before “${healed}”, so that the model can write the word whole.` : "";
+  setText("reasons", verdict + retyped);
+}
+
+/** Tagged parts that turn `written` into `shown`: their longest common run is kept, and then each side is compared. */
+function differences(written, shown, shortest = 1) {
+  let [from, to, length] = [0, 0, 0];
+  let runs = [];
+  written.forEach((character, i) => {
+    runs = shown.map((other, j) => (character === other ? (runs[j - 1] ?? 0) + 1 : 0));
+    const longest = Math.max(0, ...runs);
+    if (longest > length) [from, to, length] = [i + 1 - longest, runs.indexOf(longest) + 1 - longest, longest];
+  });
+  if (length < shortest) return [["del", written.join("")], ["ins", shown.join("")]];
+  return [
+    ...differences(written.slice(0, from), shown.slice(0, to), SHORTEST_RUN),
+    ["mark", written.slice(from, from + length).join("")],
+    ...differences(written.slice(from + length), shown.slice(to + length), SHORTEST_RUN),
+  ];
 }

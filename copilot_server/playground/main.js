@@ -5,33 +5,53 @@ import { byId, element, notify, setText } from "./dom.js";
 import { createEditor } from "./editor.js";
 import { record } from "./inspector.js";
 import { SAMPLES } from "./samples.js";
-import { UNREACHABLE, address, call, health } from "./server.js";
+import { UNREACHABLE, address, addressWith, call, health } from "./server.js";
 
 const SESSION = `playground-${crypto.getRandomValues(new Uint32Array(2)).join("-")}`;
-const HEALTH = { ok: "Ready", loading: "Loading", failed: "Unavailable", offline: "Offline" };
+const HEALTH = { ok: "Ready", loading: "Loading", locked: "Needs a key", failed: "Unavailable", offline: "Offline" };
+const NEXT_EDIT = "Next edit: Tab applies it, Esc dismisses it";
 
 let editor;
 let status;
-let configured = false;
 let newest; // the signal of the request that the page is waiting for
+let nextCheck;
 
-async function suggest(place, signal) {
-  if (status === "loading") return "";
+/** Text for the cursor comes first while the user types, and a next edit at other times. */
+async function suggest({ place, edited, typing }, signal) {
+  if (status === "loading") return null;
   setText("activity", "Thinking…");
-  const began = performance.now();
   newest = signal;
   const settle = (text) => newest === signal && setText("activity", text);
   try {
-    const suggestion = await call("playground/suggest", { ...place, session: SESSION }, signal);
-    record({ ...suggestion, latency: latencySince(began) });
+    const steps = [() => nextEdit(edited, signal), () => completion(place, signal)];
+    const [first, second] = typing || place.explicit ? steps.reverse() : steps;
+    const suggestion = (await first()) ?? (await second());
     notify("error", "");
-    settle(suggestion.text ? "" : "No suggestion here");
-    return suggestion.text;
+    settle(suggestion?.isEdit ? NEXT_EDIT : suggestion ? "" : "No suggestion here");
+    return suggestion;
   } catch (error) {
-    if (!signal.aborted) notify("error", error.message);
     settle("");
-    return "";
+    if (signal.aborted) return null;
+    if ([0, 401].includes(error.status)) await checkHealth(); // which says what is wrong, and when that is over
+    else notify("error", error.message);
+    return null;
   }
+}
+
+async function nextEdit({ dismissed, ...file }, signal) {
+  if (!file.history.length) return null;
+  // If this fails, the completion that follows either works or says why.
+  const { edits } = await call("v1/edits", { ...file, session: SESSION }, signal).catch(() => ({ edits: [] }));
+  const edit = edits.find((each) => !dismissed(each));
+  return edit && { ...edit, isEdit: true };
+}
+
+async function completion(place, signal) {
+  const began = performance.now();
+  const suggestion = await call("playground/suggest", { ...place, session: SESSION }, signal);
+  record({ ...suggestion, latency: latencySince(began) });
+  const start = [...place.prefix].length;
+  return suggestion.text ? { start, end: start + (suggestion.replaces ?? 0), text: suggestion.text } : null;
 }
 
 /** By the browser's own record where there is one, which leaves out the time that this page was busy drawing. */
@@ -45,7 +65,6 @@ function latencySince(began) {
 async function loadConfigs() {
   try {
     showConfigs(await call("playground/editors", { address: address() }));
-    configured = true;
   } catch (error) {
     notify("error", error.message);
   }
@@ -62,17 +81,26 @@ function ask(evenIfUnsure) {
   editor.trigger(evenIfUnsure);
 }
 
-async function watchHealth() {
-  const [report, before] = [await health(), status];
-  status = report.status in HEALTH ? report.status : "failed";
+async function checkHealth() {
+  const report = await health();
+  const before = status;
+  status = report.admitted === false ? "locked" : report.status in HEALTH ? report.status : "failed";
+  clearTimeout(nextCheck);
+  nextCheck = setTimeout(checkHealth, status === "ok" ? 3000 : 500);
   showHealth(report);
-  if (status !== before) {
-    const trouble = { failed: `No suggestions: ${report.stage ?? report.error?.message}.`, offline: UNREACHABLE };
-    if (editor || trouble[status] || trouble[before]) notify("error", trouble[status] ?? "");
-    if (!configured && status !== "offline") await loadConfigs();
-    begin();
-  }
-  setTimeout(watchHealth, status === "ok" ? 5000 : 500);
+  if (status === before) return;
+  const trouble = { failed: `No suggestions: ${report.stage ?? report.error?.message}.`, offline: UNREACHABLE };
+  if (editor || trouble[status] || trouble[before]) notify("error", trouble[status] ?? "");
+  if (status !== "offline" && status !== "locked") await loadConfigs();
+  begin();
+}
+
+/** The page's own files need the key too, so it moves to an address that holds it. The text comes along. */
+async function useKey(event) {
+  event.preventDefault();
+  const keyed = addressWith(byId("key").value.trim());
+  if ((await health(keyed)).admitted) location.replace(keyed);
+  else notify("error", "The server does not know that key.");
 }
 
 function showHealth(report) {
@@ -80,6 +108,7 @@ function showHealth(report) {
   setText("health", HEALTH[status]);
   notify("warnings", (report.warnings ?? []).join("\n"));
   byId("facts").hidden = status !== "ok";
+  byId("unlock").hidden = status !== "locked";
   byId("loading").hidden = status !== "loading";
   if (status === "ok") {
     setText("model", report.model);
@@ -96,25 +125,48 @@ async function startEditor() {
   const picker = byId("language");
   picker.append(...Object.entries(SAMPLES).map(([value, { title }]) => element("option", title, { value })));
   try {
-    editor = await createEditor(byId("editor"), { suggest, leave: focusAfterEditor });
+    const [dismiss, back] = [() => setText("activity", ""), () => byId("ask").focus()];
+    editor = await createEditor(byId("editor"), { suggest, dismiss, leave: focusAfterEditor, back });
   } catch {
     setText("activity", "");
     return notify("error", "The editor could not be loaded. Reload the page.");
   }
-  editor.open(picker.value);
-  picker.addEventListener("change", () => {
-    editor.open(picker.value);
-    editor.trigger(); // the focus stays, so that the arrow keys can go on through the list
-  });
+  picker.value = editor.sample();
+  follow(picker);
   byId("ask").addEventListener("click", () => ask(true));
-  byId("ask").disabled = false;
+  byId("reset").addEventListener("click", () => {
+    editor.reset();
+    ask(false);
+  });
+  byId("ask").disabled = byId("reset").disabled = false;
   setText("activity", "");
   begin();
+}
+
+/** A choice by keyboard leaves the focus, so that the arrows can go on through the list. Tab then accepts from there. */
+function follow(picker) {
+  let [byKey, chosen] = [false, false];
+  picker.addEventListener("pointerdown", () => (byKey = false));
+  picker.addEventListener("blur", () => (byKey = chosen = false));
+  picker.addEventListener("keydown", (event) => {
+    byKey = true;
+    if (event.key !== "Tab" || event.shiftKey || !chosen) return;
+    event.preventDefault();
+    editor.focus();
+    editor.accept();
+  });
+  picker.addEventListener("change", () => {
+    editor.open(picker.value);
+    chosen = byKey;
+    if (byKey) editor.trigger();
+    else ask(false);
+  });
 }
 
 function focusAfterEditor() {
   byId(byId("history").disabled ? "ask" : "history").focus();
 }
 
-watchHealth();
+byId("unlock").addEventListener("submit", useKey);
+checkHealth();
 startEditor();

@@ -1,4 +1,5 @@
 // What the editor opens with, by the server's name for the language. ▌ is the cursor; `mode` is Monaco's name.
+// `edited` is an edit that has just been made: the text as it was, and as it is.
 
 export const SAMPLES = {
   python: {
@@ -13,6 +14,23 @@ export const SAMPLES = {
 
     def volume(self):
         return self.width * self.height * self.depth
+`,
+  },
+  rename: {
+    title: "Python, next edits",
+    language: "python",
+    mode: "python",
+    edited: ["amount = 0", "subtotal = 0"],
+    text: `def total(items, rate):
+    subtotal▌ = 0
+    for item in items:
+        amount += item.price
+    tax = amount * rate
+    return amount + tax
+
+
+def pay(amount):
+    print("Paid", amount)
 `,
   },
   project: {

@@ -24,10 +24,13 @@ export async function call(path, body, signal) {
   throw new ServerError(reply.status, fields?.error?.message ?? `The server answered with status ${reply.status}.`);
 }
 
+/** This page's address with another key in it. */
+export const addressWith = (key) => `${address().replace(/k\/[^/]+\/$/, "")}k/${encodeURIComponent(key)}/`;
+
 /** Never fails: a server that cannot be reached has the status "offline". */
-export async function health() {
+export async function health(base = "") {
   try {
-    return await (await fetch("health", { signal: AbortSignal.timeout(10_000) })).json();
+    return await (await fetch(`${base}health`, { signal: AbortSignal.timeout(10_000) })).json();
   } catch {
     return { status: "offline" };
   }

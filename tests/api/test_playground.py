@@ -2,38 +2,13 @@
 
 import json
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from copilot_server.editors import EDITORS
-from tests.support.needs import program
+from tests.api.playground import document, ghost
 from tests.support.server import Server
 
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-PATIENCE_MS = 60_000
 MARKUP = '<img src="x" onerror="document.title = 1"><b>bold</b>'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        yield context.new_page()
-
-
-def ghost(page):
-    return page.locator(".view-lines .view-line").filter(has=page.locator(".ghost-text-decoration"))
-
-
-def document(page):
-    return page.evaluate("monaco.editor.getEditors()[0].getValue()")
 
 
 def test_typing_shows_ghost_text_and_tab_accepts_it(page, standin_server):
@@ -138,7 +113,7 @@ def test_only_the_pages_own_files_are_served(server):
 def test_a_browser_on_another_machine_gets_its_own_address_and_no_local_paths(server):
     reply = server.send("/playground/editors", {"address": "https://gpu.example/code/"})[1]
     configs = {editor["name"]: editor["config"] for editor in json.loads(reply)}
-    assert configs["neovim"] == "copilot-server setup neovim\n"
+    assert configs["neovim"] == "copilot-server setup neovim --server https://gpu.example/code\n"
     assert not any("127.0.0.1" in config for config in configs.values())
     twinny = json.loads(configs["twinny"])["copilot-server"]
     address = [twinny[f"api{part}"] for part in ("Protocol", "Hostname", "Port", "Path")]

@@ -117,7 +117,9 @@ def test_only_the_users_own_servers_are_touched(tiny, home, tmp_path, monkeypatc
                 command("stop", "--port", server.port)
 
         # A record that a crash left, whose process number is now another program's.
-        record.write_text(json.dumps(json.loads(record.read_text()) | {"command": ["an", "older", "one"]}))
+        record.write_text(
+            json.dumps(json.loads(record.read_text()) | {"command": ["an", "older", "one"], "started": 1})
+        )
         assert command("stop", "--all").output == "No server of yours is running.\n"
         assert health(server)["status"] == "ok"
 
@@ -148,3 +150,35 @@ def test_models_says_what_is_here_and_what_fits(home, monkeypatch):
         r"qwen2.5-coder-32b .* no +no +Apache-2.0",
     ):
         assert re.search(f"(?m)^{line}$", output), line
+
+
+def test_complete_asks_the_running_server_unless_a_flag_wants_something_else(tiny, home, tmp_path):
+    (file := tmp_path / "add.py").write_text("def add(a, b):\n    return a")
+    with Server("--model", tiny.first, "--api-key", "sesame", command=SCRIPTED, env=home) as server:
+        asked = command("complete", f"{file}:2:13", "--explain", "--model", tiny.first, "--confidence", 0)
+        assert asked.stdout == " + b\n"
+        assert f"first, on your server at {server.url}" in asked.stderr
+        assert "The model wrote:\n  |  + b" in asked.stderr
+
+        file.write_text("a, b, c, d, e, f, g")
+        silent = command("complete", f"{file}:1:20", "--typing", "--explain")
+        assert (silent.stdout, "The model wrote nothing." in silent.stderr) == ("", True)
+        assert rows()["suggestions"] == "0 shown, 0 accepted"
+
+        flags = ("--explain", "--model", tiny.second, "--threads", 1, "--no-context", "--typing")
+        unsure = command("complete", f"{file}:1:20", *flags)
+        assert "second, loaded for this command" in unsure.stderr
+        assert (unsure.stdout, "Hidden: " in unsure.stderr) == ("", True)  # its weights are random
+
+
+@pytest.mark.parametrize(("name", "first"), [("serve", "--model"), ("complete", "--explain"), ("stop", "--all")])
+def test_help_starts_with_the_flags_that_matter(name, first):
+    flags = re.findall(r"(?m)^  (--[\w-]+)", command(name, "-h").output)
+    assert (flags[0], "--tls-cert" in flags) == (first, name == "serve")
+
+
+def test_output_is_utf_8_under_a_windows_code_page(tmp_path):
+    (file := tmp_path / "設定.toml").write_text(f"port = {free_port()}")
+    environment = clean_environment(PYTHONIOENCODING="cp1252", COPILOT_SERVER_CONFIG=str(file))
+    shown = subprocess.run([sys.executable, "-m", "copilot_server", "status"], capture_output=True, env=environment)
+    assert str(file).encode() in shown.stdout

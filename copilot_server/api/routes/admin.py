@@ -19,7 +19,7 @@ from copilot_server.keys import ADMIN
 from copilot_server.request import MAX_LABEL_CHARS
 from copilot_server.serving.model_host import ModelHost
 from copilot_server.serving.router import for_model
-from copilot_server.settings import APP_NAME, BackendName
+from copilot_server.settings import APP_NAME, BackendName, Settings
 
 routes = web.RouteTableDef()
 
@@ -30,7 +30,8 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_LABEL_CHARS, pattern=r"
 @documented("Report the model and the backend, or how far loading is; needs no key")
 async def health(request: web.Request) -> web.Response:
     state = request.app[STATE]
-    host, about = state.router.default, {"service": APP_NAME, "version": __version__}
+    host = state.router.default
+    about = {"service": APP_NAME, "version": __version__, "admitted": request[CALLER].admitted}
     if state.draining:
         return json_reply({**about, "status": "draining", "stage": "the server is shutting down"}, 503)
     if not host.card:
@@ -131,7 +132,6 @@ async def metrics(request: web.Request) -> web.Response:
 
 
 def _status(state: State) -> web.Response:
-    admission = state.router.admission
     models = [_describe(host) for host in state.router.hosts]
     now, count = time.monotonic(), state.router.metrics.registry.get_sample_value
     editors = [
@@ -139,8 +139,10 @@ def _status(state: State) -> web.Response:
         for last in reversed(state.clients.values())
     ]
     counts = {name: int(count(f"copilot_server_suggestions_{name}_total") or 0) for name in ("shown", "accepted")}
-    queue = {"running": admission.running, "waiting": admission.waiting}
-    return json_reply({"models": models, **queue, "editors": editors, "suggestions": counts})
+    queue = {"running": state.router.running, "waiting": state.router.waiting}
+    keys = {name for name, field in Settings.model_fields.items() if not field.repr}
+    settings = state.router.default.settings.model_dump(mode="json", exclude=keys)
+    return json_reply({"models": models, **queue, "editors": editors, "suggestions": counts, "settings": settings})
 
 
 def _describe(host: ModelHost) -> dict[str, object]:

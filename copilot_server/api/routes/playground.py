@@ -1,19 +1,22 @@
 """The page at `/`, its files, and the two routes that only it calls."""
 
-import asyncio
+import re
+import shlex
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
 
 import rocher  # type: ignore[import-untyped]
 from aiohttp import web
-from pydantic import Field, HttpUrl
+from pydantic import AfterValidator, Field, HttpUrl
 
 from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label, with_mode
-from copilot_server.api.parsing import Body, Text, parse, read_json
+from copilot_server.api.parsing import Body, Text, parse, read_body
 from copilot_server.api.replies import TextCompletionReply, complete, timings
-from copilot_server.api.routes.openai import File
+from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply
 from copilot_server.editors import EDITORS, Editor, config_for, runs_adapter
 from copilot_server.errors import UserError
@@ -29,10 +32,8 @@ _FOLDER = Path(__file__).resolve().parents[2] / "playground"
 # Not left to the system's table, which on Windows may call scripts plain text.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _MAX_FILE_CHARS = 8000
-_ELSEWHERE = (
-    "This editor starts a small adapter. Install copilot-server on the editor's machine, run this there to get "
-    "the config, and give `copilot-lsp` in it the arguments `--server {url}`."
-)
+_MAX_PREFIX_CHARS = 32_000
+_ELSEWHERE = "This editor starts a small adapter. Install copilot-server on the editor's machine, and run this there."
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -53,22 +54,34 @@ _HEADERS = {
 }
 
 
+class File(Body):
+    path: Label
+    text: Annotated[Text, AfterValidator(lambda text: text[:_MAX_FILE_CHARS])]
+
+
 class SuggestBody(Body):
-    prefix: Text
-    suffix: Text
+    """Text that nothing would use is dropped at once, so that it is neither searched nor held while waiting."""
+
+    prefix: Annotated[Text, AfterValidator(lambda text: text[-_MAX_PREFIX_CHARS:])]
+    suffix: Annotated[Text, AfterValidator(lambda text: text[:_MAX_FILE_CHARS])]
     language: Label
     session: Label
     explicit: bool = False
     path: Label | None = None
     files: list[File] = Field([], max_length=8)
 
-    def context(self) -> RetrievedSnippets:
+    def translate(self) -> tuple[CompletionRequest, RetrievedSnippets]:
+        context, place = self._context(), self.model_dump(exclude={"files", "explicit"})
+        wanted = CompletionRequest(**place, snippets=context.snippets, can_replace=True, explain=True)
+        return with_mode(wanted, explicit=self.explicit), context
+
+    def _context(self) -> RetrievedSnippets:
         """As the adapter would gather it, but from the files in the request alone."""
         if not (self.path and self.files):
             return RetrievedSnippets()
         index = Index()
         for file in self.files:
-            index.put(file.path, file.text[:_MAX_FILE_CHARS])
+            index.put(file.path, file.text)
         return gather(index, Query.at(self.path, self.prefix, self.suffix))
 
 
@@ -81,6 +94,12 @@ async def page(_: web.Request) -> web.FileResponse:
     return _send(_FOLDER / "index.html")
 
 
+@routes.get("")
+async def add_slash(request: web.Request) -> web.Response:
+    """Reached only as /k/KEY. The page's addresses are relative, so its own must end in a slash."""
+    return web.Response(status=307, headers={"Location": f"./{quote(request.match_info['key'], safe='')}/"})
+
+
 @routes.get("/playground/static/{name:.+}")
 async def asset(request: web.Request) -> web.FileResponse:
     file = _assets().get(request.match_info["name"])
@@ -91,35 +110,34 @@ async def asset(request: web.Request) -> web.FileResponse:
 
 @routes.post("/playground/suggest")
 async def suggest(request: web.Request) -> web.Response:
-    body = parse(SuggestBody, await read_json(request))
-    context = await asyncio.to_thread(body.context)
-    wanted = CompletionRequest(
-        **body.model_dump(exclude={"files", "explicit"}), snippets=context.snippets, explain=True
-    )
-    suggestion = await complete(TextCompletionReply(request, None), with_mode(wanted, explicit=body.explicit))
+    router = request.app[STATE].router
+    async with router.admission.turn(CompletionRequest("", user=request[CALLER].user)):  # indexing is work too
+        wanted, context = await read_body(request, lambda fields: parse(SuggestBody, fields).translate(), slow=True)
+    suggestion = await complete(TextCompletionReply(request, None), wanted)
     edit, usage = suggestion.edits[0], suggestion.usage
-    trimming = {"untrimmed": edit.untrimmed or "", "reasons": edit.reasons}
+    trimming = {"untrimmed": edit.untrimmed or "", "healed": getattr(usage, "healed_text", ""), "reasons": edit.reasons}
     prompt = usage.prompt_text or ""
     snippets = [outcome._asdict() for outcome in outcomes(context, prompt)]
-    return json_reply({"text": edit.text, "prompt": prompt, "snippets": snippets, **trimming, **timings(usage)})
+    shown = {"text": edit.text, "replaces": edit.end}
+    return json_reply({**shown, "prompt": prompt, "snippets": snippets, **trimming, **timings(usage)})
 
 
 @routes.post("/playground/editors")
 async def editors(request: web.Request) -> web.Response:
-    address = parse(EditorsBody, await read_json(request)).address
+    address = await read_body(request, lambda fields: parse(EditorsBody, fields).address)
     local = is_loopback((address.host or "").strip("[]")) and is_loopback(request.remote or "")
-    url, key = str(address).rstrip("/"), request[CALLER].key
-    if key and not url.endswith(f"/k/{key}"):  # every client can send it there
-        url += f"/k/{key}"
+    url, key = re.sub(r"(/k/[^/]+)?/?$", "", str(address)), request[CALLER].key
+    url += f"/k/{key}" if key else ""  # every client can send it there
     return json_reply([_recipe(name, editor, url, local) for name, editor in EDITORS.items()])
 
 
 def _recipe(name: str, editor: Editor, url: str, local: bool) -> dict[str, str]:
-    instructions, config = _ELSEWHERE.format(url=url), f"copilot-server setup {name}\n"
+    command = shlex.join(["copilot-server", "setup", name, "--server", url])
+    instructions, config = _ELSEWHERE, f"{command}\n"
     if local or not runs_adapter(editor):
         with suppress(UserError):  # the adapter is not installed beside this server
-            instructions, config = editor.instructions, config_for(editor, lambda: url)
-    return {"name": name, "title": editor.title, "instructions": instructions, "config": config}
+            instructions, config = editor.instructions, config_for(editor, lambda: url, pinned=True)
+    return {"title": editor.title, "name": name, "instructions": instructions, "config": config, "command": command}
 
 
 @cache
