@@ -22,7 +22,7 @@ import psutil
 
 from benchmarks.report import gguf_of, print_table, processor
 from copilot_server.api.parsing import MAX_BODY_BYTES, MAX_VALUES
-from tests.support.bodies import REQUESTS, each_text_changed
+from tests.support.bodies import HOLE, places
 from tests.support.fragments import FRAGMENTS, LED, repeated
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.team import hosted, until
@@ -31,7 +31,6 @@ MAX_STALL_SECONDS, MAX_QUEUE_MB = 0.25, 300
 ROUTE, COPILOT = "/v1/completions", "/v1/engines/any/completions"
 ROOM = MAX_BODY_BYTES - 4096
 GZIP = {"Content-Encoding": "gzip"}
-HOLE = "\ue000"
 Case = tuple[str, str, bytes]  # a name, a route and a body
 
 
@@ -56,7 +55,7 @@ def encoded(value: object) -> bytes:
 def filled(body: object, fragment: tuple[str, str], size: int) -> bytes:
     """With the fragment repeated in place of `HOLE`, and an emoji, which makes Python store four bytes a character."""
     lead, unit = (encoded(part)[1:-1] for part in fragment)
-    text = lead + unit * (size // 2 // len(unit))
+    text = lead + unit * (size // 2 // encoded(body).count(HOLE.encode()) // len(unit))
     return encoded(body).replace(HOLE.encode(), text + "😀".encode() + text[len(lead) :])
 
 
@@ -91,12 +90,11 @@ def shapes() -> Iterator[Case]:
 
 
 def fields(samples: int) -> Iterator[Case]:
-    """A seeded sample of all fields and fragments; the small size is handled on the loop itself."""
-    places = [(name, route, odd) for name, (route, body) in REQUESTS.items() for odd in each_text_changed(body, hole)]
-    draw = random.Random(0)
-    for size, count in ((4000, 5 * samples), (250_000, 5 * samples), (ROOM, samples)):
+    """A seeded sample of all fields and fragments; the two small sizes are handled on the loop itself."""
+    holes, draw = list(places()), random.Random(0)
+    for size, count in ((4000, 5 * samples), (250_000, 5 * samples), (990_000, samples), (ROOM, samples)):
         for _ in range(count):
-            (name, route, body), fragment = draw.choice(places), draw.choice(FRAGMENTS)
+            (name, route, body), fragment = draw.choice(holes), draw.choice(FRAGMENTS)
             yield f"{name}: {size} bytes of {fragment[1][:24]!r}", route, filled(body, fragment, size)
 
 
@@ -108,10 +106,6 @@ def prompts() -> Iterator[Case]:
             {"prompt": "a", "extra": {"context": [HOLE]}} if fragment[1].startswith("\nCompare") else {"prompt": HOLE}
         )
         yield f"largest {''.join(fragment)[:48]!r}", route, filled(body | {"max_tokens": 1}, fragment, ROOM)
-
-
-def hole(_: str) -> str:
-    return HOLE
 
 
 async def stalls(model: Path, samples: int) -> bool:

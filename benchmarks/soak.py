@@ -1,4 +1,4 @@
-"""python -m benchmarks.soak --model M: good, bad and abandoned requests from several users, and the server's memory.
+"""python -m benchmarks.soak --model M: several users' completions, next edits, bad and abandoned requests, and memory.
 
 It exits with 1 unless there was no 5xx, every request got the status that it deserved, and memory ended within 5% of
 its level after the warm-up.
@@ -9,6 +9,7 @@ import asyncio
 import gzip
 import json
 import random
+import re
 import shlex
 import statistics
 import sys
@@ -16,6 +17,7 @@ import tempfile
 import time
 import uuid
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -28,7 +30,7 @@ from tests.support.team import samples
 
 USERS = 3
 ALLOWED_GROWTH = 0.05
-ROUTE = "/v1/completions"
+ROUTE, EDITS = "/v1/completions", "/v1/edits"
 # Each is a route, a body, headers, and the status that it must get.
 BAD = [
     (ROUTE, b'{"prompt": ', {}, 400),
@@ -41,6 +43,7 @@ BAD = [
     (ROUTE, gzip.compress(b" " * 40_000_000), {"Content-Encoding": "gzip"}, 413),
     (ROUTE, b"{}", {"Origin": "https://example.com"}, 403),
     (ROUTE, b"{}", {"Authorization": "Bearer wrong"}, 401),
+    (EDITS, b'{"text": "a", "cursor": 2}', {}, 400),
     ("/infill", b'{"input_prefix": 1}', {}, 400),
     ("/admin/unload", b"{}", {}, 403),
     ("/v1/chat/completions", b"{}", {}, 404),
@@ -61,6 +64,15 @@ def dialects(key: Key, session: str) -> list[tuple[str, dict]]:
     ]
 
 
+def next_edit(key: Key, session: str, rules: bool) -> dict:
+    """As if the longest name above the cursor had been renamed at its first use."""
+    name = max(re.findall(r"[^\W\d]\w*", key.prefix[-2000:]), key=len, default="")
+    prefix = key.prefix.replace(name, f"{name}_new", 1)
+    history = [{"before": key.prefix + key.suffix, "after": prefix + key.suffix}]
+    place = {"text": prefix + key.suffix, "cursor": len(prefix), "path": key.path.name}
+    return place | {"history": history, "session": session, "rules": rules}
+
+
 class User:
     def __init__(self, number: int, server: Server, http: aiohttp.ClientSession, counts: Counter[str]) -> None:
         self._server, self._http, self._counts = server, http, counts
@@ -75,6 +87,9 @@ class User:
             for key in human_keys(self._random.sample(choose_blocks(6, seed, []), 1), seed):
                 route, body = dialects(key, session)[dialect]
                 await self._send("good", route, json.dumps(body).encode(), {"VScode-SessionId": session}, 200)
+                if (chance := self._random.random()) < 0.2:  # some go past the rules, to an edit model if there is one
+                    edit = json.dumps(next_edit(key, session, rules=chance > 0.01)).encode()
+                    await self._send("next edit", EDITS, edit, {}, 200)
                 await self._misbehave(key)
                 await asyncio.sleep(0.15)
 
@@ -105,6 +120,15 @@ class User:
         self._counts["abandoned"] += 1
 
 
+def _megabytes(process: psutil.Process) -> float:
+    """With its children, which parse."""
+    total = process.memory_info().rss
+    for child in process.children():
+        with suppress(psutil.NoSuchProcess):
+            total += child.memory_info().rss
+    return total / 1e6
+
+
 async def soak(server: Server, minutes: int) -> list[dict[str, float]]:
     """A row a minute. Memory is the median of a sample a second."""
     process, counts, rows = psutil.Process(server.process.pid), Counter[str](), []
@@ -115,14 +139,16 @@ async def soak(server: Server, minutes: int) -> list[dict[str, float]]:
             while time.monotonic() < end:
                 async with http.get(f"{server.url}/health") as reply:
                     counts["wrong status"] += reply.status != 200
-                memory.append(process.memory_info().rss / 1e6)
+                memory.append(_megabytes(process))
                 await asyncio.sleep(1)
             async with http.get(f"{server.url}/k/the-key-0/metrics") as reply:
                 metrics = samples(await reply.text())
             # The server's own count includes streams that failed after their 200.
             faults = sum(n for name, n in metrics.items() if name.startswith("requests_total") and name[-3] == "5")
             row = {"MB": statistics.median(memory), "files": process.num_fds(), "threads": process.num_threads()}
-            rows.append(row | {kind: counts[kind] for kind in ("good", "bad", "abandoned", "wrong status")})
+            rows.append(
+                row | {kind: counts[kind] for kind in ("good", "next edit", "bad", "abandoned", "wrong status")}
+            )
             rows[-1]["5xx"] = int(faults)
             print(f"minute {minute}: {rows[-1]}", file=sys.stderr)
         for user in users:

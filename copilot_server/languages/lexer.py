@@ -19,7 +19,9 @@ _VOID_TAGS = "area|base|br|col|embed|hr|img|input|link|meta|source|track|wbr"
 # A tag inside code, which a comparison or a type argument is not.
 _ELEMENT = r"<(?<![\w)\]<]<)(?:[A-Za-z][\w:.-]*+(?=>(?!\()|/>|\s+(?!extends\b)[\w{/>:@#]|\s*$)|(?=>))(?P<element>)"
 _END_TAG = r"</[\w:.-]*>"
-_IN_TEXT = re.compile(rf"<(?:[A-Za-z][\w:.-]*|(?=>))(?P<element>)|{_END_TAG}|\{{|<\?(?P<php>)|<!--.*?-->(?P<remark>)")
+_IN_TEXT = re.compile(
+    rf"<(?:[A-Za-z][\w:.-]*|(?=>))(?P<element>)|{_END_TAG}|\{{|<\?(?P<php>)|<!--.{{0,400}}?-->(?P<remark>)"
+)
 _LEADS_ON = ("=", "\\", "&&", "||")
 _GOES_ON = re.compile(r"\s*(?:\??\.(?!\.)|&&|\|\||[?:+|] |->|(?:extends|implements|throws|where)\b)")
 

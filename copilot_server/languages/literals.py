@@ -92,4 +92,4 @@ YAML_QUOTES = tuple(
     Literal(rf"{quote}(?:(?<=[:,\-\s] {quote})|(?<=[\[{{,]{quote})|(?<![^\n]{quote}))", quote, escapes=quote == '"')
     for quote in "\"'"
 )
-FENCE = Literal(r"`(?<!\S`)``(?!.*```)", "```", multiline=True)
+FENCE = Literal(r"`(?<!\S`)``(?!.*?```)", "```", multiline=True)

@@ -4,7 +4,8 @@ PREFIX, SUFFIX, OTHER = "def add(a, b):\n    return ", "\n", "x = 1\n"
 SHORT = {"model": "any", "max_tokens": 12, "stop": ["END"]}
 FILES = [{"path": "b.py", "text": OTHER}]
 EXCERPTS = [{"filepath": "b.py", "body": OTHER}]
-EDITOR = {"suffix": SUFFIX, "path": "a.py", "language": "python", "session": "s", "files": FILES}
+FILE = {"path": "a.py", "language": "python", "session": "s", "files": FILES}
+EDITOR = {"suffix": SUFFIX, **FILE}
 COPILOT = {"prompt": PREFIX, "suffix": SUFFIX, "nwo": "a/b", "stream": False, **SHORT}
 LLAMA = {"response_fields": ["content"], **SHORT}
 SEGMENTS = {
@@ -31,6 +32,9 @@ REQUESTS = {
     "tabby": ("/v1/completions", {"language": "python", "segments": SEGMENTS}),
     "playground": ("/playground/suggest", {"prefix": PREFIX, **EDITOR}),
 }
+CHANGE = {"path": "a.py", "before": "total = 0\n", "after": "count = 0\n", "above": OTHER, "below": OTHER}
+EDITS = {"text": "count = 0\nprint(total)\n", "cursor": 5, "history": [CHANGE], **FILE}
+HOLE = "\ue000"
 
 
 def each_text_changed(value, change):
@@ -43,3 +47,20 @@ def each_text_changed(value, change):
     elif isinstance(value, dict):
         for name, inner in value.items():
             yield from (value | {name: new} for new in each_text_changed(inner, change))
+
+
+def places():
+    """For each text field of each route: its name, the route, and a body with `HOLE` in that field."""
+    for name, (route, body) in (REQUESTS | {"edits": ("/v1/edits", EDITS)}).items():
+        for holed in each_text_changed(body, lambda _: HOLE):
+            yield f"{name} {_path_to_hole(holed)}", route, holed
+    before, after = f"total = 0\n{HOLE}\ntotal", f"count = 0\n{HOLE}\ntotal"
+    for name, change in {"renamed": (before, after), "wrapped": (HOLE, f"f({HOLE} {HOLE})")}.items():
+        history = [{"before": change[0], "after": change[1]}]
+        yield f"edits {name}", "/v1/edits", {"text": change[1], "cursor": 1, "history": history, **FILE}
+
+
+def _path_to_hole(value):
+    pairs = value.items() if isinstance(value, dict) else enumerate(value)
+    key, inner = next((key, inner) for key, inner in pairs if ascii(HOLE) in ascii(inner))
+    return key if inner == HOLE else f"{key}.{_path_to_hole(inner)}"
