@@ -1,4 +1,6 @@
-from tests.lsp.editor import items, wait_for
+import re
+
+from tests.lsp.editor import applied, items, wait_for
 from tests.lsp.test_next_edits import accept, rename
 
 
@@ -40,3 +42,21 @@ def test_the_editors_name_is_a_header_whatever_it_holds(new_editor, scripted):
     editor = new_editor(scripted.port, clientInfo={"name": "Émacs\r\nX: y", "version": "30.1"}).initialized()
     editor.suggest("x▮")
     assert "?macs??X: y/30.1" in scripted.editors
+
+
+def test_the_real_server_counts_each_once_and_explains(new_editor, server):
+    def counts():
+        pattern = r"(?m)^copilot_server_suggestions_(?:shown|accepted)_total (\S+)"
+        return [float(count) for count in re.findall(pattern, server.send("/metrics")[1])]
+
+    editor = new_editor(server.port, "--server", server.url, options={"replaceClosers": True}).initialized()
+    shown, accepted = counts()
+    [item] = items(editor.ask("print(min(wi▮))\n"))
+    text = applied("print(min(wi))\n", item["range"], item["insertText"])
+    assert text == "print(min(width, height))\n"
+    where = {"textDocument": {"uri": (editor.root / "a.py").as_uri()}, "position": item["range"]["start"]}
+    assert editor.command("explain", where)["message"].startswith("suggests `dth, height")
+    editor.write(text)
+    editor.command("accepted", *item["command"]["arguments"])
+    wait_for(lambda: counts()[1] > accepted)
+    assert counts() == [shown + 1, accepted + 1]
