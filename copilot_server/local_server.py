@@ -30,6 +30,8 @@ _POLL_SECONDS = 0.05
 
 
 class LocalServer(BaseModel):
+    """A later version must still read this record, to stop the server that it replaces: give new fields a default."""
+
     pid: int = Field(gt=0)
     # Either tells the server from a later process with its number. The command is blank for a moment of a restart,
     # and the time moves when the clock is set.

@@ -1,6 +1,7 @@
 """`copilot-server doctor`: what this machine can run, whether an editor has called, and the self-test."""
 
 import platform
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,7 +57,7 @@ def doctor(
 
 
 def _machine(hardware: Hardware) -> Iterator[tuple[str, str]]:
-    yield "copilot-server", f"{__version__} on Python {platform.python_version()}"
+    yield "copilot-server", f"{__version__} on Python {platform.python_version()}, {sys.executable}"
     yield "system", f"{platform.system()} {platform.machine()}"
     yield "CPU", f"{hardware.threads} usable cores, {hardware.memory / GIB:.0f} GiB of memory"
     yield from (("GPU", _gpu(gpu)) for gpu in hardware.gpus)

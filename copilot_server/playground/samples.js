@@ -16,6 +16,20 @@ export const SAMPLES = {
         return self.width * self.height * self.depth
 `,
   },
+  closers: {
+    title: "Python, inside quotes",
+    language: "python",
+    mode: "python",
+    text: `def load(path):
+    log.info("loading %s", path)
+    return json.loads(path.read_text())
+
+
+def save(path, data):
+    log.info("▌")
+    path.write_text(json.dumps(data))
+`,
+  },
   rename: {
     title: "Python, next edits",
     language: "python",
