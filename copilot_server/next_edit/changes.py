@@ -15,6 +15,8 @@ from copilot_server.next_edit.tokens import differences
 _CONTEXT_LINES = 3
 _MAX_CONTEXT_CHARS = 1000
 _MAX_COMPARED_LINES = 5000  # comparing is quadratic, so a longer stretch is one change
+_MAX_PAIRED_LINES = 20
+_LEAST_LIKENESS = 0.7
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -67,6 +69,7 @@ class NextEdit:
     end: int
     text: str
     rule: str = ""  # the same for all edits that have one cause. It may quote the user's code
+    is_guess: bool = False  # unlike a rename's, the code is whole without it
 
     def applied(self, text: str) -> str:
         return text[: self.start] + self.text + text[self.end :]
@@ -85,6 +88,20 @@ def split_lines(text: str) -> list[str]:
 
 def count_lines(text: str) -> int:
     return text.count("\n") + (text[-1:] not in ("", "\n"))
+
+
+def paired_lines(before: str, after: str) -> list[tuple[int, str, str]]:
+    """The lines that were edited rather than added or removed: each one's number in `after`, its old and new text."""
+    old, new = split_lines(before), split_lines(after)
+    if len(old) == len(new):
+        return [(line, a, b) for line, (a, b) in enumerate(zip(old, new, strict=True)) if a != b]
+    pairs, first = [], 0
+    for a in old[:_MAX_PAIRED_LINES]:
+        likeness = [Indel.normalized_similarity(a.strip(), b.strip()) for b in new[first : first + _MAX_PAIRED_LINES]]
+        if likeness and max(likeness) >= _LEAST_LIKENESS:
+            first += likeness.index(max(likeness)) + 1
+            pairs.append((first - 1, a, new[first - 1]))
+    return pairs
 
 
 def trimmed(change: Change) -> Change:

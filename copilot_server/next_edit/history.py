@@ -1,6 +1,6 @@
 """What the user changed lately, in all open files: keys joined into changes, and without what was undone."""
 
-from collections import Counter, deque
+from collections import deque
 from dataclasses import dataclass, replace
 
 from copilot_server.next_edit.changes import (
@@ -19,7 +19,6 @@ from copilot_server.next_edit.tokens import differences
 MAX_CHANGES = 64
 _MAX_CHANGE_CHARS = 8000
 _MAX_REJECTED = 100
-_DISMISSALS_TO_END_A_RULE = 2
 
 
 @dataclass(eq=False)
@@ -65,8 +64,9 @@ class EditHistory:
         self._rejected.append(_Entry(edit.as_change(document), rule=edit.rule))
 
     def allows(self, document: Document, edit: NextEdit) -> bool:
-        """False for an edit that was dismissed or undone, one whose rule was dismissed twice, and one that undoes."""
-        if edit.rule and Counter(entry.rule for entry in self._rejected)[edit.rule] >= _DISMISSALS_TO_END_A_RULE:
+        """False for an edit that was dismissed or undone, and one that undoes. Dismissals end a rule, too."""
+        dismissals = sum(entry.rule == edit.rule for entry in self._rejected)
+        if edit.rule and dismissals >= (1 if edit.is_guess else 2):
             return False
         offered = edit.as_change(document)
         rejected = any(_are_alike(entry.change, offered) for entry in self._rejected)
