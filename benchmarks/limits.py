@@ -42,7 +42,7 @@ class Backend(ScriptedBackend):
     def forward(self) -> None:
         self.going.wait()
 
-    def _logits(self, tokens: list[int]) -> np.ndarray:
+    def _logits(self, *_: object) -> np.ndarray:
         row = np.zeros(len(self._vocabulary.pieces), np.float32)
         row[self._bytes[b"x"]] = 20
         return row

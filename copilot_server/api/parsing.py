@@ -6,9 +6,11 @@ C, so text goes through the slower ones in pieces.
 
 import asyncio
 import codecs
+import ctypes
 import gc
 import json
 import re
+import sys
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -122,7 +124,15 @@ async def read_body(request: web.Request, translate: Callable[[dict[str, Any]], 
     async with _turn(request[CALLER].user, 1), _turn(None, _MAX_LARGE_BODIES):
         if not await _read(request, data, MAX_BODY_BYTES):
             raise BodyError(413, _TOO_LARGE)
-        return await asyncio.wrap_future(_worker.submit(lambda: work(_decompressed(data, encoding, MAX_BODY_BYTES))))
+        done = _worker.submit(lambda: work(_decompressed(data, encoding, MAX_BODY_BYTES)))
+        _worker.submit(_return_freed_memory)
+        return await asyncio.wrap_future(done)
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep over 100 MB that lies between the parts that waiting requests hold."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _turn(user: str | None, places: int) -> asyncio.Semaphore:

@@ -9,9 +9,9 @@ from copilot_server.secret_files import MAX_SNIPPETS, names_secret, screened
 from copilot_server.settings import DEFAULT_SEQUENCES, Settings
 
 _CHARS_PER_TOKEN = 8  # as far as `prompt/window.py` looks
-_ABOVE_CHARS, _BELOW_CHARS = 53_000, 48_000  # as far as `postprocess/cursor_context.py` reads
 _HEADER_CHARS = 2_000  # a comment that names the file is within these
-# `prompt/snippets.py` reads 120,000 characters. Those fit, unless an emoji makes Python store four bytes for each.
+# As far as trimming and the choice of snippets read. Less is kept where an emoji makes each character take four bytes.
+_ABOVE_CHARS, _BELOW_CHARS = 53_000, 48_000
 _SNIPPET_CHARS, _ALL_SNIPPETS_CHARS, _ALL_SNIPPETS_BYTES = 30_000, 120_000, 300_000
 
 
@@ -25,13 +25,20 @@ def usable_part(request: CompletionRequest, settings: Settings) -> CompletionReq
     tokens = max(settings.cache_tokens, settings.context_size or 0)
     # An opened file may fill the cache of every sequence.
     reach = _CHARS_PER_TOKEN * tokens * ((settings.sequences or DEFAULT_SEQUENCES) if request.document else 1)
+    above, below = reach + _HEADER_CHARS, reach if request.document else reach // 2
+    if not _is_wide(request.prefix[-_ABOVE_CHARS:] + (request.suffix or "")[:_BELOW_CHARS]):
+        above, below = max(above, _ABOVE_CHARS), max(below, _BELOW_CHARS)
     return replace(
         request,
-        prefix=request.prefix[-max(_ABOVE_CHARS, reach + _HEADER_CHARS) :],
-        suffix=request.suffix and request.suffix[: max(_BELOW_CHARS, reach)],
+        prefix=request.prefix[-above:],
+        suffix=request.suffix and request.suffix[:below],
         snippets=tuple(_first(snippets)),
         token_ids=request.token_ids and request.token_ids[:tokens],  # so many are still refused
     )
+
+
+def _is_wide(text: str) -> bool:
+    return sys.getsizeof(text) > 3 * len(text)
 
 
 def _first(snippets: Sequence[Snippet]) -> Iterator[Snippet]:
