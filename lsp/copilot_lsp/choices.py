@@ -30,13 +30,11 @@ class Choice:
             return None
         if not then.suffix[: self.replaces].endswith(in_the_way.lstrip(_AUTO_CLOSERS)):
             return None
-        if text.endswith(in_the_way):
-            left = Choice(text.removesuffix(in_the_way))
-        elif can_replace:
-            left = Choice(text, len(in_the_way))
-        else:
+        if not text or text == in_the_way:  # nothing is left to add
             return None
-        return left if left.text else None
+        if can_replace:
+            return Choice(text, len(in_the_way))
+        return Choice(text.removesuffix(in_the_way)) if text.endswith(in_the_way) else None
 
     def is_typed_along_in(self, then: Cursor, later: str) -> bool:
         """Whether `rest` holds for the document `later`, wherever in it the cursor is."""

@@ -27,15 +27,12 @@ class Document:
     root: Path | None  # the innermost workspace folder that holds it
     encoding: str  # in whose units the editor counts columns
     version: int | None = field(compare=False)
+    is_cell: bool = False  # of a notebook, whose path it has
 
     @property
     def is_file(self) -> bool:
         """Not a new buffer, a notebook cell, or an old version shown for comparison."""
-        return self.uri.startswith("file:")
-
-    @property
-    def is_cell(self) -> bool:
-        return self.uri.startswith(_CELL_SCHEME)
+        return self.uri.startswith("file:") and not self.is_cell
 
     @property
     def label(self) -> str:
@@ -63,9 +60,11 @@ def open_document(workspace: Workspace, uri: str) -> Document | None:
     item = workspace.text_documents.get(unquote(uri))
     if item is None:
         return None
-    path, root = _locate(item.uri, folders_of(workspace))
+    notebook = workspace.get_notebook_document(cell_uri=uri)
+    is_cell = notebook is not None or uri.startswith(_CELL_SCHEME)
+    path, root = _locate((notebook or item).uri, folders_of(workspace))
     encoding = workspace.position_encoding or "utf-16"
-    return Document(item.uri, item.source, item.language_id or "", path, root, encoding, item.version)
+    return Document(item.uri, item.source, item.language_id or "", path, root, encoding, item.version, is_cell)
 
 
 def open_documents(workspace: Workspace) -> list[Document]:

@@ -62,14 +62,14 @@ _OWN_MESSAGES = {INLINE_EDIT: _InlineEditRequest, CURSOR: _CursorNotification, D
 class Protocol(LanguageServerProtocol):
     """Answers every request. pygls is silent about one that it cannot parse, or that comes after `shutdown`."""
 
-    def get_message_type(self, method: str) -> type[Any] | None:
+    def get_message_type(self, method: str) -> type[Any] | None:  # type: ignore[override]
         return _OWN_MESSAGES.get(method) or super().get_message_type(method)
 
     def structure_message(self, data: dict[str, Any]) -> Any:
         if "jsonrpc" in data and data.get("method") == types.INITIALIZE:
             _mend_capabilities(data)
         try:
-            return super().structure_message(data)  # type: ignore[no-untyped-call]
+            return super().structure_message(data)
         except JsonRpcException:
             if "id" in data and isinstance(method := data.get("method"), str):
                 error = None if method in _NOTHING else JsonRpcInvalidParams().to_response_error()

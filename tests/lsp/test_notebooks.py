@@ -2,8 +2,9 @@ from tests.lsp.editor import texts
 from tests.lsp.test_options import PRIVATE_KEY
 
 
-def cell(name, notebook="n"):
-    return f"vscode-notebook-cell:/project/{notebook}.ipynb#{name}"
+def cell(name, notebook=None):
+    """The URI of a synchronised cell need not name its notebook."""
+    return f"vscode-notebook-cell:/project/{notebook}.ipynb#{name}" if notebook else f"cell:{name}"
 
 
 def around(scripted):
