@@ -39,6 +39,8 @@ def _shared_editors(_scripted, tmp_path_factory):
 def shared_editor(_shared_editors, scripted):
     def get(inline=True, encoding="utf-16"):
         editor = _shared_editors(inline, encoding)
+        for uri in list(editor.versions):  # or they would be snippets, and their changes history
+            editor.close_document(uri)
         editor.configure(DEFAULTS)
         assert editor.suggest("▮", "reset.py") == ["answer"]
         editor.received.clear()

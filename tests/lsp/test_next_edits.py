@@ -16,15 +16,13 @@ from tests.support.server import free_port
 
 CODE = "def f(items):\n    total = 0\n    print('😀', total)\n    return total\n"
 RENAMED = CODE.replace("total", "amount")
-_NAMES = (f"renamed_{number}.py" for number in itertools.count())
 
 
-def rename(editor, newline="\n", name=None):
+def rename(editor, newline="\n"):
     """The first use, key by key. Returns the URI and the text."""
-    name = name or next(_NAMES)
     for word in ("total", "", "a", "amo", "amount"):
         text = CODE.replace("total", word, 1).replace("\n", newline)
-        uri = editor.write(text, name)
+        uri = editor.write(text)
     return uri, text
 
 
@@ -32,13 +30,6 @@ def accept(editor, uri, text, edit):
     text = applied(text, edit["range"], edit["text"], editor.encoding)
     editor.write(text, uri)
     return text
-
-
-@pytest.fixture(autouse=True)
-def _no_history(editor, menu_editor):
-    for each in (editor, menu_editor):
-        each.configure({"nextEdit": False})
-        each.configure({"nextEdit": True})
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -139,8 +130,8 @@ def test_a_stale_offer_is_never_applied_to_changed_text(with_model, scripted):
     @given(st.lists(above, max_size=3), st.booleans())
     def check(typed_meanwhile, from_model):
         if from_model:
-            editor.write("total = 0\nb = 2\n", name := next(_NAMES))
-            uri = editor.write(text := "total = 1\nb = 2\n", name)
+            editor.write("total = 0\nb = 2\n")
+            uri = editor.write(text := "total = 1\nb = 2\n")
             scripted.edits, right = [{"start": 14, "end": 15, "text": "3"}], "total = 1\nb = 3\n"
         else:
             (uri, text), scripted.edits = rename(editor), []

@@ -68,7 +68,7 @@ def test_the_context_stays_while_typing_and_changes_at_a_pause(start, scripted, 
     wait_for(lambda: "(unsaved)" in sent(editor, scripted, USER))
     editor.write("def open_session(committed): ...\n", uri.replace("file:", "git:"))
     assert "(unsaved)" in sent(editor, scripted, "\n" * 200 + USER)
-    editor.notify("textDocument/didClose", textDocument={"uri": uri})
+    editor.close_document(uri)
     assert "(unsaved)" not in sent(editor, scripted, USER)
 
     editor.configure({"projectContext": False})
