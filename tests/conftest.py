@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 SLOW_FIXTURES = {"standin", "real_model", "browser"}
 SLOW_PATHS = (
     *("backends/exllama", "backends/remote", "backends/test_contract", "backends/llamacpp/test_kernels"),
-    *("backends/llamacpp/test_hybrid", "benchmarks", "editors", "scripts", "selftest", "models/test_hub"),
+    *("backends/llamacpp/test_hybrid", "benchmarks", "editors", "selftest", "models/test_hub"),
     *("lsp/test_local_server", "lsp/test_connection", "lsp/test_snippets", "api/test_openapi.py::test_schemathesis"),
     *("cli/test_commands", "cli/test_doctor", "cli/test_serving"),
 )

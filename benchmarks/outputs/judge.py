@@ -1,8 +1,9 @@
 """python -m benchmarks.outputs.judge FILE.jsonl.gz... [--unseen] [--confidence C...] [--ablate] [--failures N]
 
 Replays a recorded corpus through the server's trimming. Keys saved are counted as in `make bench`, for a typist who
-waits. A suggestion adds a syntax error if the whole file has more after it than before. Right text is the start that
-the model's output shares with the file, and what is lost of it is counted with no confidence threshold.
+waits. A suggestion adds a syntax error if the whole file has more after it than before, although in a
+half-typed line the parser's count can grow by chance. Right text is the start that the model's output shares with
+the file, and what is lost of it is counted with no confidence threshold.
 """
 
 import argparse
@@ -91,8 +92,9 @@ def judge(place: Place, confidence: float, failures: list[str]) -> Counter[str]:
     for prefix, suffix, edit in _documents(place, confidence, tally):
         if edit.text:
             after = count_errors(prefix + edit.text + suffix[edit.end :], place.language)
-            breaks = after > 0 and after > count_errors(prefix + suffix, place.language)
-            tally.update(shown=1, errors=breaks)
+            before = count_errors(prefix + suffix, place.language) if after else 0
+            breaks = after > before
+            tally.update(shown=1, errors=breaks, first_errors=breaks and not before)
             failures += [f"error: {place.language} {prefix[-60:]!r} {edit.text!r} {suffix[:40]!r}"] * breaks
     for hole in place.holes:
         if right := _right_text(place, hole):
@@ -115,6 +117,7 @@ def _figures(tally: Counter[str]) -> dict[str, float]:
         "wrong_per_accepted": share("wrong", "accepted"),
         "shown": tally["shown"],
         "syntax_errors_%": 100 * share("errors", "shown"),
+        "in_a_file_that_parsed_%": 100 * share("first_errors", "shown"),
         "right_text_lost_%": 100 * share("lost", "right"),
     }
 

@@ -41,12 +41,12 @@ class Confidence:
     """
 
     def __init__(
-        self, level: float, *, open_ended: bool = False, mid_word: bool = False, goes_on: bool = False
+        self, level: float, *, open_ended: bool = False, mid_phrase: bool = False, goes_on: bool = False
     ) -> None:
         """With `goes_on`, the output continues lines that were accepted."""
         odds = level / max(1 - level, 1e-9) * (1 - _USUAL_CONFIDENCE) / _USUAL_CONFIDENCE
         self._caution = math.sqrt(odds)
-        self._open_ended, self._mid_word, self._goes_on = open_ended, mid_word, goes_on
+        self._open_ended, self._mid_phrase, self._goes_on = open_ended, mid_phrase, goes_on
 
     def judge(self, tokens: Sequence[ScoredToken], final: bool) -> "Doubt | None":
         """The first line that is not worth showing whole. Unless the output is `final`, a line may yet recover."""
@@ -76,7 +76,7 @@ class Confidence:
         """A new one starts with a new word, so that one does not flicker at every key."""
         allowed = _MAX_ATTEMPT_LOSS * max(len(line.ends), 0 if is_whole else _MIN_ATTEMPT_TOKENS)
         is_stub = is_whole and not _TWO_WORDS.search(line.text) and not line.text.endswith(("{", ":", "("))
-        return not (self._mid_word or is_stub) and line.losses[-1] * self._caution <= allowed
+        return not (self._mid_phrase or is_stub) and line.losses[-1] * self._caution <= allowed
 
     def worth(self, line: _Line, offset: int) -> float:
         """The keys that showing a first line up to here is expected to save."""

@@ -38,7 +38,7 @@ class Trimmer:
         self._confidence = Confidence(
             self.level,
             open_ended=self.level > 0 and self.hole.is_open_ended,
-            mid_word=self.hole.cursor.head[-1:].isalnum() and self.hole.extent == "line",
+            mid_phrase=self.level > 0 and self.hole.is_mid_phrase,
             goes_on=bool(accepted),
         )
 

@@ -72,6 +72,11 @@ class Candidate:
         return self.cursor.lexer.advance(self.before, self.line) if self.parent else self.before
 
     @property
+    def is_users_line(self) -> bool:
+        """Whether it only finishes the line that the user began."""
+        return self.count == 1 and self.hole.is_begun
+
+    @property
     def base(self) -> int:
         """The indentation of the line on which the suggestion starts."""
         return indent_of(self.filled[0].line if self.filled and not self.hole.is_begun else self.cursor.head)

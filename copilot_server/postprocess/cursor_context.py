@@ -6,13 +6,14 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from copilot_server.languages.lexer import Lexer, OpenLiteral, State, indent_of, lexer_for, margin
-from copilot_server.languages.parser import parse_errors
+from copilot_server.languages.parser import count_errors, parse_errors
 from copilot_server.languages.table import Language
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.balance import Imbalance, SuffixBrackets, align, closes_literal, read_below
 
 _FAR_CHARS = 48_000  # characters each way searched for words, and above for the start of a long string
 _NEAR_CHARS = 4_000  # characters each way whose brackets are followed
+_WIDE_CHARS = 8_000
 _MAX_LINES = 80
 _MAX_LINE_CHARS = 1_000
 _MINIFIED_LINE_CHARS = 120
@@ -147,6 +148,12 @@ class CursorContext:
     def opens_block(self, state: State) -> bool:
         opened = bool(state.stack) and state.stack[-1].row == state.row
         return opened or bool(line_patterns.OPENS.search(state.code[-80:]))
+
+    def wide_errors(self, insertion: str) -> int:
+        """Syntax errors in far more of the file than an excerpt. It costs milliseconds."""
+        above, below = self.prefix[-_WIDE_CHARS:], self.suffix[:_WIDE_CHARS]
+        top_level = re.search(r"\n\n(?=\w)", above) if len(above) == _WIDE_CHARS else None
+        return count_errors(above[top_level.end() if top_level else 0 :] + insertion + below, self.language.name)
 
     def imbalance(self, state: State) -> Imbalance:
         """What would be wrong if the lines below came right after a line that ends in `state`."""

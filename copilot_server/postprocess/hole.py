@@ -99,6 +99,11 @@ class Hole:
             return cursor.language.prose and not self.is_begun and cursor.previous.startswith(self.typed.inside.opener)
         return self._is_in_empty_body() or self._follows_request()
 
+    @property
+    def is_mid_phrase(self) -> bool:
+        """Whether prose is being typed, and the last key was not a space."""
+        return bool(re.search(r"\w\S*$", self.cursor.head[-40:])) and self._is_in_prose()
+
     def _is_in_prose(self) -> bool:
         cursor, inside = self.cursor, self.typed.inside
         if inside:

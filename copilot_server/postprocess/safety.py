@@ -68,7 +68,9 @@ def breaks_file(cut: Candidate) -> bool:
             return True
     opened = set(after.unclosed) - set(before.unclosed)
     if after.cost <= before.cost or not (opened or after.open_literal or after.faults > before.faults):
-        return False
+        # The excerpt may lack what makes these lines right, so more of the file has to agree.
+        is_suspect = cut.errors and cut.root.errors == 0 and not cut.dangles
+        return bool(is_suspect) and cursor.wide_errors(cut.text) > cursor.wide_errors("")
     # The lexer may be wrong, so the parser must agree. The half-typed line that it compares with is often broken too.
     allowed = (cut.root.errors or 0) if len(cut.filled) > 1 and not after.faults else 0
     return (cut.errors or 0) > allowed

@@ -92,7 +92,7 @@ def at_copy(whole: Candidate, partial: bool = False) -> Candidate | None:
     following, filled = whole.cursor.following, whole.filled
     for count in range(0 if whole.hole.rest else min(len(filled), len(following), _MAX_COPIED_LINES), 0, -1):
         first = filled[-count]
-        if (first.count == 1 and whole.hole.is_begun) or (count > 1 and first.line.rstrip() != following[0]):
+        if first.is_users_line or (count > 1 and first.line.rstrip() != following[0]):
             continue  # a line that the user began is there on purpose
         ours = [each.line.rstrip() for each in filled[-count:]]
         # A bare `#` or `*` is how most comment lines start, so alone it proves nothing.

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import groupby
 from typing import Literal, NamedTuple
 
+from copilot_server.languages.lexer import margin
 from copilot_server.postprocess import line_patterns, repetition, safety, seams
 from copilot_server.postprocess.candidate import Candidate
 
@@ -63,7 +65,8 @@ def _seam(written: Candidate, ending: Ending) -> tuple[Cut, bool]:
 def _shorter(longest: Candidate, ending: Ending, is_natural: bool) -> Iterator[Cut]:
     filled = longest.filled
     is_finished = is_natural or longest.is_finished or safety.looks_finished(longest)
-    yield from (Cut(each, "line") for each in reversed(filled) if is_finished or each is not longest)
+    lines = [each for each in reversed(filled) if is_finished or each is not longest]
+    yield from (Cut(_closed(each) if ending == "unsure" else each, "line") for each in lines)
     if not filled:
         return
     first = filled[0]
@@ -72,6 +75,16 @@ def _shorter(longest: Candidate, ending: Ending, is_natural: bool) -> Iterator[C
         words = [word for word in _BOUNDARY.finditer(first.line) if word.end() > first.column][-_MAX_WORDS:]
         cuts = (first.cut(word.end()) for word in reversed(words) if _may_end_on(first, word, ending))
         yield from (Cut(cut, "word") for cut in cuts)
+
+
+def _closed(line: Candidate) -> Candidate:
+    """With the closers of the blocks that it is in, so that doubt about a later line need not take it back."""
+    if line.is_users_line or line.cursor.language.prose or not safety.ends_line_in_block(line):
+        return line
+    margins, closed = {each.state.row: margin(each.line) for each in line.lineage()}, line
+    for row, openers in groupby((o for o in line.imbalance.unclosed if o.row in margins), lambda opener: opener.row):
+        closed = closed.plus(margins[row] + "".join(opener.closer for opener in openers), line.offset)
+    return closed
 
 
 def _may_end_on(line: Candidate, word: re.Match[str], ending: Ending) -> bool:
@@ -96,8 +109,10 @@ def _is_sound(cut: Cut, ending: Ending) -> bool:
     if cut.kind == "word":
         return safety.does_no_harm(kept)
     if cut.kind == "line":
-        # Neither doubt nor a deadline takes back a finished line.
-        return (ending in ("unsure", "deadline") and safety.ends_line_in_block(kept)) or safety.ends_statement(kept)
+        # A block that the deadline cut goes on once it is accepted, and a header is ready for the user's own body.
+        is_header = kept.is_users_line or (kept.cursor.language.offside and kept.state.code.endswith(":"))
+        may_stay_open = ending == "deadline" or (ending == "unsure" and is_header)
+        return (may_stay_open and safety.ends_line_in_block(kept)) or safety.ends_statement(kept)
     return not safety.breaks_file(kept)
 
 
