@@ -55,13 +55,11 @@ class EditTracker:
         if not (changed and self._admits(document)):
             return None
         others = [_as_read(other) for other in changed if other.uri != document.uri]
-        edits = self._predictor.predict(_as_read(document), cursor, self._history.changes(), others)
-        return self.first_allowed(document, edits)
+        read = _as_read(document)  # once, since it remembers where its lines start
+        return self._first_allowed(read, self._predictor.predict(read, cursor, self._history.changes(), others))
 
     def first_allowed(self, document: Document, edits: Iterable[NextEdit]) -> NextEdit | None:
-        read = _as_read(document)
-        real = (edit for edit in islice(edits, _MAX_CANDIDATES) if _changes(edit, document.text))
-        return next((edit for edit in real if self._history.allows(read, edit)), None)
+        return self._first_allowed(_as_read(document), edits)
 
     def history_to_send(self, document: Document, opened: Sequence[Document]) -> list[dict[str, object]]:
         """For an edit model. Changes to other files go only where snippets of those files could."""
@@ -71,6 +69,10 @@ class EditTracker:
         shared = [other for other in others if self._policy.is_project_source(other) and other.root == document.root]
         labels = {_name(each): each.label for each in (*shared, document)}
         return [asdict(each) | {"path": labels[each.path]} for each in self._history.changes() if each.path in labels]
+
+    def _first_allowed(self, document: next_edit.Document, edits: Iterable[NextEdit]) -> NextEdit | None:
+        real = (edit for edit in islice(edits, _MAX_CANDIDATES) if _changes(edit, document.text))
+        return next((edit for edit in real if self._history.allows(document, edit)), None)
 
     def _changed(self, opened: Sequence[Document]) -> list[Document]:
         """The open documents that the history names. It forgets those that are no longer allowed."""

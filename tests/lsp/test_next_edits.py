@@ -202,3 +202,14 @@ def test_a_hint_can_be_dismissed(menu_editor):
     command = fixes(menu_editor, uri, hint["range"])[1]["command"]
     menu_editor.command(command["command"].removeprefix("copilot-server."), *command["arguments"])
     assert hints(menu_editor, uri) == fixes(menu_editor, uri, hint["range"]) == []
+
+
+def test_a_rename_is_followed_into_a_file_that_imports_it(editor, menu_editor):
+    user = "from tools import load\n\nload()\n"
+    for each in (editor, menu_editor):
+        uri = each.write(user, "main.py")
+        each.write("def load():\n    pass\n", "tools.py")
+        each.write("def fetch():\n    pass\n", "tools.py")
+    assert [edit["text"] for edit in editor.next_edits(uri)] == ["from tools import fetch\n"]
+    [hint] = wait_for(lambda: hints(menu_editor, uri))
+    assert hint["message"] == "Next edit: change `load` to `fetch`"
