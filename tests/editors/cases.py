@@ -1,4 +1,4 @@
-"""Edits on which the stand-in model is sure. Each starts in insert mode at the mark, which ends a line."""
+"""What every editor must get right. Each case starts in insert mode at the mark."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import pytest
 
 from tests.lsp.editor import CURSOR
 
+# The stand-in model is sure of these.
 BOX = """\
 class Box:
     def __init__(self, width, height, depth):
@@ -54,7 +55,7 @@ class Case:
     marked: str
     typed: str
     shown: str  # part of the suggestion's first line
-    result: str  # what stands at the mark in the saved file
+    result: str  # what stands at the mark in the saved file, in place of any closers there
     then_typed: str = ""
 
     @property
@@ -63,7 +64,11 @@ class Case:
 
     @property
     def after(self):
-        return self.marked.replace(CURSOR, self.result).encode()
+        return self.marked.replace(CURSOR + self.closers, self.result).encode()
+
+    @property
+    def closers(self):
+        return self.marked.partition(CURSOR)[2].splitlines()[0]
 
     @property
     def line(self):
@@ -83,6 +88,43 @@ CASES = {
     "typed-along": Case(BOX, ".", "depth = depth", ".depth = depth", then_typed="de"),
 }
 every_case = pytest.mark.parametrize("name", CASES)
+
+LOG = 'import log\nlog.info("😀", "▮")\nlog.flush()\n'
+SAVED = 'saved %s", path)'
+CALLBACK = 'adds", lambda t: (\r\n    t.equal(1 + 1, 2)\r\n))'
+THROUGH_CLOSERS = {
+    "closers": Case(LOG, "sa", "path)", SAVED),
+    "closers-typed-along": Case(LOG, "sa", "path)", SAVED, then_typed="ve"),
+    "closers-on-a-later-line": Case('test("▮")\r\nrun()\r\n', "ad", "lambda t", CALLBACK),
+}
+through_closers = pytest.mark.parametrize("name", THROUGH_CLOSERS)
+
+
+def write_through_closers(body):
+    """A scripted server's choices for `THROUGH_CLOSERS`, once their first keys are typed."""
+    for case in THROUGH_CLOSERS.values():
+        start = case.marked.partition(CURSOR)[0]
+        typed = body["prompt"].removeprefix(start)
+        if body.get("replace") and typed.startswith(case.typed) and case.result.startswith(typed):
+            return [{"text": case.result.removeprefix(typed), "replaces": len(body["suffix"].splitlines()[0])}]
+    return [""]
+
+
+def counting(name, uses=3, newline="\r\n"):
+    """A file whose variable `total`, first met on line 2, has become `name` there and on `uses` further lines."""
+    lines = ["def count(items):", f"    {name} = 0", "    for item in items:", "        total += item"]
+    lines += [
+        '    print("😀é", total)',
+        *["    pass"] * 60,
+        "    return total",
+        "",
+        "",
+        "def other(total):",
+        "    total()",
+    ]
+    for number in (3, 4, 65)[:uses]:
+        lines[number] = lines[number].replace("total", name)
+    return newline.join([*lines, ""]).encode()
 
 
 def keep_apart(folder):

@@ -4,53 +4,126 @@ import time
 
 import pytest
 
-from tests.editors.cases import CASES, every_case, keep_apart
+from copilot_server.editors import EDITORS, config_for
+from tests.editors.cases import (
+    CASES,
+    THROUGH_CLOSERS,
+    counting,
+    every_case,
+    keep_apart,
+    through_closers,
+    write_through_closers,
+)
 from tests.editors.terminal import Terminal
 from tests.lsp.editor import private_environment
+from tests.lsp.scripted import ScriptedServer
 from tests.support.needs import program
+from tests.support.server import free_port
 
 
-@pytest.fixture(scope="module")
-def home(printed_config, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("helix")
-    (folder / "config/helix").mkdir(parents=True)
-    (folder / "config/helix/languages.toml").write_text(printed_config("helix"))
-    keep_apart(folder)
-    return folder
+class Helix(Terminal):
+    def __init__(self, config, home, port):
+        (home / "config/helix").mkdir(parents=True)
+        (home / "config/helix/languages.toml").write_text(config)
+        (home / "first.py").touch()
+        keep_apart(home)
+        # Without a PATH, Helix starts none of Python's other language servers, whose items would share the menu.
+        super().__init__(["env", "PATH=", program("hx"), "first.py"], home, private_environment(home, port))
+        self.home = home
 
-
-@pytest.fixture(scope="module")
-def helix(home, eager_server):
-    (home / "first.py").touch()
-    # Without a PATH, Helix starts none of Python's other language servers, whose items would share the menu.
-    env = private_environment(home, eager_server.port)
-    with Terminal(["env", "PATH=", program("hx"), "first.py"], home, env) as editor:
-        editor.expect("NOR")
-
+    def wait_for_server(self, port):
         def shows_status(screen):
             """Helix drops keys' requests, and this command, until the adapter has answered `initialize`."""
-            editor.type(":lsp-workspace-command copilot-server.status\r")
+            self.type(":lsp-workspace-command copilot-server.status\r")
             time.sleep(0.3)
-            return f"at 127.0.0.1:{eager_server.port}" in editor.screen
+            return f"at 127.0.0.1:{port}" in self.screen
 
-        editor.wait_until(shows_status)
+        self.expect("NOR")
+        self.wait_until(shows_status)
+
+    def escape(self):
+        self.press("Escape")
+        self.expect("NOR")
+        time.sleep(0.05)  # or the terminal reads Escape and the next key as one
+
+    def append(self, name, content, line):
+        """Open a new file, and start inserting at the end of a line."""
+        self.file = self.home / name
+        self.file.write_bytes(content)
+        self.escape()
+        self.type(f":open {name}:{line}\rA")
+        self.expect("INS")
+
+    def saved(self):
+        self.escape()
+        self.type(":write\r")
+        self.expect(f"{self.file.name}' written")
+        return self.file.read_bytes()
+
+    def complete(self, name, case):
+        self.append(f"{name}.py", case.before, case.line)
+        self.press(*["Left"] * len(case.closers))
+        self.type(case.typed)
+        self.wait_until(case.is_suggested_on)
+        self.type(case.then_typed)
+        self.press("Tab", "Enter")
+
+
+@pytest.fixture(scope="module")
+def helix(printed_config, eager_server, tmp_path_factory):
+    with Helix(printed_config("helix"), tmp_path_factory.mktemp("helix"), eager_server.port) as editor:
+        editor.wait_for_server(eager_server.port)
         yield editor
 
 
+@pytest.fixture(scope="module")
+def scripted_helix(tmp_path_factory):
+    """The server is on a port that only the config names, and wants its key."""
+    with ScriptedServer() as server:
+        server.key, server.choices = "k3y", write_through_closers
+        config = config_for(EDITORS["helix"], lambda: f"{server.url}/k/k3y", pinned=True)
+        with Helix(config, tmp_path_factory.mktemp("helix"), free_port()) as editor:
+            editor.wait_for_server(server.port)
+            yield editor
+
+
 @every_case
-def test_accepting_saves_the_right_bytes(helix, home, name):
-    case, file = CASES[name], home / f"{name}.py"
-    file.write_bytes(case.before)
-    helix.press("Escape")
-    helix.expect("NOR")
-    time.sleep(0.05)  # or the terminal reads Escape and the next key as one
-    helix.type(f":open {file.name}:{case.line}\rA")
-    helix.expect("INS")
-    helix.type(case.typed)
-    helix.wait_until(case.is_suggested_on)
-    helix.type(case.then_typed)
-    helix.press("Tab", "Enter", "Escape")
-    helix.expect("NOR")
-    helix.type(":write\r")
-    helix.expect(f"{file.name}' written")
-    assert file.read_bytes() == case.after
+def test_accepting_saves_the_right_bytes(helix, name):
+    helix.complete(name, CASES[name])
+    assert helix.saved() == CASES[name].after
+
+
+@through_closers
+def test_writing_through_closers(scripted_helix, name):
+    scripted_helix.complete(name, THROUGH_CLOSERS[name])
+    assert scripted_helix.saved() == THROUGH_CLOSERS[name].after
+
+
+@pytest.mark.parametrize("name", ["notes.md", "ci.yaml", "query.sql", "Dockerfile", "COMMIT_EDITMSG"])
+def test_other_kinds_of_file_get_suggestions(scripted_helix, name):
+    case = THROUGH_CLOSERS["closers"]
+    scripted_helix.append(name, case.before, case.line)
+    scripted_helix.press(*["Left"] * len(case.closers))
+    scripted_helix.type(case.typed)
+    scripted_helix.wait_until(case.is_suggested_on)
+
+
+def test_quick_fixes_finish_a_rename(scripted_helix):
+    helix = scripted_helix
+    helix.append("rename.py", counting("total"), line=2)
+    helix.escape()
+    helix.type("gsmiwcamount")
+    helix.expect("amount = 0")
+    helix.escape()
+    for renamed in ("amount += item", "amount)", "return amount"):
+
+        def reaches_the_hint(screen):
+            helix.type("]D")
+            return "Next edit" in helix.screen
+
+        helix.wait_until(reaches_the_hint)
+        helix.type(" a")
+        helix.expect("Dismiss")
+        helix.press("Enter")
+        helix.expect(renamed)
+    assert helix.saved() == counting("amount")

@@ -1,57 +1,22 @@
 """Real Neovim, with the config that `copilot-server setup neovim` prints."""
 
+import re
+from dataclasses import replace
+
 import pytest
 
-from tests.editors.cases import CASES, every_case, keep_apart
-from tests.editors.terminal import Terminal
-from tests.lsp.editor import private_environment, wait_for
+from copilot_server.editors import EDITORS, config_for
+from tests.editors.cases import CASES, THROUGH_CLOSERS, every_case, through_closers, write_through_closers
+from tests.editors.neovim import Neovim
+from tests.lsp.editor import wait_for
 from tests.lsp.scripted import ScriptedServer
-from tests.support.needs import program
-
-# The user's side of init.lua: a bracket-closing map, and a Tab map that ours must not take away.
-OWN_CONFIG = """\
-vim.o.swapfile = false
-vim.keymap.set('i', '(', '()<Left>')
-vim.keymap.set('i', '<Tab>', function() return 'my-tab' end, { expr = true })
-"""
-
-
-class Neovim(Terminal):
-    def __init__(self, config, home, port):
-        (home / "config/nvim").mkdir(parents=True)
-        (home / "config/nvim/init.lua").write_text(OWN_CONFIG + config)
-        keep_apart(home)
-        super().__init__([program("nvim")], home, private_environment(home, port))
-        self.home = home
-        self.expect("No Name")
-
-    def append(self, name, content, line=1):
-        """Open a new file, and start inserting at the end of a line."""
-        self.file = self.home / f"{name}.py"
-        self.file.write_bytes(content)
-        self.leave_insert_mode()
-        self.type(f":edit! +{line} {self.file.name}\rA")
-        self.wait_until(lambda screen: "-- INSERT --" in screen and self.file.name in screen)
-
-    def leave_insert_mode(self):
-        self.press("C-\\", "C-n")
-        self.expect_no("-- INSERT --")
-
-    def saved(self):
-        self.leave_insert_mode()
-        self.type(":write\r")
-        self.expect("written")
-        return self.file.read_bytes()
+from tests.support.needs import ROOT
+from tests.support.server import free_port
 
 
 @pytest.fixture(scope="module")
-def config(printed_config):
-    return printed_config("neovim")
-
-
-@pytest.fixture(scope="module")
-def neovim(config, eager_server, tmp_path_factory):
-    with Neovim(config, tmp_path_factory.mktemp("neovim"), eager_server.port) as editor:
+def neovim(printed_config, eager_server, tmp_path_factory):
+    with Neovim(printed_config("neovim"), tmp_path_factory.mktemp("neovim"), eager_server.port) as editor:
         yield editor
 
 
@@ -66,9 +31,13 @@ def test_accepting_saves_the_right_bytes(neovim, name):
 
 
 @pytest.fixture(scope="module")
-def _scripted_neovim(config, tmp_path_factory):
-    with ScriptedServer() as server, Neovim(config, tmp_path_factory.mktemp("neovim"), server.port) as editor:
-        yield editor, server
+def _scripted_neovim(tmp_path_factory):
+    """The server is on a port that only the config names, and wants its key."""
+    with ScriptedServer() as server:
+        server.key = "k3y"
+        config = config_for(EDITORS["neovim"], lambda: f"{server.url}/k/k3y", pinned=True)
+        with Neovim(config, tmp_path_factory.mktemp("neovim"), free_port()) as editor:
+            yield editor, server
 
 
 @pytest.fixture
@@ -82,7 +51,7 @@ def offered(_scripted_neovim, request):
 
     editor, server = _scripted_neovim
     server.choices = choices
-    editor.append(request.node.originalname + str(id(request)), b"x = \n")
+    editor.append(f"offer{id(request)}", b"x = \n")
     editor.expect("x = héllo(wide, world)")
     return editor
 
@@ -146,8 +115,105 @@ def test_the_server_is_told_where_the_cursor_rests(_scripted_neovim):
     wait_for(lambda: (server.warm_ups[-1]["document"], server.warm_ups[-1]["prompt"]) == ("cursor", "one\ntwo\n"))
 
 
+def start_inside_closers(scripted_neovim, name, case):
+    editor, server = scripted_neovim
+    server.choices = write_through_closers
+    editor.append(name, case.before, case.line)
+    editor.press(*["Left"] * len(case.closers))
+    editor.type(case.typed)
+    first_line = case.after.decode().splitlines()[case.line - 1]
+    editor.wait_until(lambda screen: first_line in map(str.rstrip, screen.splitlines()))  # no closer shows twice
+    return editor
+
+
+@through_closers
+def test_writing_through_closers(_scripted_neovim, name):
+    case = THROUGH_CLOSERS[name]
+    editor = start_inside_closers(_scripted_neovim, name, case)
+    editor.type(case.then_typed + "\t")
+    assert editor.saved() == case.after
+
+
+@pytest.mark.parametrize(
+    ("keys", "result"),
+    [
+        (["M-Right"], 'saved")'),
+        (["M-Right"] * 4, 'saved %s",)'),
+        (["M-Right"] * 4 + ["Tab"], 'saved %s", path)'),
+        (["M-Right"] * 3 + ['"', "Tab"], 'saved %s", path)'),
+        (["M-Right"] * 3 + ["Right", "Tab"], 'saved %s", path)'),
+        (["Right", "Tab"], 'sa"my-tab)'),
+    ],
+    ids=["word", "past-the-quote", "the-rest", "quote-typed", "quote-stepped-over", "stepped-out-early"],
+)
+def test_no_closer_is_doubled_or_lost_part_way(_scripted_neovim, request, keys, result):
+    case = replace(THROUGH_CLOSERS["closers"], result=result)
+    editor = start_inside_closers(_scripted_neovim, request.node.callspec.id, THROUGH_CLOSERS["closers"])
+    editor.press(*keys)
+    assert editor.saved() == case.after
+
+
+def test_an_accept_in_parts_is_reported_once(offered, _scripted_neovim):
+    _, server = _scripted_neovim
+    server.events.clear()
+    offered.press("M-Right", "M-Right", "!")
+    offered.command("CopilotServer status")
+    offered.expect("scripted on CPU")
+    assert len(wait_for(lambda: [event for event in server.events if event["type"] == "select"])) == 1
+
+
+def test_waiting_and_nothing_are_shown(_scripted_neovim):
+    editor, server = _scripted_neovim
+    server.choices = lambda body: [""]
+    editor.append("quiet", b"y = \n")
+    editor.expect("copilot: nothing")
+    assert "no suggestion" not in editor.screen
+    server.answering.clear()
+    editor.press("M-]")
+    editor.wait_until(lambda screen: "y =  …" in screen and "copilot: waiting" in screen)
+    server.answering.set()
+    editor.expect("y =  no suggestion")
+    editor.leave_insert_mode()
+    editor.wait_until(lambda screen: "copilot: ready" in screen and "no suggestion" not in screen)
+
+
+def test_why_asks_about_the_place_where_typing_stopped(offered, _scripted_neovim):
+    _, server = _scripted_neovim
+    server.choices = lambda body: [{"text": "", "untrimmed": "1", "reasons": [f"unsure after [{body['prompt']}]"]}]
+    offered.command("CopilotServer why")
+    offered.expect("unsure after [x = ]")
+
+
 def test_commands(offered):
-    offered.leave_insert_mode()
-    for command, shown in [("toggle", "are off"), ("", "are off"), ("toggle", "are on"), ("status", "scripted on CPU")]:
-        offered.type(f":echo ''\r:CopilotServer {command}\r")
+    for command, shown in [
+        ("toggle", "copilot: off"),
+        ("", "are off"),
+        ("toggle", "are on"),
+        ("status", "scripted on CPU"),
+        ("nonsense", "[restart|status|toggle|why]"),
+    ]:
+        offered.command(f"CopilotServer {command}")
         offered.expect(shown)
+
+
+def test_restart_brings_back_an_adapter_that_has_ended(offered):
+    offered.command("lua vim.lsp.get_clients()[1]:stop()")
+    offered.expect_no("copilot: ")
+    offered.command("CopilotServer restart")
+    offered.expect("copilot: ready")
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [("checkhealth copilot_server", "OK ready: scripted on CPU"), ("help :CopilotServer", ":CopilotServer why")],
+)
+def test_health_and_help(offered, command, shown):
+    offered.command(command)
+    offered.expect(shown)
+    offered.command("quit")
+
+
+def test_the_help_tags_are_up_to_date():
+    doc = ROOT / "editor-configs/neovim/doc"
+    marked = re.findall(r"\*([^\s*]+)\*", (doc / "copilot-server.txt").read_text())
+    assert [line.split()[0] for line in (doc / "tags").read_text().splitlines()] == sorted(marked)

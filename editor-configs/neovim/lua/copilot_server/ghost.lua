@@ -8,7 +8,12 @@ local namespace = api.nvim_create_namespace('copilot_server')
 
 local M = {}
 
-local shown ---@type { spot: table, texts: string[], index: integer }?
+---@class copilot_server.Choice
+---@field text string
+---@field replaces string the closers after the cursor that the text writes through
+---@field report function to call when it is accepted
+
+local shown ---@type { spot: table, choices: copilot_server.Choice[], index: integer }?
 
 --- Where the cursor is, and the line on either side of it.
 function M.spot()
@@ -30,21 +35,39 @@ function M.clear()
   shown = nil
 end
 
---- Show one of several texts at the cursor.
-function M.show(texts, index)
+--- As much of a text as fits in a width, padded to it, and the rest.
+local function split_at_width(text, width)
+  local head = vim.fn.strcharpart(text, 0, width, true)
+  while api.nvim_strwidth(head) > width do
+    head = vim.fn.slice(head, 0, -1)
+  end
+  return head .. (' '):rep(width - api.nvim_strwidth(head)), text:sub(#head + 1)
+end
+
+--- Show one of several choices at the cursor.
+function M.show(choices, index)
   M.clear()
-  if not texts[index] or texts[index] == '' then
+  local choice = choices[index]
+  if not choice or choice.text == '' then
     return
   end
-  shown = { spot = M.spot(), texts = texts, index = index }
-  local lines = {}
-  for line in vim.gsplit((texts[index]:gsub('\t', (' '):rep(vim.bo.tabstop))), '\n', { plain = true }) do
-    table.insert(lines, { { line, 'ComplHint' } })
+  shown = { spot = M.spot(), choices = choices, index = index }
+  local texts = vim.split((choice.text:gsub('\t', (' '):rep(vim.bo.tabstop))), '\n', { plain = true })
+  -- The start is drawn over the closers, so that the line reads as it will once accepted.
+  local cover, first = split_at_width(texts[1], api.nvim_strwidth(choice.replaces))
+  texts[1] = first
+  local lines = vim.tbl_map(function(text)
+    return { { text, 'ComplHint' } }
+  end, texts)
+  if #choices > 1 then
+    table.insert(lines[#lines], { (' (%d/%d)'):format(index, #choices), 'ComplHintMore' })
   end
-  if #texts > 1 then
-    table.insert(lines[#lines], { (' (%d/%d)'):format(index, #texts), 'ComplHintMore' })
-  end
-  api.nvim_buf_set_extmark(0, namespace, shown.spot.row, #shown.spot.before, {
+  local row, col = shown.spot.row, #shown.spot.before
+  api.nvim_buf_set_extmark(0, namespace, row, col, {
+    virt_text = { { cover, 'ComplHint' } },
+    virt_text_pos = 'overlay',
+  })
+  api.nvim_buf_set_extmark(0, namespace, row, col + #choice.replaces, {
     virt_text = lines[1],
     virt_text_pos = 'inline',
     virt_lines = vim.list_slice(lines, 2),
@@ -52,46 +75,68 @@ function M.show(texts, index)
   })
 end
 
+--- What was typed since, and how many bytes have gone from after the cursor, as when typing steps over a closer.
 local function typed_since(spot)
   local now = M.spot()
   local same_place = now.buf == spot.buf and now.row == spot.row and now.lines == spot.lines
-  if same_place and now.after == spot.after and vim.startswith(now.before, spot.before) then
-    return now.before:sub(#spot.before + 1)
+  if same_place and vim.endswith(spot.after, now.after) and vim.startswith(now.before, spot.before) then
+    return now.before:sub(#spot.before + 1), #spot.after - #now.after
   end
 end
 
+local function show_rest(choice, typed, passed)
+  local rest = { text = choice.text:sub(#typed + 1), replaces = choice.replaces:sub(passed + 1) }
+  M.show({ vim.tbl_extend('force', choice, rest) }, 1)
+end
+
 --- Take what has been typed off the suggestion, or drop it if the two differ.
---- Returns the text that is left and the number of choices, or nothing.
+--- Returns the choice that is left and the number of choices, or nothing.
 function M.follow()
-  local typed = shown and typed_since(shown.spot)
-  local text = shown and shown.texts[shown.index]
-  if not typed or not vim.startswith(text, typed) then
+  if not shown then
+    return
+  end
+  local choice, typed, passed = shown.choices[shown.index], typed_since(shown.spot)
+  if not typed or not vim.startswith(choice.text, typed) or passed > #choice.replaces then
     M.clear()
-  elseif typed ~= '' then
-    M.show({ text:sub(#typed + 1) }, 1)
+  elseif typed ~= '' or passed > 0 then
+    show_rest(choice, typed, passed)
   end
   if shown then
-    return shown.texts[shown.index], #shown.texts
+    return shown.choices[shown.index], #shown.choices
   end
 end
 
 function M.cycle()
-  M.show(shown.texts, shown.index % #shown.texts + 1)
+  M.show(shown.choices, shown.index % #shown.choices + 1)
+end
+
+--- How many of the closers have been written, given the text that is still to come.
+local function written(closers, rest)
+  local left, to_come = vim.fn.str2list(closers), vim.fn.str2list(rest)
+  for index = #to_come, 1, -1 do
+    if to_come[index] == left[#left] then
+      table.remove(left)
+    end
+  end
+  return #left
 end
 
 --- Insert the start of the suggestion that a Vim pattern matches, or all of it; the rest stays on screen.
 function M.accept(pattern)
-  local text = M.follow()
-  if not text then
+  local choice = M.follow()
+  if not choice then
     return
   end
-  local part = pattern and vim.fn.matchstr(text, pattern) or ''
-  part = part == '' and text or part
+  local part = pattern and vim.fn.matchstr(choice.text, pattern) or ''
+  part = part == '' and choice.text or part
   local row, col = shown.spot.row, #shown.spot.before
   local lines = vim.split(part, '\n', { plain = true })
-  api.nvim_paste(part, false, -1) -- unlike setting the buffer's text, this is repeated by `.`
+  -- Unlike setting the buffer's text, pasting and pressing Delete are repeated by `.`
+  api.nvim_paste(part, false, -1)
   api.nvim_win_set_cursor(0, { row + #lines, (#lines == 1 and col or 0) + #lines[#lines] })
-  M.show({ text:sub(#part + 1) }, 1)
+  api.nvim_feedkeys(vim.keycode('<Del>'):rep(written(choice.replaces, choice.text:sub(#part + 1))), 'in', false)
+  show_rest(choice, part, 0)
+  choice.report()
 end
 
 return M

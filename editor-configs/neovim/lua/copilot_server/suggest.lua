@@ -1,13 +1,16 @@
 -- When to ask copilot-lsp for a suggestion.
 
 local ghost = require('copilot_server.ghost')
+local lsp = require('copilot_server.lsp')
+local status = require('copilot_server.status')
 
 local INVOKED, AUTOMATIC = 1, 2
 local REST_MS = 400
 
-local M = { name = 'copilot_server' }
+local M = {}
 
-local asked ---@type { spot: table, client: vim.lsp.Client, id: integer? }? the latest request; `id` while it is open
+--- The latest request; it has an `id` while it is open.
+local asked ---@type { spot: table, client: vim.lsp.Client, explicit: boolean, id: integer? }?
 
 local function inserting()
   return vim.startswith(vim.api.nvim_get_mode().mode, 'i')
@@ -18,6 +21,14 @@ local function cancel()
     asked.client:cancel_request(asked.id)
     asked.id = nil
   end
+  status.set_activity(nil)
+end
+
+---@return copilot_server.Choice
+local function choice_of(request, item)
+  local before, after = request.spot.before, request.spot.after
+  local ends = lsp.column(request.client, before .. after, item.range['end'])
+  return { text = item.insertText, replaces = after:sub(1, ends - #before), report = lsp.reporter(request.client, item) }
 end
 
 local function receive(request, items)
@@ -25,28 +36,35 @@ local function receive(request, items)
     return
   end
   request.id = nil
-  if inserting() and vim.deep_equal(request.spot, ghost.spot()) and #items > 0 then
-    local texts = vim.tbl_map(function(item)
-      return item.insertText
-    end, items)
-    -- Asked for another choice, the adapter repeats the one on screen first.
-    ghost.show(texts, texts[2] and texts[1] == ghost.follow() and 2 or 1)
+  if not (inserting() and vim.deep_equal(request.spot, ghost.spot())) then
+    return status.set_activity(nil)
   end
+  local choices = vim.tbl_map(function(item)
+    return choice_of(request, item)
+  end, items)
+  -- Asked for another choice, the adapter repeats the one on screen first.
+  local on_screen = ghost.follow()
+  local index = on_screen and choices[1] and choices[1].text == on_screen.text and 2 or 1
+  if choices[index] then
+    ghost.show(choices, index)
+  end
+  status.set_activity(not choices[index] and 'nothing' or nil, request.explicit)
 end
 
 local function ask(kind)
-  local client = vim.lsp.get_clients({ name = M.name, bufnr = 0 })[1]
+  local client = lsp.client()
   if not client then
     return
   end
   cancel()
-  local request = { spot = ghost.spot(), client = client }
-  local params = vim.lsp.util.make_position_params(0, client.offset_encoding)
+  local request = { spot = ghost.spot(), client = client, explicit = kind == INVOKED }
+  local params = lsp.position(client)
   params.context = { triggerKind = kind }
   local _, id = client:request('textDocument/inlineCompletion', params, function(_, result)
     receive(request, result and result.items or {})
   end, request.spot.buf)
   request.id, asked = id, request
+  status.set_activity(id and 'waiting', request.explicit)
 end
 
 --- Drop the suggestion and any open request; none is asked for until the cursor or the line changes.
@@ -76,9 +94,9 @@ end
 local resting = assert(vim.uv.new_timer())
 
 local function tell_cursor()
-  local client = vim.lsp.get_clients({ name = M.name, bufnr = 0 })[1]
+  local client = lsp.client()
   if client and not inserting() then
-    client:notify('$/copilot-server/cursor', vim.lsp.util.make_position_params(0, client.offset_encoding))
+    client:notify('$/copilot-server/cursor', lsp.position(client))
   end
 end
 

@@ -1,0 +1,83 @@
+-- What the user is told: the adapter's messages and state, and whether a suggestion is awaited or there is none.
+
+local api = vim.api
+local lsp = require('copilot_server.lsp')
+local namespace = api.nvim_create_namespace('copilot_server.status')
+
+local SIGNS = { waiting = '…', nothing = 'no suggestion' }
+local SLOW_MS = 1000
+
+local M = { handlers = {} }
+
+local reported = {} ---@type table<integer, { state: string, detail: string }> by client
+local activity ---@type { name: string, explicit: boolean?, slow: boolean? }?
+local signed ---@type integer? the buffer that shows a sign
+local slow = assert(vim.uv.new_timer())
+
+--- A message wider than the window would stop the typing until Enter is pressed.
+function M.fitted(text)
+  local room = vim.v.echospace
+  return vim.fn.strchars(text) > room and vim.fn.strcharpart(text, 0, room - 1) .. '…' or text
+end
+
+M.handlers['window/showMessage'] = function(_, params)
+  local level = params.type <= vim.lsp.protocol.MessageType.Warning and 'WARN' or 'INFO'
+  vim.notify(M.fitted(params.message), vim.log.levels[level])
+end
+
+M.handlers['$/copilot-server/status'] = function(_, status, context)
+  local was_loading = vim.tbl_get(reported, context.client_id, 'state') == 'loading'
+  reported[context.client_id] = status
+  -- Neovim's default interface does not show LSP progress.
+  if status.state == 'loading' or (was_loading and status.state == 'ready') then
+    api.nvim_echo({ { M.fitted('copilot-server: ' .. status.detail) } }, false, {})
+  end
+  vim.cmd.redrawstatus()
+end
+
+--- What an adapter last said of itself.
+function M.of(client)
+  return reported[client.id] or { state = 'loading', detail = 'Starting' }
+end
+
+local function draw_sign()
+  if signed and api.nvim_buf_is_valid(signed) then
+    api.nvim_buf_clear_namespace(signed, namespace, 0, -1)
+  end
+  signed = nil
+  if activity and (activity.explicit or activity.slow) then
+    signed = api.nvim_get_current_buf()
+    local sign = { { SIGNS[activity.name], 'CopilotServerHint' } }
+    api.nvim_buf_set_extmark(signed, namespace, vim.fn.line('.') - 1, 0, { virt_text = sign })
+  end
+end
+
+--- The status line always shows it. A sign in the text is for a request made by key, and for a long wait.
+---@param name 'waiting'|'nothing'|nil
+function M.set_activity(name, explicit)
+  if not (name or activity) then
+    return
+  end
+  local current = name and { name = name, explicit = explicit }
+  activity = current
+  slow:stop()
+  if name == 'waiting' then
+    slow:start(SLOW_MS, 0, function()
+      current.slow = true
+      vim.schedule(draw_sign)
+    end)
+  end
+  draw_sign()
+  vim.cmd.redrawstatus()
+end
+
+function M.line()
+  local client = lsp.client()
+  if not client then
+    return ''
+  end
+  local state = M.of(client).state
+  return 'copilot: ' .. (state == 'ready' and activity and activity.name or state)
+end
+
+return M

@@ -1,0 +1,48 @@
+"""Real Neovim in a terminal, with a printed config below the user's own."""
+
+from tests.editors.cases import keep_apart
+from tests.editors.terminal import Terminal
+from tests.lsp.editor import private_environment
+from tests.support.needs import program
+
+# The user's side of init.lua: a bracket-closing map, and Tab maps that ours must not take away.
+OWN_CONFIG = """\
+vim.o.swapfile = false
+vim.keymap.set('i', '(', '()<Left>')
+vim.keymap.set('i', '<Tab>', function() return 'my-tab' end, { expr = true })
+"""
+LATER_CONFIG = """\
+vim.keymap.set('n', '<Tab>', '<Cmd>echo "my-normal-tab"<CR>')
+vim.opt.statusline:append(" %{v:lua.require'copilot_server'.status()}")
+"""
+
+
+class Neovim(Terminal):
+    def __init__(self, config, home, port):
+        (home / "config/nvim").mkdir(parents=True)
+        (home / "config/nvim/init.lua").write_text(OWN_CONFIG + config + LATER_CONFIG)
+        keep_apart(home)
+        super().__init__([program("nvim")], home, private_environment(home, port))
+        self.home = home
+        self.expect("No Name")
+
+    def append(self, name, content, line=1):
+        """Open a new file, and start inserting at the end of a line."""
+        self.file = self.home / f"{name}.py"
+        self.file.write_bytes(content)
+        self.leave_insert_mode()
+        self.type(f":edit! +{line} {self.file.name}\rA")
+        self.wait_until(lambda screen: "-- INSERT --" in screen and self.file.name in screen)
+
+    def leave_insert_mode(self):
+        self.press("C-\\", "C-n")
+        self.expect_no("-- INSERT --")
+
+    def command(self, line):
+        self.leave_insert_mode()
+        self.type(f":echo ''\r:{line}\r")
+
+    def saved(self):
+        self.command("write")
+        self.expect("written")
+        return self.file.read_bytes()
