@@ -12,8 +12,11 @@ from pathlib import Path
 from string import Template
 from urllib.parse import urlsplit
 
+import platformdirs
+
 from copilot_server.errors import UserError
 
+VSIX = platformdirs.user_cache_path("copilot-server", appauthor=False) / "copilot-server.vsix"
 _ADAPTER = '"copilot-lsp"'
 
 
@@ -31,6 +34,7 @@ class Editor:
 _SERVE = "Keep `copilot-server serve` running."
 _RAN = "This config was run against the real plug-in."
 _READ = "This config was read from the client's source, not run against it."
+_EMACS_SERVER = {"server": ' "--server" $url', "key": '(setenv "COPILOT_SERVER_API_KEY" $key)'}
 EDITORS = {
     "neovim": Editor(
         "Neovim 0.12 or later, no account",
@@ -49,9 +53,29 @@ EDITORS = {
     "vscode": Editor(
         "VS Code, no account",
         "vscode/settings.json",
-        "In a checkout, run `make vsix && code --install-extension dist/copilot-server.vsix`. "
-        "Then add this to your user settings.json.",
+        "`copilot-server setup vscode` writes the extension. "
+        f'Install it with `code --install-extension "{VSIX}"`, then add this to your user settings.json.',
         server=',\n  "copilotServer.server": $url_with_key',
+    ),
+    "jetbrains": Editor(
+        "JetBrains IDEs with LSP4IJ 0.20 or later, no account",
+        "jetbrains/server.txt",
+        f"Install the LSP4IJ plug-in. In the Language Servers settings, add a server with these values. {_READ}",
+        server=" --server $url",
+        key="  Environment variables: COPILOT_SERVER_API_KEY=$bare_key",
+    ),
+    "lsp-mode": Editor(
+        "Emacs with lsp-mode, no account", "emacs/lsp-mode.el", f"Add this to your init file. {_RAN}", **_EMACS_SERVER
+    ),
+    "eglot": Editor(
+        "Emacs with Eglot, no account", "emacs/eglot.el", f"Add this to your init file. {_RAN}", **_EMACS_SERVER
+    ),
+    "sublime": Editor(
+        "Sublime Text with LSP, no account",
+        "sublime/LanguageServers.sublime-settings",
+        f"Install the LSP package, and add this under Preferences: LSP Server Configurations. {_READ}",
+        server=', "--server", $url',
+        key='    "env": { "COPILOT_SERVER_API_KEY": $key },',
     ),
     "copilot-vscode": Editor(
         "GitHub Copilot in VS Code", "copilot/vscode-settings.json", f"Add this to your user settings.json. {_SERVE}"
@@ -83,7 +107,7 @@ EDITORS = {
         f"Add this to ~/.tabby-client/agent/config.toml, and clear the endpoint in the plug-in. {_SERVE} {_READ}",
     ),
 }
-_ALIASES = {"nvim": "neovim", "hx": "helix", "code": "vscode"}
+_ALIASES = {"nvim": "neovim", "hx": "helix", "code": "vscode", "emacs": "eglot", "lsp4ij": "jetbrains"}
 
 
 def find_editor(name: str) -> Editor:
@@ -99,7 +123,7 @@ def config_for(editor: Editor, server_url: Callable[[], str], *, pinned: bool = 
     The URL ends in /k/KEY if the server has a key. The adapter gets it only if `pinned`: left alone, it finds or
     starts the local server.
     """
-    file = _configs_folder() / editor.config
+    file = configs_folder() / editor.config
     variables: dict[str, Callable[[], str]] = {
         _ADAPTER: lambda: _quoted(_adapter()),
         "vim.fs.dirname(debug.getinfo(1, 'S').source:sub(2))": lambda: _quoted(file.parent),
@@ -115,13 +139,13 @@ def config_for(editor: Editor, server_url: Callable[[], str], *, pinned: bool = 
 
 def runs_adapter(editor: Editor) -> bool:
     """Such a config holds paths of this installation, which are of no use on another machine."""
-    return _ADAPTER in (_configs_folder() / editor.config).read_text(encoding="utf-8")
+    return _ADAPTER in (configs_folder() / editor.config).read_text(encoding="utf-8")
 
 
 def _pinned(config: str, editor: Editor, url_with_key: str) -> str:
     keyed = re.fullmatch(r"(.*)/k/([^/]+)", url_with_key)
     url, key = keyed.groups() if keyed else (url_with_key, "")
-    values = {"url": _quoted(url), "key": _quoted(key), "url_with_key": _quoted(url_with_key)}
+    values = {"url": _quoted(url), "key": _quoted(key), "bare_key": key, "url_with_key": _quoted(url_with_key)}
     before, adapter, after = config.partition(_quoted(_adapter()))
     rest_of_line, below = after.split("\n", 1)
     added = editor.server + rest_of_line + (f"\n{editor.key}" if key and editor.key else "")
@@ -142,7 +166,7 @@ def _quoted(value: Path | str) -> str:
     return json.dumps(str(value), ensure_ascii=False)
 
 
-def _configs_folder() -> Path:
+def configs_folder() -> Path:
     package = Path(__file__).resolve().parent
     in_wheel = package / "editor-configs"
     return in_wheel if in_wheel.is_dir() else package.parent / "editor-configs"

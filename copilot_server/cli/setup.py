@@ -6,7 +6,8 @@ import typer
 
 from copilot_lsp.address import Address
 from copilot_server.config import load_settings
-from copilot_server.editors import EDITORS, config_for, find_editor
+from copilot_server.editors import EDITORS, VSIX, config_for, find_editor
+from copilot_server.vsix import write_vsix
 
 
 def setup(
@@ -23,6 +24,8 @@ def setup(
         return
     chosen = find_editor(editor)
     config = config_for(chosen, lambda: _server_url(server), pinned=server is not None)
+    if chosen is EDITORS["vscode"]:
+        write_vsix(VSIX)
     # Apart from the config, so that the output can be appended to a file.
     typer.echo(f"{chosen.instructions}\n", err=True)
     typer.echo(config, nl=False)

@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import tomllib
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,8 @@ from tests.lsp.editor import ADAPTER
 
 
 @pytest.fixture
-def printed(capsys, monkeypatch):
+def printed(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("copilot_server.cli.setup.VSIX", tmp_path / "new/extension.vsix")
     for name in [name for name in os.environ if name.startswith("COPILOT_SERVER_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("COPILOT_SERVER_CONFIG", os.devnull)
@@ -88,3 +91,25 @@ def test_the_key_stays_off_the_adapters_command_line(printed, ending, environmen
 def test_a_bad_server_is_refused():
     with pytest.raises(UserError, match="--server needs a URL"):
         setup("helix", server="ftp://gpu")
+
+
+def test_vscode_gets_an_extension_that_needs_nothing_else(printed, tmp_path):
+    printed("vscode")
+    with zipfile.ZipFile(tmp_path / "new/extension.vsix") as vsix:
+        files = {name: vsix.read(name).decode() for name in vsix.namelist()}
+    package = json.loads(files["extension/package.json"])
+    assert f'Version="{package["version"]}"' in files["extension.vsixmanifest"]
+    required = set(re.findall(r"require\('(?!node:|vscode')(?:\./)?(.*?)'\)", "".join(files.values())))
+    assert required and {f"extension/{name}.js" for name in required} | {f"extension/{package['main']}"} <= set(files)
+
+
+def test_an_extension_that_cannot_be_written_is_an_error(printed, tmp_path):
+    (tmp_path / "new").touch()
+    with pytest.raises(UserError, match="cannot write the extension to"):
+        printed("vscode")
+
+
+def test_sublime_gets_valid_settings(printed):
+    adapter = json.loads(printed("sublime", server="gpu:5001/k/k3y"))["copilot-server"]
+    assert adapter["command"] == [str(ADAPTER), "--server", "http://gpu:5001"]
+    assert adapter["env"] == {"COPILOT_SERVER_API_KEY": "k3y"}

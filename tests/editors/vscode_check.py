@@ -1,20 +1,32 @@
-"""The packaged extension in real VS Code: code-server, driven in Chromium.
+"""The extension that `setup vscode` writes, in real VS Code: code-server, driven in Chromium.
 
-Run by `make test-vscode`; the file's name keeps it out of `make test`. It leaves a screenshot in dist/vscode.png.
+Run by `make test-vscode`; the file's name keeps it out of `make test`. It leaves screenshots in dist/.
 """
 
 import contextlib
 import json
 import os
+import re
+import shlex
 import signal
 import socket
 import subprocess
+import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.editors.cases import CASES, every_case, keep_apart
+from tests.editors.cases import (
+    CASES,
+    THROUGH_CLOSERS,
+    counting,
+    every_case,
+    keep_apart,
+    through_closers,
+    write_through_closers,
+)
 from tests.lsp.editor import private_environment, wait_for
+from tests.lsp.scripted import ScriptedServer
 from tests.support.needs import ROOT, program
 from tests.support.server import free_port
 
@@ -31,6 +43,8 @@ OWN_SETTINGS = {
 }
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE_MS = 40_000
+RENAMES = ["rename", "undo", "dismiss", "stale"]
+CELLS = ["first = 1", "second = "]
 
 
 def is_listening(port):
@@ -41,23 +55,42 @@ def is_listening(port):
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
-    for name, case in (CASES | {"menu": CASES["mid-word"]}).items():
+    for name, case in (CASES | THROUGH_CLOSERS | {"menu": CASES["mid-word"]}).items():
         (folder / f"{name}.py").write_bytes(case.before)
+    for name in RENAMES:
+        (folder / f"{name}.py").write_bytes(counting("total"))
+    cells = [{"cell_type": "code", "metadata": {}, "outputs": [], "source": [text]} for text in CELLS]
+    (folder / "cells.ipynb").write_text(json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}))
+    (folder / "quiet.py").write_text("quiet =")
     keep_apart(folder)
     return folder
 
 
 @pytest.fixture(scope="module")
-def code_server(printed_config, eager_server, tmp_path_factory):
-    home, port, binary = tmp_path_factory.mktemp("vscode"), free_port(), program("code-server")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("vscode")
+
+
+def set_up(home, env, *flags):
+    """Runs `setup`, saves the settings that it prints, and returns its instructions."""
+    command = [sys.executable, "-m", "copilot_server", "setup", "vscode", *flags]
+    printed = subprocess.run(command, env=env, check=True, capture_output=True, text=True)
     # code-server is a remote VS Code, which takes the paths of programs from the remote machine's settings.
-    for scope, settings in {"User": json.dumps(OWN_SETTINGS), "Machine": printed_config("vscode")}.items():
+    (home / "user/Machine/settings.json").write_text(printed.stdout)
+    return printed.stderr
+
+
+@pytest.fixture(scope="module")
+def code_server(home, eager_server):
+    port, binary = free_port(), program("code-server")
+    for scope in ("User", "Machine"):
         (home / "user" / scope).mkdir(parents=True)
-        (home / "user" / scope / "settings.json").write_text(settings)
+    (home / "user/User/settings.json").write_text(json.dumps(OWN_SETTINGS))
     path = f"{binary.parent}{os.pathsep}{os.environ['PATH']}"  # for its own Node.js
     env = private_environment(home, eager_server.port, PATH=path, EXTENSIONS_GALLERY="{}")
     command = [binary, "--user-data-dir", home / "user", "--extensions-dir", home / "extensions"]
-    subprocess.run([*command, "--install-extension", ROOT / "dist/copilot-server.vsix"], env=env, check=True)
+    install = shlex.split(re.search(r"`code (.*?)`", set_up(home, env))[1])
+    subprocess.run([*command, *install], env=env, check=True)
     flags = ["--auth", "none", "--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
     with subprocess.Popen(
         [*command, *flags, "--bind-addr", f"127.0.0.1:{port}"], env=env, start_new_session=True
@@ -74,12 +107,12 @@ def page(code_server, project):
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1000, "height": 560})
+        page = browser.new_page(viewport={"width": 1000, "height": 640})
         page.set_default_timeout(PATIENCE_MS)
         page.route(lambda url: url.startswith("http") and not url.startswith(code_server), lambda route: route.abort())
         page.goto(f"{code_server}/?folder={project}")
         expect(status_item(page, "ready")).to_be_visible()
-        open_at_the_mark(page, "end-of-line", CASES["end-of-line"])
+        open_file(page, "end-of-line")
         page.wait_for_timeout(6000)  # VS Code sets ghost text up within 5 s of its first editor, and gives no sign
         yield page
         browser.close()
@@ -93,17 +126,35 @@ def ghost_text(page):
     return page.locator(".ghost-text-decoration, .ghost-text-decoration-preview")
 
 
-def open_at_the_mark(page, name, case):
-    page.get_by_role("treeitem", name=f"{name}.py").dblclick()
-    expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}.py"]')).to_be_visible()
-    for key in ["Control+Home", *["ArrowDown"] * (case.line - 1), "End"]:
+def press(page, *keys):
+    for key in keys:
         page.keyboard.press(key)
+
+
+def run_command(page, title):
+    page.keyboard.press("F1")
+    page.keyboard.type(title)
+    page.locator(".quick-input-list .monaco-list-row", has_text=title).first.click()
+
+
+def open_file(page, name):
+    page.get_by_role("treeitem", name=f"{name}.py", exact=True).dblclick()
+    expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}.py"]')).to_be_visible()
+
+
+def open_at_the_mark(page, name, case):
+    open_file(page, name)
+    press(page, "Control+Home", *["ArrowDown"] * (case.line - 1), "End", *["ArrowLeft"] * len(case.closers))
+
+
+def expect_saved(page, file, expected):
+    page.keyboard.press("Control+s")
+    wait_for(lambda: file.read_bytes() == expected, file.read_bytes)
 
 
 def accept_and_save(page, file, expected):
     page.keyboard.press("Tab")
-    page.keyboard.press("Control+s")
-    wait_for(lambda: file.read_bytes() == expected, file.read_bytes)
+    expect_saved(page, file, expected)
 
 
 @every_case
@@ -135,3 +186,111 @@ def test_the_status_item_switches_suggestions_off_and_on(page):
     status_item(page, "ready").click()
     status_item(page, "off").click()
     expect(status_item(page, "ready")).to_be_visible()
+
+
+@pytest.fixture(scope="module")
+def scripted(page, home):
+    """From here on, the settings name a scripted server and its key."""
+    with ScriptedServer() as server:
+        server.key, server.choices = "k3y", write_through_closers
+        set_up(home, private_environment(home, free_port()), "--server", f"{server.url}/k/k3y")
+        expect(status_item(page, "ready: scripted")).to_be_visible()
+        yield server
+
+
+@through_closers
+def test_writing_through_closers(page, project, scripted, name):
+    case = THROUGH_CLOSERS[name]
+    scripted.events.clear()
+    open_at_the_mark(page, name, case)
+    page.keyboard.type(case.typed)
+    expect(ghost_text(page).first).to_be_visible()
+    page.keyboard.type(case.then_typed)
+    accept_and_save(page, project / f"{name}.py", case.after)
+    wait_for(lambda: any(event["type"] == "select" for event in scripted.events))
+
+
+def decorations(page):
+    """The texts that the extension draws, which are in no element."""
+    read = "spans => spans.map(span => getComputedStyle(span, '::after').content)"
+    drawn = page.locator('.monaco-editor.focused .view-line span[class*="ced-"]').evaluate_all(read)
+    return [text.strip('"') for text in drawn if text != "none"]
+
+
+def tab_after(page, *hints):
+    for hint in hints:
+        wait_for(lambda hint=hint: f"Tab: {hint}" in decorations(page), lambda: decorations(page))
+        page.keyboard.press("Tab")
+
+
+def rename_first_use(page, name):
+    open_file(page, name)
+    press(page, "Control+Home", "ArrowDown", "End", "Home", "Control+Shift+ArrowRight")
+    page.keyboard.type("amount")
+    wait_for(lambda: decorations(page) == ["amount", "Tab: jump"], lambda: decorations(page))
+
+
+def test_tab_jumps_and_applies_until_the_rename_is_done(page, project, scripted):
+    rename_first_use(page, "rename")
+    page.screenshot(path=ROOT / "dist/vscode-next-edit.png")
+    tab_after(page, "jump", "apply", "jump", "apply", "edit at line 66 ↓", "apply")
+    expect_saved(page, project / "rename.py", counting("amount"))
+
+
+def test_one_undo_takes_one_edit_back(page, project, scripted):
+    rename_first_use(page, "undo")
+    tab_after(page, "jump", "apply", "jump", "apply")
+    wait_for(lambda: "Tab: edit at line 66 ↓" in decorations(page))
+    page.keyboard.press("Control+z")
+    expect_saved(page, project / "undo.py", counting("amount", uses=1))
+
+
+def test_escape_dismisses_and_tab_indents_again(page, project, scripted):
+    rename_first_use(page, "dismiss")
+    page.keyboard.press("Escape")
+    wait_for(lambda: not decorations(page))
+    press(page, "Home", "Tab")
+    expect_saved(page, project / "dismiss.py", counting("amount", uses=0).replace(b"amount", b"    amount"))
+
+
+def test_a_stale_offer_is_not_applied(page, project, scripted):
+    rename_first_use(page, "stale")
+    tab_after(page, "jump")
+    wait_for(lambda: "Tab: apply" in decorations(page))
+    press(page, "Control+Shift+k", "Tab", "Control+s")  # the line is gone, perhaps before the extension has heard
+    file = project / "stale.py"
+    wait_for(lambda: b"amount" in file.read_bytes())
+    expected = counting("amount", uses=0).replace(b"        total += item\r\n", b"")
+    assert file.read_bytes().replace(b" ", b"") == expected.replace(b" ", b"")  # Tab may have indented
+
+
+def test_waiting_nothing_why_and_restart(page, scripted):
+    open_file(page, "quiet")
+    scripted.choices = lambda body: [{"text": "", "untrimmed": "[1](command:x)", "reasons": ["a scripted reason"]}]
+    scripted.answering.clear()
+    press(page, "End", "Space")
+    expect(status_item(page, "ready")).to_have_attribute("aria-label", re.compile("; waiting"))
+    scripted.answering.set()
+    expect(status_item(page, "ready")).to_have_attribute("aria-label", re.compile("; no suggestion"))
+    run_command(page, "Copilot Server: Why No Suggestion Here?")
+    expect(page.locator(".notification-toast", has_text="a scripted reason")).to_be_visible()
+    expect(page.locator(".notification-list-item-message a")).to_have_count(0)
+    scripted.health = (200, scripted.health[1] | {"model": "another"})
+    run_command(page, "Copilot Server: Restart")
+    expect(status_item(page, "ready: another")).to_be_visible()
+
+
+def test_a_notebooks_other_cells_are_sent(page, scripted):
+    def typing_sends(start):
+        """Each cell is an editor, whose ghost text is set up late."""
+        page.keyboard.type("2")
+        page.wait_for_timeout(500)
+        return any(body["prompt"].startswith(start) for body in scripted.bodies)
+
+    page.get_by_role("treeitem", name="cells.ipynb").dblclick()
+    page.locator(".cell-editor-container .view-line", has_text="second").click()
+    page.keyboard.press("End")
+    wait_for(lambda: typing_sends("first = 1\n\nsecond = 2"))
+    run_command(page, "Notebook: Insert Code Cell Above")
+    expect(page.locator(".cell-editor-container .monaco-editor.focused .view-lines")).to_have_text("")
+    wait_for(lambda: typing_sends("first = 1\n\n2"))
