@@ -64,7 +64,10 @@ def _on_cpu(name: str, candidate: Candidate[Any], machine: Machine) -> tuple[str
         return f"No GPU was found, so {name} will run on the CPU.{lag}", slow
     gpu = min(machine.hardware.gpus, key=lambda gpu: (gpu.integrated, -gpu.memory))
     idle = f"{name} will run on the CPU, since this build of llama.cpp cannot use the {gpu.name}"
-    return f"{idle}; `make install-gpu` installs one that can.{lag}", slow or not gpu.integrated or gpu.maker == "Apple"
+    return (
+        f"{idle}; `copilot-server install-gpu` installs one that can.{lag}",
+        slow or not gpu.integrated or gpu.maker == "Apple",
+    )
 
 
 def _shortfall(name: str, candidate: Candidate[Any], machine: Machine) -> str:

@@ -16,8 +16,8 @@ _READERS: dict[Format, BackendName] = {
 }
 _REMEDIES: dict[BackendName, str] = {
     "llamacpp": "use --backend llamacpp, or a copy in the format of the backend in use",
-    "exllamav2": "run `make install-gpu` on an NVIDIA machine and leave out --backend, or use a GGUF copy",
-    "exllamav3": "run `make install-gpu ARGS=--v3` on an NVIDIA machine and leave out --backend, or use a GGUF copy",
+    "exllamav2": "run `copilot-server install-gpu` on an NVIDIA machine and leave out --backend, or use a GGUF copy",
+    "exllamav3": "run `copilot-server install-gpu --v3` on an NVIDIA machine, without --backend, or use a GGUF copy",
 }
 # For unquantised weights, by config.json's model_type. ExLlamaV2 would load any other as Llama and write nonsense.
 _EVERYWHERE = {"llama", "mistral", "qwen2"}

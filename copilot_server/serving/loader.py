@@ -1,6 +1,6 @@
 """From settings to a loaded model and its pipeline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -65,8 +65,8 @@ class LoadPlan:
 
 
 def load_service(settings: Settings, progress: Progress) -> Service:
-    """Blocks until the model is ready."""
-    return start_service(plan_service(settings, progress), progress)
+    """For a command that only completes, and so needs no edit model. Blocks until the model is ready."""
+    return start_service(plan_service(settings.model_copy(update={"edit_model": None}), progress), progress)
 
 
 def plan_service(settings: Settings, progress: Progress) -> LoadPlan:
@@ -109,11 +109,8 @@ def start_service(plan: LoadPlan, progress: Progress) -> Service:
 
     def start(own: LoadPlan, share: hardware.Share | None) -> Engine:
         progress.update(f"Loading {own.model.name}")
-        load: Callable[[], Backend] = partial(_backend, own, share, progress)
-        if edit_plan and model.backend != "remote":
-            engine = Engine(lambda: SharedBackend(load(), sharers, for_edits=own is edit_plan))
-        else:
-            engine = Engine(load)
+        load, takes_turns = partial(_backend, own, share, progress), edit_plan and model.backend != "remote"
+        engine = Engine(lambda: SharedBackend(load(), sharers, for_edits=own is edit_plan) if takes_turns else load())
         return started.enter_context(closing(engine))
 
     with ExitStack() as started:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from copilot_server.next_edit import EditHistory
+from tests.support.scripted_backend import ScriptedBackend
 from tests.support.team import hosted
 
 OLD = "def area(w, h):\n    total = w * h  # 😀\n    print(total)\n    return total\n"
@@ -95,8 +96,6 @@ async def test_a_model_makes_a_small_edit_in_each_layout(scripted_model, layout)
 
 
 async def test_an_edit_model_is_known_by_its_name_and_sees_no_secret(scripted_model, tmp_path, monkeypatch):
-    from tests.support.scripted_backend import ScriptedBackend
-
     named = tmp_path / "Zeta-2-Q8_0.gguf"
     named.symlink_to(scripted_model)
     prompts, submit = [], ScriptedBackend.submit

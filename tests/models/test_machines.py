@@ -19,7 +19,7 @@ def card(name, gib, used=0.5, compute=(8, 6), maker="NVIDIA"):
 
 
 def pc(*gpus, cores=8, ram=32, exllama=V2, llama_sees=True):
-    """By default, as `make install-gpu` leaves it."""
+    """By default, as `copilot-server install-gpu` leaves it."""
     nvidia = any(gpu.maker == "NVIDIA" for gpu in gpus)
     return {
         "hardware": Hardware(cores, ram * GIB, gpus),
@@ -65,7 +65,7 @@ MACHINES = {
 TINY, SMALL = "Qwen2.5-Coder-0.5B-Q8_0-GGUF:Q8_0", "Qwen2.5-Coder-1.5B-Q8_0-GGUF:Q8_0"
 Q8, Q4 = "Qwen2.5-Coder-7B-Q8_0-GGUF:Q8_0", "Qwen2.5-Coder-7B-GGUF:Q4_K_M"
 GPTQ = "CodeLlama-7B-GPTQ@gptq-4bit-32g-actorder_True"
-NO_GPU, INSTALL, LAYERS = "No GPU was found", "`make install-gpu`", "some of its layers will run on the CPU"
+NO_GPU, INSTALL, LAYERS = "No GPU was found", "`copilot-server install-gpu`", "some of its layers will run on the CPU"
 EXPERTS = "some of its experts will run on the CPU"
 
 

@@ -46,7 +46,7 @@ def test_the_backend_follows_from_the_format(tmp_path, settings, backends, expec
 @pytest.mark.parametrize(
     ("settings", "backends", "cause"),
     [
-        (method("exl2"), ["llamacpp"], "EXL2 format.*`make install-gpu`"),
+        (method("exl2"), ["llamacpp"], "EXL2 format.*`copilot-server install-gpu`"),
         (tensor("trellis"), ["exllamav2", "llamacpp"], "EXL3 format.*--v3"),
         (method("awq") | tensor("qweight"), ALL, "quantised with awq"),
         (method("gptq", bits=8), ALL, "only 4-bit"),

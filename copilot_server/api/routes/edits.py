@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Annotated, Any
 
 from aiohttp import web
@@ -27,6 +27,7 @@ routes = web.RouteTableDef()
 
 _MAX_TEXT_CHARS = 1_000_000
 _MAX_CHANGE_CHARS = 8000  # a larger one is a paste or a checkout, and no example
+_HISTORY_CHARS = 2 * _MAX_TEXT_CHARS  # older changes are not read
 _MAX_EDITS = 32
 _REACH_CHARS = 8000  # on each side of the cursor: more than a prompt holds
 
@@ -78,7 +79,9 @@ class EditsBody(Body):
         return [], self._question(document, changes, snippets)
 
     def _changes(self, document: Document) -> list[Change]:
-        newest_first = (change for past in reversed(self.history) for change in reversed(past.changes(self.path)))
+        sizes = accumulate(len(past.above + past.before + past.after + past.below) for past in reversed(self.history))
+        read = (past for past, total in zip(reversed(self.history), sizes, strict=True) if total <= _HISTORY_CHARS)
+        newest_first = (change for past in read for change in reversed(past.changes(self.path)))
         changes = [*islice(newest_first, MAX_CHANGES)][::-1]
         return [located(change, document) if change.path == self.path else change for change in changes]
 

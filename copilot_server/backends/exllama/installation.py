@@ -53,7 +53,7 @@ V2 = Library(
     oldest_torch=(2, 2),
     oldest_card=(6, 0),
     imports=(("PIL", "pillow"), ("regex", "regex"), ("safetensors", "safetensors"), ("setuptools", "setuptools")),
-    install="run `make install-gpu`",
+    install="run `copilot-server install-gpu`",
 )
 V3 = Library(
     name="exllamav3",
@@ -70,7 +70,7 @@ V3 = Library(
         ("triton", "triton"),
         ("yaml", "pyyaml"),
     ),
-    install="run `make install-gpu ARGS=--v3`",
+    install="run `copilot-server install-gpu --v3`",
 )
 LIBRARIES: dict[BackendName, Library] = {V2.name: V2, V3.name: V3}
 

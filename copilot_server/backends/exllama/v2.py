@@ -43,9 +43,9 @@ def why_unpaged(models: Sequence[ModelDescription], cards: Sequence[Card]) -> st
         if card.before_ampere:
             return f"paged attention needs an Ampere or newer card, which the {card.name} is not"
     if "EXLLAMA_NO_FLASH_ATTN" in os.environ:
-        return "flash-attn is built for another torch or is switched off (`make install-gpu` installs one that fits)"
+        return "flash-attn is built for another torch or is switched off (`copilot-server install-gpu` mends that)"
     if not attn.has_flash_attn_with_paged:
-        return "flash-attn 2.5.7 or later is not installed (`make install-gpu` installs it)"
+        return "flash-attn 2.5.7 or later is not installed (`copilot-server install-gpu` installs it)"
     for model in models:
         if _config(model).no_flash_attn:
             return f"the installed flash-attn cannot run {model.name}'s kind of attention"

@@ -60,7 +60,7 @@ class EditProvider:
         def enough(output: Output) -> Finish | None:
             return "stop" if "\n" in output.tokens[-1].text and rewrite.is_enough(output.text) else None
 
-        wanted = replace(request, sampling=Sampling(max_tokens=len(old_text) + _GROWTH_TOKENS), stop=layout.stop)
+        wanted = replace(request, sampling=Sampling(max_tokens=len(old_text) + _GROWTH_TOKENS), stop=rewrite.stop)
         written = await self._generate(wanted, tokens, old_text, enough=enough)
         return written if written.cancelled else replace(written, edits=(rewrite.edit(written.edits[0]),))
 

@@ -13,24 +13,28 @@ from copilot_server.tokens import common_length
 
 _REJOINING_LINES = 3  # with letters or digits. After fewer, a new block is often taken for an old one that it resembles
 _MAX_GROWTH_LINES = 20
-_NO_EDITS = "NO_EDITS"
+_NO_EDITS, _FENCE = "NO_EDITS", "\n```"
 
 
 class Rewrite:
     def __init__(self, layout: EditLayout, request: EditRequest, window: Window) -> None:
         self._opening = layout.opening
+        # A model that was tuned for chat thinks that it is writing a code block.
+        self._has_fences = _FENCE in "".join(["\n", *window.above, *window.lines, *window.below])
+        self.stop = layout.stop if self._has_fences else (*layout.stop, _FENCE)
         self._request = request
         self._window = window
         self._old = [*window.lines, *window.below]  # a model may write on past the window's end
 
     def is_enough(self, text: str) -> bool:
-        """Whether the rest can only repeat the old text, or would be another edit."""
-        return self._rejoined(self._lines(text[: text.rfind("\n") + 1])) is not None
+        """Whether the rest can only repeat the old text, would be another edit, or would be dropped."""
+        new, most = self._whole_lines(text), len(self._window.lines) + _MAX_GROWTH_LINES + _REJOINING_LINES
+        return len(new) > most or self._rejoined(new) is not None
 
     def edit(self, output: Chunk) -> Edit:
         """Its range is counted from the cursor."""
         nothing = Edit(0, "", "stop", untrimmed=output.text)
-        change = self._rejoined(self._lines(output.text[: output.text.rfind("\n") + 1]))
+        change = self._rejoined(self._whole_lines(output.text))
         if not change and output.finish == "stop":
             change = self._ended(self._lines(output.text))
         if not change:
@@ -42,6 +46,9 @@ class Rewrite:
             return replace(nothing, reasons=(objection,))
         cursor = len(request.prefix)
         return replace(nothing, text=edit.text, start=edit.start - cursor, end=edit.end - cursor)
+
+    def _whole_lines(self, text: str) -> list[str]:
+        return self._lines(text[: text.rfind("\n") + 1])
 
     def _lines(self, text: str) -> list[str]:
         return lines_of(without_cursor(text).removeprefix(self._opening))
@@ -88,8 +95,8 @@ class Rewrite:
         touched = any(each.path == change.path and each.row < end_row and change.row < each.end_row for each in made)
         if change.before.split() == change.after.split() and _indents(change.before) == _indents(change.after):
             return "it changes nothing but spacing"
-        if set(MARKER.findall(change.after)) - set(MARKER.findall(change.before)):
-            return "it holds a marker of the prompt"
+        if MARKER.search(change.after) or (_FENCE in f"\n{change.after}" and not self._has_fences):
+            return "it holds a marker, which is no part of the file"
         if change.after.count("\n") - change.before.count("\n") > _MAX_GROWTH_LINES:
             return "it adds too many lines"
         if undoes(made, document, edit) or (touched and not edit.text):

@@ -62,7 +62,7 @@ def site(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda site, name: site.versions.pop(name), "is not installed; run `make install-gpu"),
+        (lambda site, name: site.versions.pop(name), "is not installed; run `copilot-server install-gpu"),
         (lambda site, name: site.versions.update({name: "0.2.9"}), "0.2.9 is installed, but .* is needed"),
         (lambda site, name: site.torch("2.1.2", cuda="12.1"), "torch 2.1.2 is too old"),
         (lambda site, name: site.torch("2.8.0+cpu"), "not built for this GPU"),

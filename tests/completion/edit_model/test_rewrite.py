@@ -78,6 +78,7 @@ def test_the_file_that_a_rewrite_leaves(written, wanted):
         (WINDOW.replace("messages", ""), "undoes"),
         (WINDOW.replace("    close", "<|marker_1|>    close"), "marker"),
         (WINDOW.replace("    close()\n", "    more()\n" * 30), "too many lines"),
+        ("```python\n" + WINDOW, "marker"),
         ("Here is the code.\n", "not whole"),
     ],
 )
@@ -93,6 +94,12 @@ def test_a_rewrite_that_ran_out_of_tokens_counts_only_if_it_had_rejoined():
 def test_the_model_is_stopped_three_lines_after_its_change():
     lines, rewrite = FIXED.splitlines(True), rewriting()
     assert [rewrite.is_enough("".join(lines[:count])) for count in range(1, 6)] == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize("line", ["\n", "    more()\n"])
+def test_a_model_that_runs_on_is_stopped_and_makes_no_edit(line):
+    texts = ("def send(messages):\n" + line * count for count in range(40))
+    assert "def" not in outcome(next(filter(rewriting().is_enough, texts)))
 
 
 def test_the_edit_is_only_the_word_that_changes():
