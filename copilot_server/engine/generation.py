@@ -93,7 +93,7 @@ class Generation:
         """With `live`, text is handed over token by token; otherwise only at the end, which spares wake-ups."""
         self.job = job
         self.on_end: Callable[[Usage], None] = lambda usage: None  # however it ends, and whether or not anyone waits
-        self._constraint = job.constraint = job.constraint and _GuardedConstraint(job.constraint)
+        self._constraint = job.constraint = _GuardedConstraint(job.constraint) if job.constraint else None
         self._outputs = outputs
         self._live = live
         self._enough = enough

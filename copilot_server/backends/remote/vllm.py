@@ -23,7 +23,7 @@ from copilot_server.backends.remote.server_api import (
 _SLOTS = 64  # ours to choose: the server queues what it cannot batch
 _MAX_HEALING_REQUESTS = 16  # for one healed token
 # The server's limits.
-_MAX_LOGPROBS, _MAX_STOP_TOKENS, _MAX_TEMPERATURE = 20, 128, 2.0
+_MAX_LOGPROBS, _MAX_STOP_TOKENS, _MAX_ALLOWED_TOKENS, _MAX_TEMPERATURE = 20, 128, 1024, 2.0
 
 
 class Vllm(ServerApi):
@@ -38,12 +38,22 @@ class Vllm(ServerApi):
         super().__init__(client, card, base)
         self.cache_advice = "vLLM does not report cached tokens; start it with --enable-prompt-tokens-details"
         self._max_logprobs = _MAX_LOGPROBS
+        self._scores_named_tokens = True
 
     async def capacity(self) -> Capacity:
         return Capacity(int(self.base["max_model_len"]), _SLOTS, (str(self.base.get("root") or ""),))
 
     async def find_limits(self, ask: RemoteRequest) -> None:
-        """Its --max-logprobs. A refused request costs it nothing."""
+        await self._find_max_logprobs(ask)
+        try:
+            await self.among(ask, ask.prompt)
+        except ReplicaError as fault:
+            if fault.status != 500:
+                raise
+            self._scores_named_tokens = False  # as when 0.32 speculates
+
+    async def _find_max_logprobs(self, ask: RemoteRequest) -> None:
+        """A refused request costs it nothing."""
         for self._max_logprobs in range(_MAX_LOGPROBS, 0, -1):
             try:
                 await self.likeliest(ask)
@@ -94,7 +104,11 @@ class Vllm(ServerApi):
         return await self._one_token(ask, logprobs=self._max_logprobs)
 
     async def among(self, ask: RemoteRequest, tokens: Sequence[int]) -> Scores:
-        """Not by `allowed_token_ids`: it takes 1,024 at most, and scores only the winner."""
+        """By `allowed_token_ids` only if need be: that scores just the winner, and those in the top of all tokens."""
+        if not self._scores_named_tokens:
+            allowed = tokens[:_MAX_ALLOWED_TOKENS]
+            top = await self._one_token(ask, logprobs=self._max_logprobs, allowed_token_ids=allowed)
+            return Scores({token: top.logprobs[token] for token in top.logprobs.keys() & set(tokens)}, top.cached)
         tokens = tokens[: self.max_scored_tokens * _MAX_HEALING_REQUESTS]
         groups = [
             tokens[start : start + self.max_scored_tokens] for start in range(0, len(tokens), self.max_scored_tokens)

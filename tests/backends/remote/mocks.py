@@ -192,6 +192,10 @@ class Vllm(Mock):
         need(not (self.speculates and (bias or (body["temperature"] and body.get("min_p")))))
         need(body.get("min_tokens", 0) in (0, body["max_tokens"]))
         bias = dict.fromkeys([EOS, *stops], -np.inf) if body.get("min_tokens") else bias
+        need(len(allowed := body.get("allowed_token_ids", ())) <= 1024)
+        bias = dict.fromkeys(allowed, 1000) or bias
+        if self.speculates and wanted:
+            raise web.HTTPInternalServerError
         need(len(wanted or ()) <= 128)  # as in 0.32; 0.35 takes 256
         need(0 <= body["temperature"] <= 2 and 0 < body.get("top_p", 1) <= 1 and body["return_tokens_as_token_ids"])
         work = Work(

@@ -31,12 +31,14 @@ def test_vllms_rust_front_end_is_vllm(start, toy):
         assert backend.info.device == "1 vLLM replica"
 
 
-def test_a_vllm_that_speculates_still_bans_tokens_and_keeps_to_min_p(start, toy):
+def test_a_vllm_that_speculates_still_heals_bans_and_keeps_to_min_p(start, toy):
     mock = start()
     mock.speculates, (first, second) = True, top(logprobs_after(PROMPT), 2)
     with connect([mock], toy) as backend:
         assert generate(backend, job(ends=[first], min_tokens=2)).ids[0] == second
         assert generate(backend, job(temperature=1.5, min_p=1.0)).ids == greedy_tokens(PROMPT, 6)
+        allowed = top(logprobs_after(PROMPT), 500)[400:]
+        assert generate(backend, job(allowed=[allowed])).ids[0] == allowed[0]
 
 
 @pytest.mark.parametrize("limit", [1, 5])
