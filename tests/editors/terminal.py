@@ -27,6 +27,14 @@ class Terminal:
     def screen(self):
         return self._run("capture-pane", "-p")
 
+    @property
+    def coloured_screen(self):
+        return self._run("capture-pane", "-p", "-e")
+
+    @property
+    def cursor(self):
+        return [int(number) for number in self._run("display-message", "-p", "#{cursor_x} #{cursor_y}").split()]
+
     def wait_until(self, condition):
         wait_for(lambda: condition(self.screen), lambda: self.screen)
 
