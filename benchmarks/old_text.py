@@ -15,7 +15,7 @@ from copilot_server.hardware import usable_threads
 from copilot_server.next_edit import changes_between
 from tests.support.server import Server
 
-_ORIGINAL = '''def summarise(orders, tax_rate, currency="EUR"):
+ORIGINAL = '''def summarise(orders, tax_rate, currency="EUR"):
     """Totals for each customer, the largest first."""
     totals = {}
     for order in orders:
@@ -32,12 +32,12 @@ _ORIGINAL = '''def summarise(orders, tax_rate, currency="EUR"):
     logger.info("summarised %d orders", len(orders))
     return report
 '''
-_CURRENT = _ORIGINAL.replace("tax_rate), 2)", "ta")
+CURRENT = ORIGINAL.replace("tax_rate), 2)", "ta")
 
 
 def _rewrite(server: Server, path: str) -> tuple[dict, dict[str, float]]:
     """The reply, and its costs. The prompt is computed first, so that its last pass hides no draft."""
-    windows = f"<|file_sep|>original/{path}\n{_ORIGINAL}<|file_sep|>current/{path}\n{_CURRENT}"
+    windows = f"<|file_sep|>original/{path}\n{ORIGINAL}<|file_sep|>current/{path}\n{CURRENT}"
     prompt, process = f"{windows}<|file_sep|>updated/{path}\n", psutil.Process(server.process.pid)
     started = time.perf_counter()
     server.complete(prompt=prompt, max_tokens=1)
@@ -66,7 +66,7 @@ def main() -> None:
                 texts.add(reply["choices"][0]["text"])
             if len(texts) > 1:
                 raise SystemExit("error: the drafts changed the text")
-            if [change.before.count("\n") for change in changes_between("", _CURRENT, texts.pop())] != [1]:
+            if [change.before.count("\n") for change in changes_between("", CURRENT, texts.pop())] != [1]:
                 raise SystemExit("error: this model did not change just one line")
     rows = {name: {key: statistics.median(c[key] for c in spent) for key in spent[0]} for name, spent in costs.items()}
     print_table(rows | {"speed-up": {key: slow / rows["old-text drafts"][key] for key, slow in rows["plain"].items()}})

@@ -152,6 +152,7 @@ class Usage:
     skipped_tokens: int = 0  # prompt tokens that a cancel left uncomputed
     recalled: bool = False  # the answer came from the suggestion cache
     prompt_text: str | None = None
+    healed_text: str = ""  # typed characters that the prompt leaves out, and that the model wrote again
 
     def followed_by(self, retry: "Usage") -> "Usage":
         """With the work of a second generation from the same prompt."""

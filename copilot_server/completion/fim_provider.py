@@ -125,7 +125,11 @@ class FimProvider:
             background=request.prefetch,
             likely_last=self._line_ends if one_line or "\n" in request.stop else frozenset(),
             checkpoints=prompt.checkpoints,
-            usage=Usage(length, prompt_text=self._vocabulary.spell(prompt.tokens) if request.explain else None),
+            usage=Usage(
+                length,
+                prompt_text=self._vocabulary.spell(prompt.tokens) if request.explain else None,
+                healed_text=healing.typed.decode(errors="ignore") if healing and request.explain else "",
+            ),
         )
         healed = len(healing.typed) if healing else 0
         piece = self._vocabulary.piece

@@ -1,23 +1,21 @@
+from dataclasses import replace
+
+from benchmarks.old_text import CURRENT, ORIGINAL
+from copilot_server.completion.edit_model.layouts import choose_layout
 from copilot_server.completion.edit_model.request import EditRequest
-from copilot_server.next_edit import Change
-
-ABOVE = "def summarise(orders, tax_rate):\n    totals = {}\n    for order in orders:\n"
-LINE = "        gross = round(order.net * (1 + tax_rate), 2)\n"
-BELOW = [
-    "        totals[order.customer] = gross\n",
-    '    report = Report(title="Sales")\n',
-    "    report.add_rows(totals.items())\n",
-    '    logger.info("summarised %d orders", len(orders))\n',
-    "    return report\n",
-]
+from copilot_server.next_edit import changes_between
 
 
-async def test_a_real_rewrite_is_drafted_stopped_at_the_rejoin_and_filtered(_load, real_model):
-    """This model was not tuned for next edits, but it restores a line that was cut short."""
-    service, cut = _load(real_model, edit_layout="sweep", speculation="always"), LINE.removesuffix("x_rate), 2)\n")
-    change = Change("a.py", 3, LINE, f"{cut}\n")
-    suggestion = await service.complete(EditRequest(ABOVE + cut, "\n" + "".join(BELOW), path="a.py", changes=(change,)))
+async def test_a_real_rewrite_is_drafted_stopped_at_the_rejoin_and_filtered(_load, real_model, monkeypatch):
+    """This model was not tuned for next edits. It restores a line that was cut short, if it is not shown the cut."""
+    sweep = choose_layout("", "sweep")
+    windows_only = replace(sweep, sections=tuple(section for section in sweep.sections if section[0] == "once"))
+    monkeypatch.setattr("copilot_server.serving.loader.choose_layout", lambda *_: windows_only)
+    path, cursor = "shop0/orders.py", CURRENT.index("1 + ta\n") + 6
+    changes = tuple(changes_between(path, ORIGINAL, CURRENT))
+    request = EditRequest(CURRENT[:cursor], CURRENT[cursor:], path=path, changes=changes)
+    suggestion = await _load(real_model, speculation="always").complete(request)
     (edit,), usage = suggestion.edits, suggestion.usage
-    assert edit.untrimmed == ABOVE + LINE + "".join(BELOW[:3])
-    assert usage.completion_tokens / 2 < usage.accepted_tokens
+    assert edit.untrimmed.splitlines() == ORIGINAL.splitlines()[: changes[0].end_row + 3]
+    assert 0.8 * usage.completion_tokens < usage.accepted_tokens
     assert (edit.text, edit.reasons) == ("", ("it undoes the user's edit",))
