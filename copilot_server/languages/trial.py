@@ -5,6 +5,7 @@ gigabytes. Others overflow a grammar's scanner: 300 times `- ` as YAML is a segm
 """
 
 import atexit
+import faulthandler
 import importlib
 import pickle
 import signal
@@ -19,8 +20,9 @@ from copilot_server.tokens import common_length
 if TYPE_CHECKING:
     from tree_sitter import Language, Tree
 
-# CPU time, which bounds the memory too. Ordinary code takes a tenth of this.
-_SECONDS, _SECONDS_PER_BYTE = 0.05, 2.5e-6
+_SECONDS, _SECONDS_PER_BYTE = 0.05, 2.5e-6  # of CPU time. Ordinary code takes a tenth of this
+_WALL_TIME_FACTOR = 4  # for Windows, which has no timer of CPU time
+_MAX_MEMORY_BYTES = 2**30  # a megabyte of the densest ordinary code takes 300 MB
 
 _idle: list["subprocess.Popen[bytes]"] = []  # one child for each thread that parses at the same time
 
@@ -66,6 +68,7 @@ def _serve() -> None:
     """The child's work. It ends with EOFError when its parent does."""
     from tree_sitter import Parser
 
+    _limit_memory()
     last: dict[str, tuple[bytes, Tree]] = {}
     while True:
         source, grammar, edited = pickle.load(sys.stdin.buffer)
@@ -99,6 +102,20 @@ def _die_after(cpu_seconds: float) -> None:
     """Zero is never."""
     if sys.platform != "win32":
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
+    elif cpu_seconds:  # its watchdog runs without the GIL, which the parser holds
+        faulthandler.dump_traceback_later(_WALL_TIME_FACTOR * cpu_seconds, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _limit_memory() -> None:
+    """Elsewhere, only the time bounds it."""
+    if sys.platform == "linux":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+        if not 0 <= soft <= _MAX_MEMORY_BYTES:
+            resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY_BYTES, hard))
 
 
 if __name__ == "__main__":

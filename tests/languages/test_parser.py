@@ -1,3 +1,6 @@
+import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -37,3 +40,22 @@ def test_an_edited_text_gets_the_same_tree_and_the_same_bound():
 
 def test_brackets_are_counted_where_the_parser_gives_up():
     assert count_errors("- " * 300 + "[[\n", "yaml") == 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "source", "grammar"),
+    [
+        ("sys.platform = 'win32'", b"/*" * 15_000, "kotlin"),
+        pytest.param(
+            "trial._SECONDS, trial._MAX_MEMORY_BYTES = 60, 2**27",
+            (b"/*" * 40 + b"\n") * 25,
+            "python",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on memory"),
+        ),
+    ],
+    ids=["wall time", "memory"],
+)
+def test_each_other_bound_ends_the_child_by_itself(setting, source, grammar):
+    program = f"import sys, tree_sitter; from copilot_server.languages import trial; {setting}; trial._serve()"
+    texts = b"".join(pickle.dumps((text, f"{grammar}.language", False)) for text in (CODE, source))
+    assert subprocess.run([sys.executable, "-c", program], input=texts, capture_output=True).stdout == b"."
