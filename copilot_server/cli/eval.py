@@ -26,9 +26,14 @@ def evaluate(
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed hides the same text.")] = 0,
     context: Annotated[bool, typer.Option(help="Show the model what it needs from the folder's other files.")] = True,
     cross_file: Annotated[bool, typer.Option("--cross-file", help="Hide only uses of other files' names.")] = False,
+    edits: Annotated[bool, typer.Option("--edits", help="Score next edits on a git repository's commits.")] = False,
+    commits: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="With --edits: the latest N.")] = 300,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
     """Hide parts of your code and score the suggestions for them, to compare models and settings."""
+    if edits:
+        return _evaluate_edits(path, commits, as_json)
+
     from copilot_server.cli.console import TerminalProgress
     from copilot_server.evaluation.runner import repeatable, run_trials
     from copilot_server.evaluation.sample import sample_tasks
@@ -49,6 +54,20 @@ def evaluate(
         print(json.dumps(setup | figures, indent=2))
     else:
         _print_tables(setup, kinds, total)
+
+
+def _evaluate_edits(repository: Path, commits: int, as_json: bool) -> None:
+    from rich.console import Console
+
+    from copilot_server.cli.console import TerminalProgress
+    from copilot_server.evaluation.edits import edit_table, replay_repository, summarise_edits
+
+    with TerminalProgress() as progress:
+        summary = summarise_edits(replay_repository(repository, commits, progress))
+    if as_json:
+        print(json.dumps(asdict(summary), indent=2))
+    else:
+        Console(highlight=False).print(edit_table(summary))
 
 
 def _print_tables(setup: dict[str, object], kinds: "dict[str, Summary]", total: "Summary") -> None:

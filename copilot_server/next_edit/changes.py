@@ -70,6 +70,7 @@ class NextEdit:
     text: str
     rule: str = ""  # the same for all edits that have one cause. It may quote the user's code
     is_guess: bool = False  # unlike a rename's, the code is whole without it
+    examples: int = 1  # how often the user has made it
 
     def applied(self, text: str) -> str:
         return text[: self.start] + self.text + text[self.end :]

@@ -44,7 +44,7 @@ def importer_edits(
             is_meant = is_visible and names.binding(occurrence) == binding
             text = f"{replacement.old}: {text}" if occurrence.is_shorthand else text
         if is_meant:
-            yield NextEdit(occurrence.start, occurrence.end, text, replacement.rule)
+            yield replacement.edit(occurrence.start, text)
 
 
 def _brings(statement: Import, words: tuple[str, ...]) -> bool:

@@ -30,6 +30,10 @@ class Replacement:
     def rule(self) -> str:
         return f"rename {self.old} {self.new}"
 
+    def edit(self, start: int, text: str = "") -> NextEdit:
+        """In place of the old word at `start`: the new one, unless a text is given."""
+        return NextEdit(start, start + len(self.old), text or self.new, self.rule, examples=len(self.starts))
+
     def stands_in(self, document: Document) -> bool:
         """Whether the old word is still there."""
         return _count(self.old, document.text) > 0
@@ -124,9 +128,9 @@ def rename_edits(
         if not occurrence or (occurrence.is_broken and not binding.span):
             continue
         if names.binding(occurrence) == binding:
-            yield NextEdit(start, occurrence.end, f"{old}: {new}" if occurrence.is_shorthand else new, replacement.rule)
+            yield replacement.edit(start, f"{old}: {new}" if occurrence.is_shorthand else new)
         elif binding.owner and occurrence.is_shorthand and names.member_binding(occurrence) == binding:
-            yield NextEdit(start, occurrence.end, f"{new}: {old}", replacement.rule)
+            yield replacement.edit(start, f"{new}: {old}")
 
 
 def _may_be_keyword(text: str, start: int, end: int) -> bool:

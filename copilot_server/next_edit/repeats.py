@@ -55,7 +55,8 @@ class _Repeat:
                 first = replace(
                     first, end=edit.end, text=first.text + document.text[first.end : edit.start] + edit.text
                 )
-            yield replace(first, rule=f"repeat {latest.row} {latest.before} {latest.after}", is_guess=True)
+            rule = f"repeat {latest.row} {latest.before} {latest.after}"
+            yield replace(first, rule=rule, is_guess=True, examples=len(self._examples))
 
     def _fits(self, site: Site) -> bool:
         document, cursor = self._document, self._workspace.cursor

@@ -32,7 +32,7 @@ def partner_edits(syntax: Syntax, replacement: Replacement) -> Iterator[NextEdit
     start, old = replacement.starts[-1], replacement.old
     partner = _partner_in_tree(syntax, start, old) if is_jsx else _partner_in_text(syntax.document.text, replacement)
     if partner is not None:
-        yield NextEdit(partner, partner + len(old), replacement.new, replacement.rule)
+        yield replacement.edit(partner)
 
 
 def _partner_in_tree(syntax: Syntax, start: int, old: str) -> int | None:

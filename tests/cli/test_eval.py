@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support.repository import commit
 from tests.support.samples import table
 from tests.support.server import clean_environment
 
@@ -60,6 +61,26 @@ def test_bad_input_is_one_line_before_any_model_is_looked_for(tmp_path, flags, c
     assert result.returncode
     assert len(result.stderr.splitlines()) == 1
     assert cause in result.stderr
+
+
+def test_a_repository_s_commits_are_replayed_without_a_model_and_none_of_its_code_is_printed(tmp_path):
+    source = "def f(width):\n    a()\n    g(width)\n    b()\n    return width\n"
+    renamed = source.replace("width", "breadth")
+    commit(tmp_path, {"box.py": source}, {"box.py": renamed}, {"box.py": renamed.replace("breadth", "size", 1)})
+
+    printed = run("--edits", tmp_path, "--model", tmp_path / "missing.gguf").stdout
+    assert "4 hunks in 2 commits" in printed
+    assert "66.7% (2 of 3)" in printed
+    assert not any(word in printed for word in ("width", "breadth", "size", "box"))
+    latest = json.loads(run("--edits", tmp_path, "--json", "--commits", 1).stdout)
+    assert latest["silent_when_finished"] == latest["right_offers"]["total"] == {"count": 0, "of": 1, "share": 0}
+
+
+def test_a_repository_with_nothing_to_replay_is_one_line(tmp_path):
+    result = run("--edits", commit(tmp_path, {"box.py": BOX}))
+    assert result.returncode
+    assert len(result.stderr.splitlines()) == 1
+    assert "modifies source files" in result.stderr
 
 
 def test_help_imports_no_model_library():

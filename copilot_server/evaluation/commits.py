@@ -1,0 +1,70 @@
+"""A git repository's commits, as the source files that each one modified."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+from copilot_server.errors import UserError
+from copilot_server.retrieval.files import MAX_FILE_BYTES, is_code, is_handwritten, is_private
+from copilot_server.secret_files import is_secret
+
+_REGULAR_FILE = "100"  # how its mode starts, unlike a link's or a submodule's
+
+
+@dataclass(frozen=True)
+class ModifiedFile:
+    path: str
+    old: str
+    new: str
+
+
+class Repository:
+    """Read with git's plumbing commands, which run no hook, filter or diff program. It needs no work tree."""
+
+    def __init__(self, folder: Path) -> None:
+        """A folder inside a repository stands for the changes under it."""
+        if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises where access is denied
+            raise UserError(f"{folder} is not a folder; --edits needs a git repository")
+        self._folder = folder
+        self._root = (folder / os.fsdecode(self._git("rev-parse", "--show-cdup")).strip()).resolve()
+
+    def latest(self, count: int) -> list[str]:
+        """Newest first, without merges."""
+        arguments = "--no-merges", f"--max-count={count}", "--ignore-missing", "HEAD", "--", "."
+        commits = self._git("rev-list", *arguments).decode().split()
+        if not commits:
+            raise UserError(f"{self._folder} has no commits")
+        return commits
+
+    def modified(self, commit: str) -> Iterator[ModifiedFile]:
+        """Without the files that it adds, moves or deletes, and those that are secret, ignored or generated."""
+        listing = self._git("diff-tree", "-r", "-z", "--no-commit-id", "--diff-filter=M", commit, "--", ".")
+        fields = os.fsdecode(listing).split("\0")
+        for header, path in zip(fields[:-1:2], fields[1::2], strict=True):
+            _, mode, old_id, new_id, _ = header.split()
+            file = self._root / path
+            if mode.startswith(_REGULAR_FILE) and is_code(file.name) and not (is_secret(file) or is_private(file)):
+                blobs = BytesIO(self._git("cat-file", "--batch", given=f"{old_id}\n{new_id}\n".encode()))
+                if (old := _next_text(blobs)) and (new := _next_text(blobs)):
+                    yield ModifiedFile(path, old, new)
+
+    def _git(self, *arguments: str, given: bytes = b"") -> bytes:
+        try:
+            result = subprocess.run(["git", "-C", self._folder, *arguments], input=given, capture_output=True)
+        except OSError as error:
+            raise UserError(f"--edits needs git, which cannot be run: {error.strerror}") from None
+        if result.returncode:
+            reason = result.stderr.decode(errors="replace").partition("\n")[0].removeprefix("fatal: ")
+            raise UserError(f"git cannot read {self._folder}: {reason}")
+        return result.stdout
+
+
+def _next_text(blobs: BytesIO) -> str | None:
+    size = blobs.readline().split()[-1]
+    if not size.isdigit() or int(size) > MAX_FILE_BYTES:  # "missing", as in a partial clone
+        return None
+    text = blobs.read(int(size) + 1)[:-1].decode(errors="replace")
+    return text if is_handwritten(text) else None

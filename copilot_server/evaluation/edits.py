@@ -1,0 +1,98 @@
+"""`eval --edits`: the figures of a repository's replayed commits, and their table. They hold none of its code."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from rich import box
+from rich.table import Table
+
+from copilot_server.errors import UserError
+from copilot_server.evaluation.commits import Repository
+from copilot_server.evaluation.replay import MAX_HUNKS, Offer, Replay, replay
+from copilot_server.progress import Progress
+
+
+@dataclass(frozen=True)
+class Share:
+    count: int
+    of: int
+    share: float | None
+
+    @classmethod
+    def true_in(cls, outcomes: Iterable[bool]) -> Self:
+        each = list(outcomes)
+        return cls(sum(each), len(each), sum(each) / len(each) if each else None)
+
+    def __str__(self) -> str:
+        return "-" if self.share is None else f"{self.share:.1%} ({self.count} of {self.of})"
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The offers that are in the real commit."""
+
+    total: Share
+    after_one_example: Share
+    after_more_examples: Share
+
+    @classmethod
+    def of(cls, offers: Sequence[Offer]) -> Self:
+        return cls(
+            Share.true_in(offer.is_right for offer in offers),
+            Share.true_in(offer.is_right for offer in offers if offer.examples <= 1),
+            Share.true_in(offer.is_right for offer in offers if offer.examples > 1),
+        )
+
+
+@dataclass(frozen=True)
+class EditSummary:
+    commits: int
+    hunks: int
+    right_offers: Precision
+    right_literal_offers: Precision
+    repeats_offered: Share
+    repeats_in_file_offered: Share
+    hunks_offered: Share
+    silent_when_finished: Share
+
+
+def replay_repository(folder: Path, commits: int, progress: Progress) -> list[Replay]:
+    repository = Repository(folder)
+    latest, replays = repository.latest(commits), []
+    for done, commit in enumerate(latest):
+        progress.update("Replaying commits", done / len(latest))
+        if result := replay(repository.modified(commit)):
+            replays.append(result)
+    if not replays:
+        raise UserError(f"none of the latest commits of {folder} modifies source files in 1 to {MAX_HUNKS} places")
+    return replays
+
+
+def summarise_edits(replays: Sequence[Replay]) -> EditSummary:
+    hunks = [hunk for each in replays for hunk in each.hunks]
+    return EditSummary(
+        commits=len(replays),
+        hunks=len(hunks),
+        right_offers=Precision.of([offer for each in replays for offer in each.offers]),
+        right_literal_offers=Precision.of([offer for each in replays for offer in each.literal_offers]),
+        repeats_offered=Share.true_in(hunk.is_offered for hunk in hunks if hunk.repeats),
+        repeats_in_file_offered=Share.true_in(hunk.is_offered for hunk in hunks if hunk.repeats_in_file),
+        hunks_offered=Share.true_in(hunk.is_offered for hunk in hunks),
+        silent_when_finished=Share.true_in(each.ends_in_silence for each in replays),
+    )
+
+
+def edit_table(summary: EditSummary) -> Table:
+    heading = f"{summary.hunks} hunks in {summary.commits} commits"
+    table = Table(heading, "next edits", "a literal rule", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    both = summary.right_offers, summary.right_literal_offers
+    table.add_row("offers that are in the commit", *(str(each.total) for each in both))
+    table.add_row("  after one example", *(str(each.after_one_example) for each in both))
+    table.add_row("  after two or more", *(str(each.after_more_examples) for each in both))
+    table.add_row("repeating hunks offered", str(summary.repeats_offered))
+    table.add_row("  repeating in their file", str(summary.repeats_in_file_offered))
+    table.add_row("all hunks offered", str(summary.hunks_offered))
+    table.add_row("silent after the last hunk", str(summary.silent_when_finished))
+    return table

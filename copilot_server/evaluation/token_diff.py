@@ -1,0 +1,51 @@
+"""How next edits are judged: by tokens, without white space, and with none of the predictor's own reasoning."""
+
+import re
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from copilot_server.next_edit import Change, NextEdit
+
+_TOKEN = re.compile(r"\w+|\S")
+_WORD = re.compile(r"\w")
+
+
+class Substitution(NamedTuple):
+    """Between `left` and `right`, which are empty if `old` has a word, `old` became `new`."""
+
+    left: tuple[str, ...]
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+    right: tuple[str, ...]
+
+
+def leads_to(text: str, edit: NextEdit, goal: str) -> bool:
+    """Whether every token that the edit removes or adds is one that a shortest way from `text` to `goal` does."""
+    now, edited, wanted = (_TOKEN.findall(each) for each in (text, edit.applied(text), goal))
+    size = Indel.distance(now, edited)
+    return size > 0 and Indel.distance(edited, wanted) + size == Indel.distance(now, wanted)
+
+
+def substitutions(hunk: Change) -> set[Substitution]:
+    above, below = _TOKEN.findall(hunk.above)[-1:], _TOKEN.findall(hunk.below)[:1]
+    old, new = ((*above, *_TOKEN.findall(side), *below) for side in (hunk.before, hunk.after))
+    found, i, j = set(), 0, 0
+    for block in Indel.opcodes(old, new).as_matching_blocks():
+        if (i, j) != (block.a, block.b):
+            removed = old[i : block.a]
+            context = 0 if any(map(_WORD.match, removed)) else 1
+            left, right = old[max(i - context, 0) : i], old[block.a : block.a + context]
+            found.add(Substitution(left, removed, new[j : block.b], right))
+        i, j = block.a + block.size, block.b + block.size
+    return found
+
+
+def at_next_match(substitution: Substitution, text: str, start: int) -> NextEdit | None:
+    """The baseline: the same substitution, at the first place after `start` that has its tokens."""
+    left, old, right = (
+        r"\s*".join(rf"\b{token}\b" if _WORD.match(token) else re.escape(token) for token in tokens)
+        for tokens in (substitution.left, substitution.old, substitution.right)
+    )
+    match = re.compile(rf"{left}\s*+({old})\s*{right}").search(text, start) if left or old or right else None
+    return NextEdit(*match.span(1), f" {' '.join(substitution.new)} ") if match else None

@@ -1,0 +1,96 @@
+import pytest
+
+from copilot_server.errors import UserError
+from copilot_server.evaluation.commits import ModifiedFile, Repository
+from copilot_server.evaluation.edits import Share, summarise_edits
+from copilot_server.evaluation.replay import MAX_HUNKS, Offer, replay
+from copilot_server.evaluation.token_diff import leads_to
+from copilot_server.next_edit import NextEdit
+from tests.support.repository import commit, git
+
+SUM = "def f(total):\n    a()\n    g(total)\n    b()\n    return total\n"
+
+
+def calls(*names):
+    return "".join(f"{name}({number})\nwait()\n" for number, name in enumerate(names))
+
+
+@pytest.mark.parametrize(
+    ("goal", "is_right"),
+    [
+        ("f(b)\ng(a)\n", True),
+        ("f( b, 1 )\nh()\n", True),
+        ("f(a)\ng(b)\n", False),
+        ("f(c)\ng(a)\n", False),
+        ("f(a, b)\ng(a)\n", False),
+        ("g(a)\n", False),
+    ],
+)
+def test_an_offer_is_right_only_if_the_commit_makes_all_of_it_in_that_place(goal, is_right):
+    assert leads_to("f(a)\ng(a)\n", NextEdit(2, 3, "b"), goal) == is_right
+
+
+def test_an_offer_of_white_space_is_never_right():
+    assert not leads_to("f(a)\n", NextEdit(2, 2, " "), "f(b)\n")
+
+
+def test_a_whole_rename_is_offered_hunk_by_hunk_and_ends_in_silence():
+    result = replay([ModifiedFile("a.py", SUM, SUM.replace("total", "count"))])
+    assert result.offers == result.literal_offers == [Offer(1, True), Offer(2, True)]
+    assert [(hunk.repeats, hunk.is_offered) for hunk in result.hunks] == [(False, False), (True, True), (True, True)]
+    assert result.ends_in_silence
+
+
+def test_an_offer_that_the_commit_lacks_is_wrong_and_counts_once():
+    result = replay([ModifiedFile("a.py", SUM, SUM.replace("total", "count", 1).replace("a()\n", "a()\n    c()\n"))])
+    summary = summarise_edits([result])
+    assert summary.right_offers.total == summary.silent_when_finished == Share(0, 1, 0)
+    assert summary.repeats_offered == Share(0, 0, None)
+
+
+def test_an_offer_is_credited_to_the_hunk_that_it_lies_in():
+    new = SUM.replace("total", "count").replace("    b()\n", "    b()\n" + "    c()\n" * 3 + "    d()\n")
+    old = SUM.replace("    b()\n", "    b()\n    d()\n")
+    assert [hunk.is_offered for hunk in replay([ModifiedFile("a.py", old, new)]).hunks] == [False, True, False, True]
+
+
+def test_a_repeat_in_another_file_is_asked_for_when_that_is_opened():
+    files = [
+        ModifiedFile("a.py", calls("print", "print"), calls("log", "log")),
+        ModifiedFile("b.py", calls("other", "print"), calls("other", "log")),
+    ]
+    last = replay(files).hunks[-1]
+    assert (last.repeats, last.repeats_in_file, last.is_offered) == (True, False, True)
+
+
+def test_a_commit_with_too_many_hunks_is_left_out():
+    assert replay([ModifiedFile("a.py", calls(*"a" * MAX_HUNKS), calls(*"b" * MAX_HUNKS))])
+    assert not replay([ModifiedFile("a.py", calls(*"a" * MAX_HUNKS, "a"), calls(*"b" * MAX_HUNKS, "b"))])
+
+
+def test_only_modified_source_that_may_be_shown_is_read(tmp_path):
+    names = ["src/é a.py", "b.py", "secrets.yaml", "src/private/c.py", "notes.md", "d.min.js"]
+    first = dict.fromkeys(names, "a = 1\r\n") | {".copilotignore": "private/\n", "e.py": "\0a"}
+    commit(tmp_path, first, dict.fromkeys([*names, "new.py"], "a = 2\r\n") | {"e.py": "\0b"})
+    git(tmp_path, "clone", "--bare", ".", tmp_path / "bare")
+
+    def modified(folder):
+        repository = Repository(folder)
+        return [file for each in repository.latest(5) for file in repository.modified(each)]
+
+    assert modified(tmp_path) == [ModifiedFile(name, "a = 1\r\n", "a = 2\r\n") for name in ("b.py", "src/é a.py")]
+    assert modified(tmp_path / "src") == modified(tmp_path)[1:]
+    assert modified(tmp_path / "bare")[:1] == modified(tmp_path)[:1]
+
+
+def test_each_reason_that_a_repository_cannot_be_read_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
+    with pytest.raises(UserError, match="is not a folder"):
+        Repository(tmp_path / "missing")
+    with pytest.raises(UserError, match="not a git repository"):
+        Repository(tmp_path)
+    with pytest.raises(UserError, match="has no commits"):
+        Repository(commit(tmp_path)).latest(5)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(UserError, match="needs git"):
+        Repository(tmp_path)
