@@ -14,6 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -22,7 +23,7 @@ import psutil
 
 from benchmarks.report import gguf_of, print_table, processor
 from copilot_server.api.parsing import MAX_BODY_BYTES, MAX_VALUES
-from tests.support.bodies import HOLE, places
+from tests.support.bodies import HOLE, READY_PROMPTS, places
 from tests.support.fragments import FRAGMENTS, LED, repeated
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.team import hosted, until
@@ -108,11 +109,29 @@ def prompts() -> Iterator[Case]:
         yield f"largest {''.join(fragment)[:48]!r}", route, filled(body | {"max_tokens": 1}, fragment, ROOM)
 
 
+def next_edits() -> Iterator[Case]:
+    """Prompts that an editor built, which are never cut; and the largest histories, for the rules and for a model."""
+    for name, prompt in READY_PROMPTS.items():
+        for unit in ("x = (1)\n", "a", " " * 511 + "a", "😀", "<|cursor|>", "<|im_end|>"):
+            whole = prompt.replace(HOLE, unit * (99_000 // len(unit)))
+            yield f"{name} prompt of {unit[-12:]!r}", ROUTE, encoded({"prompt": whole, "max_tokens": 1})
+    for size in (3000, 99_000):
+        whole = READY_PROMPTS["sweep"].replace(HOLE, "x = (1)\n" * (size // 8))
+        yield f"64 sweep prompts of {2 * size}", ROUTE, encoded({"prompt": [whole] * 64, "max_tokens": 1})
+    for unit in ("f(a, 1)\n", "f(a, 1) ", "a", "\n"):
+        text = unit * (990_000 // len(unit))
+        whole = [{"before": f"a = 0\n{text}", "after": f"b = 0\n{text}"}]
+        many = [{"before": f"{n}{text[:3900]}\n", "after": f"{n}{text[:3900]}\n".replace("a", "b")} for n in range(64)]
+        for history, rules in product((whole, many), (True, False)):
+            body = {"text": f"b = 0\n{text}", "cursor": 1, "path": "a.py", "history": history, "rules": rules}
+            yield f"{len(history)} changes of {unit!r}, rules {rules}", "/v1/edits", encoded(body)
+
+
 async def stalls(model: Path, samples: int) -> bool:
     rows: dict[str, dict[str, float]] = {}
     Backend.going.set()
-    async with hosted(model) as client:
-        for cases in (shapes(), prompts(), fields(samples)):
+    async with hosted(model, edit_layout="sweep-2") as client:
+        for cases in (shapes(), prompts(), next_edits(), fields(samples)):
             for name, route, body in cases:
                 request = asyncio.ensure_future(client.post(route, data=gzip.compress(body, 1), headers=GZIP))
                 longest, last = 0.0, time.process_time()

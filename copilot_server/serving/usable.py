@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
+from copilot_server.completion.edit_model.request import EditRequest
+from copilot_server.next_edit import Change
 from copilot_server.request import MAX_LABEL_CHARS, CompletionRequest, Snippet
 from copilot_server.secret_files import MAX_SNIPPETS, names_secret, screened
 from copilot_server.settings import DEFAULT_SEQUENCES, Settings
@@ -13,12 +16,13 @@ _HEADER_CHARS = 2_000  # a comment that names the file is within these
 # As far as trimming and the choice of snippets read. Less is kept where an emoji makes each character take four bytes.
 _ABOVE_CHARS, _BELOW_CHARS = 53_000, 48_000
 _SNIPPET_CHARS, _ALL_SNIPPETS_CHARS, _ALL_SNIPPETS_BYTES = 30_000, 120_000, 300_000
+_ALL_CHANGES_CHARS = 60_000  # room for the six that a prompt shows, at their largest
 
 
 def usable_part(request: CompletionRequest, settings: Settings) -> CompletionRequest:
     """By the settings, which bound the context of whichever model will answer."""
-    if type(request) is not CompletionRequest:  # a next-edit prompt cannot be cut, and has a limit of its own
-        return request
+    if isinstance(request, EditRequest):  # its own text cannot be cut, and has a limit of its own
+        return replace(request, snippets=tuple(_first(request.snippets)), changes=_newest(request.changes))
     snippets, request = request.snippets, screened(replace(request, snippets=()))  # for its labels
     if names_secret(request):
         return replace(request, prefix=request.prefix[:_HEADER_CHARS], suffix="", token_ids=None)
@@ -50,3 +54,8 @@ def _first(snippets: Sequence[Snippet]) -> Iterator[Snippet]:
         if size < 0:
             return
         yield Snippet(path, text)
+
+
+def _newest(changes: Sequence[Change]) -> tuple[Change, ...]:
+    sizes = accumulate(len(each.path + each.above + each.before + each.after + each.below) for each in changes[::-1])
+    return tuple(changes[len(changes) - sum(total <= _ALL_CHANGES_CHARS for total in sizes) :])

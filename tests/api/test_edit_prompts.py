@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from copilot_server.completion.edit_model import provider
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.server import events
 from tests.support.team import complete, hosted, text_of, until
@@ -61,6 +62,24 @@ def test_what_cannot_be_passed_on_whole_is_refused(server, body, problem):
     status, reply = server.send("/v1/completions", body)
     assert status == 400
     assert problem in reply
+
+
+async def test_a_prompt_is_read_off_the_event_loop_and_can_be_superseded_meanwhile(scripted_model, monkeypatch):
+    reading, going, parts_of = threading.Event(), threading.Event(), provider.parts_of
+
+    def held(prompt):
+        if not reading.is_set():
+            reading.set()
+            assert going.wait(20)
+        return parts_of(prompt)
+
+    monkeypatch.setattr(provider, "parts_of", held)
+    async with hosted(scripted_model) as client:
+        older = asyncio.create_task(complete(client, prompt=SWEEP, session="one"))
+        await until(reading.is_set)
+        assert text_of(await complete(client, prompt=SWEEP, session="one")) == NEW
+        going.set()
+        assert text_of(await older) == ""
 
 
 @pytest.mark.parametrize("second_model", [False, True])

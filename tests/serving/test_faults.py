@@ -26,6 +26,14 @@ STAGES = [
     "completion.prefetch:Prefetcher.schedule",
     "api.replies:TextCompletionReply.whole",
 ]
+EDIT_STAGES = [
+    "next_edit.predictor:Predictor.predict",
+    "completion.edit_model.provider:EditProvider.propose",
+    "completion.edit_model.prompt:build",
+    "completion.edit_model.rewrite:Rewrite.is_enough",
+    "completion.edit_model.rewrite:Rewrite.edit",
+]
+EDIT = {"text": "import box\nrecieve()\n", "cursor": 11, "history": [{"before": "", "after": "import box\n"}]}
 BOX = {"prompt": BOX_PREFIX, "suffix": BOX_SUFFIX}
 LONG = {"prompt": "#", "max_tokens": 400}
 PRIVATE = "a line of the user's code"
@@ -57,18 +65,19 @@ def held(monkeypatch):
     going.set()
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", STAGES + EDIT_STAGES)
 async def test_a_fault_fails_that_request_alone_and_leaves_the_cache(
     scripted_model, keys_file, held, spawn, monkeypatch, caplog, stage
 ):
-    async with hosted(scripted_model, keys_file=keys_file, **REPEATABLE) as client:
+    route, body = ("/v1/edits", EDIT) if stage in EDIT_STAGES else ("/v1/completions", BOX)
+    async with hosted(scripted_model, keys_file=keys_file, edit_layout="sweep", **REPEATABLE) as client:
         router = client.state.router
         await complete(client, "key-of-bob", **BOX)
         held.clear()
         bob = spawn(complete(client, "key-of-bob", **LONG))
         await until(lambda: router.running)
         break_once(monkeypatch, stage, spared=lambda first, *_: getattr(first, "_limit", 0) == LONG["max_tokens"])
-        ann = spawn(client.post("/v1/completions", json=BOX, headers=as_user("key-of-ann")))
+        ann = spawn(client.post(route, json=body, headers=as_user("key-of-ann")))
         await until(lambda: ann.done() or router.admission.running == 2)
         held.set()
         reply = await ann

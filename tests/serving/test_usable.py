@@ -4,6 +4,8 @@ from dataclasses import replace
 import pytest
 
 from copilot_server.cli.console import TerminalProgress
+from copilot_server.completion.edit_model.request import EditRequest
+from copilot_server.next_edit import Change
 from copilot_server.request import CompletionRequest, Mode, Sampling, Snippet
 from copilot_server.serving.loader import load_service
 from copilot_server.serving.usable import usable_part
@@ -36,3 +38,10 @@ async def test_the_usable_part_gets_the_same_prompt_and_answer(scripted_model, n
 def test_too_many_token_ids_are_still_too_many():
     part = usable_part(CompletionRequest("", token_ids=(1,) * 9000), Settings(context_size=512))
     assert len(part.token_ids) == 512
+
+
+def test_a_question_for_the_edit_model_keeps_its_newest_changes_and_best_files():
+    changes = tuple(Change("a.py", row, "😀" * 4000, "😁" * 4000, "😀" * 1000) for row in range(64))
+    part = usable_part(EditRequest("a", "b", snippets=FILES, changes=changes), Settings())
+    assert (part.prefix, part.changes, part.snippets[0].path) == ("a", changes[-6:], "a.py")
+    assert sum(len(each.text) for each in part.snippets) <= 120_000

@@ -35,6 +35,12 @@ REQUESTS = {
 CHANGE = {"path": "a.py", "before": "total = 0\n", "after": "count = 0\n", "above": OTHER, "below": OTHER}
 EDITS = {"text": "count = 0\nprint(total)\n", "cursor": 5, "history": [CHANGE], **FILE}
 HOLE = "\ue000"
+# The next-edit prompts that Zed builds.
+READY_PROMPTS = {
+    "sweep": f"<|file_sep|>{HOLE}\n<|file_sep|>current/a.py\n{HOLE}\n<|file_sep|>updated/a.py\n",
+    "zeta 2": f"<[fim-suffix]>{HOLE}\n<[fim-prefix]><<<<<<< CURRENT\n<|user_cursor|>{HOLE}\n=======\n<[fim-middle]>",
+    "zeta": f"### Instruction:{HOLE}<|editable_region_start|>{HOLE}<|editable_region_end|>\n### Response:",
+}
 
 
 def each_text_changed(value, change):
@@ -51,13 +57,18 @@ def each_text_changed(value, change):
 
 def places():
     """For each text field of each route: its name, the route, and a body with `HOLE` in that field."""
-    for name, (route, body) in (REQUESTS | {"edits": ("/v1/edits", EDITS)}).items():
+    edits = {"edits": ("/v1/edits", EDITS), "edit model": ("/v1/edits", EDITS | {"rules": False})}
+    for name, (route, body) in (REQUESTS | edits).items():
         for holed in each_text_changed(body, lambda _: HOLE):
             yield f"{name} {_path_to_hole(holed)}", route, holed
     before, after = f"total = 0\n{HOLE}\ntotal", f"count = 0\n{HOLE}\ntotal"
     for name, change in {"renamed": (before, after), "wrapped": (HOLE, f"f({HOLE} {HOLE})")}.items():
         history = [{"before": change[0], "after": change[1]}]
         yield f"edits {name}", "/v1/edits", {"text": change[1], "cursor": 1, "history": history, **FILE}
+    for name, prompt in READY_PROMPTS.items():
+        yield f"ready prompt {name}", "/v1/completions", {"prompt": prompt, **SHORT}
+    closers = {"prompt": f'{HOLE}\nf("', "suffix": f'")\n{HOLE}', "replace": True, "explain": True}
+    yield "openai replace", "/v1/completions", closers | FILE | SHORT
 
 
 def _path_to_hole(value):

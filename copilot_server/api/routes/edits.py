@@ -22,6 +22,7 @@ from copilot_server.next_edit import Change, Document, NextEdit, Predictor, chan
 from copilot_server.next_edit.history import MAX_CHANGES
 from copilot_server.request import CompletionRequest, Mode, Snippet, Usage
 from copilot_server.secret_files import holds_private_key, names_secret, screened
+from copilot_server.serving.usable import usable_part
 
 routes = web.RouteTableDef()
 
@@ -106,11 +107,13 @@ class EditsBody(Body):
 @routes.post("/v1/edits")
 @documented("Predict the next edits to a file, from the latest ones", EditsBody)
 async def edits(request: web.Request) -> web.Response:
-    def read(fields: dict[str, Any]) -> tuple[Reply, int, list[NextEdit], EditRequest | None]:
+    def read(fields: dict[str, Any]) -> tuple[Reply, int, list[NextEdit], CompletionRequest | None]:
         body = parse(EditsBody, fields)
         if body.cursor > len(body.text):
             raise RequestError("cursor", f"should be within the text, which has {len(body.text)} characters")
-        return TextCompletionReply(request, fields.get("model")), body.cursor, *body.answer()
+        found, question = body.answer()
+        kept = question and usable_part(question, request.app[STATE].settings)
+        return TextCompletionReply(request, fields.get("model")), body.cursor, found, kept
 
     # The turn comes first, so that what waits holds no body. With no session, it takes the place of no completion.
     async with request.app[STATE].router.admission.turn(CompletionRequest("", user=request[CALLER].user)):

@@ -1,5 +1,6 @@
 """The provider that has a model rewrite the lines at the cursor, with the old text as its draft."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -65,17 +66,28 @@ class EditProvider:
         return written if written.cancelled else replace(written, edits=(rewrite.edit(written.edits[0]),))
 
     async def _pass_on(self, request: EditRequest, on_text: OnText | None) -> Suggestion:
+        superseded = asyncio.Event()
+        with self._sessions.holding(request, superseded.set):
+            tokens = await asyncio.to_thread(self._read, request)  # it is never cut, so it may be long
+        if superseded.is_set():
+            return Suggestion.empty("cancelled")
+        if tokens:
+            return await self._generate(request, *tokens, on_text)
+        # To such a client, an empty answer can mean that the lines are to be deleted.
+        unchanged = unchanged_answer(request.prefix) or ""
+        cut = min((at for stop in request.stop if (at := unchanged.find(stop)) >= 0), default=None)
+        return Suggestion((Edit(0, unchanged[:cut], "stop", reasons=("this file holds secrets",)),))
+
+    def _read(self, request: EditRequest) -> tuple[list[int], list[int]] | None:
+        """The tokens of a client's prompt and of its old text. None if it holds secrets."""
         prompt = request.prefix
-        unchanged = unchanged_answer(prompt) or ""
         named = (CompletionRequest("", path=path) for path in paths_in(prompt))
         if names_secret(request) or any(map(names_secret, named)) or holds_private_key(prompt):
-            # To such a client, an empty answer can mean that the lines are to be deleted.
-            cut = min((at for stop in request.stop if (at := unchanged.find(stop)) >= 0), default=None)
-            return Suggestion((Edit(0, unchanged[:cut], "stop", reasons=("this file holds secrets",)),))
+            return None
         tokens = prompts.encode(parts_of(prompt), self._vocabulary)
         if len(tokens) + max(1, request.sampling.min_tokens) > self._room:
             raise RequestError("prompt", f"does not fit a context of {self._room} tokens; raise --context-size")
-        return await self._generate(request, tokens, self._encoded(unchanged), on_text)
+        return tokens, self._encoded(unchanged_answer(prompt) or "")
 
     async def _generate(
         self,
