@@ -6,24 +6,17 @@ faults that it looks for kill one. It prints what grew too quickly, and exits wi
 
 import argparse
 import asyncio
-import json
 import random
 import resource
 import sys
+import tempfile
 import time
-from functools import partial
 from unittest.mock import patch
 
 import psutil
 
 from benchmarks.report import gguf_of
-from copilot_server.languages.parser import count_errors
-from copilot_server.languages.table import LANGUAGES
-from copilot_server.postprocess import Postprocessor
-from copilot_server.retrieval.cursor import Query
-from copilot_server.retrieval.gather import gather
-from copilot_server.retrieval.index import Index
-from tests.support.bodies import HOLE, places
+from tests.fuzz.repeat_targets import targets
 from tests.support.fragments import FRAGMENTS, repeated
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.team import hosted
@@ -40,43 +33,6 @@ KNOWN = {
     "openai files.0.text": [("-----BEGIN ", "PRIVATE KEY ")],
     "playground files.0.text": [("", "/*" * 40 + "\n")],
 }
-
-
-async def post(client, route, body, text):
-    data = json.dumps(body).replace(json.dumps(HOLE)[1:-1], json.dumps(text)[1:-1])
-    async with client.post(route, data=data) as reply:
-        assert reply.status < 500, await reply.text()
-
-
-async def parse(language, text):
-    count_errors(text, language.name)
-
-
-async def trim(language, text):
-    """Around the cursor and in the model's output, of which there is never as much."""
-    above, output = f"{text}\nx = f(", text[: len(text) // 10]
-    for prefix, suffix, raw in ((above, f")\n{text}", "a)\n"), ("x = 1\n", "\n", output)):
-        postprocessor = Postprocessor(prefix, suffix, language=language.name, explicit=True)
-        postprocessor.is_whole(raw)
-        postprocessor.fit(raw, "stop")
-
-
-async def index(language, text):
-    files, ending = Index(), language.files.split()[0]
-    files.put(f"other{ending}", text)
-    gather(files, Query.at(f"main{ending}", text, text))
-
-
-def targets(client):
-    """Each one's name, its work on a text, and the smallest size."""
-    for name, route, body in places():
-        yield name, partial(post, client, route, body), 600
-    for language in LANGUAGES:
-        yield f"trim {language.name}", partial(trim, language), 200
-        if language.grammar:
-            yield f"grammar {language.name}", partial(parse, language), 200
-        if language.grammar and language.defines:
-            yield f"index {language.name}", partial(index, language), 200
 
 
 def peak_bytes():
@@ -97,12 +53,12 @@ async def excess(work, fragment, size):
     return None
 
 
-async def sweep(model, options):
+async def sweep(model, folder, options):
     tried = faults = 0
-    async with hosted(model, prefetch=False, context_size=1024) as client:
+    async with hosted(model, prefetch=False, context_size=1024, edit_layout="sweep-2") as client:
         cap = psutil.Process().memory_info().vms + SPARE_BYTES
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-        for name, work, size in (target for target in targets(client) if options.only in target[0]):
+        for name, work, size in (target for target in targets(client, folder) if options.only in target[0]):
             drawn = random.Random(f"{options.seed} {name}").sample(FRAGMENTS, min(options.samples, len(FRAGMENTS)))
             for fragment in KNOWN.get(name, []) + drawn:
                 print(name, ascii(fragment), file=sys.stderr)  # the last line names what killed the process
@@ -123,8 +79,8 @@ def main():
     parser.add_argument("--only", default="", help="a part of a target's name")
     parser.add_argument("--model", required=True, help="for its tokenizer")
     options = parser.parse_args()
-    with patch("copilot_server.serving.loader.load_backend", ScriptedBackend):
-        sys.exit(bool(asyncio.run(sweep(gguf_of(options.model), options))))
+    with patch("copilot_server.serving.loader.load_backend", ScriptedBackend), tempfile.TemporaryDirectory() as folder:
+        sys.exit(bool(asyncio.run(sweep(gguf_of(options.model), folder, options))))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from tests.fuzz import repeats
+from copilot_server.languages.table import row_for
+from copilot_server.next_edit.grammars import GRAMMARS
+from tests.fuzz import repeat_targets, repeats
 from tests.support.needs import ROOT
 
 
@@ -21,3 +23,17 @@ async def test_a_quadratic_pattern_would_be_noticed(pattern, is_slow):
         re.search(pattern, text)
 
     assert bool(await repeats.excess(search, ("", "a"), 300)) is is_slow
+
+
+@pytest.mark.parametrize("name", repeat_targets.NEXT_EDITS)
+async def test_a_next_edit_target_reaches_its_rule(tmp_path, name):
+    assert await repeat_targets.next_edit(tmp_path, repeat_targets.NEXT_EDITS[name], "")
+
+
+def test_every_language_with_renames_is_a_target():
+    assert GRAMMARS.keys() <= {row_for(None, path).name for path in repeat_targets.RENAMES}
+
+
+@pytest.mark.parametrize("ending", repeat_targets.MODULES)
+async def test_a_members_target_reaches_the_modules_names(tmp_path, ending):
+    assert await repeat_targets.members(tmp_path, ending, "a") == 0
