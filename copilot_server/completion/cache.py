@@ -38,7 +38,7 @@ class _Entry:
     def _rest_of(self, edit: Edit, typed: str, closers: str) -> Edit | None:
         """The edit that leaves the same line, now that the editor may have added closers or had some typed over."""
         whole = edit.text + self.closers[edit.end :]
-        rest = whole[len(typed) :] if whole.startswith(typed) else ""
+        rest = whole[len(typed) :] if whole.startswith(typed) and edit.end <= len(self.closers) else ""
         if rest.endswith(closers):
             return replace(edit, text=rest.removesuffix(closers), end=0) if rest != closers else None
         can_replace = self.options.can_replace and writes_over(rest, closers)

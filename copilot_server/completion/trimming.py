@@ -1,5 +1,6 @@
 """What of the model's text is shown: the part that is worth it, cut to fit the file."""
 
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from dataclasses import replace
 
 from copilot_server.completion.confidence import Confidence
 from copilot_server.engine.generation import Output
-from copilot_server.postprocess import Postprocessor, language_of, with_lf
+from copilot_server.postprocess import Insertion, Postprocessor, language_of, with_lf
 from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, OnText
 
 
@@ -74,6 +75,8 @@ class Trimmer:
                 "unsure" if gave_up else "deadline" if is_late else "length" if ran_out else "stop",
                 worth,
             )
+        if self._is_stub(fit.text):
+            fit = Insertion("", ("one word is no attempt",))
         return Edit(
             raw.index,
             fit.text[len(accepted) :] if fit.text.startswith(accepted) else "",
@@ -84,6 +87,9 @@ class Trimmer:
             reasons=fit.reasons,
             cut_by="doubt" if doubt and fit.is_shortened else "deadline" if is_late else None,
         )
+
+    def _is_stub(self, text: str) -> bool:
+        return bool(self.level and re.fullmatch(r"\s*\w+\s*", text)) and self.hole.wants_phrase
 
     def by_lines(self, on_text: OnText) -> OnText:
         """A receiver of one choice's tokens, which passes on whole lines once `fit` is sure to keep them."""
@@ -96,7 +102,7 @@ class Trimmer:
                 doubt = self._confidence.judge(raw.tokens, final=False)
                 with self._lock:
                     settled = self._postprocessor.settled(self._accepted + raw.text[: doubt.start if doubt else None])
-                if len(settled) > len(sent):
+                if len(settled) > len(sent) and not self._is_stub(settled):
                     new, sent = settled[len(sent) :], settled
                     await on_text(Chunk(0, new))
 

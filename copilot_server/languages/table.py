@@ -38,6 +38,7 @@ class Language:
     needs_body: bool = False  # a block that has no statement is an error
     bare_calls: bool = False  # a name alone may be a call
     block_scalars: bool = False  # any indented line may be free text
+    dialects: bool = False  # its files often hold what the grammar lacks: C++ in a header, Tailwind, a template
     preamble: str = ""  # what the grammar needs before a piece from the middle of a file
     comment: str = "// {}"  # how a prompt shows a line of another file
     telltale: str = ""  # a pattern for lines that few other languages have, to guess the language by
@@ -184,10 +185,11 @@ LANGUAGES = (
              bare_calls=True,
              telltale=r"def [\w.]+[?!]?(?:\(.*\))?$|require(?:_relative)? ['\"]|.* do(?: \|.*\|)?$"
                       r"|(?:module|elsif|unless) |@\w+ = "),
-    Language("html", "", ".html .htm", _MARKUP, "html.language", brackets="{}", tags=True, comment="<!-- {} -->",
-             defines=False, embedded=True,
+    Language("html", "erb eruby ejs twig handlebars htmldjango", ".html .htm .erb .ejs .twig .hbs", _MARKUP,
+             "html.language", brackets="{}", tags=True, comment="<!-- {} -->", defines=False, embedded=True,
+             dialects=True,
              telltale=r"<(?:!DOCTYPE|html|head|body|meta|link|h\d|p|ul|li)\b"),
-    Language("css", "", ".css", _STYLE, "css.language", comment="/* {} */", defines=False,
+    Language("css", "", ".css", _STYLE, "css.language", comment="/* {} */", defines=False, dialects=True,
              telltale=r"[a-z-]+: [^;]+(?:px|em|%|important|#\w+|var\(--.*);$|--[\w-]+: |[.#][\w-]+[^(]* \{$|@media "),
     Language("json", "jsonc json5", ".json .jsonc .json5", (*lit.SLASHES, lit.DOUBLE), "json.language", defines=False,
              config=True, embedded=True, strict_lists=True,
@@ -203,7 +205,7 @@ LANGUAGES = (
              chains=True, imports=_SCRIPT_IMPORTS, elements=True),
     Language("typescript", "ts", ".ts .mts .cts", _SCRIPT, "typescript.language_typescript", chains=True,
              kin="javascript", imports=_SCRIPT_IMPORTS),
-    Language("c", "", ".c .h", _C, "c.language", imports=_INCLUDES),
+    Language("c", "", ".c .h", _C, "c.language", imports=_INCLUDES, dialects=True),
     Language("text", "plaintext rst restructuredtext gitcommit git-commit scminput mail textile mediawiki norg",
              ".txt .rst .textile .wiki .norg commit_editmsg", (), brackets="", prose=True),
     Language("asciidoc", "adoc typst", ".adoc .asciidoc .typ", (), brackets="", prose=True),

@@ -6,6 +6,7 @@
     the output     `reader` makes a `candidate` of it, a line at a time, after `cleanup` and `indentation`
     when to stop   `stop_rules`
     what to keep   `selector` lists the cuts, `seams` among them, and takes the best by `safety`; `render` writes it out
+    past closers   `write_through`, and `pairs` for those that the editor typed
     the judges     the lexer, `balance` and `line_patterns` on every line; the parser on an excerpt in doubt
 """
 
@@ -13,6 +14,6 @@ from copilot_server.languages.parser import count_errors
 from copilot_server.languages.table import language_of
 from copilot_server.postprocess.cursor_context import with_lf
 from copilot_server.postprocess.pairs import auto_closers, writes_over
-from copilot_server.postprocess.postprocessor import Postprocessor
+from copilot_server.postprocess.postprocessor import Insertion, Postprocessor
 
-__all__ = ["Postprocessor", "auto_closers", "count_errors", "language_of", "with_lf", "writes_over"]
+__all__ = ["Insertion", "Postprocessor", "auto_closers", "count_errors", "language_of", "with_lf", "writes_over"]

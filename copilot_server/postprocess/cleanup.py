@@ -64,6 +64,7 @@ def echoes(cursor: CursorContext) -> list[str]:
         cursor.head
         and indent_of(cursor.previous) < indent_of(cursor.head)
         and line_patterns.NAME.search(cursor.previous)
+        and not re.fullmatch(r"\s*\w+ ?[:{]", cursor.previous)  # one `try` may start with another
     ):
         found = []
     else:

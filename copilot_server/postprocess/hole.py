@@ -104,6 +104,15 @@ class Hole:
         """Whether prose is being typed, and the last key was not a space."""
         return bool(re.search(r"\w\S*$", self.cursor.head[-40:])) and self._is_in_prose()
 
+    @cached_property
+    def wants_phrase(self) -> bool:
+        """Whether one word would be a stub: as a whole comment, or as a function's body."""
+        if not self.is_open_ended or re.search(r"\w", self.cursor.head):
+            return False
+        header = self._last_statement()
+        is_function = header and line_patterns.DEFINITION.match(header.code)
+        return bool(is_function) or self._is_in_prose() or self._follows_request()
+
     def _is_in_prose(self) -> bool:
         cursor, inside = self.cursor, self.typed.inside
         if inside:
@@ -116,10 +125,13 @@ class Hole:
     def _is_in_empty_body(self) -> bool:
         if self.typed.has_code and not _is_docstring(self.typed):
             return self._opens_body()
-        header = next((s for s in reversed(self.cursor.states) if s.has_code and not _is_docstring(s)), None)
+        header = self._last_statement()
         if not header or header.code.endswith(("(", "[")):
             return False
         return self.cursor.opens_block(header) and self.cursor.next_indent <= header.indent
+
+    def _last_statement(self) -> State | None:
+        return next((s for s in reversed(self.cursor.states) if s.has_code and not _is_docstring(s)), None)
 
     def _follows_request(self) -> bool:
         """Whether the line above is a comment that has no code of its own yet."""

@@ -46,8 +46,8 @@ def _aligns(above: Candidate) -> bool:
 
 
 def _guess_width(above: Candidate, lead: str) -> int:
-    line = above.stripped.line if above.filled else above.cursor.previous
-    level = margin(line).count("\t") + above.cursor.opens_block(above.state) - lead.count("\t")
+    line = above.stripped.line if above.filled or above.hole.is_begun else above.cursor.previous
+    level = max(1, margin(line).count("\t") + above.cursor.opens_block(above.state)) - lead.count("\t")
     width = lead.count(" ")
     if level > 0 and width / level in (2, 3, 4, 8):
         return width // level

@@ -8,14 +8,22 @@ _OPENERS = dict(zip(")]}>”’）】」』》»", "([{<“‘（【「『《«"
 _QUOTE = re.compile(r"\"\"\"|'''|[\"']|`+")
 _EMPHASIS = re.compile(r"\*{1,3}|_{1,2}|~~|\$\$?")
 _ESCAPE_OR_APOSTROPHE = r"\\.|(?<=\w\w)['’](?=\w)|(?<=\bI)['’](?=\w)"
+# A command in a shell's string has quotes of its own, and SQL doubles an apostrophe.
+_INSIDE_QUOTES = {'"': r"|\$\((?:[^()]|\([^()]{0,200}\)){0,400}\)", "'": r"|(?<=\w)''(?=\w)"}
 # A `>` in an arrow, a comparison or an attribute's value closes nothing.
 _NOT_AN_ANGLE = r"[=-]>| [<>]=? |<!--|\"[^\"\n]{0,200}\"|'[^'\n]{0,200}'|\{(?:[^{}]|\{[^{}]{0,200}\}){0,400}\}"
+_CLOSERS = re.compile(r"[)\]}\"'`](?: ?[)\]}]){0,40}")
 _AUTO_CLOSERS = re.compile(r"([ \t]{0,8}[)\]}\"'`][)\]}\"'`;:, \t]{0,80}+)(?![^\r\n])")
 
 
 def auto_closers(suffix: str) -> str:
     """The rest of the line, if it is only closers that the editor typed along with their openers."""
     return match[1].rstrip() if (match := _AUTO_CLOSERS.match(suffix)) else ""
+
+
+def leading_closers(rest: str) -> str:
+    """The closers that start the rest of a line, whatever follows them."""
+    return match[0] if (match := _CLOSERS.match(rest)) else ""
 
 
 def writes_over(text: str, closers: str) -> bool:
@@ -33,6 +41,7 @@ class Pair(NamedTuple):
     def depths(self, text: str, depth: int = 1) -> Iterator[tuple[int, int]]:
         """Where each opener or closer is in `text`, and the depth after it."""
         skipped = _NOT_AN_ANGLE if self.closer == ">" else _ESCAPE_OR_APOSTROPHE
+        skipped += _INSIDE_QUOTES.get(self.closer, "")
         inner_underscore = r"|(?<=[^\W_])_+(?=[^\W_])" * self.closer.startswith("_")
         marks = f"({re.escape(self.opener)}|{re.escape(self.closer)})"
         pattern = f"{marks}|{skipped}" if self.closer.startswith("\\") else f"{skipped}{inner_underscore}|{marks}"

@@ -1,21 +1,20 @@
 """One place in a document, and every question that the pipeline asks about filling it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from copilot_server.languages.guess import guess_language
 from copilot_server.languages.table import row_for
+from copilot_server.postprocess import write_through
 from copilot_server.postprocess.cleanup import Sentinels
 from copilot_server.postprocess.cursor_context import CursorContext, with_lf
 from copilot_server.postprocess.hole import Client, Hole
-from copilot_server.postprocess.pairs import writes_over
+from copilot_server.postprocess.pairs import leading_closers
 from copilot_server.postprocess.reader import Reader
 from copilot_server.postprocess.render import insertion, sure_lines
 from copilot_server.postprocess.selector import Cut, Finish, Worth, select
 
 _MAX_READERS = 32  # several choices may be written side by side
-_GOES_ON = re.compile(r"([)\]}\"'`]+) ?[,%+.]")
 _REASONS = {
     "rest": "repeats the rest of the line",
     "copy": "repeats the lines below",
@@ -56,17 +55,17 @@ class Postprocessor:
             language = guess_language(prefix, suffix)
         row, client = row_for(language, path), Client(explicit, overwrites_closers, single_line)
         self.hole = Hole(CursorContext(prefix, suffix, row), client)
-        closers = self.hole.closers
-        self._can_replace = can_replace and bool(closers)
-        # The same place as the model sees it.
+        self._can_replace = can_replace
+        self._closers = closers = self.hole.closers or leading_closers(self.hole.rest) * self.hole.is_begun
         self._unclosed = Hole(CursorContext(prefix, suffix[len(closers) :], row), client) if closers else self.hole
+        self._writes_through = can_replace and bool(self.hole.closers)  # the model does not see those
         self._sentinels = Sentinels(self.hole.cursor, sentinels)
         self._readers: list[tuple[Hole, Reader]] = []
 
     def is_whole(self, raw: str) -> bool:
         """Whether more text after `raw` cannot change the result of `fit`."""
         raw = self._with_lf(raw)
-        holes = [self.hole, self._unclosed] if self._can_replace else [self.hole]
+        holes = [self.hole, self._unclosed] if self._writes_through else [self.hole]
         return all(self._reader(hole, raw).is_over(raw) for hole in holes)
 
     def settled(self, raw: str) -> str:
@@ -78,14 +77,12 @@ class Postprocessor:
 
     def fit(self, raw: str, finish: Finish, worth: Worth | None = None) -> Insertion:
         """The best edit that `raw` holds. Unless the model is doubted, a longer one is worth more."""
-        raw, closers = self._with_lf(raw), self.hole.closers
+        raw, closers = self._with_lf(raw), self._closers
         cut, reasons = self._select(self.hole, raw, finish, worth)
-        text, replaces, is_misleading = insertion(cut), 0, _drops_argument(cut, raw)
-        if self._can_replace or is_misleading:
+        text, replaces, is_misleading = insertion(cut), 0, write_through.is_needed(cut, raw, closers, worth)
+        if self._writes_through or is_misleading:
             beyond, why = self._select(self._unclosed, raw, finish, worth)
-            last = beyond.kept.stripped
-            is_closed = not (last.leaves_open or last.imbalance.faults) and writes_over(last.text, closers)
-            through = insertion(beyond) if is_closed else ""
+            through = write_through.replacement(beyond, closers)
             if through.endswith(closers) and (self._can_replace or "\n" not in through):
                 cut, text, reasons = beyond, through.removesuffix(closers), (*why, _REASONS["rest"])
             elif through and self._can_replace:
@@ -100,7 +97,7 @@ class Postprocessor:
         reader = self._reader(hole, raw).fork()
         reader.finish(raw, finish)
         assert reader.ending, "a finished reader has ended"
-        cut = select(reader.candidate, reader.ending, worth)
+        cut = select(reader.candidate, reader.ending, worth, must_close=hole is not self.hole)
         is_cut = cut.kept.text.rstrip() != reader.candidate.text.rstrip()
         reasons = [
             *reader.reasons,
@@ -118,9 +115,3 @@ class Postprocessor:
             return max(usable, key=lambda reader: len(reader.read))
         self._readers = [*self._readers[1 - _MAX_READERS :], (hole, Reader(hole, self._sentinels))]
         return self._readers[-1][1]
-
-
-def _drops_argument(cut: Cut, raw: str) -> bool:
-    """Whether the model wrote more of a call or a list than an insertion can hold: `f("%s▮", x)`."""
-    closers, more = cut.kept.hole.closers, _GOES_ON.match(raw, cut.kept.offset)
-    return bool(cut.kind == "rest" and more and re.match(rf"{re.escape(more[1])} ?[)\]]", closers))

@@ -110,12 +110,21 @@ class Reader:
             line, finish, self.reasons = line.rstrip()[:-3], "stop", (*self.reasons, "Markdown fence")
         text = self._placed(line[:_MAX_LINE_CHARS])
         if line.strip() and (reason := self._stops_before(text if self.candidate.count else line)):
-            self._end(self.candidate, "rule", reason)
+            self._end(self._with_copy(line), "rule", reason)
         elif self._runs_away(line) or (finish == "length" and repetition.loops_within(text, exhausted=True)):
             self._end(self.candidate, "length", "repeats itself")
         else:
             self._make_room(text, finish)
             self._judge(self.candidate.plus(text, len(self.read) + len(line), is_finished=not finish), finish)
+
+    def _with_copy(self, line: str) -> Candidate:
+        """If the line that ends the output starts like the file's next, the blank lines before it were meant."""
+        candidate, start = self.candidate, line_patterns.START.match(line)
+        below = "".join(candidate.cursor.following[:1])
+        if candidate.cursor.head or not below.startswith(start[0] if start else line):
+            return candidate
+        copied = candidate.plus(below, len(self.read) + len(line))
+        return copied if seams.at_copy(copied) is candidate else candidate
 
     def _judge(self, candidate: Candidate, finish: Finish | None) -> None:
         for rule, reason in stop_rules.AFTER_A_LINE.items() if candidate.is_filled else ():

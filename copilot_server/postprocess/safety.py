@@ -21,9 +21,9 @@ def does_no_harm(cut: Candidate) -> bool:
     return after.open_literal <= before.open_literal and (not cut.errors or cut.errors <= (cut.root.errors or 0))
 
 
-def ends_statement(cut: Candidate) -> bool:
+def ends_statement(cut: Candidate, needs_handler: bool = True) -> bool:
     """Whether the suggestion may end after this line."""
-    return not cut.dangles and not _lacks_handler(cut) and does_no_harm(cut)
+    return not cut.dangles and not (needs_handler and _lacks_handler(cut)) and does_no_harm(cut)
 
 
 def _lacks_handler(cut: Candidate) -> bool:
@@ -52,7 +52,8 @@ def ends_line_in_block(cut: Candidate) -> bool:
     state, own = cut.state, [o.closer for o in cut.imbalance.unclosed if o.row > cut.cursor.start.row]
     if cut.hole.rest or state.inside or cut.imbalance.faults or cut.imbalance.stray > cut.root.imbalance.stray:
         return False
-    return own[:1] not in ([")"], ["]"]) and (not cut.dangles or state.code.endswith(":"))
+    ends_item = state.code.endswith(",") and all(opener.row < state.row for opener in state.stack)
+    return (ends_item or own[:1] not in ([")"], ["]"])) and (not cut.dangles or state.code.endswith(":"))
 
 
 def breaks_file(cut: Candidate) -> bool:
@@ -69,7 +70,7 @@ def breaks_file(cut: Candidate) -> bool:
     opened = set(after.unclosed) - set(before.unclosed)
     if after.cost <= before.cost or not (opened or after.open_literal or after.faults > before.faults):
         # The excerpt may lack what makes these lines right, so more of the file has to agree.
-        is_suspect = cut.errors and cut.root.errors == 0 and not cut.dangles
+        is_suspect = cut.errors and cut.root.errors == 0 and not (cut.dangles or cursor.language.dialects)
         return bool(is_suspect) and cursor.wide_errors(cut.text) > cursor.wide_errors("")
     # The lexer may be wrong, so the parser must agree. The half-typed line that it compares with is often broken too.
     allowed = (cut.root.errors or 0) if len(cut.filled) > 1 and not after.faults else 0

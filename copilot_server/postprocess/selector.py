@@ -1,6 +1,7 @@
 """Lists the places at which the output could be cut, and takes the one that leaves the best document."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -33,13 +34,16 @@ class Cut(NamedTuple):
     kind: Kind
 
 
-def select(written: Candidate, ending: Ending, worth: Worth | None = None) -> Cut:
-    """The cut of most worth among those that leave a sound document; failing that, among those that are of use."""
+def select(written: Candidate, ending: Ending, worth: Worth | None = None, must_close: bool = False) -> Cut:
+    """The cut of most worth among those that leave a sound document; failing that, among those that are of use.
+
+    With `must_close`, even a block that the deadline cut gets its closers.
+    """
     end, is_natural = _seam(written, ending)
     if is_natural and not end.kept.filled:
         return end
     ending = "unsure" if worth else ending
-    cuts = [end] * is_natural + [*_shorter(end.kept, ending, is_natural)]
+    cuts = [end] * is_natural + [*_shorter(end.kept, ending, is_natural, must_close or ending == "unsure")]
     worths = {cut: (worth or float)(cut.kept.stripped.offset) for cut in cuts}
     ranked = sorted((cut for cut in cuts if worths[cut] > 0), key=lambda cut: -worths[cut])
     passing = (cut for test in (_is_sound, _is_of_use) for cut in ranked if test(cut, ending))
@@ -62,11 +66,11 @@ def _seam(written: Candidate, ending: Ending) -> tuple[Cut, bool]:
     return Cut(whole, "whole"), has_ended
 
 
-def _shorter(longest: Candidate, ending: Ending, is_natural: bool) -> Iterator[Cut]:
+def _shorter(longest: Candidate, ending: Ending, is_natural: bool, closes: bool) -> Iterator[Cut]:
     filled = longest.filled
     is_finished = is_natural or longest.is_finished or safety.looks_finished(longest)
     lines = [each for each in reversed(filled) if is_finished or each is not longest]
-    yield from (Cut(_closed(each) if ending == "unsure" else each, "line") for each in lines)
+    yield from (Cut(_closed(each) if closes else each, "line") for each in lines)
     if not filled:
         return
     first = filled[0]
@@ -93,6 +97,8 @@ def _may_end_on(line: Candidate, word: re.Match[str], ending: Ending) -> bool:
         return True
     if end == len(text) and not (line.is_finished or cursor.uses_word(word[0])):
         return False  # the token that was not written may have been the rest of this word
+    if unicodedata.category(text[end : end + 1] or " ").startswith("M"):
+        return False  # a vowel sign or an accent belongs to the word
     if re.match(r"\w", line.hole.rest) or _NEEDS_MORE.search(text, max(0, end - 12), end):
         return False
     if text[end : end + 1] == "(" and ending != "unsure":
@@ -112,7 +118,9 @@ def _is_sound(cut: Cut, ending: Ending) -> bool:
         # A block that the deadline cut goes on once it is accepted, and a header is ready for the user's own body.
         is_header = kept.is_users_line or (kept.cursor.language.offside and kept.state.code.endswith(":"))
         may_stay_open = ending == "deadline" or (ending == "unsure" and is_header)
-        return (may_stay_open and safety.ends_line_in_block(kept)) or safety.ends_statement(kept)
+        if may_stay_open and safety.ends_line_in_block(kept):
+            return True
+        return safety.ends_statement(kept, needs_handler=ending != "unsure")
     return not safety.breaks_file(kept)
 
 

@@ -13,7 +13,8 @@ _CHATTER = re.compile(
     r"(?:#|//|--) (?:Path: \S+$|Compare this snippet from )|</code>$|Explanation:"
     r"|(?:Th(?:is|e|ese)|Here|In|Note|It|You|I)\b[^\s=(]{0,2}(?: [^\s={};]+){3,}[.:]$"
 )
-_LAST_CLAUSE = re.compile(r"[\s}]*((?i:else)(?!\s*(?i:if))|finally|ensure|default(?= ?[:-])|catch|except(?=:))\b")
+_LAST_CLAUSE = re.compile(r"[\s}]*((?i:else)(?!\s*(?i:if))|finally|ensure|default(?= ?[:-])|catch|except|rescue)\b")
+_TYPE = re.compile(r"\b[A-Z]\w*|\w+(?:(?:::|\.)\w+)+")
 _CANNOT_FOLLOW = {
     "else": "else|elif|elsif|elseif|when|except|rescue",
     "finally": "finally|else|except|catch",
@@ -21,6 +22,7 @@ _CANNOT_FOLLOW = {
     "default": "default",
     "catch": "catch",
     "except": "except",
+    "rescue": "rescue",
 }
 
 
@@ -115,9 +117,9 @@ def second_clause(candidate: Candidate) -> Candidate | None:
     theirs = next((line for line in below if line.strip() != "}"), "")
     if indent_of(theirs) != level or not re.match(rf"[\s}}]*(?:{_CANNOT_FOLLOW[ours[1].lower()]})\b", theirs, re.I):
         return None
-    if ours[1] == "catch" and "javascript" not in (cursor.language.name, cursor.language.kin):
-        return None  # elsewhere there is one for each type
-    return candidate.above
+    # There may be one handler for each type, unless ours takes them all.
+    types = _TYPE.findall(candidate.line) if ours[1] in ("catch", "except", "rescue") else []
+    return candidate.above if types in ([], _TYPE.findall(theirs)) else None
 
 
 def reached_rest_of_line(candidate: Candidate) -> Candidate | None:

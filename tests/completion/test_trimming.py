@@ -73,6 +73,20 @@ def test_a_request_can_lift_the_threshold(changes):
     assert trimming.fit(whole(trimming, GUESS)).text == "return box.width * 2"
 
 
+@pytest.mark.parametrize(
+    ("prefix", "word", "shows"),
+    [
+        ('def f():\n    """Doc."""\n    ', "pass", False),
+        ("x = 1\n# ", "TODO", False),
+        ("x = 1\n# Count the ", "rows", True),
+        ("for x in xs:\n    if x:\n        ", "break", True),
+    ],
+)
+def test_one_word_is_no_whole_body_or_comment(prefix, word, shows):
+    trimming = trimmer(prefix=prefix)
+    assert trimming.fit(whole(trimming, [(word, 0.9)])).text == word * shows
+
+
 def test_a_key_press_gets_the_start_of_a_line_that_outran_the_token_limit():
     pieces = [("return box.width * scale(box.height, ", 1)]
     automatic, asked = trimmer(), trimmer(mode=Mode.EXPLICIT)

@@ -234,6 +234,11 @@ def test_a_model_that_ends_with_something_open(language, document, raw, options,
         ("python", "f(▮) + 1\n", "a) + 1\n", "f(a) + 1", "a"),
         ("c", "void f() {\n  g(▮)\n}\n", "a);\n}", "void f() {\n  g(a);", "a"),
         ("go", 'fmt.Printf("▮")\n', '%d\\n", len(xs))\n', 'fmt.Printf("%d\\n", len(xs))', ""),
+        ("javascript", 'log("▮");\n', 'saved %s", path)\n', 'log("saved %s", path);', ""),
+        ("javascript", "if (count(▮))\n  g();\n", "xs) == 0)\n", "if (count(xs) == 0)", ""),
+        ("javascript", 'if (has("▮")) {\n}\n', 'a", user)) {\n', 'if (has("a", user)) {', ""),
+        ("python", 'with open("▮") as f:\n    g(f)\n', 'a", "w") as f:\n', 'with open("a", "w") as f:', 'a", "w'),
+        ("c", "f(▮);\n", 'a) + g(";")', 'f(a) + g(";");', "a"),
         ("ruby", 'puts "Hi #{▮}"\n', 'name}!"\n', 'puts "Hi #{name}!"', "name"),
         (
             "javascript",
@@ -251,6 +256,40 @@ def test_writing_through_closers_and_what_a_pure_insertion_may_keep(language, do
     assert prefix + fit.text + suffix[fit.replaces :] == line + suffix[len(suffix.splitlines()[0]) :]
     pure = hole_at(document, language).fit(raw, "stop")
     assert (pure.text, pure.replaces) == (insertion, 0)
+
+
+def test_doubt_after_a_closer_leaves_the_users_comma():
+    hole, raw = hole_at("x = {\n    'a': max(▮),\n    'b': 2,\n}\n", "python", can_replace=True), "len(a), 1) *"
+    fit = hole.fit(raw, "unsure", lambda offset: offset * (offset < len(raw) - 1))
+    assert fit.text + "),"[fit.replaces :] == "len(a), 1),"
+
+
+@pytest.mark.parametrize("finish", ["length", "deadline"])
+def test_a_callback_that_is_cut_short_keeps_its_finished_lines(finish):
+    fit = hole_at("test('▮');\n", "javascript", can_replace=True).fit("adds', () => {\n  a();\n  b(", finish)
+    assert (fit.text, fit.replaces) == ("adds', () => {\n  a();\n});", 3)
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "sure", "doubted", "closers"),
+    [
+        ("python", "def f():\n    ▮\n", "try:\n        g(a)", "\n        h(", ""),
+        ("javascript", "function f() {\n  ▮\n}\n", "try {\n    g(a);", "\n    h(", "\n  }"),
+        ("python", "order = ▮\n", "[\n    a,\n    b,", "\n    c", "\n]"),
+    ],
+)
+def test_doubt_in_a_try_or_a_list_keeps_the_lines_above(language, document, sure, doubted, closers):
+    fit = hole_at(document, language).fit(sure + doubted, "unsure", lambda offset: offset * (offset <= len(sure)))
+    assert fit.text == sure + closers
+
+
+def test_cpp_in_a_c_header_is_not_the_parsers_to_judge():
+    assert hole_at("struct pipe {\n    ▮\n};\n", "c").fit("virtual ~pipe() = default;", "stop").text
+
+
+def test_a_line_from_column_0_keeps_the_blank_line_that_the_model_put_before_the_next():
+    hole = hole_at("class A:\n    def f(self):\n▮\n    def g(self):\n        pass\n", "python")
+    assert hole.fit("        return 1\n\n    def g(self):\n", "stop").text == "        return 1\n"
 
 
 @pytest.mark.parametrize("finish", ["length", "unsure", "deadline"])
