@@ -17,6 +17,7 @@ from copilot_server.settings import BackendName
 FALLBACK = HubName("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 _GPTQ_BITS = 5.1
+_SAYS_BASE = ("deepseek", "granite", "seed-coder")  # families whose base models have that in their names
 
 
 @dataclass(frozen=True)
@@ -187,8 +188,10 @@ def _is_downloaded(name: HubName) -> bool:
 
 def instruct_warning(model_name: str) -> str | None:
     """For a model whose name says that it is instruction-tuned. Qwen3-Coder has no base model to name."""
-    tuned = re.match(r"(.+?)[-_. ](?:instruct|chat|it)(?![a-z])", model_name.rpartition("/")[2], re.IGNORECASE)
+    tuned = re.match(r"(.+?)[-_.: ](?:instruct|chat|it)(?![a-z])", model_name.rpartition("/")[2], re.IGNORECASE)
     if not tuned or "qwen3-coder" in model_name.lower():
         return None
-    base = f"--model {tuned[1].lower()}" if tuned[1].lower() in PRESETS else tuned[1]
+    stem = tuned[1].lower().replace(":", "-")
+    preset = next((name for name in PRESETS if name == stem or name.startswith(f"{stem}-")), None)
+    base = f"--model {preset}" if preset else tuned[1] + "-base" * stem.startswith(_SAYS_BASE)
     return f"{model_name} is instruction-tuned, and completes code less well than its base model. Use that: {base}."
