@@ -3,11 +3,12 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import huggingface_hub as hub
 from huggingface_hub.errors import OfflineModeIsEnabled
@@ -21,6 +22,10 @@ from copilot_server.models.sources import COMMIT, HubName
 from copilot_server.progress import Progress
 
 _MAX_WAIT_SECONDS = 300  # a caching mirror may fetch a whole file before it describes it
+_RETRY_SECONDS = (1, 2, 4)
+_PASSING_STATUSES = (429, 500, 502, 503, 504)
+
+T = TypeVar("T")
 
 
 class HubSource:
@@ -35,8 +40,7 @@ class HubSource:
         self._progress = progress
         self._metadata: dict[str, hub.HfFileMetadata] = {}
         progress.update(f"Looking up {name.repository}")
-        with self._explained():
-            info = hub.HfApi().model_info(name.repository, revision=name.revision, timeout=patience)
+        info = self._asked(lambda: hub.HfApi().model_info(name.repository, revision=name.revision, timeout=patience))
         self._commit = info.sha or ""
         self.files = [each.rfilename for each in info.siblings or () if _stays_inside(each.rfilename)]
         if not COMMIT.fullmatch(self._commit):
@@ -44,15 +48,19 @@ class HubSource:
 
     def size(self, file: str) -> int:
         if file not in self._metadata:
-            with self._explained():
-                self._metadata[file] = hub.get_hf_file_metadata(self._url(file), timeout=_MAX_WAIT_SECONDS)
+            url = self._url(file)
+            self._metadata[file] = self._asked(lambda: hub.get_hf_file_metadata(url, timeout=_MAX_WAIT_SECONDS))
         return self._metadata[file].size or 0
 
     def start(self, file: str, count: int) -> bytes:
         headers = build_hf_headers() | {"Range": f"bytes=0-{count - 1}"}
         options: dict[str, Any] = {"headers": headers, "follow_redirects": True, "timeout": _MAX_WAIT_SECONDS}
-        with self._explained(), hub.get_session().stream("GET", self._url(file), **options) as reply:
-            return next(reply.raise_for_status().iter_bytes(count), b"")
+
+        def read() -> bytes:
+            with hub.get_session().stream("GET", self._url(file), **options) as reply:
+                return next(reply.raise_for_status().iter_bytes(count), b"")
+
+        return self._asked(read)
 
     def fetch(self, files: Sequence[str]) -> Path:
         snapshot = self._name.cache / "snapshots" / self._commit
@@ -93,6 +101,18 @@ class HubSource:
     def _url(self, file: str) -> str:
         return hub.hf_hub_url(self._name.repository, file, revision=self._commit)
 
+    def _asked(self, request: Callable[[], T]) -> T:
+        """Again if the hub is busy. The library does that by itself only for downloads."""
+        with self._explained():
+            for seconds in _RETRY_SECONDS:
+                try:
+                    return request()
+                except Exception as error:
+                    if _status(error) not in _PASSING_STATUSES:
+                        raise
+                time.sleep(seconds)
+            return request()
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         """The library's errors as one line each. Its own run to many, and may hold signed addresses."""
@@ -120,14 +140,20 @@ class _ProgressBar(tqdm):  # type: ignore[misc]
         self._report(min(1, self.n / self.total) if self.total else None)
 
 
+def _status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
 def _cause(error: Exception) -> str:
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    status = _status(error)
     if isinstance(error, OfflineModeIsEnabled):
         return "HF_HUB_OFFLINE is set; unset it, or name a local model"
     if status in (401, 403):
         return f"the hub answered {status}; check the name, and set HF_TOKEN if the model is gated or private"
     if status == 404:
         return "the hub has no such repository or revision; check the name"
+    if status == 429:
+        return "the hub answered 429; try again in five minutes, or set HF_TOKEN, which raises its limit"
     if status:
         return f"the hub answered {status}; try again later"
     return f"no usable answer from the hub ({type(error).__name__}); check the network and try again"

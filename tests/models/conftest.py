@@ -20,6 +20,7 @@ def hub(monkeypatch, tmp_path):
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("copilot_server.models.hub._RETRY_SECONDS", (0, 0, 0))
     with closing(MockHub()) as mock:
         monkeypatch.setattr(constants, "ENDPOINT", mock.url)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))

@@ -14,6 +14,7 @@ class MockHub:
         self.blobs = {}
         self.requests = []  # (method, path, headers)
         self.status = None  # answer everything with this
+        self.busy = None  # answer the first request for each path with this
         self.most_bytes = None  # drop each large transfer after this many
         self.stall = None  # or wait for this event there
         self._servers = [ThreadingHTTPServer(("127.0.0.1", 0), _Handler) for _ in range(2)]
@@ -47,10 +48,13 @@ class MockHub:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server.hub
+        is_first = all(path != self.path for _, path, _ in hub.requests)
         hub.requests.append((self.command, self.path, self.headers))
         try:
             if hub.status:
                 self._reply(hub.status)
+            elif hub.busy and is_first and not self.path.startswith("/storage/"):
+                self._reply(hub.busy)
             elif self.path.startswith("/storage/"):
                 self._transfer(hub, hub.blobs[self.path.removeprefix("/storage/")])
             elif match := re.fullmatch("/api/models/(.+)/revision/([^/]+)", self.path):

@@ -212,7 +212,15 @@ def test_a_file_name_cannot_lead_out_of_the_cache(hub, gguf_bytes, tmp_path):
         tiny.resolve("acme/coder", tmp_path)
 
 
-@pytest.mark.parametrize(("status", "cause"), [(401, "HF_TOKEN"), (404, "no such repository"), (503, "503")])
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_hub_that_is_busy_for_a_moment_is_asked_again(hub, coder, gguf_bytes, tmp_path, status):
+    hub.busy = status
+    assert tiny.resolve(coder, tmp_path).path.read_bytes() == gguf_bytes
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(401, "HF_TOKEN"), (404, "no such repository"), (429, "HF_TOKEN"), (503, "503")]
+)
 def test_a_refusal_is_explained_in_one_line(hub, tmp_path, status, cause):
     hub.status = status
     with pytest.raises(UserError, match=rf"\Acannot download acme/coder: .*{cause}.*\Z"):
