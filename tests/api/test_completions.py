@@ -124,3 +124,11 @@ def test_a_bad_field_is_named(server, change, field):
     assert status == 400
     assert json.loads(reply)["error"]["message"].startswith(field)
     assert "width" not in reply
+
+
+def test_only_a_client_that_can_replace_gets_an_edit_through_its_closers(server):
+    place = {"prompt": 'log.info("saved', "suffix": '")\n', "language": "python", "explain": True}
+    (ranged,), (pure,) = (server.complete(**place, replace=replace)["choices"] for replace in (True, False))
+    assert (ranged["text"], ranged["replaces"]) == (' %s", path)', 2)
+    assert (pure["text"], pure["reasons"]) == ("", ["it needs text on both sides of a closer"])
+    assert pure["untrimmed"].startswith(ranged["text"]) and "replaces" not in pure

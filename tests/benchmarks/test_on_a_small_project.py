@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from benchmarks.outputs.corpus import read
+from benchmarks.outputs.judge import judge
 from tests.retrieval.planted import write
 from tests.support.needs import ROOT
 from tests.support.server import clean_environment
@@ -46,6 +48,15 @@ def test_context_names(run):
 
 def test_context_scale(run):
     assert "| 2 files | 2 |" in run("context_scale", "--files", "2")
+
+
+def test_outputs_are_recorded_and_judged(run, standin, tmp_path):
+    corpus, files = tmp_path / "corpus.jsonl.gz", {"rows.py": "rows.append(row)\n" * 40}
+    flags = "--model", standin.gguf, "--threads", "1", "--places", "1", "--out", corpus
+    assert re.search(r"rows\.py \d+", run("outputs.record", *flags, files=files))
+    (place,) = read([corpus])
+    tally = judge(place, 0, [])
+    assert tally["shown"] and tally["keys"] < tally["characters"]
 
 
 def test_a_project_without_holes_is_one_line(run):

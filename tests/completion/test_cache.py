@@ -78,6 +78,13 @@ def test_typing_along_survives_closers_that_the_editor_adds_and_types_over():
     assert [after("a", "]"), after("b", '")'), after('a %s", f(b), c', ")")] == [None] * 3
 
 
+def test_an_edit_through_closers_that_have_code_after_them_is_not_followed():
+    cache, request = SuggestionCache(), CompletionRequest('if (has("', '")) {', can_replace=True)
+    cache.remember(request, Suggestion((Edit(0, 'ab", user))', "stop", end=3),)))
+    assert cache.recall(request).edits[0].end == 3
+    assert cache.recall(replace(request, prefix='if (has("a')) is None
+
+
 def test_what_a_deadline_cut_is_not_remembered():
     cache, request = SuggestionCache(), CompletionRequest("a", "")
     cache.remember(request, Suggestion((Edit(0, "b", "length", cut_by="deadline"),)))

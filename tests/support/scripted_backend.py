@@ -21,6 +21,7 @@ SCRIPT = [
     "\nself.height = height\nself.depth = depth",
     "def add(a, b):\n    return a + b",
     "print(min(width, height))",
+    'log.info("saved %s", path)\n',
     "1, 2, 3, 4, 5, 6, 7",
     "a, b, c, d, e, f, g",
     'c = "😀🎉合計"\nd = "😀🎉合計"\n',
