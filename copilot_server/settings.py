@@ -109,7 +109,7 @@ class Settings(BaseModel):
     anchor: bool = Field(True, description="Keep the prompt fixed while typing, so that only its tail is computed.")
     heal: bool = Field(True, description="Let the model choose the tokens of a half-typed word again.")
     confidence: float = Field(
-        0.05, ge=0, le=1, description="Shorten or hide a line that is less likely than this to be right; 0 shows all."
+        0.05, ge=0, le=1, description="The higher, the surer the model must be for its text to show; 0 shows all."
     )
 
     speculation: Literal["auto", "always", "off"] = Field("auto", description="'auto' drafts only when it pays.")
