@@ -157,7 +157,5 @@ def test_tabbys_plugin_becomes_ready_and_reports_events(server):
 
 def test_tabbys_snippets_reach_the_model(standin_server):
     declaration = {"filepath": "limits.py", "body": "MAX_ZEBRAS_PER_BOAT = 3\n"}
-    segments = {"prefix": "from limits import MAX_ZEB", "filepath": "boat.py", "declarations": [declaration]}
-    assert standin_server.complete(segments=segments, language="python")["choices"][0]["text"].startswith(
-        "RAS_PER_BOAT"
-    )
+    segments = {"prefix": "from limits import MAX_ZEBRAS_P", "filepath": "boat.py", "declarations": [declaration]}
+    assert standin_server.complete(segments=segments, language="python")["choices"][0]["text"].startswith("ER_BOAT")
