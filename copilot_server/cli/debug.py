@@ -13,7 +13,7 @@ from copilot_server.errors import UserError
 from copilot_server.request import Chunk, CompletionRequest, Snippet
 from copilot_server.settings import Settings, from_home
 
-app = typer.Typer(help="Run one stage of the pipeline on JSON lines from standard input.")
+app = typer.Typer(help="Run one stage of the pipeline on JSON lines.")
 
 Row = TypeVar("Row", bound=BaseModel)
 

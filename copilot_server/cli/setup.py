@@ -17,7 +17,7 @@ def setup(
         typer.Option(metavar="URL", help="Use this server, not the local one. End it with /k/KEY if it has a key."),
     ] = None,
 ) -> None:
-    """Print the config that connects an editor to this installation."""
+    """Print the config that connects an editor."""
     if editor is None:
         for name, each in EDITORS.items():
             typer.echo(f"copilot-server setup {name:<16}{each.title}")

@@ -12,7 +12,7 @@ const CAPABILITIES = {
   textDocument: { inlineCompletion: {} },
   notebookDocument: { synchronization: {} },
   workspace: { workspaceFolders: true },
-  experimental: { copilotInlineEdit: true },
+  experimental: { copilotInlineEdit: true, longMessages: true },
 };
 const [INVOKED, AUTOMATIC] = [1, 2];
 const WARNING = 2;

@@ -17,7 +17,7 @@ from copilot_lsp.explain import describe
 from copilot_lsp.hints import Hints
 from copilot_lsp.items import inline_item, menu_item, text_edits
 from copilot_lsp.next_edits import NextEdits
-from copilot_lsp.notices import Notices
+from copilot_lsp.notices import Notices, Status
 from copilot_lsp.offers import Offer
 from copilot_lsp.options import Options, mentions_options
 from copilot_lsp.privacy import Policy
@@ -144,18 +144,18 @@ class Adapter:
         self._edits.configure(policy)
         self.hints.clear()
 
-    def toggle(self) -> dict[str, str]:
+    def toggle(self) -> Status:
         self.configure({"enabled": not self._options.enabled})
         self._notices.say(f"suggestions are {'on' if self._options.enabled else 'off'}")
         return self._notices.status
 
-    async def show_status(self) -> dict[str, str]:
+    async def show_status(self) -> Status:
         if self._options.enabled:
             await self._connection.refresh(timeout=1)
         self._notices.say(self._notices.status["detail"])
         return self._notices.status
 
-    async def restart(self) -> dict[str, str]:
+    async def restart(self) -> Status:
         if await self._connection.restart():
             self._notices.say(self._notices.status["detail"])
         return self._notices.status

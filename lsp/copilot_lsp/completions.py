@@ -101,6 +101,7 @@ class Completions:
 
     async def _send_file(self) -> None:
         """Have the server compute a file. After an interruption the same text goes again, and it carries on."""
+        await self._connection.settle()
         if (unread := self._unread) and not await self._policy.check(unread[0], asked=False):
             await self._connection.complete(self._news(*unread, "opened"))
         self._unread = None

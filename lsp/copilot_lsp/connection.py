@@ -60,6 +60,11 @@ class Connection:
             self._connecting = asyncio.create_task(self._connect())
         return self._connecting
 
+    async def settle(self) -> None:
+        """Wait for as long as connecting takes. A first start downloads a model, which no request waits for."""
+        if self._connecting and not self._connecting.done():
+            await asyncio.wait([self._connecting])
+
     async def complete(self, body: Mapping[str, object]) -> Answer:
         """A failure gives no choices, and is told to the user."""
         reply = await self._ask(body)

@@ -9,6 +9,9 @@ def describe(answer: Answer) -> str:
     reasons, shown = "; ".join(answer.reasons), answer.choices[0].text if answer.choices else ""
     wrote = f" (the model wrote {quoted(answer.untrimmed)})" if answer.untrimmed.strip() else ""
     if shown:
+        if answer.untrimmed.startswith(shown):  # two quotes of a long suggestion would show the same start
+            rest = answer.untrimmed.removeprefix(shown)
+            wrote = f" (the model went on with {quoted(rest)})" if rest.strip() else ""
         return f"suggests {quoted(shown)}" + (f": {reasons}{wrote}" if reasons else ", all that the model wrote")
     return f"nothing here: {reasons or ('all of it was trimmed' if wrote else 'the model wrote nothing')}{wrote}"
 

@@ -3,18 +3,25 @@
 import textwrap
 import uuid
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypedDict
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from copilot_lsp.client import BUSY
+from copilot_lsp.protocol import declares
 
 NAME = "copilot-server"
 STATUS_NOTIFICATION = "$/copilot-server/status"  # the protocol lets clients ignore what starts with "$/"
 _MAX_MESSAGE_CHARS = 78  # in Neovim, a message wider than the window stops the typing until Enter is pressed
 
 State = Literal["loading", "ready", "error", "off"]
+
+
+class Status(TypedDict):
+    state: State
+    detail: str
+    warnings: list[str]  # the server's
 
 
 class Notices:
@@ -25,24 +32,26 @@ class Notices:
         self._model = ""
         self._enabled = True
         self._problems: set[str] = set()
-        self._warnings: set[str] = set()
+        self._warnings: list[str] = []
+        self._warned: set[str] = set()
         self._progress_token: str | None = None
 
     @property
-    def status(self) -> dict[str, str]:
+    def status(self) -> Status:
         if not self._enabled:
-            return {"state": "off", "detail": "suggestions are off"}
-        return {"state": self._state, "detail": self._detail}
+            return {"state": "off", "detail": "suggestions are off", "warnings": []}
+        return {"state": self._state, "detail": self._detail, "warnings": self._warnings}
 
     def say(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
-        """Show one short line. The editor's log gets the whole of a text that had to be cut."""
+        """Show one line, short unless the client takes long ones. The editor's log gets the whole of a long text."""
         whole = f"{NAME}: {text}"
         line = textwrap.shorten(whole, _MAX_MESSAGE_CHARS, placeholder="…")
         if line != whole:
             self._server.window_log_message(types.LogMessageParams(kind, whole))
             if len(line) < _MAX_MESSAGE_CHARS // 2:  # one long word, such as a path
                 line = " ".join(whole.split())[: _MAX_MESSAGE_CHARS - 1] + "…"
-        self._server.window_show_message(types.ShowMessageParams(kind, line))
+        takes_long = declares(self._server.client_capabilities, "longMessages")
+        self._server.window_show_message(types.ShowMessageParams(kind, " ".join(whole.split()) if takes_long else line))
 
     def log(self, text: str) -> None:
         self._server.window_log_message(types.LogMessageParams(types.MessageType.Info, f"{NAME}: {text}"))
@@ -61,10 +70,13 @@ class Notices:
         self._model = model
         if self._state == "ready":
             self._change("ready", model)
-        for warning in warnings:
-            if warning not in self._warnings:
-                self._warnings.add(warning)
-                self.say(warning, types.MessageType.Warning)
+        if list(warnings) != self._warnings:
+            self._warnings = list(warnings)
+            self._server.protocol.notify(STATUS_NOTIFICATION, self.status)
+        # As one message, since a second would take the place of the first, which names the cause.
+        if new := [warning for warning in warnings if warning not in self._warned]:
+            self._warned.update(new)
+            self.say(" ".join(new), types.MessageType.Warning)
 
     def problem(self, text: str) -> None:
         """Said once, however often it recurs, until a request has succeeded."""

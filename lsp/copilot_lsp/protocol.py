@@ -91,6 +91,10 @@ class Protocol(LanguageServerProtocol):
         yield from super().lsp_shutdown(*args)
 
 
+def declares(client: types.ClientCapabilities, experimental: str) -> bool:
+    return isinstance(client.experimental, dict) and bool(client.experimental.get(experimental))
+
+
 def wants_menu(client: types.ClientCapabilities) -> bool:
     """A client with ghost text would show each suggestion twice."""
     return client.text_document is None or client.text_document.inline_completion is None
@@ -98,7 +102,7 @@ def wants_menu(client: types.ClientCapabilities) -> bool:
 
 def wants_hints(client: types.ClientCapabilities) -> bool:
     """Whether next edits go out as diagnostics, since the client does not say that it asks for them."""
-    if isinstance(client.experimental, dict) and client.experimental.get("copilotInlineEdit"):
+    if declares(client, "copilotInlineEdit"):
         return False
     return wants_menu(client) or bool(client.text_document and client.text_document.code_action)
 

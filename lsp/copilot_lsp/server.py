@@ -16,6 +16,7 @@ from pygls.protocol import lsp_method
 from copilot_lsp.address import Address
 from copilot_lsp.counts import ACCEPTED
 from copilot_lsp.cursor import with_change
+from copilot_lsp.notices import Status
 from copilot_lsp.protocol import (
     CURSOR,
     DISMISS,
@@ -202,15 +203,15 @@ def _dismiss_in(server: Server, *uris: object) -> None:
         server.adapter.dismiss(str(uri))
 
 
-def _toggle(server: Server, *_: object) -> dict[str, str]:
+def _toggle(server: Server, *_: object) -> Status:
     return server.adapter.toggle()
 
 
-async def _status(server: Server, *_: object) -> dict[str, str]:
+async def _status(server: Server, *_: object) -> Status:
     return await server.adapter.show_status()
 
 
-async def _restart(server: Server, *_: object) -> dict[str, str]:
+async def _restart(server: Server, *_: object) -> Status:
     return await server.adapter.restart()
 
 

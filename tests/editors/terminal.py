@@ -23,6 +23,12 @@ class Terminal:
     def type(self, text):
         self._run("send-keys", "-l", "--", text)
 
+    def insert(self, text):
+        """Type within a line, and wait until it is drawn: a suggestion for the text before may still be showing."""
+        column = self.cursor[0] + len(text)
+        self.type(text)
+        self.wait_until(lambda _: self.cursor[0] == column)
+
     @property
     def screen(self):
         return self._run("capture-pane", "-p")

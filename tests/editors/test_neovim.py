@@ -9,7 +9,7 @@ from copilot_server.editors import EDITORS, config_for
 from tests.editors.cases import CASES, THROUGH_CLOSERS, every_case, through_closers, write_through_closers
 from tests.editors.neovim import Neovim
 from tests.lsp.editor import wait_for
-from tests.lsp.scripted import ScriptedServer
+from tests.lsp.scripted import READY, ScriptedServer
 from tests.support.needs import ROOT
 from tests.support.server import free_port
 
@@ -24,7 +24,7 @@ def neovim(printed_config, eager_server, tmp_path_factory):
 def test_accepting_saves_the_right_bytes(neovim, name):
     case = CASES[name]
     neovim.append(name, case.before, case.line)
-    neovim.type(case.typed)
+    neovim.insert(case.typed)
     neovim.wait_until(case.is_suggested_on)
     neovim.type(case.then_typed + "\t")
     assert neovim.saved() == case.after
@@ -98,6 +98,14 @@ def test_accepting_while_the_completion_menu_is_open(offered):
     offered.expect("Back at original")
     offered.press("M-Down", "!")
     assert offered.saved().decode() == "x = héllo(wide, world)!\nhat\n"
+
+
+def test_a_suggestion_at_the_foot_of_the_window_is_seen_whole(_scripted_neovim):
+    editor, server = _scripted_neovim
+    server.choices = lambda body: ["one\ntwo\nthree" if body["prompt"].endswith("x = ") else ""]
+    editor.append("foot", b"pass\n")
+    editor.type("\r" * 40 + "x = ")
+    editor.expect("x = one\ntwo\nthree")
 
 
 def test_leaving_insert_mode_clears_the_ghost_text(offered):
@@ -194,6 +202,37 @@ def test_commands(offered):
     ]:
         offered.command(f"CopilotServer {command}")
         offered.expect(shown)
+
+
+def test_a_warning_is_seen_while_typing_and_can_be_read_whole(offered, _scripted_neovim):
+    _, server = _scripted_neovim
+    server.health = (200, READY | {"warnings": ["The download failed" + ", and so on" * 10 + ".", "Try another."]})
+    offered.press("C-o")
+    offered.type(":CopilotServer restart\r")  # which only asks for its health
+    offered.expect("copilot-server: The download failed")
+    assert "-- INSERT --" in offered.screen
+    offered.leave_insert_mode()
+    offered.expect("… see :CopilotServer")
+    assert "Press ENTER" not in offered.screen
+    offered.command("CopilotServer")
+    offered.expect("Try another.")
+    offered.press("Enter")
+    offered.command("checkhealth copilot_server")
+    offered.expect("WARNING Try another.")
+    offered.command("quit")
+    server.health = (200, READY)
+
+
+def test_a_download_shows_its_progress_while_typing(offered, _scripted_neovim):
+    _, server = _scripted_neovim
+    server.health = (503, READY | {"status": "loading", "stage": "Downloading x", "progress": 0.42})
+    offered.press("C-]", "C-o")
+    offered.type(":CopilotServer restart\r")
+    offered.expect("copilot: loading")
+    offered.press("M-]")
+    offered.expect("x =  Downloading x 42%")
+    server.health = (200, READY)
+    offered.expect("x = héllo")
 
 
 def test_restart_brings_back_an_adapter_that_has_ended(offered):

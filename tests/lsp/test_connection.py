@@ -1,10 +1,17 @@
+import asyncio
 import socket
 import subprocess
 import threading
+from unittest.mock import Mock
 
 import pytest
+from lsprotocol.types import TextDocumentItem
+from pygls.workspace import Workspace
 
 from copilot_lsp.address import Address
+from copilot_lsp.completions import Completions
+from copilot_lsp.connection import Connection
+from copilot_lsp.documents import open_document
 from tests.lsp.editor import ADAPTER, PATIENCE, private_environment, texts, wait_for
 from tests.lsp.scripted import READY
 from tests.support.server import free_port
@@ -145,6 +152,29 @@ def test_a_refused_key_is_read_again_from_the_settings(new_editor, scripted, tmp
     assert (editor.suggest("xy▮"), editor.messages) == (["answer"], [])
     scripted.key = "another"
     assert (editor.suggest("xyz▮"), editor.state) == ([], "error")
+
+
+def test_a_client_that_takes_long_messages_gets_all_warnings_in_one(new_editor, scripted):
+    warnings = ["The download failed, " + "and so on " * 9 + "to the end.", "So this model is poor."]
+    scripted.health = (200, READY | {"warnings": warnings})
+    editor = new_editor(scripted.port, capabilities={"experimental": {"longMessages": True}}).initialized()
+    assert wait_for(lambda: editor.messages) == [f"copilot-server: {' '.join(warnings)}"]
+    assert editor.command("status")["warnings"] == warnings
+
+
+async def test_an_opened_file_is_sent_however_long_the_model_loads(scripted, monkeypatch, tmp_path):
+    monkeypatch.setattr("copilot_lsp.connection._MAX_WAIT_SECONDS", 0)
+    monkeypatch.setattr("copilot_lsp.completions.AFTER_OPEN_SECONDS", 0)
+    scripted.health = (503, READY | {"status": "loading"})
+    workspace, notices = Workspace(tmp_path.as_uri()), Mock(status={"detail": ""})
+    workspace.put_text_document(TextDocumentItem(uri := (tmp_path / "a.py").as_uri(), "python", 1, "x = 1"))
+    connection = Connection(Address(scripted.url, None), notices, None)
+    connection.connect()
+    Completions(workspace, connection, notices).opened(open_document(workspace, uri))
+    await asyncio.to_thread(wait_for, lambda: notices.loading.call_count > 2)
+    scripted.health = (200, READY)
+    [sent] = await asyncio.to_thread(wait_for, lambda: scripted.warm_ups)
+    assert (sent["document"], sent["suffix"]) == ("opened", "x = 1")
 
 
 def test_a_warning_that_comes_later_is_shown(editor, scripted):

@@ -12,7 +12,11 @@ def explain(editor, name="a.py", language="python"):
         ({"text": ""}, "nothing here: the model wrote nothing"),
         ({"text": "1", "untrimmed": "1"}, "suggests `1`, all that the model wrote"),
         ({"text": "", "untrimmed": "f(\x1b", "reasons": ["unsure"]}, "nothing here: unsure (the model wrote `f(`)"),
-        ({"text": "1", "untrimmed": "1\n  y", "reasons": ["a", "b"]}, "suggests `1`: a; b (the model wrote `1 ⏎ y`)"),
+        (
+            {"text": "1", "untrimmed": "1\n  y", "reasons": ["a", "b"]},
+            "suggests `1`: a; b (the model went on with `y`)",
+        ),
+        ({"text": "1)", "untrimmed": "1\n  y", "reasons": ["a"]}, "suggests `1)`: a (the model wrote `1 ⏎ y`)"),
     ],
 )
 def test_the_servers_reasons_are_given(editor, scripted, choice, message):

@@ -46,8 +46,10 @@ end
 
 function commands.status()
   execute('status', nil, function(result)
-    if status.fitted('copilot-server: ' .. result.detail) ~= 'copilot-server: ' .. result.detail then
-      vim.notify(result.detail) -- the adapter's own message was cut short
+    local said = 'copilot-server: ' .. result.detail
+    if status.fitted(said) ~= said or #result.warnings > 0 then -- the adapter's own message does not hold it all
+      vim.cmd.redraw()
+      vim.notify(table.concat({ said, unpack(result.warnings) }, '\n'))
     end
   end)
 end

@@ -44,6 +44,14 @@ local function split_at_width(text, width)
   return head .. (' '):rep(width - api.nvim_strwidth(head)), text:sub(#head + 1)
 end
 
+--- Scroll to lines that hang below the window, as Enter would. Otherwise Tab would insert text that nobody has seen.
+local function make_room(lines)
+  local hidden = vim.fn.winline() + lines - vim.fn.winheight(0)
+  if hidden > 0 and vim.fn.pumvisible() == 0 then
+    vim.fn.winrestview({ topline = math.min(vim.fn.line('w0') + hidden, vim.fn.line('.')) })
+  end
+end
+
 --- Show one of several choices at the cursor.
 function M.show(choices, index)
   M.clear()
@@ -73,6 +81,7 @@ function M.show(choices, index)
     virt_lines = vim.list_slice(lines, 2),
     hl_mode = 'combine',
   })
+  make_room(#lines - 1)
 end
 
 --- What was typed since, and how many bytes have gone from after the cursor, as when typing steps over a closer.

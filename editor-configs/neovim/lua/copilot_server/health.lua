@@ -16,6 +16,9 @@ local function check_adapters()
     local now = status.of(client)
     local report = ({ ready = health.ok, error = health.error })[now.state] or health.warn
     report(('%s: %s'):format(now.state, now.detail))
+    for _, warning in ipairs(now.warnings) do
+      health.warn(warning)
+    end
   end
 end
 

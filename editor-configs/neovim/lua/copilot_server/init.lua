@@ -55,13 +55,16 @@ local function map(key, name)
     vim.keymap.set('i', theirs, key)
   end
   -- Not an expression map: after fast typing, those run before the previous key is in the buffer.
-  vim.keymap.set('i', key, function()
+  local either = ('<Plug>(copilot-server-maybe-%s)'):format(name)
+  vim.keymap.set('i', either, function()
     if ghost.follow() or name == 'next' then
       run(name)
     else
       feed(theirs)
     end
-  end, { desc = description })
+  end)
+  -- To keys, not to the function: blink.cmp's fallback would call that only after the keys that follow.
+  vim.keymap.set('i', key, either, { desc = description })
 end
 
 local function map_keys(keys)
@@ -114,7 +117,7 @@ function M.setup(config)
     cmd_env = config.cmd_env,
     root_markers = { '.git' },
     init_options = vim.tbl_extend('keep', config.options or {}, { replaceClosers = true }),
-    capabilities = { experimental = { copilotInlineEdit = true } },
+    capabilities = { experimental = { copilotInlineEdit = true, longMessages = true } },
     handlers = status.handlers,
     on_init = function(client)
       vim.lsp.inline_completion.enable(false, { client_id = client.id }) -- or both would draw

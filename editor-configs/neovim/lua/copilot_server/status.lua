@@ -3,41 +3,54 @@
 local api = vim.api
 local lsp = require('copilot_server.lsp')
 local namespace = api.nvim_create_namespace('copilot_server.status')
+local warnings = api.nvim_create_namespace('copilot_server.warnings')
 
 local SIGNS = { waiting = '…', nothing = 'no suggestion' }
 local SLOW_MS = 1000
 
 local M = { handlers = {} }
 
-local reported = {} ---@type table<integer, { state: string, detail: string }> by client
+local reported = {} ---@type table<integer, { state: string, detail: string, warnings: string[] }> by client
 local activity ---@type { name: string, explicit: boolean?, slow: boolean? }?
 local signed ---@type integer? the buffer that shows a sign
 local slow = assert(vim.uv.new_timer())
 
 --- A message wider than the window would stop the typing until Enter is pressed.
-function M.fitted(text)
-  local room = vim.v.echospace
-  return vim.fn.strchars(text) > room and vim.fn.strcharpart(text, 0, room - 1) .. '…' or text
+function M.fitted(text, cut_mark)
+  local room, mark = vim.v.echospace, cut_mark or '…'
+  return vim.fn.strchars(text) > room and vim.fn.strcharpart(text, 0, room - vim.fn.strchars(mark)) .. mark or text
+end
+
+--- In insert mode the mode's name covers any message. So there it stands in the text, and is given on leaving.
+local function warn(text)
+  if not api.nvim_get_mode().mode:match('^[iR]') then
+    return vim.notify(M.fitted(text, '… see :CopilotServer'), vim.log.levels.WARN)
+  end
+  local buf = api.nvim_get_current_buf()
+  local mark = api.nvim_buf_set_extmark(buf, warnings, vim.fn.line('.') - 1, 0, { virt_text = { { text, 'WarningMsg' } } })
+  api.nvim_create_autocmd('ModeChanged', {
+    pattern = '*:n',
+    once = true,
+    callback = vim.schedule_wrap(function()
+      if api.nvim_buf_is_valid(buf) then
+        api.nvim_buf_del_extmark(buf, warnings, mark)
+      end
+      warn(text)
+    end),
+  })
 end
 
 M.handlers['window/showMessage'] = function(_, params)
-  local level = params.type <= vim.lsp.protocol.MessageType.Warning and 'WARN' or 'INFO'
-  vim.notify(M.fitted(params.message), vim.log.levels[level])
-end
-
-M.handlers['$/copilot-server/status'] = function(_, status, context)
-  local was_loading = vim.tbl_get(reported, context.client_id, 'state') == 'loading'
-  reported[context.client_id] = status
-  -- Neovim's default interface does not show LSP progress.
-  if status.state == 'loading' or (was_loading and status.state == 'ready') then
-    api.nvim_echo({ { M.fitted('copilot-server: ' .. status.detail) } }, false, {})
+  if params.type <= vim.lsp.protocol.MessageType.Warning then
+    warn(params.message)
+  else
+    vim.notify(M.fitted(params.message))
   end
-  vim.cmd.redrawstatus()
 end
 
 --- What an adapter last said of itself.
 function M.of(client)
-  return reported[client.id] or { state = 'loading', detail = 'Starting' }
+  return reported[client.id] or { state = 'loading', detail = 'Starting', warnings = {} }
 end
 
 local function draw_sign()
@@ -47,9 +60,23 @@ local function draw_sign()
   signed = nil
   if activity and (activity.explicit or activity.slow) then
     signed = api.nvim_get_current_buf()
-    local sign = { { SIGNS[activity.name], 'CopilotServerHint' } }
+    local client = lsp.client()
+    local now = client and M.of(client)
+    local cause = now and now.state ~= 'ready' and now.detail -- such as how far a download is
+    local sign = { { cause or SIGNS[activity.name], 'CopilotServerHint' } }
     api.nvim_buf_set_extmark(signed, namespace, vim.fn.line('.') - 1, 0, { virt_text = sign })
   end
+end
+
+M.handlers['$/copilot-server/status'] = function(_, status, context)
+  local was_loading = vim.tbl_get(reported, context.client_id, 'state') == 'loading'
+  reported[context.client_id] = status
+  -- Neovim's default interface does not show LSP progress.
+  if status.state == 'loading' or (was_loading and status.state == 'ready') then
+    api.nvim_echo({ { M.fitted('copilot-server: ' .. status.detail) } }, false, {})
+  end
+  draw_sign()
+  vim.cmd.redrawstatus()
 end
 
 --- The status line always shows it. A sign in the text is for a request made by key, and for a long wait.
