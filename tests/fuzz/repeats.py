@@ -31,6 +31,7 @@ KNOWN = {
     "grammar yaml": [("", "- ")],
     "grammar csharp": [("", "a<")],
     "openai files.0.text": [("-----BEGIN ", "PRIVATE KEY ")],
+    "rewrite sweep": [("", "# \n")],
     "playground files.0.text": [("", "/*" * 40 + "\n")],
 }
 

@@ -25,11 +25,12 @@ class Rewrite:
         self._request = request
         self._window = window
         self._old = [*window.lines, *window.below]  # a model may write on past the window's end
+        self._max_lines = len(window.lines) + _MAX_GROWTH_LINES + _REJOINING_LINES
 
     def is_enough(self, text: str) -> bool:
         """Whether the rest can only repeat the old text, would be another edit, or would be dropped."""
-        new, most = self._whole_lines(text), len(self._window.lines) + _MAX_GROWTH_LINES + _REJOINING_LINES
-        return len(new) > most or self._rejoined(new) is not None
+        new = self._whole_lines(text)
+        return len(new) > self._max_lines or self._rejoined(new) is not None
 
     def edit(self, output: Chunk) -> Edit:
         """Its range is counted from the cursor."""
@@ -48,7 +49,8 @@ class Rewrite:
         return replace(nothing, text=edit.text, start=edit.start - cursor, end=edit.end - cursor)
 
     def _whole_lines(self, text: str) -> list[str]:
-        return self._lines(text[: text.rfind("\n") + 1])
+        """No more than it takes to tell that there are too many, since the search for a rejoin is quadratic."""
+        return self._lines(text[: text.rfind("\n") + 1])[: self._max_lines + 1]
 
     def _lines(self, text: str) -> list[str]:
         return lines_of(without_cursor(text).removeprefix(self._opening))
