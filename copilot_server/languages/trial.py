@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _SECONDS, _SECONDS_PER_BYTE = 0.05, 2.5e-6  # of CPU time. Ordinary code takes a tenth of this
 _WALL_TIME_FACTOR = 4  # for Windows, which has no timer of CPU time
 _MAX_MEMORY_BYTES = 2**30  # a megabyte of the densest ordinary code takes 300 MB
+_NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # Windows would open a console for the child
 
 _idle: list["subprocess.Popen[bytes]"] = []  # one child for each thread that parses at the same time
 
@@ -41,9 +42,11 @@ def survives(source: bytes, grammar: str, edited: bool) -> bool:
         child = _idle.pop()
     except IndexError:
         command = [sys.executable, "-P", "-m", __name__]  # -P: import nothing from the working folder
-        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        child = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, creationflags=_NO_WINDOW
+        )
     assert child.stdin and child.stdout
-    with suppress(BrokenPipeError):
+    with suppress(OSError):  # a dead child's pipe is broken, or on Windows invalid
         child.stdin.write(pickle.dumps((source, grammar, edited)))
         child.stdin.flush()
         if child.stdout.read(1):
@@ -54,7 +57,7 @@ def survives(source: bytes, grammar: str, edited: bool) -> bool:
 
 
 def _end(child: "subprocess.Popen[bytes]") -> None:
-    with suppress(BrokenPipeError), child:
+    with suppress(OSError), child:
         child.kill()
 
 
