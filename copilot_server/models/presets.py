@@ -193,5 +193,6 @@ def instruct_warning(model_name: str) -> str | None:
         return None
     stem = tuned[1].lower().replace(":", "-")
     preset = next((name for name in PRESETS if name == stem or name.startswith(f"{stem}-")), None)
-    base = f"--model {preset}" if preset else tuned[1] + "-base" * stem.startswith(_SAYS_BASE)
-    return f"{model_name} is instruction-tuned, and completes code less well than its base model. Use that: {base}."
+    base = preset or tuned[1] + "-base" * stem.startswith(_SAYS_BASE)
+    cause = f"{model_name} is instruction-tuned, and completes code less well than its base model"
+    return f"{cause}. Set `model` or --model to that: {base}."

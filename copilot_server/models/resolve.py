@@ -97,11 +97,11 @@ class _Resolver:
         try:
             description = self._hub(FALLBACK, _HUB_TIMEOUT_SECONDS)
         except DownloadError:
-            raise UserError(f"{cause}, or pass --model with a GGUF file or model folder") from cause
+            raise UserError(f"{cause}, or set `model` or --model to a GGUF file or model folder") from cause
         warning = (
             f"Running on {FALLBACK}, a tiny general model whose suggestions are poor, because the server {cause}. "
-            "For a proper model, start again once it can be downloaded, or pass --model with a GGUF file of a "
-            "code model such as Qwen2.5-Coder."
+            "For a proper model, start again once it can be downloaded, or set `model` or --model to a GGUF file "
+            "of a code model such as Qwen2.5-Coder."
         )
         self.progress.warn(warning)
         return replace(description, warning=warning)

@@ -77,11 +77,11 @@ def test_with_no_model_to_be_had_the_error_names_the_way_out(hub, tmp_path):
 @pytest.mark.parametrize(
     ("name", "base"),
     [
-        ("qwen2.5-coder-0.5b-instruct-q4_k_m", "--model qwen2.5-coder-0.5b"),
-        ("TheBloke/CodeLlama-7B-Instruct-GGUF:Q4_K_M", "--model codellama-7b"),
+        ("qwen2.5-coder-0.5b-instruct-q4_k_m", "qwen2.5-coder-0.5b"),
+        ("TheBloke/CodeLlama-7B-Instruct-GGUF:Q4_K_M", "codellama-7b"),
         ("google/codegemma-7b-it", "codegemma-7b"),
         ("deepseek-coder-6.7b-instruct.Q4_K_M", "deepseek-coder-6.7b-base"),
-        ("codellama:instruct", "--model codellama-7b"),
+        ("codellama:instruct", "codellama-7b"),
         ("unsloth/Qwen3-Coder-30B-A3B-Instruct-GGUF:Q4_K_M", None),
         ("instruct-lab/coder-italian", None),
     ],
