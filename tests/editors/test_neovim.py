@@ -235,6 +235,20 @@ def test_a_download_shows_its_progress_while_typing(offered, _scripted_neovim):
     offered.expect("x = héllo")
 
 
+def test_a_place_that_got_nothing_is_asked_about_again_after_a_load(_scripted_neovim):
+    editor, server = _scripted_neovim
+    server.choices = lambda body: [""]
+    editor.append("early", b"z = \n")
+    editor.command("inoremap <F2> <Cmd>CopilotServer restart<CR>")
+    editor.type("A")
+    editor.expect("copilot: nothing")
+    server.health = (503, READY | {"status": "loading"})
+    editor.press("F2")
+    editor.expect("copilot: loading")
+    server.choices, server.health = lambda body: ["late"], (200, READY)
+    editor.expect("z = late")
+
+
 def test_restart_brings_back_an_adapter_that_has_ended(offered):
     offered.command("lua vim.lsp.get_clients()[1]:stop()")
     offered.expect_no("copilot: ")

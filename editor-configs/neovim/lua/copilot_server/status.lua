@@ -77,6 +77,9 @@ M.handlers['$/copilot-server/status'] = function(_, status, context)
   end
   draw_sign()
   vim.cmd.redrawstatus()
+  if was_loading and status.state == 'ready' then
+    api.nvim_exec_autocmds('User', { pattern = 'CopilotServerLoaded' })
+  end
 end
 
 --- The status line always shows it. A sign in the text is for a request made by key, and for a long wait.

@@ -10,7 +10,7 @@ local REST_MS = 400
 local M = {}
 
 --- The latest request; it has an `id` while it is open.
-local asked ---@type { spot: table, client: vim.lsp.Client, explicit: boolean, id: integer? }?
+local asked ---@type { spot: table, client: vim.lsp.Client, explicit: boolean, id: integer?, empty: boolean? }?
 
 local function inserting()
   return vim.startswith(vim.api.nvim_get_mode().mode, 'i')
@@ -35,7 +35,7 @@ local function receive(request, items)
   if request ~= asked or not request.id then
     return
   end
-  request.id = nil
+  request.id, request.empty = nil, #items == 0
   if not (inserting() and vim.deep_equal(request.spot, ghost.spot())) then
     return status.set_activity(nil)
   end
@@ -88,6 +88,13 @@ function M.update()
     end
   elseif not (asked and vim.deep_equal(asked.spot, ghost.spot())) then
     ask(AUTOMATIC)
+  end
+end
+
+--- Once the model has loaded. The adapter does not keep a request waiting for a long load.
+function M.retry()
+  if asked and asked.empty and inserting() then
+    ask(asked.explicit and INVOKED or AUTOMATIC)
   end
 end
 
