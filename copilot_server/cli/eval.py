@@ -32,7 +32,8 @@ def evaluate(
 ) -> None:
     """Hide parts of your code and score the suggestions for them, to compare models and settings."""
     if edits:
-        return _evaluate_edits(path, commits, as_json)
+        _evaluate_edits(path, commits, as_json)
+        return
 
     from copilot_server.cli.console import TerminalProgress
     from copilot_server.evaluation.runner import repeatable, run_trials

@@ -36,7 +36,7 @@ class Replay:
     ends_in_silence: bool = True
 
 
-def replay(files: Iterable[ModifiedFile]) -> Replay | None:
+def replay(files: Iterable[ModifiedFile], predictor: Predictor | None = None) -> Replay | None:
     """None for a commit with no hunk, or too many."""
     taken, changes = list[ModifiedFile](), list[Change]()
     for file in files:
@@ -44,7 +44,7 @@ def replay(files: Iterable[ModifiedFile]) -> Replay | None:
         changes += changes_between(file.path, file.old, file.new)
         if len(changes) > MAX_HUNKS:
             return None
-    return _Author(list(_hunks(changes))).make(taken) if changes else None
+    return _Author(list(_hunks(changes)), predictor or Predictor()).make(taken) if changes else None
 
 
 def _hunks(changes: Sequence[Change]) -> Iterator[Hunk]:
@@ -59,9 +59,9 @@ def _hunks(changes: Sequence[Change]) -> Iterator[Hunk]:
 class _Author:
     """Neither accepts nor dismisses anything: the history holds the commit's own hunks."""
 
-    def __init__(self, hunks: list[Hunk]) -> None:
+    def __init__(self, hunks: list[Hunk], predictor: Predictor) -> None:
         self._result = Replay(hunks)
-        self._history, self._predictor = EditHistory(), Predictor()
+        self._history, self._predictor = EditHistory(), predictor
         self._opened: dict[str, Document] = {}
         self._made = Counter[Substitution]()
 
@@ -79,6 +79,7 @@ class _Author:
             made = NextEdit(start, start + len(change.before), change.after)
             text = made.applied(document.text)
             self._history.record(file.path, document.text, text)
+            self._history.close()  # the hunk is finished, however small
             document = self._opened[file.path] = Document(file.path, text)
             cursor = start + len(change.after) - _unchanged_end(change)
             standing = [each for edit in standing if (each := moved(edit, made))]
@@ -103,7 +104,7 @@ class _Author:
     def _ask_baseline(self, change: Change, text: str, start: int, goal: str) -> None:
         own = substitutions(change)
         self._made.update(own)
-        for each in own if len(own) == 1 else ():
+        for each in own if len(own) == 1 and change.before and change.after else ():
             if edit := at_next_match(each, text, start):
                 self._result.literal_offers.append(Offer(self._made[each], leads_to(text, edit, goal)))
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from copilot_server.next_edit import Change, NextEdit
 
@@ -22,7 +22,12 @@ class Substitution(NamedTuple):
 
 def leads_to(text: str, edit: NextEdit, goal: str) -> bool:
     """Whether every token that the edit removes or adds is one that a shortest way from `text` to `goal` does."""
-    now, edited, wanted = (_TOKEN.findall(each) for each in (text, edit.applied(text), goal))
+    texts = text, edit.applied(text), goal
+    # The lines that all three start or end with change no distance.
+    head = text.rfind("\n", 0, min(Prefix.similarity(text, each) for each in texts[1:])) + 1
+    shared = min(Postfix.similarity(text[head:], each[head:]) for each in texts[1:])
+    tail = len(text[len(text) - shared :].partition("\n")[2])
+    now, edited, wanted = (_TOKEN.findall(each, head, len(each) - tail) for each in texts)
     size = Indel.distance(now, edited)
     return size > 0 and Indel.distance(edited, wanted) + size == Indel.distance(now, wanted)
 

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -31,8 +31,16 @@ class Document:
         return row_for(self.language_id, self.path)
 
     @cached_property
+    def line_end(self) -> str:
+        return "\r\n" if "\r" in self.text and "\r\n" in self.text else "\n"
+
+    @cached_property
+    def indent_unit(self) -> str:
+        return "\t" if "\t" in self.text and "\n\t" in self.text else " "
+
+    @cached_property
     def _starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
+        return [0, *accumulate([len(line) + 1 for line in self.text.split("\n")])]
 
     def offset(self, row: int) -> int:
         """Where a row starts. Rows outside the text are at its ends."""
@@ -55,10 +63,15 @@ class Change:
     after: str
     above: str = ""  # a few lines around it, as they were when it was made
     below: str = ""
+    # If its latest step was a key: the first and last offset where that may have left the cursor.
+    typed_at: tuple[int, int] | None = field(default=None, compare=False)
 
     @property
     def end_row(self) -> int:
         return self.row + count_lines(self.after)
+
+    def covers(self, path: str, row: int) -> bool:
+        return path == self.path and self.row <= row < self.end_row
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,11 @@ from rapidfuzz.distance import Indel
 
 from copilot_server.languages.lexer import margin
 from copilot_server.next_edit.patterns import CASES, INDENT, QUOTES, Hole, Piece, Tokens, pair_brackets
-from copilot_server.next_edit.tokens import Difference, extent, is_word
+from copilot_server.next_edit.tokens import Difference, extent, is_value, is_word
 
 MAX_TOKENS = 250  # of an example
 _MAX_HOLES = 6
 _MAX_OUTERMOST_HOLES = 2
-_VALUES = ("true", "false", "null", "none", "nil", "undefined")
 
 Run = tuple[str, ...]
 
@@ -30,9 +29,10 @@ class Rule:
     right: Run
     word_parts: bool  # its tokens are the parts of words
     after_dot: bool  # it may follow a dot
-    # All that the examples share on either side. A place that has this too is more likely meant.
-    wide_left: Run = ()
-    wide_right: Run = ()
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        return *self.left, *self.old, *self.right
 
 
 class _Cut(NamedTuple):
@@ -76,11 +76,14 @@ def generalise(first: tuple[str, str], second: tuple[str, str]) -> Rule | None:
     return None
 
 
+@lru_cache(maxsize=512)
 def _cut(before: str, after: str, word_parts: bool) -> _Cut | None:
     depth = len(margin(before))
     old, new = (tuple(Tokens(text, depth, word_parts).items) for text in (before, after))
     if old == new or max(len(old), len(new)) > MAX_TOKENS:
         return None
+    if old and new[-len(old) :] == old:  # new lines above, which may start as the old one does
+        return _Cut(old, new, Difference(0, 0, 0, len(new) - len(old)))
     cut = _Cut(old, new, extent(old, new))
     sides = (pair_brackets(old), 0), (pair_brackets(new), 2)
     while True:  # until it holds whole brackets, and whole words
@@ -114,7 +117,7 @@ def _lines_around(cut: _Cut) -> _Cut:
 
 def _names_in(pieces: Sequence[Piece]) -> set[str]:
     words = (piece for piece in pieces if isinstance(piece, str) and is_word(piece))
-    return {word for word in words if not word[0].isdigit() and word.lower() not in _VALUES and word != "_"}
+    return {word for word in words if not is_value(word)}
 
 
 def _is_anchored(rule: Rule) -> bool:
@@ -134,7 +137,7 @@ def _rule(one: _Cut, two: _Cut, word_parts: bool) -> Rule | None:
         right = _shared(one.old[one.at.end :], two.old[two.at.end :])
         after_dot = any(cut.old[cut.at.start - 1] in (".", "->", "::") for cut in (one, two))
         near_left, near_right = (_needed(side, old, word_parts) for side in (left, right))
-        return Rule(near_left[::-1], old, new, near_right, word_parts, after_dot, left[::-1], right)
+        return Rule(near_left[::-1], old, new, near_right, word_parts, after_dot)
     return None
 
 
@@ -209,6 +212,7 @@ class _Unifier:
         return self.holes.setdefault((first, second), hole)
 
 
+@lru_cache(maxsize=512)
 def _groups(run: Run) -> list[Run]:
     """Single tokens, and whole brackets and strings."""
     partners, groups, index = pair_brackets(run), [], 0
@@ -232,7 +236,8 @@ def _express(first: Run, second: Run, holes: dict[tuple[Run, Run], Hole]) -> tup
     choices: dict[tuple[Run, Run], Piece] = {}
     for case in CASES:
         for (a, b), hole in sorted(holes.items(), key=lambda item: -len(item[0][0])):
-            choices.setdefault((_in_case(a, case), _in_case(b, case)), replace(hole, case=case))
+            if (values := (_in_case(a, case), _in_case(b, case))) not in choices:
+                choices[values] = replace(hole, case=case)
 
     @cache
     def rest(i: int, j: int) -> tuple[Piece, ...] | None:

@@ -3,6 +3,8 @@
 from collections import deque
 from dataclasses import dataclass, replace
 
+from rapidfuzz.distance import Postfix, Prefix
+
 from copilot_server.next_edit.changes import (
     Change,
     Document,
@@ -34,10 +36,14 @@ class EditHistory:
     def __init__(self) -> None:
         self._made: deque[_Entry] = deque(maxlen=MAX_CHANGES)
         self._rejected: deque[_Entry] = deque(maxlen=_MAX_REJECTED)  # dismissed or undone
+        self._typed_at: tuple[int, int] | None = None
 
     def changes(self) -> list[Change]:
         """Oldest first. A line that was changed twice, with other changes between, is in two of them."""
-        return [entry.change for entry in self._made]
+        changes = [entry.change for entry in self._made]
+        if changes and self._typed_at:
+            changes[-1] = replace(changes[-1], typed_at=self._typed_at)
+        return changes
 
     def record(self, path: str, old: str, new: str) -> None:
         hunks = hunks_between(path, old, new)
@@ -46,12 +52,14 @@ class EditHistory:
         elif hunks:
             document = Document(path, new)
             typed = [self._add(hunk, document) for hunk in hunks]  # several cursors type in several changes
+            self._typed_at = _key_at(hunks[0], document)
             for entry in self._made:
                 if entry not in typed:
                     entry.typing_row = None
 
     def close(self) -> None:
         """Let no more keys join the latest change, as after an accepted edit."""
+        self._typed_at = None
         for entry in self._made:
             entry.typing_row = None
 
@@ -93,6 +101,16 @@ class EditHistory:
             self._rejected = deque((entry for entry in self._rejected if entry.rule is not None), _MAX_REJECTED)
         self._made.append(_Entry(in_context(change, document), typing_row=max(hunk.end_row - 1, change.row)))
         return self._made[-1]
+
+
+def _key_at(hunk: Change, document: Document) -> tuple[int, int] | None:
+    """None if it is more than a key does, with the closer or the indentation that an editor adds."""
+    head = Prefix.similarity(hunk.before, hunk.after)
+    tail = Postfix.similarity(hunk.before[head:], hunk.after[head:])
+    removed, added = (text[head : len(text) - tail] for text in (hunk.before, hunk.after))
+    start = document.offset(hunk.row) + head
+    is_key = len(added.strip()) <= 2 and (bool(added) or len(removed.strip()) <= 1)
+    return (start + bool(added.strip()), start + len(added)) if is_key else None
 
 
 def _in_file(entries: deque[_Entry], path: str) -> list[_Entry]:

@@ -11,8 +11,9 @@ from copilot_server.next_edit.tokens import is_word
 
 INDENT = "\0"  # then a number: how much deeper the line starts than the first
 _OPERATORS = r"[=!<>]==?|&&|\|\||->|=>|::|\+\+|--|[-+*/:|&]=|\.\.\.|[ \t]+|\\.|[^\r]"
-_TOKENS = re.compile(rf"\w+|{_OPERATORS}")
-_WORD_PARTS = re.compile(rf"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|{_OPERATORS}")
+_NUMBER = r"\bv?\d+(?:\.\d+)+\b"  # a version is one value: 1.2.3 is no example for 4.2.3
+_TOKENS = re.compile(rf"{_NUMBER}|\w+|{_OPERATORS}")
+_WORD_PARTS = re.compile(rf"{_NUMBER}|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|{_OPERATORS}")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 QUOTES = ('"', "'", "`")
 _IN_OPERAND = (".", "->", "::", "$", "@")

@@ -2,10 +2,13 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
+
+from rapidfuzz.distance import Indel
 
 from copilot_server.next_edit.changes import Change, Document, NextEdit, paired_lines
 from copilot_server.next_edit.occurrences import Occurrence
@@ -14,6 +17,8 @@ from copilot_server.next_edit.tokens import MAX_COMPARED_CHARS, compare
 
 _MAX_CONFLICTING_EXAMPLES = 20  # with more, what looks like a conflict is an example that the history has lost
 _MAX_LINE_CHARS = 2000
+_FREE_IMPORTS = ("import_clause", "namespace_import", "import_spec.name")
+_LEAST_IMPORT_LIKENESS = 0.6
 _KEYWORD = re.compile(r"[(,]\s*$")
 
 
@@ -50,10 +55,13 @@ def replacements(document: Document, changes: Sequence[Change], word: str) -> li
     """The words that were replaced in a document and still stand there, latest first. `word` is a pattern."""
     found: dict[tuple[str, str], Replacement] = {}
     later: dict[tuple[int, str], str] = {}  # what a word on a row has since become
+    written: set[str] = set()  # who writes the old word anew still wants it
     for age, change in enumerate(reversed(changes)):
         if change.path != document.path:
             continue
         for line, column, old, new in _replaced_words(change.before, change.after, word):
+            if old in written:
+                continue
             row = change.row + line
             new = later[row, old] = later.get((row, new), new)
             text = document.lines(row, row + 1)[:_MAX_LINE_CHARS]
@@ -61,6 +69,7 @@ def replacements(document: Document, changes: Sequence[Change], word: str) -> li
             if columns and old != new:
                 start = document.offset(row) + min(columns, key=lambda each: abs(each - column))
                 found.setdefault((old, new), Replacement(old, new, age=age)).starts.insert(0, start)
+        written |= _added_words(change.before, change.after, word)
     return list(found.values())
 
 
@@ -73,12 +82,19 @@ def _replaced_words(before: str, after: str, word: str) -> list[tuple[int, int, 
         offsets, words, rest = [0, *accumulate(map(len, new))], [], 0
         for start, end, new_start, new_end in compare(old, new):
             pair = (old[start], new[new_start]) if end - start == new_end - new_start == 1 else ("", "")
-            if all(re.fullmatch(word, each) and not each[0].isdigit() for each in pair):
+            if all(re.fullmatch(word, each) and not each[0].isdigit() and each != "_" for each in pair):
                 words.append((line, offsets[new_start], *pair))
             else:
                 rest += bool("".join(old[start:end] + new[new_start:new_end]).strip())
         found += words if rest <= 1 else []
-    return found
+    # Not where the words only moved, as in a list that was wrapped anew.
+    added, removed = _added_words(before, after, word), _added_words(after, before, word)
+    return [(line, column, old, new) for line, column, old, new in found if old in removed and new in added]
+
+
+@lru_cache(maxsize=512)
+def _added_words(before: str, after: str, word: str) -> set[str]:
+    return set(Counter(re.findall(word, after)) - Counter(re.findall(word, before)))
 
 
 def renamed(names: Names, replacement: Replacement, document: Document, cursor: int) -> Iterator[Binding]:
@@ -90,6 +106,8 @@ def renamed(names: Names, replacement: Replacement, document: Document, cursor: 
     for binding, own in examples.items():
         starts = (start for start in names.ends if _is_word_at(names, document, start, replacement.new))
         others = filter(None, (names.at(start) for start in starts if start not in replacement.starts))
+        if all(_imports_another(each, replacement) for each in own):
+            continue
         if len(own) > _MAX_CONFLICTING_EXAMPLES:
             yield binding
         elif any(map(names.declares, own)):
@@ -97,6 +115,13 @@ def renamed(names: Names, replacement: Replacement, document: Document, cursor: 
                 yield binding
         elif not any(others) and names.is_declared(binding) and not _is_half_typed(own[0], document, cursor):
             yield binding
+
+
+def _imports_another(example: Occurrence, replacement: Replacement) -> bool:
+    """An import that is changed to an unlike name brings in something else. Only an alias is free to choose."""
+    is_alias = "alias" in example.path[1].name or example.path[1].name in _FREE_IMPORTS
+    likeness = Indel.normalized_similarity(replacement.old.lower(), replacement.new.lower())
+    return example.role == "imports" and not is_alias and likeness < _LEAST_IMPORT_LIKENESS
 
 
 def _is_word_at(names: Names, document: Document, start: int, word: str) -> bool:

@@ -1,34 +1,50 @@
 """Which of the places that a repeated rewrite fits are worth offering."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from heapq import merge
 from itertools import groupby, islice
 from typing import NamedTuple
 
+from rapidfuzz.distance import Prefix
+
 from copilot_server.languages.lexer import margin
 from copilot_server.next_edit.changes import Document, NextEdit
+from copilot_server.next_edit.evidence import Evidence, Features, probability
 from copilot_server.next_edit.grammars import GRAMMARS
 from copilot_server.next_edit.occurrences import DECLARING
 from copilot_server.next_edit.patterns import Piece
-from copilot_server.next_edit.rewrites import Example, Rewrite, Site, rewrites, sites
+from copilot_server.next_edit.rewrites import Example, Rewrite
 from copilot_server.next_edit.scopes import Binding
+from copilot_server.next_edit.sites import anchor, sites
 from copilot_server.next_edit.tokens import is_word
 from copilot_server.next_edit.workspace import Workspace
 
-_RECENT_CHANGES = 3  # a rewrite is offered until so many other changes have been made
-_MAX_REWRITES = 8
-_MAX_SITES = 40  # of one rule, that are weighed
+_MAX_REWRITES = 16
+_MAX_SITES = 5  # of one rule, that are weighed
+_LEAST_PROBABILITY = 0.65
+_LINES_BEHIND = 10
+
+
+class Candidate(NamedTuple):
+    edit: NextEdit
+    features: Features
+    repeat: "Repeat"
 
 
 def repeat_edits(workspace: Workspace) -> Iterator[NextEdit]:
-    """From the cursor's line down, then from the top."""
-    document = workspace.document
-    row = document.row(workspace.cursor)
-    found = [_Repeat(workspace, each) for each in islice(rewrites(workspace.changes, _RECENT_CHANGES), _MAX_REWRITES)]
-    for rows in ((row, document.row(len(document.text)) + 1), (max(row - 60, 0), row)):
-        yield from merge(*(each.edits(*rows) for each in found), key=lambda edit: edit.start)
+    """From the cursor's line down, then in the few lines above the examples."""
+    for places in (Repeat.ahead, Repeat.behind):
+        scored = [(probability(each.features), each) for each in candidates(workspace, places)]
+        for chance, (edit, _, repeat) in sorted(scored, key=lambda pair: (pair[1].edit.start, -pair[0])):
+            if (chance >= _LEAST_PROBABILITY or repeat.evidence.is_next_in_a_run(edit)) and repeat.fits(edit):
+                yield edit
+
+
+def candidates(workspace: Workspace, places: Callable[["Repeat"], Iterable[NextEdit]]) -> Iterator[Candidate]:
+    text = workspace.document.text
+    present = (each for each in workspace.rewrites() if anchor(each.rule)[0] in text)
+    for repeat in (Repeat(workspace, each) for each in islice(present, _MAX_REWRITES)):
+        yield from (Candidate(edit, repeat.evidence.features(edit), repeat) for edit in places(repeat))
 
 
 class _Place(NamedTuple):
@@ -39,47 +55,75 @@ class _Place(NamedTuple):
     local: Binding | None = None
 
 
-class _Repeat:
+class Repeat:
     def __init__(self, workspace: Workspace, rewrite: Rewrite) -> None:
         self._workspace, self._document = workspace, workspace.document
-        self._rule, self._examples, self._age = rewrite.rule, rewrite.examples, rewrite.age
+        self._rule, self._examples = rewrite.rule, rewrite.examples
+        self.evidence = Evidence(rewrite, workspace.document, workspace.cursor)
 
-    def edits(self, first_row: int, end_row: int) -> Iterator[NextEdit]:
+    def ahead(self) -> list[NextEdit]:
+        """The next few places, and the next that is the latest example over again."""
+        document, form = self._document, self._examples[0].form
+        row, end_row = document.row(self._workspace.cursor), document.row(len(document.text)) + 1
+        found = list(islice(self._edits(row, end_row), _MAX_SITES))
+        if len(found) == _MAX_SITES:
+            at = document.text.find(form.before.strip(), document.offset(document.row(found[-1].end) + 1))
+            found += self._edits(document.row(at), document.row(at) + 1) if at >= 0 else ()
+        return found
+
+    def behind(self) -> list[NextEdit]:
+        """Just above several examples. A place between them was passed over on purpose."""
+        rows = [each.row for each in self._examples if each.path == self._document.path]
+        return list(self._edits(max(min(rows) - _LINES_BEHIND, 0), min(rows))) if len(rows) > 1 else []
+
+    def fits(self, edit: NextEdit) -> bool:
+        """This parses the file, so it is asked last."""
+        return not self._leaves_new_lines(edit) and not self._is_rename and self._is_like_an_example(edit)
+
+    def _edits(self, first_row: int, end_row: int) -> Iterator[NextEdit]:
         """One for each line."""
         document, latest = self._document, self._examples[0]
-        found = islice(sites(self._rule, document, first_row, end_row), _MAX_SITES)
-        fitting = (site.edit for site in found if self._fits(site))
-        for _, in_line in groupby(fitting, lambda edit: document.row(edit.start)):
-            first, *rest = in_line
-            for edit in rest:
-                first = replace(
-                    first, end=edit.end, text=first.text + document.text[first.end : edit.start] + edit.text
-                )
-            rule = f"repeat {latest.row} {latest.before} {latest.after}"
-            yield replace(first, rule=rule, is_guess=True, examples=len(self._examples))
+        rule = f"repeat {latest.row} {latest.form.before} {latest.form.after}"
+        found = (edit for edit in sites(self._rule, document, first_row, end_row) if not self._is_passed(edit))
+        for _, (first, *rest) in groupby(found, lambda edit: document.row(edit.start)):
+            end, text = first.end, first.text
+            for edit in filter(self._is_like_an_example, rest):
+                end, text = edit.end, text + document.text[end : edit.start] + edit.text
+            yield NextEdit(first.start, end, text, rule, is_guess=True, examples=len(self._examples))
 
-    def _fits(self, site: Site) -> bool:
-        document, cursor = self._document, self._workspace.cursor
-        is_passed = document.offset(document.row(cursor)) <= site.edit.start <= cursor
-        if is_passed and (document.path, document.row(cursor)) in ((e.path, e.row) for e in self._examples):
-            return False
-        return self._is_likely(site) and not self._is_rename and self._is_like_an_example(site)
+    def _is_passed(self, edit: NextEdit) -> bool:
+        """Whether it lies before the cursor, in lines that the user has just been through."""
+        path, row = self._document.path, self._document.row(edit.start)
+        return edit.start <= self._workspace.cursor and any(each.covers(path, row) for each in self._workspace.changes)
 
-    def _is_likely(self, site: Site) -> bool:
-        return len(self._examples) > 1
+    def _leaves_new_lines(self, edit: NextEdit) -> bool:
+        """Who adapts lines that were just pasted does not mean the ones that they were copied from."""
+        origins = [self._workspace.added_by(each) for each in self._examples]
+        path, row = self._document.path, self._document.row(edit.start)
+        return all(origins) and not any(each and each.covers(path, row) for each in origins)
 
     @cached_property
     def _is_rename(self) -> bool:
         """Whether the examples are steps of a rename, which knows better where it ends."""
         workspace, steps = self._workspace, set[Example]()
         for document in workspace.documents.values():
+            for tag in workspace.tags(document) if len(self._examples) == 1 else ():
+                if tag.is_made_by(self._examples[0].form.before, self._examples[0].form.after):
+                    return True
             for each in workspace.replacements(document):
-                own = {e for e in self._examples if each.is_made_by(e.before, e.after)}
+                own = {e for e in self._examples if each.is_made_by(e.form.before, e.form.after)}
                 steps |= own if own - steps and workspace.renamed(document, each) else set()
         return len(self._examples) - len(steps) < min(len(self._examples), 2)
 
-    def _is_like_an_example(self, site: Site) -> bool:
-        return self._place(self._document, site.edit.start, self._rule.old) in self._example_places
+    def _is_like_an_example(self, edit: NextEdit) -> bool:
+        document = self._document
+        differs_at = edit.start + Prefix.similarity(document.text[edit.start : edit.end], edit.text)
+        place = self._place(document, differs_at, self._rule.old)
+        row = document.row(edit.start)
+        if document.lines(row, row + 1).strip() in (each.form.before.strip() for each in self._examples):
+            # An example is read as it is now, and its change may have moved the end of a string.
+            return place.local in (each.local for each in self._example_places)
+        return place in self._example_places
 
     @cached_property
     def _example_places(self) -> set[_Place]:
@@ -87,8 +131,8 @@ class _Repeat:
 
     def _example_place(self, example: Example) -> _Place:
         if document := self._workspace.documents.get(example.path):
-            return self._place(document, document.offset(example.row) + example.column, self._rule.new)
-        return self._place(Document(example.path, example.after), example.column, self._rule.new)
+            return self._place(document, document.offset(example.row) + example.form.column, self._rule.new)
+        return self._place(Document(example.path, example.form.after), example.form.column, self._rule.new)
 
     def _place(self, document: Document, offset: int, side: Sequence[Piece]) -> _Place:
         """`side` is the side of the rule that stands there."""

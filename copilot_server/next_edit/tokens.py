@@ -9,6 +9,7 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 
 TOKEN = re.compile(r"\w+|[ \t]+|\r?\n|.", re.DOTALL)
 MAX_COMPARED_CHARS = 4000  # comparing is quadratic
+_VALUE = re.compile(r"v?\d|(?:true|false|null|none|nil|undefined|_)$", re.IGNORECASE)
 
 
 class Difference(NamedTuple):
@@ -22,6 +23,11 @@ class Difference(NamedTuple):
 
 def is_word(token: str) -> bool:
     return token[:1].isalnum() or token[:1] == "_"
+
+
+def is_value(word: str) -> bool:
+    """As opposed to a name: the same value in two places says little."""
+    return _VALUE.match(word) is not None
 
 
 def compare(old: Sequence[str], new: Sequence[str]) -> list[Difference]:

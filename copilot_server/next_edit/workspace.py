@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from copilot_server.next_edit.changes import Change, Document
+from copilot_server.next_edit.changes import Change, Document, count_lines
 from copilot_server.next_edit.grammars import GRAMMARS
 from copilot_server.next_edit.renames import Replacement, renamed, replacements
+from copilot_server.next_edit.rewrites import Example, Rewrite, rewrites
 from copilot_server.next_edit.scopes import Binding, Names
 from copilot_server.next_edit.syntax import Trees
 from copilot_server.next_edit.tags import renamed_tags
@@ -23,9 +24,31 @@ class Workspace:
         self.tags = cache(self._tags)
         self.replacements = cache(self._replacements)
         self.renamed = cache(self._renamed)
+        self.rewrites = cache(self._rewrites)
+
+    def added_by(self, example: Example) -> Change | None:
+        """The earlier change that brought the example's line into the file."""
+        earlier = (each for each in self.changes[: -example.age - 1] if each.covers(example.path, example.row))
+        return next((each for each in earlier if count_lines(each.after) > count_lines(each.before)), None)
 
     def _names(self, document: Document, *words: str) -> Names:
         return Names(self.syntax(document), words)
+
+    def _rewrites(self) -> list[Rewrite]:
+        """One example is too few in the middle of typing, and where it only changes what was just written."""
+        typed_at = self.changes[-1].typed_at if self.changes and self.changes[-1].path == self.document.path else None
+        is_typing = typed_at is not None and typed_at[0] <= self.cursor <= typed_at[1]
+        found = rewrites(self.changes, self._still_stands)
+        return [each for each in found if len(each.examples) > 1 or not (is_typing or self._is_new(each.examples[0]))]
+
+    def _still_stands(self, example: Example) -> bool:
+        document, after = self.documents.get(example.path), example.form.after
+        return not document or after.strip() in document.lines(example.row, example.row + count_lines(after))
+
+    def _is_new(self, example: Example) -> bool:
+        before = example.change.before.strip()
+        earlier = (each for each in self.changes[: -example.age - 1] if each.path == example.path)
+        return bool(before) and any(each.after.count(before) > each.before.count(before) for each in earlier)
 
     def _tags(self, document: Document) -> list[Replacement]:
         return renamed_tags(document, self.changes)
