@@ -21,7 +21,7 @@ from copilot_server.next_edit.workspace import Workspace
 
 _MAX_REWRITES = 16
 _MAX_SITES = 5  # of one rule, that are weighed
-_LEAST_PROBABILITY = 0.65
+_LEAST_PROBABILITY = 0.67
 _LINES_BEHIND = 10
 
 
@@ -92,9 +92,10 @@ class Repeat:
             yield NextEdit(first.start, end, text, rule, is_guess=True, examples=len(self._examples))
 
     def _is_passed(self, edit: NextEdit) -> bool:
-        """Whether it lies before the cursor, in lines that the user has just been through."""
+        """Whether it lies in lines that the user has been through. Several examples reach those after the cursor."""
         path, row = self._document.path, self._document.row(edit.start)
-        return edit.start <= self._workspace.cursor and any(each.covers(path, row) for each in self._workspace.changes)
+        is_reached = len(self._examples) > 1 and edit.start > self._workspace.cursor
+        return not is_reached and any(each.covers(path, row) for each in self._workspace.changes)
 
     def _leaves_new_lines(self, edit: NextEdit) -> bool:
         """Who adapts lines that were just pasted does not mean the ones that they were copied from."""
