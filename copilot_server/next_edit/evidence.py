@@ -108,9 +108,11 @@ class Evidence:
             if each.path == self._document.path and not each.form.is_part
             if count_lines(each.change.before) == count_lines(each.change.after) == 1
         ]
-        is_near = 0 <= self._document.row(edit.start) - self._cursor_row <= _RUN_LINES
-        is_run = len(plain) > 1 and plain[0].age <= 1 and not self._of_rewrite["matches passed over"]
-        return is_run and is_near and not self._changes_a_number
+        if len(plain) < 2 or plain[0].age > 1 or self._changes_a_number:
+            return False
+        rows = self._cursor_row, *(each.row for each in plain)
+        is_near = min(abs(self._document.row(edit.start) - row) for row in rows) <= _RUN_LINES
+        return is_near and not self._of_rewrite["matches passed over"]
 
     @cached_property
     def _of_rewrite(self) -> Features:

@@ -22,7 +22,7 @@ from copilot_server.next_edit.workspace import Workspace
 _MAX_REWRITES = 16
 _MAX_SITES = 5  # of one rule, that are weighed
 _LEAST_PROBABILITY = 0.67
-_LINES_BEHIND = 10
+_LINES_BEHIND = 2
 
 
 class Candidate(NamedTuple):
