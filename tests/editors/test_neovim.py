@@ -108,6 +108,16 @@ def test_a_suggestion_at_the_foot_of_the_window_is_seen_whole(_scripted_neovim):
     editor.expect("x = one\ntwo\nthree")
 
 
+def test_text_after_the_cursor_is_drawn_where_it_will_be(_scripted_neovim):
+    editor, server = _scripted_neovim
+    server.choices = lambda body: ["1,\n  2" if body["prompt"] == "f(" else ""]
+    editor.append("moved", b"f(), more\n")
+    editor.press(*["Left"] * len("), more"))
+    editor.expect("f(1,\n  2), more")
+    editor.press("Tab")
+    assert editor.saved() == b"f(1,\n  2), more\n"
+
+
 def test_leaving_insert_mode_clears_the_ghost_text(offered):
     offered.press("C-c")
     offered.expect_no("héllo")

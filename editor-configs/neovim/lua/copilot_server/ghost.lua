@@ -61,12 +61,15 @@ function M.show(choices, index)
   end
   shown = { spot = M.spot(), choices = choices, index = index }
   local texts = vim.split((choice.text:gsub('\t', (' '):rep(vim.bo.tabstop))), '\n', { plain = true })
-  -- The start is drawn over the closers, so that the line reads as it will once accepted.
-  local cover, first = split_at_width(texts[1], api.nvim_strwidth(choice.replaces))
+  -- So that it reads as it will once accepted, the start is drawn over the closers, and over text that will move down.
+  local covered = #texts > 1 and shown.spot.after or choice.replaces
+  local width = vim.fn.strdisplaywidth(covered, vim.fn.strdisplaywidth(shown.spot.before))
+  local cover, first = split_at_width(texts[1], width)
   texts[1] = first
   local lines = vim.tbl_map(function(text)
     return { { text, 'ComplHint' } }
   end, texts)
+  table.insert(lines[#lines], { covered:sub(#choice.replaces + 1) })
   if #choices > 1 then
     table.insert(lines[#lines], { (' (%d/%d)'):format(index, #choices), 'ComplHintMore' })
   end
@@ -75,7 +78,7 @@ function M.show(choices, index)
     virt_text = { { cover, 'ComplHint' } },
     virt_text_pos = 'overlay',
   })
-  api.nvim_buf_set_extmark(0, namespace, row, col + #choice.replaces, {
+  api.nvim_buf_set_extmark(0, namespace, row, col + #covered, {
     virt_text = lines[1],
     virt_text_pos = 'inline',
     virt_lines = vim.list_slice(lines, 2),
