@@ -25,6 +25,7 @@ def test_typing_shows_ghost_text_and_tab_accepts_it(page, standin_server):
     page.keyboard.type("dep")
     expect(page.locator("#written mark")).to_have_text("th = depth")
     expect(ghost(page)).to_have_text("self.depth = depth")
+    expect(page.locator("#written span")).to_have_text("dep")  # healed, and so missing from the prompt
     expect(page.locator("#prompt")).to_contain_text("<fim_suffix>")
     assert int(page.inner_text("#cached")) > int(page.inner_text("#computed"))
     assert "        self.dep\n" in document(page)

@@ -37,6 +37,8 @@ def test_copied_configs_work_unchanged_in_neovim_and_helix(page, tiny, tmp_path)
         with Neovim(neovim, tmp_path, free_port()) as editor:
             editor.append("add", b"def add(a, b):\n    return a\n", 2)
             editor.expect("return a + b")
+            editor.press("Tab")
+            assert editor.saved() == b"def add(a, b):\n    return a + b\n"
         (tmp_path / "config/helix").mkdir()
         (tmp_path / "config/helix/languages.toml").write_text(helix)
         environment = private_environment(tmp_path, free_port())

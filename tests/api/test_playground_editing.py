@@ -87,7 +87,7 @@ def test_reload_and_back_keep_the_text_until_it_is_reset(page, opened, server):
     page.keyboard.type("it")
     page.goto(f"{server.url}/health")
     page.go_back()
-    expect(page.locator(".view-lines")).to_contain_text("v.Zedit")
+    expect(page.locator(".view-lines").first).to_contain_text("v.Zedit")  # a next edit is drawn in a second editor
     expect(page.locator("#language")).to_have_value("go")
     page.click("#reset")
     assert document(page) == sample
