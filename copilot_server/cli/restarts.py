@@ -63,7 +63,8 @@ class Restarts:
             log.info("%s has changed", file)
             await self.request()
         except UserError as error:
-            return f"the changed settings are not in use: {error}"
+            # An editor shows one line, which the file's path would fill.
+            return f"the changed settings are not in use: {str(error).removeprefix(f'{file}: ')}"
         return None
 
     def _check(self, settings: Settings) -> None:

@@ -233,6 +233,16 @@ def test_a_warning_is_seen_while_typing_and_can_be_read_whole(offered, _scripted
     server.health = (200, READY)
 
 
+def test_a_trouble_leaves_the_text_once_it_is_over(offered, _scripted_neovim):
+    _, server = _scripted_neovim
+    server.refusal = (500, {"error": {"message": "out of memory"}})
+    offered.type("1")
+    offered.expect("x = 1 copilot-server: out of memory")
+    server.refusal = None
+    offered.type("2")
+    offered.expect_no("out of memory")
+
+
 def test_a_download_shows_its_progress_while_typing(offered, _scripted_neovim):
     _, server = _scripted_neovim
     server.health = (503, READY | {"status": "loading", "stage": "Downloading x", "progress": 0.42})

@@ -99,6 +99,7 @@ local function watch()
   end
   on({ 'CursorMovedI', 'TextChangedI', 'TextChangedP' }, suggest.update)
   on({ 'ModeChanged', 'BufEnter', 'LspAttach' }, vim.schedule_wrap(suggest.update)) -- once the cursor has settled
+  on('ModeChanged', vim.schedule_wrap(status.give_warning), '*:n')
   on('User', suggest.retry, 'CopilotServerLoaded')
   on({ 'CursorMoved', 'BufEnter', 'LspAttach' }, suggest.moved)
   on({ 'TextChanged', 'BufEnter' }, next_edit.update)

@@ -13,6 +13,7 @@ local M = { handlers = {} }
 local reported = {} ---@type table<integer, { state: string, detail: string, warnings: string[] }> by client
 local activity ---@type { name: string, explicit: boolean?, slow: boolean? }?
 local signed ---@type integer? the buffer that shows a sign
+local held ---@type { text: string, buf: integer }? a warning that came in insert mode
 local slow = assert(vim.uv.new_timer())
 
 --- A message wider than the window would stop the typing until Enter is pressed.
@@ -21,23 +22,30 @@ function M.fitted(text, cut_mark)
   return vim.fn.strchars(text) > room and vim.fn.strcharpart(text, 0, room - vim.fn.strchars(mark)) .. mark or text
 end
 
---- In insert mode the mode's name covers any message. So there it stands in the text, and is given on leaving.
+local function take_held()
+  local taken = held
+  held = nil
+  if taken and api.nvim_buf_is_valid(taken.buf) then
+    api.nvim_buf_clear_namespace(taken.buf, warnings, 0, -1)
+  end
+  return taken and taken.text
+end
+
+--- In insert mode the mode's name covers any message. So there it stands in the text, and is held until that ends.
 local function warn(text)
   if not api.nvim_get_mode().mode:match('^[iR]') then
     return vim.notify(M.fitted(text, '… see :CopilotServer'), vim.log.levels.WARN)
   end
-  local buf = api.nvim_get_current_buf()
-  local mark = api.nvim_buf_set_extmark(buf, warnings, vim.fn.line('.') - 1, 0, { virt_text = { { text, 'WarningMsg' } } })
-  api.nvim_create_autocmd('ModeChanged', {
-    pattern = '*:n',
-    once = true,
-    callback = vim.schedule_wrap(function()
-      if api.nvim_buf_is_valid(buf) then
-        api.nvim_buf_del_extmark(buf, warnings, mark)
-      end
-      warn(text)
-    end),
-  })
+  take_held()
+  held = { text = text, buf = api.nvim_get_current_buf() }
+  api.nvim_buf_set_extmark(0, warnings, vim.fn.line('.') - 1, 0, { virt_text = { { text, 'WarningMsg' } } })
+end
+
+--- After insert mode.
+function M.give_warning()
+  if held then
+    warn(take_held())
+  end
 end
 
 M.handlers['window/showMessage'] = function(_, params)
@@ -69,7 +77,11 @@ local function draw_sign()
 end
 
 M.handlers['$/copilot-server/status'] = function(_, status, context)
-  local was_loading = vim.tbl_get(reported, context.client_id, 'state') == 'loading'
+  local before = reported[context.client_id] or {}
+  local was_loading = before.state == 'loading'
+  if held and before.state == 'error' and status.state ~= 'error' and vim.endswith(held.text, before.detail) then
+    take_held() -- that trouble is over
+  end
   reported[context.client_id] = status
   -- Neovim's default interface does not show LSP progress.
   if status.state == 'loading' or (was_loading and status.state == 'ready') then
