@@ -2,7 +2,7 @@
 
 `stalls` is the most CPU time that the process spends, on any thread, between two turns of the event loop. `queue` is
 the memory that a full queue of the largest bodies adds. The model gives only its tokenizer: the backend is scripted. It
-exits with 1 past 0.25 s or 300 MB.
+exits with 1 past 0.25 s, or past 300 MB at the peak.
 """
 
 import argparse
@@ -174,7 +174,7 @@ async def queue(model: Path) -> bool:
         Backend.going.set()
     name = f"{count} bodies of {len(body) / 1e6:.1f} MB"
     print_table({name: {"added, MB": added, "at the peak": (peak - before) / 1e6}})
-    return added < MAX_QUEUE_MB
+    return (peak - before) / 1e6 < MAX_QUEUE_MB
 
 
 def main() -> None:

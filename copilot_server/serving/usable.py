@@ -15,7 +15,7 @@ _CHARS_PER_TOKEN = 8  # as far as `prompt/window.py` looks
 _HEADER_CHARS = 2_000  # a comment that names the file is within these
 # As far as trimming and the choice of snippets read. Less is kept where an emoji makes each character take four bytes.
 _ABOVE_CHARS, _BELOW_CHARS = 53_000, 48_000
-_SNIPPET_CHARS, _ALL_SNIPPETS_CHARS, _ALL_SNIPPETS_BYTES = 30_000, 120_000, 300_000
+_SNIPPET_CHARS, _ALL_SNIPPETS_CHARS, _ALL_SNIPPETS_BYTES = 30_000, 120_000, 200_000
 _ALL_CHANGES_CHARS = 60_000  # room for the six that a prompt shows, at their largest
 
 
