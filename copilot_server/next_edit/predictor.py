@@ -46,6 +46,8 @@ def _tags(workspace: Workspace) -> Iterator[NextEdit]:
 def _renames(workspace: Workspace) -> Iterator[NextEdit]:
     document = workspace.document
     for replacement in workspace.replacements(document)[:_MAX_RENAMES]:
+        if workspace.is_typing and replacement.may_be_two_words(workspace.cursor):
+            continue
         if replacement.age < _RECENT_CHANGES and replacement.stands_in(document):
             names = workspace.names(document, replacement.old, replacement.new)
             for binding in workspace.renamed(document, replacement):

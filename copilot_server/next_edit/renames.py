@@ -43,6 +43,11 @@ class Replacement:
         """Whether the old word is still there."""
         return _count(self.old, document.text) > 0
 
+    def may_be_two_words(self, cursor: int) -> bool:
+        """Whether letters were typed in front of the old word, as on the way to `mut x` or `self.x`."""
+        front = self.new.removesuffix(self.old)
+        return front != self.new and front[-1:].isalnum() and cursor - len(front) in self.starts
+
     def is_made_by(self, before: str, after: str) -> bool:
         return _count(self.old, before) > 0 and _count(self.new, after) > _count(self.new, before)
 

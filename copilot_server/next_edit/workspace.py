@@ -19,6 +19,8 @@ class Workspace:
         self.document, self.cursor, self.changes = document, cursor, changes
         changed = {change.path for change in changes}
         self.documents = {other.path: other for other in others if other.path in changed} | {document.path: document}
+        typed_at = changes[-1].typed_at if changes and changes[-1].path == document.path else None
+        self.is_typing = typed_at is not None and typed_at[0] <= cursor <= typed_at[1]
         self.syntax = cache(trees.read)
         self.names = cache(self._names)
         self.tags = cache(self._tags)
@@ -36,10 +38,10 @@ class Workspace:
 
     def _rewrites(self) -> list[Rewrite]:
         """One example is too few in the middle of typing, and where it only changes what was just written."""
-        typed_at = self.changes[-1].typed_at if self.changes and self.changes[-1].path == self.document.path else None
-        is_typing = typed_at is not None and typed_at[0] <= self.cursor <= typed_at[1]
         found = rewrites(self.changes, self._still_stands)
-        return [each for each in found if len(each.examples) > 1 or not (is_typing or self._is_new(each.examples[0]))]
+        return [
+            each for each in found if len(each.examples) > 1 or not (self.is_typing or self._is_new(each.examples[0]))
+        ]
 
     def _still_stands(self, example: Example) -> bool:
         document, after = self.documents.get(example.path), example.form.after

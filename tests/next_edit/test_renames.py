@@ -83,3 +83,10 @@ def test_nothing_is_offered_while_the_name_is_no_name(typed):
     editor = Editor({"a.js": "let total = 1;\nuse(total);\n"})
     editor.type_over(4, 9, typed)
     assert editor.offer() is None
+
+
+@pytest.mark.parametrize(("typed", "is_offered"), [("mu", False), ("new_", True)])
+def test_a_word_that_is_being_typed_in_front_of_a_name_is_no_rename(typed, is_offered):
+    editor = Editor({"a.rs": "fn f() { let total = 1; g(total); }\n"})
+    editor.type_over(13, 13, typed)
+    assert (editor.offer() is not None) == is_offered
