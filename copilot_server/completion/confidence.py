@@ -16,7 +16,7 @@ _USUAL_CONFIDENCE = 0.05
 _WRONG_COST, _WRONG_COST_PER_CHARACTER = 2.0, 0.6
 _MAX_ATTEMPT_LOSS = 1.3  # nats a token, over the first line
 _MIN_ATTEMPT_TOKENS = 10  # an attempt that is still being written may spend the allowance of this many
-_TWO_WORDS = re.compile(r"\w\W+\w")
+_TWO_WORDS = re.compile(r"\w\W+\w|\S\s+\S")
 
 
 @dataclass

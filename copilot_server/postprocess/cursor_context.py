@@ -149,8 +149,15 @@ class CursorContext:
         opened = bool(state.stack) and state.stack[-1].row == state.row
         return opened or bool(line_patterns.OPENS.search(state.code[-80:]))
 
-    def wide_errors(self, insertion: str) -> int:
-        """Syntax errors in far more of the file than an excerpt. It costs milliseconds."""
+    def adds_errors(self, insertion: str) -> bool:
+        """Judged by parsing far more of the file than an excerpt. It costs milliseconds."""
+        return self._wide_errors(insertion) > self._present_errors
+
+    @cached_property
+    def _present_errors(self) -> int:
+        return self._wide_errors("")
+
+    def _wide_errors(self, insertion: str) -> int:
         above, below = self.prefix[-_WIDE_CHARS:], self.suffix[:_WIDE_CHARS]
         top_level = re.search(r"\n\n(?=\w)", above) if len(above) == _WIDE_CHARS else None
         return count_errors(above[top_level.end() if top_level else 0 :] + insertion + below, self.language.name)

@@ -21,6 +21,11 @@ def does_no_harm(cut: Candidate) -> bool:
     return after.open_literal <= before.open_literal and (not cut.errors or cut.errors <= (cut.root.errors or 0))
 
 
+def adds_no_error(cut: Candidate) -> bool:
+    """Where the excerpt has errors with and without the cut, it may hide a new one. More of the file tells."""
+    return not (cut.errors and cut.cursor.adds_errors(cut.text))
+
+
 def ends_statement(cut: Candidate, needs_handler: bool = True) -> bool:
     """Whether the suggestion may end after this line."""
     return not cut.dangles and not (needs_handler and _lacks_handler(cut)) and does_no_harm(cut)
@@ -71,7 +76,7 @@ def breaks_file(cut: Candidate) -> bool:
     if after.cost <= before.cost or not (opened or after.open_literal or after.faults > before.faults):
         # The excerpt may lack what makes these lines right, so more of the file has to agree.
         is_suspect = cut.errors and cut.root.errors == 0 and not (cut.dangles or cursor.language.dialects)
-        return bool(is_suspect) and cursor.wide_errors(cut.text) > cursor.wide_errors("")
+        return bool(is_suspect) and cursor.adds_errors(cut.text)
     # The lexer may be wrong, so the parser must agree. The half-typed line that it compares with is often broken too.
     allowed = (cut.root.errors or 0) if len(cut.filled) > 1 and not after.faults else 0
     return (cut.errors or 0) > allowed

@@ -86,7 +86,10 @@ def _closed(line: Candidate) -> Candidate:
     if line.is_users_line or line.cursor.language.prose or not safety.ends_line_in_block(line):
         return line
     margins, closed = {each.state.row: margin(each.line) for each in line.lineage()}, line
-    for row, openers in groupby((o for o in line.imbalance.unclosed if o.row in margins), lambda opener: opener.row):
+    unclosed = [opener for opener in line.imbalance.unclosed if opener.row in margins]
+    if unclosed and line.cursor.language.strict_lists and line.state.code.endswith(",") and line.line.endswith(","):
+        closed = line.cut(len(line.line) - 1)
+    for row, openers in groupby(unclosed, lambda opener: opener.row):
         closed = closed.plus(margins[row] + "".join(opener.closer for opener in openers), line.offset)
     return closed
 
@@ -113,7 +116,7 @@ def _may_end_on(line: Candidate, word: re.Match[str], ending: Ending) -> bool:
 def _is_sound(cut: Cut, ending: Ending) -> bool:
     kept = cut.kept if cut.kept.hole.rest else cut.kept.stripped
     if cut.kind == "word":
-        return safety.does_no_harm(kept)
+        return safety.does_no_harm(kept) and safety.adds_no_error(kept)
     if cut.kind == "line":
         # A block that the deadline cut goes on once it is accepted, and a header is ready for the user's own body.
         is_header = kept.is_users_line or (kept.cursor.language.offside and kept.state.code.endswith(":"))

@@ -13,6 +13,8 @@ _CHATTER = re.compile(
     r"(?:#|//|--) (?:Path: \S+$|Compare this snippet from )|</code>$|Explanation:"
     r"|(?:Th(?:is|e|ese)|Here|In|Note|It|You|I)\b[^\s=(]{0,2}(?: [^\s={};]+){3,}[.:]$"
 )
+_HEADING = re.compile(r"#+ |###")
+_LEADS_ON = re.compile(rf"^(?:{_HEADING.pattern}|=+ |\\(?:sub)*section|[=~^-]{{3,}}$)|:$")
 _LAST_CLAUSE = re.compile(r"[\s}]*((?i:else)(?!\s*(?i:if))|finally|ensure|default(?= ?[:-])|catch|except|rescue)\b")
 _TYPE = re.compile(r"\b[A-Z]\w*|\w+(?:(?:::|\.)\w+)+")
 _CANNOT_FOLLOW = {
@@ -81,13 +83,30 @@ def _is_body(candidate: Candidate) -> bool:
 
 
 def next_definition(candidate: Candidate, line: str) -> bool:
-    """At the top level no block ends, so one definition is the unit."""
-    cursor = candidate.cursor
-    if candidate.base or indent_of(line) or candidate.line.strip() or cursor.language.prose or cursor.next_indent > 0:
+    """One definition is the unit: the one that the suggestion starts, or the one whose body it closes."""
+    cursor, filled, indent = candidate.cursor, candidate.filled, indent_of(line)
+    if not filled or candidate.line.strip() or cursor.language.prose or indent > candidate.base:
         return False
-    nested = any(indent_of(each.line) and each.state.has_code for each in candidate.filled)
-    goes_on = candidate.state.stack or candidate.imbalance.stray or line_patterns.CONTINUES.match(line)
-    return nested and _is_closed(candidate) and not goes_on
+    if cursor.next_indent > indent or candidate.imbalance.stray or line_patterns.CONTINUES.match(line):
+        return False
+    if not _is_closed(candidate) or any(opener.indent >= indent or not indent for opener in candidate.state.stack):
+        return False
+    if indent < candidate.base:
+        return bool(line_patterns.CLOSES.match(filled[-1].line)) and indent_of(filled[-1].line) == indent
+    first = next((each.line for each in filled if each.state.has_code), "")
+    nested = any(indent_of(each.line) > indent and each.state.has_code for each in filled)
+    is_next_member = line_patterns.DEFINITION.match(first) and indent_of(cursor.previous) >= indent
+    return nested and bool(not indent or is_next_member)  # an empty class gets its whole body
+
+
+def next_paragraph(candidate: Candidate, line: str) -> bool:
+    """In prose, typing gets one paragraph or code block, with the heading or the words that lead to it."""
+    hole, last = candidate.hole, candidate.stripped
+    if not candidate.cursor.language.prose or hole.client.explicit or not candidate.filled or candidate.state.inside:
+        return False
+    if candidate.leaves_open or candidate.imbalance.stray or _LEADS_ON.search(last.line):
+        return False
+    return bool(last.before.inside) or not candidate.line.strip() or bool(_HEADING.match(line))
 
 
 def _is_closed(candidate: Candidate) -> bool:
@@ -178,6 +197,7 @@ BEFORE_A_LINE: dict[Callable[[Candidate, str], bool], str] = {
     left_the_block: "past the end of the block",
     next_statement: "past the end of the statement",
     next_definition: "a further definition",
+    next_paragraph: "a further paragraph",
 }
 AFTER_A_LINE: dict[Callable[[Candidate], Candidate | None], str] = {
     chatter: "text that is not part of the file",

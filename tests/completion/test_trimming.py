@@ -87,6 +87,12 @@ def test_one_word_is_no_whole_body_or_comment(prefix, word, shows):
     assert trimming.fit(whole(trimming, [(word, 0.9)])).text == word * shows
 
 
+def test_a_body_may_start_with_a_name_that_is_one_of_many():
+    trimming = trimmer(prefix='def f(xs):\n    """Doc."""\n    ')
+    pieces = [("found", 0.25), (" =", 1), (" []\n", 0.9), ("    return found", 0.9)]
+    assert trimming.fit(whole(trimming, pieces)).text == "found = []\n    return found"
+
+
 def test_a_key_press_gets_the_start_of_a_line_that_outran_the_token_limit():
     pieces = [("return box.width * scale(box.height, ", 1)]
     automatic, asked = trimmer(), trimmer(mode=Mode.EXPLICIT)

@@ -361,3 +361,40 @@ def test_a_choice_that_echoes_the_prefix_is_not_mistaken_for_one_that_starts_ali
     hole = hole_at('{\n  "a": ▮\n}\n', "json")
     hole.is_whole('{\n  "b"')
     assert hole.fit('{\n  "a": 1', "stop").text == "1"
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "kept", "more"),
+    [
+        ("markdown", "# Ledger\n\n▮\n", "A small ledger.\nIt adds up.", "\n\nIt also subtracts.\n"),
+        ("markdown", "# Ledger\n\n▮\n", "- adds\n- subtracts", "\n## Install\n"),
+        ("markdown", "# Ledger\n\n▮\n", "## Install\n\nRun:\n\n```sh\nmake\n\n# then\nledger\n```", "\n\n## Use\n"),
+        ("markdown", "# Ledger\n\n```sh\n▮\n", "make\n```", "\nThen run it.\n"),
+        ("rst", "Ledger\n======\n\n▮\n", "Use\n---\n\nRun it.", "\n\nLicence\n-------\n"),
+        ("latex", "Text.\n\n▮\n", "\\begin{itemize}\n\\item a\n\n\\item b\n\\end{itemize}", "\n\nMore text.\n"),
+    ],
+)
+def test_typing_prose_gets_one_paragraph_and_asking_gets_them_all(language, document, kept, more):
+    assert hole_at(document, language).fit(kept + more, "stop").text == kept
+    assert hole_at(document, language, explicit=True).fit(kept + more, "stop").text == (kept + more).rstrip()
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "kept", "more"),
+    [
+        ("typescript", "class A {\n  a() {\n    ▮\n}\n", "return 1;\n  }", "\n\n  b() {\n    return 2;\n  }"),
+        ("typescript", "class A {\n  a() {\n    ▮\n", "return 1;\n  }", "\n\n  b() {\n    return 2;\n  }\n}"),
+        ("java", "class A {\n  int n;\n\n  ▮\n}\n", "int a() {\n    return n;\n  }", "\n\n  int b() {\n  }"),
+        ("python", "class A:\n    n = 1\n\n    ▮\n", "def a(self):\n        pass", "\n\n    def b(self): ..."),
+    ],
+)
+def test_one_method_does_not_run_on_into_the_next(language, document, kept, more):
+    assert hole_at(document, language).fit(kept + more, "stop").text == kept
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "item"), [("sql", "CREATE TABLE t (▮)\n", "id INT"), ("json", "[\n  {▮}\n]\n", '"id": 1')]
+)
+def test_a_list_that_doubt_ends_keeps_no_comma_before_its_closer(language, document, item):
+    fit = hole_at(document, language, can_replace=True).fit(f"\n    {item},\n    na", "unsure")
+    assert fit.text.strip() == item
