@@ -38,7 +38,8 @@ _SECRET_PLACES = GitIgnoreSpec.from_lines(
 )
 _BACKUP_MARKS = ("~", ".bak", ".backup", ".old", ".orig", ".save", ".tmp", ".local")
 # The body is required, so that code which only names the header still gets suggestions.
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,40}-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
+_KEY_HEADER = re.compile(r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,40}(?=-----)")
+_KEY_BODY = re.compile(r"-----[\s\S]{0,200}?[A-Za-z0-9+/]{40}")
 
 # Some clients name the file only in a comment that they put above it.
 _PATH_COMMENT = re.compile(
@@ -62,8 +63,8 @@ def is_secret(path: PurePath) -> bool:
 
 
 def holds_private_key(text: str) -> bool:
-    """For keys in files with innocent names, and in buffers with none."""
-    return _PRIVATE_KEY.search(text) is not None
+    """For keys in files with innocent names, and in buffers with none. Other threads can run between headers."""
+    return any(_KEY_BODY.match(text, header.end()) for header in _KEY_HEADER.finditer(text))
 
 
 class _Patterns:
