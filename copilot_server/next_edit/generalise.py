@@ -190,7 +190,11 @@ class _Unifier:
         lists = _split_at_commas(first), _split_at_commas(second)
         for a, b in zip(*lists, strict=True) if len(lists[0]) == len(lists[1]) else [(first, second)]:
             lead = tuple(takewhile(lambda token: token in (",", " "), _shared(a, b)))
-            yield from a if a == b else (*lead, self._hole(a[len(lead) :], b[len(lead) :], opener))
+            if a == b:
+                yield from a
+            else:
+                yield from lead
+                yield self._hole(a[len(lead) :], b[len(lead) :], opener)
 
     def _aligned(self, first: list[Run], second: list[Run], opener: str) -> Iterator[Piece]:
         i = j = 0

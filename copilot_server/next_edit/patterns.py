@@ -1,7 +1,7 @@
 """Token patterns with holes, and where they match."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,7 +37,7 @@ class Hole:
 
 
 Piece = str | Hole
-CASES = {
+CASES: dict[str, Callable[[str], str]] = {
     "": str,
     "upper first": lambda text: text[:1].upper() + text[1:],
     "lower first": lambda text: text[:1].lower() + text[1:],

@@ -117,7 +117,7 @@ class Receivers:
         return after["type"] if after else None
 
     def _meant_by(self, said: str, owners: Collection[str]) -> str | None:
-        words = re.findall(r"\w+", said)
+        words: list[str] = re.findall(r"\w+", said)
         for word in words:
             if (known := word.removeprefix("New")) in owners or known in self._bases:
                 return known
