@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 
 # The slow tier: tests that load a trained model, drive another program, start many processes, or compile.
-SLOW_FIXTURES = {"standin", "real_model", "browser"}
+SLOW_FIXTURES = {"standin", "code_model", "browser"}
 SLOW_PATHS = (
     *("backends/exllama", "backends/remote", "backends/test_contract", "backends/llamacpp/test_kernels"),
     *("backends/llamacpp/test_hybrid", "benchmarks", "editors", "selftest", "models/test_hub"),
@@ -34,10 +34,10 @@ def pytest_collection_modifyitems(items):
 
 
 def _fail_if_skipped_in_ci(report):
-    """Without ../shared, the tests that need its data or its model may skip."""
+    """Without ../shared, the tests that need its data may skip."""
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
         reason = report.longrepr[2]
-        if (ROOT.parent / "shared").exists() or not ("../shared" in reason or "TEST_FIM_MODEL" in reason):
+        if (ROOT.parent / "shared").exists() or "../shared" not in reason:
             report.outcome, report.longrepr = "failed", f"skipped in CI: {reason}"
 
 
@@ -69,11 +69,9 @@ def standin():
 
 
 @pytest.fixture(scope="session")
-def real_model():
-    """The GGUF file of a real code model."""
-    if not (path := os.environ.get("TEST_FIM_MODEL")):
-        pytest.skip("needs TEST_FIM_MODEL, the path of a Qwen2.5-Coder GGUF file")
-    return Path(path)
+def code_model(request):
+    """The GGUF file of the Qwen2.5-Coder model that TEST_FIM_MODEL names, or else the stand-in's."""
+    return Path(os.environ.get("TEST_FIM_MODEL") or request.getfixturevalue("standin").gguf)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The main job from end to end, with default settings, on a real code model."""
+"""The main job from end to end, with default settings, on the model of TEST_FIM_MODEL or the stand-in."""
 
 import pytest
 
@@ -14,8 +14,8 @@ GREEDY = {"temperature": 0, "language": "python"}
 
 
 @pytest.fixture(scope="module")
-def server(real_model):
-    with Server("--model", real_model, "--deadline", 0) as running:
+def server(code_model):
+    with Server("--model", code_model, "--deadline", 0) as running:
         yield running
 
 
@@ -39,10 +39,10 @@ def test_keys_in_an_opened_file_reuse_the_cache(server):
         assert usage["prompt_tokens_details"]["cached_tokens"] > 250
 
 
-def test_speculation_changes_no_text(real_model):
+def test_speculation_changes_no_text(code_model):
     replies = {}
     for mode in ("off", "always"):
-        with Server("--model", real_model, "--speculation", mode) as server:
+        with Server("--model", code_model, "--speculation", mode) as server:
             prompts = table("rows", 4), BOX + "        self.depth = depth\n\n\nclass Crate:\n"
             replies[mode] = [server.complete(prompt=prompt, max_tokens=32, **GREEDY) for prompt in prompts]
     assert list(map(text_of, replies["always"])) == list(map(text_of, replies["off"]))
@@ -60,7 +60,7 @@ def test_neovim_shows_and_accepts_a_suggestion(server, printed_config, tmp_path)
             assert neovim.saved().startswith(case.after.rstrip())
 
 
-def test_copilots_client_accepts_a_suggestion(real_model):
+def test_copilots_client_accepts_a_suggestion(code_model):
     cases = {name: COPILOT_CASES[name] for name in ("mid_word.py", "closers.py", "block.rs")}
     expected = {name: after for name, (_, after) in cases.items()}
-    assert accept_each(cases, real_model) == {"classic": expected, "shared core": expected}
+    assert accept_each(cases, code_model) == {"classic": expected, "shared core": expected}
