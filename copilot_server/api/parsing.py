@@ -172,6 +172,8 @@ def _fields(data: bytearray) -> dict[str, Any]:
     if len(data) > MAX_BODY_BYTES:
         raise BodyError(413, f"{_TOO_LARGE} once decompressed")
     text = _text(data)
+    if len(text) > _SMALL_BYTES:
+        _return_freed_memory()  # of its pieces, before parsing makes a third copy
     gc.disable()  # many small lists would bring on several full collections within the one call
     try:
         fields = _DECODER.decode(text)
