@@ -16,7 +16,7 @@ def does_no_harm(cut: Candidate) -> bool:
     is_open = after.faults or any(o.row > cut.cursor.start.row and o.closer != "}" for o in after.unclosed)
     if is_open and cut.hole.client.overwrites_closers:
         return False  # the client will type our closers over its own, so the line must bring all of them
-    if set(after.unclosed) - set(before.unclosed) or after.cost > before.cost:
+    if set(after.unclosed) - set(before.unclosed) or after.cost > before.cost or after.faults > before.faults:
         return False
     return after.open_literal <= before.open_literal and (not cut.errors or cut.errors <= (cut.root.errors or 0))
 

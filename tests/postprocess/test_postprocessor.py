@@ -398,3 +398,8 @@ def test_one_method_does_not_run_on_into_the_next(language, document, kept, more
 def test_a_list_that_doubt_ends_keeps_no_comma_before_its_closer(language, document, item):
     fit = hole_at(document, language, can_replace=True).fit(f"\n    {item},\n    na", "unsure")
     assert fit.text.strip() == item
+
+
+def test_a_short_cut_opens_no_string_even_where_that_would_hide_a_spare_closer():
+    document = 'var cases = []Case{\n\t{\n\t\tname: "a",\n\t},\n\t{▮}\n\t\trow: 4,\n\t},\n}\n'
+    assert '"' not in hole_at(document, "go").fit('\n\t\tname: "mode', "unsure", float).text
