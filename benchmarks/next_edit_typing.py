@@ -5,6 +5,9 @@
 The traces are Joseph Gentle's, in `sequential_traces` of josephg/editing-traces (CC BY 4.0). An edit is asked for after
 every key, and none is accepted or dismissed. An offer counts each time that it appears, and not again while it stays.
 It was made if it leads to the text as it is after one of the next 500 keys, of which every tenth is looked at.
+
+The adapter holds back some renames until a second has passed with no key. The traces' times are whole seconds, so such
+an offer counts whenever the next key falls in another second. That is every such pause, and many shorter ones.
 """
 
 import argparse
@@ -30,7 +33,9 @@ def typed(text: str, key: Key) -> str:
     return text
 
 
-def new_offers(path: str, text: str, keys: Sequence[Key]) -> Iterator[tuple[int, Document, NextEdit]]:
+def new_offers(
+    path: str, text: str, keys: Sequence[Key], times: Sequence[str]
+) -> Iterator[tuple[int, Document, NextEdit]]:
     """Each with the number of keys before it."""
     history, predictor = EditHistory(), Predictor()
     shown: NextEdit | None = None
@@ -42,6 +47,8 @@ def new_offers(path: str, text: str, keys: Sequence[Key]) -> Iterator[tuple[int,
             shown = shown and moved(shown, patch)
         edits = predictor.predict(document, key[-1].start + len(key[-1].text), history.changes())
         edit = next((each for each in edits if history.allows(document, each)), None)
+        if edit and edit.needs_pause and count < len(times) and times[count] == times[count - 1]:
+            edit = None
         place = edit and NextEdit(edit.start, edit.end, edit.text)
         if edit and place != shown:
             yield count, document, edit
@@ -62,7 +69,9 @@ def measure(trace: Path, show: bool) -> dict[str, float]:
     keys = [[NextEdit(at, at + gone, new) for at, gone, new in each["patches"]] for each in recorded["txns"]]
     path = _FILE_NAMES.get(trace.name.partition(".")[0], "text.md")
     offers = unwanted = 0
-    for count, document, edit in new_offers(path, recorded["startContent"], keys):
+    for count, document, edit in new_offers(
+        path, recorded["startContent"], keys, [each["time"] for each in recorded["txns"]]
+    ):
         offers += 1
         if not is_made(document.text, edit, keys[count : count + _KEYS_AHEAD]):
             unwanted += 1

@@ -84,6 +84,7 @@ class NextEdit:
     rule: str = ""  # the same for all edits that have one cause. It may quote the user's code
     is_guess: bool = False  # unlike a rename's, the code is whole without it
     examples: int = 1  # how often the user has made it
+    needs_pause: bool = False  # the user may be in the middle of the name that it copies
 
     def applied(self, text: str) -> str:
         return text[: self.start] + self.text + text[self.end :]

@@ -1,11 +1,12 @@
 """Runs the rules in order: tags, renames, then repeated rewrites."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from copilot_server.next_edit.changes import Change, Document, NextEdit, undoes
 from copilot_server.next_edit.grammars import GRAMMARS
 from copilot_server.next_edit.importers import importer_edits
-from copilot_server.next_edit.renames import rename_edits
+from copilot_server.next_edit.renames import Replacement, rename_edits
 from copilot_server.next_edit.repeats import repeat_edits
 from copilot_server.next_edit.syntax import Trees
 from copilot_server.next_edit.tags import partner_edits
@@ -40,7 +41,7 @@ class Predictor:
 def _tags(workspace: Workspace) -> Iterator[NextEdit]:
     for tag in workspace.tags(workspace.document)[:_MAX_RENAMES]:
         if tag.age < _RECENT_CHANGES:
-            yield from partner_edits(workspace.syntax(workspace.document), tag)
+            yield from _marked_if_early(workspace, tag, partner_edits(workspace.syntax(workspace.document), tag))
 
 
 def _renames(workspace: Workspace) -> Iterator[NextEdit]:
@@ -51,7 +52,13 @@ def _renames(workspace: Workspace) -> Iterator[NextEdit]:
         if replacement.age < _RECENT_CHANGES and replacement.stands_in(document):
             names = workspace.names(document, replacement.old, replacement.new)
             for binding in workspace.renamed(document, replacement):
-                yield from rename_edits(names, replacement, binding, document, workspace.cursor)
+                edits = rename_edits(names, replacement, binding, document, workspace.cursor)
+                yield from _marked_if_early(workspace, replacement, edits)
+
+
+def _marked_if_early(workspace: Workspace, replacement: Replacement, edits: Iterable[NextEdit]) -> Iterator[NextEdit]:
+    is_early = workspace.is_typing and replacement.may_be_unfinished(workspace.document, workspace.cursor)
+    return (replace(edit, needs_pause=is_early) for edit in edits)
 
 
 def _imported_renames(workspace: Workspace) -> Iterator[NextEdit]:

@@ -19,6 +19,7 @@ _MAX_CONFLICTING_EXAMPLES = 20  # with more, what looks like a conflict is an ex
 _MAX_LINE_CHARS = 2000
 _FREE_IMPORTS = ("import_clause", "namespace_import", "import_spec.name")
 _LEAST_IMPORT_LIKENESS = 0.6
+_LAST_PART = re.compile(r"[A-Za-z][a-z]{2,40}$")
 _KEYWORD = re.compile(r"[(,]\s*$")
 
 
@@ -47,6 +48,18 @@ class Replacement:
         """Whether letters were typed in front of the old word, as on the way to `mut x` or `self.x`."""
         front = self.new.removesuffix(self.old)
         return front != self.new and front[-1:].isalnum() and cursor - len(front) in self.starts
+
+    def may_be_unfinished(self, document: Document, cursor: int) -> bool:
+        """Whether the cursor is in the new name, and not just after a part of it that the file has elsewhere too."""
+        start = next((start for start in self.starts if start < cursor <= start + len(self.new)), None)
+        if start is None:
+            return False
+        part = _LAST_PART.search(self.new[: cursor - start])
+        if not part or self.new[cursor - start :][:1].islower():
+            return True
+        first = part[0][0]
+        uses = re.findall(rf"[{first.lower()}{first.upper()}]{part[0][1:]}(?![a-z])", document.text)
+        return len(uses) <= len(self.starts)
 
     def is_made_by(self, before: str, after: str) -> bool:
         return _count(self.old, before) > 0 and _count(self.new, after) > _count(self.new, before)

@@ -1,6 +1,7 @@
 """Next edits: from the rules, which need no server, and else from the server's edit model if it has one."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -21,6 +22,7 @@ from copilot_server.retrieval.thread import IndexThread
 T = TypeVar("T")
 
 _MAX_WAITING_STEPS = 16  # each holds two whole texts
+_PAUSE_SECONDS = 1  # after a key, until a name that may be unfinished is taken as it is
 
 
 class NextEdits:
@@ -36,6 +38,7 @@ class NextEdits:
         self._latest = Debouncer[Offer | None]()
         self._steps: list[Step] = []
         self._typing_line: int | None = None  # where the line starts that the last step stayed in
+        self._edited_at = 0.0
         self._offers: dict[str, Offer] = {}  # by URI, for as long as that document stays as it is
 
     @property
@@ -53,6 +56,7 @@ class NextEdits:
         if not self.enabled or old_text == document.text:
             return
         self._latest.drop()
+        self._edited_at = time.monotonic()
         offer = self._offers.pop(document.uri, None)
         step = Step(old_text, document, is_accept=offer is not None and offer.outcome == document.text)
         line = None if step.is_accept else _only_changed_line(old_text, document.text)
@@ -97,6 +101,8 @@ class NextEdits:
         if edit is None:
             self._offers.pop(document.uri, None)
             return None
+        if edit.needs_pause:
+            await asyncio.sleep(self._edited_at + _PAUSE_SECONDS - time.monotonic())
         return Offer(document, edit)
 
     async def _ask_model(self, document: Document, cursor: int, opened: list[Document]) -> NextEdit | None:

@@ -106,13 +106,13 @@ class Editor:
         del self.versions[uri]
         self.notify("textDocument/didClose", textDocument={"uri": uri})
 
-    def ask_edit(self, uri, line=0):
+    def ask_edit(self, uri, line=0, character=0):
         document = {"uri": uri, "version": self.versions[uri]}
-        position = {"line": line, "character": 0}
+        position = {"line": line, "character": character}
         return self.request("textDocument/copilotInlineEdit", textDocument=document, position=position)
 
-    def next_edits(self, uri, line=0):
-        return self.ask_edit(uri, line).result(PATIENCE)["result"]["edits"]
+    def next_edits(self, uri, line=0, character=0):
+        return self.ask_edit(uri, line, character).result(PATIENCE)["result"]["edits"]
 
     def ask(self, marked, name="a.py", language="python", **context):
         """Ask at the cursor mark, as typing would."""

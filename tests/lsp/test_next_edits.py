@@ -1,6 +1,7 @@
 """Next edits through the real adapter, by request and as hints."""
 
 import itertools
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -42,6 +43,14 @@ def test_a_rename_is_offered_a_line_at_a_time_until_it_is_done(editor, newline):
         assert edit["command"]["command"] in editor.capabilities["executeCommandProvider"]["commands"]
         text = accept(editor, uri, text, edit)
     assert (text, editor.next_edits(uri)) == (RENAMED.replace("\n", newline), [])
+
+
+def test_a_name_that_may_be_unfinished_is_offered_only_after_a_pause(editor):
+    for word in ("total", "", "a", "am"):
+        began, uri = time.monotonic(), editor.write(CODE.replace("total", word, 1))
+    [edit] = editor.next_edits(uri, line=1, character=6)
+    assert edit["text"] == "    print('😀', am)\n"
+    assert time.monotonic() - began > 0.95
 
 
 def test_rules_need_no_server_and_neovim_gets_no_carriage_return(new_editor):

@@ -85,6 +85,15 @@ def test_nothing_is_offered_while_the_name_is_no_name(typed):
     assert editor.offer() is None
 
 
+@pytest.mark.parametrize(
+    ("typed", "waits"), [("gr", True), ("gran", True), ("grand", False), ("grand_", True), ("newGrand", False)]
+)
+def test_a_typed_name_needs_a_pause_unless_it_ends_in_a_word_of_the_file(typed, waits):
+    editor = Editor({"a.js": "// A grand sum.\nlet total = 1;\nuse(total);\n"})
+    editor.type_over(20, 25, typed)
+    assert (editor.offer().text, editor.offer().needs_pause) == (typed, waits)
+
+
 @pytest.mark.parametrize(("typed", "is_offered"), [("mu", False), ("new_", True)])
 def test_a_word_that_is_being_typed_in_front_of_a_name_is_no_rename(typed, is_offered):
     editor = Editor({"a.rs": "fn f() { let total = 1; g(total); }\n"})
