@@ -11,6 +11,7 @@ import pickle
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _SECONDS, _SECONDS_PER_BYTE = 0.05, 2.5e-6  # of CPU time. Ordinary code takes a tenth of this
 _WALL_TIME_FACTOR = 4  # for Windows, which has no timer of CPU time
 _MAX_MEMORY_BYTES = 2**30  # a megabyte of the densest ordinary code takes 300 MB
+_ANCHOR_BYTES, _MAX_SPLITS = 200, 3
 _NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # Windows would open a console for the child
 
 _idle: list["subprocess.Popen[bytes]"] = []  # one child for each thread that parses at the same time
@@ -91,14 +93,31 @@ def _serve() -> None:
 
 def note_edit(tree: "Tree", old: bytes, new: bytes) -> None:
     """Prepare the tree of `old` for an incremental parse of `new`."""
+    done, point = 0, (0, 0)
+    for start, removed, added in _differences(old, new, 0, _MAX_SPLITS):
+        first = _point_after(point, new[done:start])
+        done, point = start + len(added), _point_after(first, added)
+        tree.edit(start, start + len(removed), done, first, _point_after(first, removed), point)
+
+
+def _differences(old: bytes, new: bytes, offset: int, splits: int) -> Iterator[tuple[int, bytes, bytes]]:
+    """Each with its offset in the new text. What lies between changes that are far apart need not be parsed again."""
     start = common_length(old, new)
     kept = common_length(old[start:][::-1], new[start:][::-1])
-    old_end, new_end = len(old) - kept, len(new) - kept
-    tree.edit(start, old_end, new_end, _point(old, start), _point(old, old_end), _point(new, new_end))
+    old, new, offset = old[start : len(old) - kept], new[start : len(new) - kept], offset + start
+    reach = abs(len(new) - len(old)) + _ANCHOR_BYTES
+    for cut in (len(old) // 2, len(old) // 4) if splits and len(old) > 2 * _ANCHOR_BYTES else ():
+        if (at := new.find(old[cut : cut + _ANCHOR_BYTES], max(0, cut - reach), cut + reach + _ANCHOR_BYTES)) >= 0:
+            yield from _differences(old[:cut], new[:at], offset, splits - 1)
+            yield from _differences(old[cut:], new[at:], offset + at, splits - 1)
+            return
+    if old or new:
+        yield offset, old, new
 
 
-def _point(source: bytes, offset: int) -> tuple[int, int]:
-    return source.count(b"\n", 0, offset), offset - source.rfind(b"\n", 0, offset) - 1
+def _point_after(point: tuple[int, int], text: bytes) -> tuple[int, int]:
+    rows = text.count(b"\n")
+    return point[0] + rows, len(text) - text.rfind(b"\n") - 1 if rows else point[1] + len(text)
 
 
 def _die_after(cpu_seconds: float) -> None:

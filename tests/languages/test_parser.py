@@ -1,4 +1,5 @@
 import pickle
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -36,6 +37,23 @@ def test_an_edited_text_gets_the_same_tree_and_the_same_bound():
     broken = source + (b"/*" * 40 + b"\n") * 100
     note_edit(tree, source, broken)
     assert parse(broken, "python.language", tree) is None
+
+
+def test_changes_far_apart_leave_every_node_in_its_place_and_the_text_between_unparsed():
+    def places(node):
+        return node.type, node.byte_range, node.start_point, node.end_point, [places(each) for each in node.children]
+
+    draw, parts = random.Random(0), [CODE.replace(b"add", b"add%d" % (n % 50)) for n in range(200)]
+    source = b"".join(parts)
+    tree = parse(source, "python.language")
+    for _ in range(30):
+        for at in (draw.randrange(20), draw.randrange(200), draw.randrange(180, 200)):
+            parts[at] = draw.choice([b"", CODE * 2, b"x = [1,\n  2]\n", parts[at].replace(b"a + b", b"total")])
+        new = b"".join(parts)
+        note_edit(tree, source, new)
+        assert sum(not each.has_changes for each in tree.root_node.children) > 100
+        source, tree = new, parse(new, "python.language", tree)
+        assert places(tree.root_node) == places(parse(new, "python.language").root_node)
 
 
 def test_brackets_are_counted_where_the_parser_gives_up():
