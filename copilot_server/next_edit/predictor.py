@@ -1,6 +1,7 @@
 """Runs the rules in order: tags, renames, then repeated rewrites."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from copilot_server.next_edit.changes import Change, Document, NextEdit, undoes
@@ -29,13 +30,13 @@ class Predictor:
         """Edits of `document`, best first, worked out as they are taken. `others` are the other changed files."""
         if len(document.text) > _MAX_CHARS:
             return
-        workspace = Workspace(self._trees, document, cursor, changes, others)
         offered = set()
-        for rule in (_tags, _renames, _imported_renames, repeat_edits):
-            for edit in rule(workspace):
-                if edit.start not in offered and not undoes(changes, document, edit):
-                    offered.add(edit.start)
-                    yield edit
+        with closing(Workspace(self._trees, document, cursor, changes, others)) as workspace:
+            for rule in (_tags, _renames, _imported_renames, repeat_edits):
+                for edit in rule(workspace):
+                    if edit.start not in offered and not undoes(changes, document, edit):
+                        offered.add(edit.start)
+                        yield edit
 
 
 def _tags(workspace: Workspace) -> Iterator[NextEdit]:

@@ -28,6 +28,10 @@ class Workspace:
         self.renamed = cache(self._renamed)
         self.rewrites = cache(self._rewrites)
 
+    def close(self) -> None:
+        """The caches refer back to this, so its trees would wait for a full collection, which stops every thread."""
+        del self.syntax, self.names, self.tags, self.replacements, self.renamed, self.rewrites
+
     def added_by(self, example: Example) -> Change | None:
         """The earlier change that brought the example's line into the file."""
         earlier = (each for each in self.changes[: -example.age - 1] if each.covers(example.path, example.row))

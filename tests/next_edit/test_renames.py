@@ -1,8 +1,10 @@
+import gc
 from pathlib import Path
 
 import pytest
 
 from copilot_server.languages.table import LANGUAGES, row_for
+from copilot_server.next_edit.syntax import Syntax
 from tests.support.editing import Editor, cases, check
 
 CASES = cases(Path(__file__).with_name("renames.txt"))
@@ -12,6 +14,17 @@ CASES = cases(Path(__file__).with_name("renames.txt"))
 def test_a_rename_is_offered_at_its_uses_and_nowhere_else(path, marked):
     check({path: marked})
     check({path: marked.replace("\n", "\r\n")}, by_key=True)
+
+
+def test_no_tree_is_left_for_the_garbage_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        for case in CASES:
+            check(dict([case.values]))
+        assert not any(isinstance(each, Syntax) for each in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_every_grammar_with_names_has_a_case():
