@@ -7,7 +7,8 @@ from itertools import pairwise, zip_longest
 # Nothing merges with this character. The makers of CodeLlama and Codestral use it the same way.
 _GUARD = "☺"
 # Some of llama.cpp's pre-tokenizers recurse once a character and overflow the stack on a long enough run.
-_LONG_RUN = re.compile(r"\S{512}|\s{512}")
+_MAX_RUN = 512
+_LONG_RUN = re.compile(rf"(?<!\S)\S{{{_MAX_RUN},}}|(?<!\s)\s{{{_MAX_RUN},}}")
 
 # CodeLlama's sentinels are ordinary pieces, so no tokenizer marks them as special.
 _UNMARKED_CONTROL = re.compile(r"▁<(PRE|SUF|MID|EOT)>(<EOT>)*")
@@ -54,7 +55,8 @@ class Vocabulary:
 
     def encode(self, text: str) -> list[int]:
         """Exactly this text: no BOS, no implicit leading space, and never a control token."""
-        cuts = [0, *(run.end() for run in _LONG_RUN.finditer(text)), len(text)]
+        runs = (run.span() for run in _LONG_RUN.finditer(text))
+        cuts = [0, *(at for start, end in runs for at in range(start + _MAX_RUN, end + 1, _MAX_RUN)), len(text)]
         return [token for start, end in pairwise(cuts) for token in self._encode_safely(text[start:end])]
 
     def decode(self, tokens: Sequence[int]) -> bytes:

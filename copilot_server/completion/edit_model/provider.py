@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,8 @@ from copilot_server.secret_files import holds_private_key, names_secret
 from copilot_server.vocabulary import Vocabulary
 
 _GROWTH_TOKENS = 256  # by which a rewrite may be longer than the old text
+
+_reader = ThreadPoolExecutor(1, "edit prompt")  # one, so that a list of long prompts leaves the loop a core
 
 
 class EditProvider:
@@ -68,7 +71,7 @@ class EditProvider:
     async def _pass_on(self, request: EditRequest, on_text: OnText | None) -> Suggestion:
         superseded = asyncio.Event()
         with self._sessions.holding(request, superseded.set):
-            tokens = await asyncio.to_thread(self._read, request)  # it is never cut, so it may be long
+            tokens = await asyncio.wrap_future(_reader.submit(self._read, request))  # it is never cut, so may be long
         if superseded.is_set():
             return Suggestion.empty("cancelled")
         if tokens:
