@@ -143,6 +143,7 @@ def rebuild_suffix(prefix: str, suffix: str, next_indent: int) -> str:
 def _snippets(lines: str) -> tuple[Snippet, ...]:
     """Best first; the client puts its best last. Text under no heading, such as diagnostics, has no path."""
     # Each body starts with its heading's line break, and all but the last lose their own to the next heading.
-    *others, (heading, last) = last_blocks(_SNIPPET, "\n" + lines, MAX_SNIPPETS)
+    blocks = last_blocks(_SNIPPET, "\n" + lines, MAX_SNIPPETS)
+    *others, (heading, last) = ((mark, body[:MAX_LEAD_CHARS]) for mark, body in blocks)  # far more than is used
     files = [(heading, last.removesuffix("\n")), *reversed(others)]
     return tuple(Snippet((mark and mark[1]) or "", body[1:] + "\n") for mark, body in files if body.strip("\n"))
