@@ -6,6 +6,7 @@ from copilot_server.vocabulary import Vocabulary
 
 # Code runs at 3 to 5 characters a token. Looking no further keeps the cost independent of the file's size.
 _CHARACTERS_PER_TOKEN = 8
+_PADDING = "\0" * 2100  # CPython's search turns linear only while over 2,000 places are left to try
 
 
 def last_lines(vocabulary: Vocabulary, text: str, budget: int) -> str:
@@ -31,8 +32,8 @@ def first_lines(vocabulary: Vocabulary, text: str, budget: int) -> str:
 
 def last_index(text: str, part: str) -> int:
     """As `str.rfind`, which unlike `find` takes quadratic time on text that repeats itself."""
-    found = text[::-1].find(part[::-1])
-    return len(text) - len(part) - found if found >= 0 else -1
+    found = (text[::-1] + _PADDING).find(part[::-1])
+    return max(len(text) - len(part) - found, -1) if found >= 0 else -1
 
 
 def _characters(vocabulary: Vocabulary, tokens: Sequence[int]) -> int:
