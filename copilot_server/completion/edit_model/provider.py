@@ -24,7 +24,7 @@ from copilot_server.vocabulary import Vocabulary
 
 _GROWTH_TOKENS = 256  # by which a rewrite may be longer than the old text
 
-_reader = ThreadPoolExecutor(1, "edit prompt")  # one, so that a list of long prompts leaves the loop a core
+_reader = ThreadPoolExecutor(2, "edit prompt")  # few, so that a list of long prompts leaves the loop its turn
 
 
 class EditProvider:
