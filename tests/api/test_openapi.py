@@ -20,7 +20,7 @@ def description(server):
 def test_the_description_is_valid_and_has_every_public_route(description):
     schemathesis.openapi.from_dict(description).validate()
     served = {resource.canonical for resource in unloaded_app().router.resources()}
-    public = {path for path in served if not path.startswith(("/k/", "/playground/"))} - {"/", "/openapi.json"}
+    public = {path for path in served if not path.startswith(("/k/", "/playground/"))} - {"", "/", "/openapi.json"}
     assert set(description["paths"]) == public
 
 

@@ -1,5 +1,6 @@
 """Text that repeats one fragment costs about as much as its length. Judged by ratios of this thread's CPU time."""
 
+import gc
 import time
 from functools import partial
 
@@ -32,9 +33,14 @@ FILES = {
 
 
 def cpu_seconds(work):
-    began = time.thread_time()
-    work()
-    return time.thread_time() - began
+    """Without the collector, whose time depends on the tests that ran before."""
+    gc.disable()
+    try:
+        began = time.thread_time()
+        work()
+        return time.thread_time() - began
+    finally:
+        gc.enable()
 
 
 def assert_linear(work, size):
