@@ -20,9 +20,14 @@ class _Input(asyncio.StreamReader):
         return await super().readline()
 
 
+class _Output(StdoutWriter):
+    def close(self) -> None:
+        """It stays open until the process ends, since requests that `shutdown` cancelled may reply after `exit`."""
+
+
 def serve(server: LanguageServer) -> None:
     """Until the editor says `exit` or hangs up."""
-    server.protocol.set_writer(StdoutWriter(_reserve_stdout()))
+    server.protocol.set_writer(_Output(_reserve_stdout()))
     with contextlib.suppress(BrokenPipeError, KeyboardInterrupt):
         asyncio.run(_handle_messages(server))
 
