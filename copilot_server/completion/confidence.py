@@ -44,7 +44,7 @@ class Confidence:
         self, level: float, *, open_ended: bool = False, mid_phrase: bool = False, goes_on: bool = False
     ) -> None:
         """With `goes_on`, the output continues lines that were accepted."""
-        odds = level / max(1 - level, 1e-9) * (1 - _USUAL_CONFIDENCE) / _USUAL_CONFIDENCE
+        odds = level / max(1 - level, 1e-30) * (1 - _USUAL_CONFIDENCE) / _USUAL_CONFIDENCE
         self._caution = math.sqrt(odds)
         self._open_ended, self._mid_phrase, self._goes_on = open_ended, mid_phrase, goes_on
 
