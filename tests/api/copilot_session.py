@@ -21,9 +21,9 @@ def accepted(client, path, document):
     return text[:start] + items[0]["insertText"] + text[end:]
 
 
-def main(executable, model, vscode_settings):
+def main(executable, model, vscode_settings, *flags):
     documents, results = json.load(sys.stdin), {}
-    with Server("--model", model, "--api-key", "sesame") as server:
+    with Server("--model", model, "--api-key", "sesame", *flags) as server:
         url = server.url + "/k/sesame"
         # The settings that users are told to paste, in the nested shape in which an editor passes them on.
         settings = {}

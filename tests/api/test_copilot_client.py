@@ -27,10 +27,11 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def documents(standin):
-    return accept_each(CASES, standin.gguf)
+    """The weak stand-in is unsure of some of its right answers, and these cases are about how they fit."""
+    return accept_each(CASES, standin.gguf, "--confidence", "0")
 
 
-def accept_each(cases, model):
+def accept_each(cases, model, *flags):
     """By the client's engine and the case's name, the file after accepting."""
     client, unshare, ip = program("copilot-language-server"), program("unshare"), program("ip")
     if subprocess.run([unshare, "-rn", "true"], capture_output=True).returncode:
@@ -38,7 +39,7 @@ def accept_each(cases, model):
     isolated = [unshare, "-rn", "sh", "-c", '"$0" link set lo up && exec "$@"', ip]
     settings = ROOT / "editor-configs/copilot/vscode-settings.json"
     session = subprocess.run(
-        [*isolated, sys.executable, "-m", "tests.api.copilot_session", client, model, settings],
+        [*isolated, sys.executable, "-m", "tests.api.copilot_session", client, model, settings, *flags],
         input=json.dumps({name: before for name, (before, _) in cases.items()}),
         cwd=ROOT,
         capture_output=True,

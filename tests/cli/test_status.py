@@ -180,5 +180,6 @@ def test_help_starts_with_the_flags_that_matter(name, first):
 def test_output_is_utf_8_under_a_windows_code_page(tmp_path):
     (file := tmp_path / "設定.toml").write_text(f"port = {free_port()}")
     environment = clean_environment(PYTHONIOENCODING="cp1252", COPILOT_SERVER_CONFIG=str(file))
+    environment["XDG_STATE_HOME"] = str(tmp_path)  # where no other test's server is found
     shown = subprocess.run([sys.executable, "-m", "copilot_server", "status"], capture_output=True, env=environment)
     assert str(file).encode() in shown.stdout
