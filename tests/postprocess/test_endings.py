@@ -1,0 +1,47 @@
+"""Where a suggestion ends short of the model's text."""
+
+import pytest
+
+from tests.postprocess.cases import hole_at
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "kept", "more"),
+    [
+        ("markdown", "# Ledger\n\n▮\n", "A small ledger.\nIt adds up.", "\n\nIt also subtracts.\n"),
+        ("markdown", "# Ledger\n\n▮\n", "- adds\n- subtracts", "\n## Install\n"),
+        ("markdown", "# Ledger\n\n▮\n", "## Install\n\nRun:\n\n```sh\nmake\n\n# then\nledger\n```", "\n\n## Use\n"),
+        ("markdown", "# Ledger\n\n```sh\n▮\n", "make\n```", "\nThen run it.\n"),
+        ("rst", "Ledger\n======\n\n▮\n", "Use\n---\n\nRun it.", "\n\nLicence\n-------\n"),
+        ("latex", "Text.\n\n▮\n", "\\begin{itemize}\n\\item a\n\n\\item b\n\\end{itemize}", "\n\nMore text.\n"),
+    ],
+)
+def test_typing_prose_gets_one_paragraph_and_asking_gets_them_all(language, document, kept, more):
+    assert hole_at(document, language).fit(kept + more, "stop").text == kept
+    assert hole_at(document, language, explicit=True).fit(kept + more, "stop").text == (kept + more).rstrip()
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "kept", "more"),
+    [
+        ("typescript", "class A {\n  a() {\n    ▮\n}\n", "return 1;\n  }", "\n\n  b() {\n    return 2;\n  }"),
+        ("typescript", "class A {\n  a() {\n    ▮\n", "return 1;\n  }", "\n\n  b() {\n    return 2;\n  }\n}"),
+        ("java", "class A {\n  int n;\n\n  ▮\n}\n", "int a() {\n    return n;\n  }", "\n\n  int b() {\n  }"),
+        ("python", "class A:\n    n = 1\n\n    ▮\n", "def a(self):\n        pass", "\n\n    def b(self): ..."),
+    ],
+)
+def test_one_method_does_not_run_on_into_the_next(language, document, kept, more):
+    assert hole_at(document, language).fit(kept + more, "stop").text == kept
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "item"), [("sql", "CREATE TABLE t (▮)\n", "id INT"), ("json", "[\n  {▮}\n]\n", '"id": 1')]
+)
+def test_a_list_that_doubt_ends_keeps_no_comma_before_its_closer(language, document, item):
+    fit = hole_at(document, language, can_replace=True).fit(f"\n    {item},\n    na", "unsure")
+    assert fit.text.strip() == item
+
+
+def test_a_short_cut_opens_no_string_even_where_that_would_hide_a_spare_closer():
+    document = 'var cases = []Case{\n\t{\n\t\tname: "a",\n\t},\n\t{▮}\n\t\trow: 4,\n\t},\n}\n'
+    assert '"' not in hole_at(document, "go").fit('\n\t\tname: "mode', "unsure", float).text
