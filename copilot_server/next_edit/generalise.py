@@ -189,10 +189,10 @@ class _Unifier:
     def _arguments(self, first: Run, second: Run, opener: str) -> Iterator[Piece]:
         lists = _split_at_commas(first), _split_at_commas(second)
         for a, b in zip(*lists, strict=True) if len(lists[0]) == len(lists[1]) else [(first, second)]:
-            lead = tuple(takewhile(lambda token: token in (",", " "), _shared(a, b)))
             if a == b:
                 yield from a
             else:
+                lead = tuple(takewhile(lambda token: token in (",", " "), _shared(a, b)))
                 yield from lead
                 yield self._hole(a[len(lead) :], b[len(lead) :], opener)
 
