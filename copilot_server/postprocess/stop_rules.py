@@ -9,8 +9,9 @@ from copilot_server.postprocess.candidate import Candidate
 
 _MAX_LINES = 400
 _MAX_BLANK_LINES = 4
+_PROMPT_LABEL = re.compile(r"[#/<;%('\"-][#/*!-]{0,3}(?<!^-) (Path: (?=\S+[ */)>-]*$)|Compare this snippet from )")
 _CHATTER = re.compile(
-    r"(?:#|//|--) (?:Path: \S+$|Compare this snippet from )|</code>$|Explanation:"
+    r"</code>$|Explanation:"
     r"|(?:Th(?:is|e|ese)|Here|In|Note|It|You|I)\b[^\s=(]{0,2}(?: [^\s={};]+){3,}[.:]$"
 )
 _HEADING = re.compile(r"#+ |###")
@@ -118,6 +119,12 @@ def _is_closed(candidate: Candidate) -> bool:
 # Rules that see a whole line, and give as much of the candidate as may stay; or None, to go on.
 
 
+def prompt_label(candidate: Candidate) -> Candidate | None:
+    """The comment with which a prompt names a file, in a file that has none like it."""
+    label = _PROMPT_LABEL.match(candidate.line)
+    return candidate.above if label and not candidate.cursor.uses(label[1]) and not candidate.is_users_line else None
+
+
 def chatter(candidate: Candidate) -> Candidate | None:
     language, before, line = candidate.cursor.language, candidate.before, candidate.line
     if language.prose or language.tags or language.block_scalars or before.inside or before.in_text:
@@ -200,6 +207,7 @@ BEFORE_A_LINE: dict[Callable[[Candidate, str], bool], str] = {
     next_paragraph: "a further paragraph",
 }
 AFTER_A_LINE: dict[Callable[[Candidate], Candidate | None], str] = {
+    prompt_label: "text that is not part of the file",
     chatter: "text that is not part of the file",
     second_clause: "clause that the file already has",
     reached_rest_of_line: "past the end of the line",
@@ -210,6 +218,6 @@ AFTER_A_LINE: dict[Callable[[Candidate], Candidate | None], str] = {
     line_is_whole: "past the end of the line",
 }
 # The other rules save writing more, which is over once a line has no line break.
-ON_A_LAST_LINE = (chatter, second_clause, repeats_to_no_effect)
+ON_A_LAST_LINE = (prompt_label, chatter, second_clause, repeats_to_no_effect)
 # A loop shows nothing about where the code ends, so what it leaves is cut like output that ran out of tokens.
 LOOPS = (repeats_to_no_effect, repetition.before_loop)

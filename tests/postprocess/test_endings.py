@@ -2,6 +2,8 @@
 
 import pytest
 
+from copilot_server.languages.table import LANGUAGES
+from copilot_server.prompt.layout import as_comments
 from tests.postprocess.cases import hole_at
 
 
@@ -45,3 +47,22 @@ def test_a_list_that_doubt_ends_keeps_no_comma_before_its_closer(language, docum
 def test_a_short_cut_opens_no_string_even_where_that_would_hide_a_spare_closer():
     document = 'var cases = []Case{\n\t{\n\t\tname: "a",\n\t},\n\t{▮}\n\t\trow: 4,\n\t},\n}\n'
     assert '"' not in hole_at(document, "go").fit('\n\t\tname: "mode', "unsure", float).text
+
+
+@pytest.mark.parametrize("language", [row.name for row in LANGUAGES])
+@pytest.mark.parametrize("kept", ["", "two"])
+def test_the_prompts_path_comment_is_not_written_into_the_file(language, kept):
+    label = as_comments((), "notes/a.x", language)
+    assert hole_at("one\n\n▮", language).fit(f"{kept}\n{label}one".lstrip(), "stop").text.strip() == kept
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw"),
+    [
+        ("markdown", "# Routes\n\n▮", "- Path: /users"),
+        ("yaml", "routes:\n▮", "- Path: /users"),
+        ("python", "# Path: /users\nusers = 1\n\n▮", "# Path: /orders"),
+    ],
+)
+def test_a_path_of_the_files_own_stays(language, document, raw):
+    assert hole_at(document, language).fit(raw, "stop").text == raw
