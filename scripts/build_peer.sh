@@ -17,7 +17,12 @@ if [ ! -d "$source" ]; then
     rm -rf "$peer/build"
     tar -xzf "$source.tar.gz" -C "$peer"
 fi
-cmake -S "$source/vendor/llama.cpp" -B "$peer/build" -DCMAKE_BUILD_TYPE=Release \
+# GCC 12 takes the set-up of AMX's tiles for dead stores, and the server then dies at its first prompt.
+flags=${CXXFLAGS:-}
+if "${CXX:-c++}" -march=native -dM -E - </dev/null 2>/dev/null | grep -cE '__AMX_INT8__|__GNUC__ 1[1-3]$' | grep -qx 2; then
+    flags="$flags -fno-tree-dse -fno-dse"
+fi
+cmake -S "$source/vendor/llama.cpp" -B "$peer/build" -DCMAKE_BUILD_TYPE=Release "-DCMAKE_CXX_FLAGS=$flags" \
     -DLLAMA_BUILD_TESTS=OFF -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF >"$peer/build.log" 2>&1
 cmake --build "$peer/build" --target llama-server --parallel "$(getconf _NPROCESSORS_ONLN)" >>"$peer/build.log" 2>&1
 echo "$version" >"$peer/.installed"

@@ -15,7 +15,8 @@ from gguf import GGMLQuantizationType as Kind
 from copilot_server.backends.llamacpp import backend
 from copilot_server.backends.llamacpp.context import LlamaContext, Shape, Span
 from copilot_server.backends.llamacpp.kernels import KernelsUnavailableError, load_kernels
-from copilot_server.backends.llamacpp.weights import Offload
+from copilot_server.backends.llamacpp.weights import Offload, Weights
+from copilot_server.errors import UserError
 from copilot_server.llama_devices import ggml
 from copilot_server.llama_library import api
 from copilot_server.models.gguf_file import describe
@@ -23,7 +24,7 @@ from copilot_server.settings import Settings
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernels are for x86")
 
-BUILDS = {"native": ("-march=native", "-U__AMX_INT8__"), "avx2": ("-march=haswell",)}
+BUILDS = {"native": ("-march=native",), "avx2": ("-march=haswell",)}
 BUILDS["8 lanes"] = (*BUILDS["native"], "-DLANES=8")
 TYPES = [Kind.Q4_0, Kind.Q5_0, Kind.Q8_0, Kind.Q4_K, Kind.Q5_K, Kind.Q6_K]
 
@@ -175,6 +176,16 @@ def test_they_are_compiled_once_and_not_at_all_when_turned_off(tiny, tmp_path):
     made = library.stat().st_ino, library.stat().st_mtime_ns
     load_kernels.__wrapped__(tmp_path)
     assert (library.stat().st_ino, library.stat().st_mtime_ns) == made
+
+
+@pytest.mark.parametrize(("features", "repacks"), [(b"AVX2 = 1 | ", True), (b"AVX2 = 1 | AMX_INT8 = 1 | ", False)])
+def test_no_weights_go_to_the_amx_code_which_gcc_12_breaks(tiny, monkeypatch, features, repacks):
+    load = Mock(side_effect=UserError("far enough"))
+    monkeypatch.setattr(api, "llama_print_system_info", lambda: features)
+    monkeypatch.setattr("copilot_server.backends.llamacpp.weights.load_model", load)
+    with pytest.raises(UserError, match="far enough"):
+        Weights.acquire(tiny.first, Offload(cpu_tensors="not loaded yet"), Mock())
+    assert load.call_args.args[1].use_extra_bufts is repacks
 
 
 def test_an_older_processor_is_named():

@@ -139,9 +139,6 @@ void matmul(struct ggml_tensor *node, int thread, int threads, void *data) {
 }
 
 EXPORTED bool kernels_multiply(enum ggml_type type) {
-#ifdef __AMX_INT8__  // llama.cpp has kernels for these processors' matrix units
-    return false;
-#endif
 #define X(known, ...) type == known ||
     return WEIGHT_TYPES(X) false;
 #undef X
