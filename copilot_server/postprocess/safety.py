@@ -82,6 +82,19 @@ def breaks_file(cut: Candidate) -> bool:
     return (cut.errors or 0) > allowed
 
 
+def needs_repair(cut: Candidate) -> bool:
+    """Whether the cut leaves something open, and the file with more errors. An editor closes only what is typed.
+
+    The parser's count is not enough: in a half-typed file it also rises and falls by chance.
+    """
+    cursor, client, after, before = cut.cursor, cut.hole.client, cut.imbalance, cut.root.imbalance
+    if client.explicit or client.single_line or client.overwrites_closers or (cursor.language.prose and cut.count == 1):
+        return False
+    is_open = after.cost > before.cost or not set(after.unclosed) <= set(before.unclosed) or cut.dangles
+    is_open = is_open or (not cut.hole.rest and cursor.opens_block(cut.state) and bool(cut.errors))
+    return is_open and not ends_statement(cut, needs_handler=False) and cursor.adds_errors(cut.text)
+
+
 def _may_open_block(cut: Candidate) -> bool:
     """Whether one line that opens a block is what the user wants, closed or not."""
     cursor, client = cut.cursor, cut.hole.client

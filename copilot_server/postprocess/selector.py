@@ -70,11 +70,16 @@ def _shorter(longest: Candidate, ending: Ending, is_natural: bool, closes: bool)
     filled = longest.filled
     is_finished = is_natural or longest.is_finished or safety.looks_finished(longest)
     lines = [each for each in reversed(filled) if is_finished or each is not longest]
-    yield from (Cut(_closed(each) if closes else each, "line") for each in lines)
+    for each in lines:
+        if each.is_users_line or not closes:
+            yield Cut(each, "line")
+        if closes and (ending == "unsure" or not each.is_users_line):
+            yield Cut(_closed(each), "line")
     if not filled:
         return
     first = filled[0]
-    is_alone = len(filled) == 1 and (first.hole.rest or not first.state.code.endswith(("{", ":")))
+    is_header = not first.hole.rest and first.state.code.endswith(("{", ":"))
+    is_alone = len(filled) == 1 and (not is_header or (is_natural and first.is_users_line))
     if ending == "unsure" or (is_alone and (is_natural or first.hole.client.explicit)):
         words = [word for word in _BOUNDARY.finditer(first.line) if word.end() > first.column][-_MAX_WORDS:]
         cuts = (first.cut(word.end()) for word in reversed(words) if _may_end_on(first, word, ending))
@@ -83,7 +88,7 @@ def _shorter(longest: Candidate, ending: Ending, is_natural: bool, closes: bool)
 
 def _closed(line: Candidate) -> Candidate:
     """With the closers of the blocks that it is in, so that doubt about a later line need not take it back."""
-    if line.is_users_line or line.cursor.language.prose or not safety.ends_line_in_block(line):
+    if line.cursor.language.prose or not safety.ends_line_in_block(line):
         return line
     margins, closed = {each.state.row: margin(each.line) for each in line.lineage()}, line
     unclosed = [opener for opener in line.imbalance.unclosed if opener.row in margins]
@@ -122,9 +127,9 @@ def _is_sound(cut: Cut, ending: Ending) -> bool:
         is_header = kept.is_users_line or (kept.cursor.language.offside and kept.state.code.endswith(":"))
         may_stay_open = ending == "deadline" or (ending == "unsure" and is_header)
         if may_stay_open and safety.ends_line_in_block(kept):
-            return True
+            return ending == "deadline" or not safety.needs_repair(kept)
         return safety.ends_statement(kept, needs_handler=ending != "unsure")
-    return not safety.breaks_file(kept)
+    return not (safety.breaks_file(kept) or safety.needs_repair(kept))
 
 
 def _is_of_use(cut: Cut, ending: Ending) -> bool:

@@ -66,3 +66,37 @@ def test_the_prompts_path_comment_is_not_written_into_the_file(language, kept):
 )
 def test_a_path_of_the_files_own_stays(language, document, raw):
     assert hole_at(document, language).fit(raw, "stop").text == raw
+
+
+_GO = "package a\n\nfunc f() error {\n\terr := g()\n\t%s\n\treturn nil\n}\n\nfunc h() {\n}\n"
+_SCRIPT = "function f(a) {\n  const b = 1;\n  %s\n  return b;\n}\n\nf(1);\n"
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw", "typed"),
+    [
+        ("go", _GO % "if err ▮", "!= nil {", "!= nil"),
+        ("javascript", _SCRIPT % "if (a)▮", " {", ""),
+        ("swift", "func f() {\n    if x▮\n}\n", " > 0 {", " > 0"),
+        ("python", "class A:\n    def f(self):\n        pass\n\n    ▮\n", "@property", ""),
+        ("markdown", "# A\n\n▮\n\nMore\n", "Run it:\n\n```sh\nmake", "Run it:"),
+    ],
+)
+def test_typing_stops_before_an_opener_that_would_break_the_file_and_asking_does_not(language, document, raw, typed):
+    assert hole_at(document, language).fit(raw, "stop").text == typed
+    assert hole_at(document, language, explicit=True).fit(raw, "stop").text == raw
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "header", "closer"),
+    [("go", _GO % "if err ▮", "!= nil {", "\n\t}"), ("javascript", _SCRIPT % "t▮", "ry {", "\n  }")],
+)
+def test_doubt_about_its_body_closes_a_header_and_a_deadline_leaves_it_open(language, document, header, closer):
+    hole, raw = hole_at(document, language), header + "\n\t\tlog.Pr"
+    assert hole.fit(raw, "unsure", lambda offset: offset * (offset <= len(header))).text == header + closer
+    assert hole.fit(raw, "deadline").text == header
+
+
+def test_a_loops_header_is_filled_in_although_the_parser_misses_its_body():
+    document, text = "function f() {\n  if (a) {\n    for (▮)\n  }\n}\n", "let i = 0; i < 3; i++"
+    assert hole_at(document, "typescript").fit(text + ") {", "stop").text == text
