@@ -1,4 +1,4 @@
-"""python -m benchmarks.outputs.judge FILE.jsonl.gz... [--unseen] [--confidence C...] [--ablate] [--failures N]
+"""python -m benchmarks.outputs.judge FILE.jsonl.gz... [--unseen | --all] [--confidence C...] [--ablate] [--failures N]
 
 Replays a recorded corpus through the server's trimming. Keys saved are counted as in `make bench`, for a typist who
 waits. A suggestion adds a syntax error if the whole file has more after it than before, although in a
@@ -143,11 +143,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--unseen", action="store_true", help="use the third that no rule was tuned on")
+    parser.add_argument("--all", action="store_true", help="use both parts, as for sources that are new as a whole")
     parser.add_argument("--confidence", nargs="+", type=float, default=[Settings().confidence])
     parser.add_argument("--ablate", action="store_true")
     parser.add_argument("--failures", type=int, default=0, help="print this many")
     options = parser.parse_args()
-    places = [place for place in read(options.files) if place.is_unseen == options.unseen]
+    places = [place for place in read(options.files) if options.all or place.is_unseen == options.unseen]
     if options.ablate:
         print_table(dict(_ablations(places)))
         return
