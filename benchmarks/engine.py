@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 
 from benchmarks.report import gguf_of, print_table, processor
+from copilot_server.backends.llamacpp.weights import has_amx
 from copilot_server.hardware import usable_threads
 from copilot_server.llama_library import api
 from copilot_server.vocabulary import load_vocabulary
@@ -25,10 +26,12 @@ _STDLIB = Path(sysconfig.get_path("stdlib"))
 
 
 class BareLoop:
-    """llama.cpp with its own defaults, one sequence and argmax."""
+    """llama.cpp with its own defaults (but for AMX, which may crash), one sequence and argmax."""
 
     def __init__(self, model: Path, threads: int) -> None:
-        weights = api.llama_model_load_from_file(bytes(model), api.llama_model_default_params())
+        loading = api.llama_model_default_params()
+        loading.use_extra_bufts = not has_amx()
+        weights = api.llama_model_load_from_file(bytes(model), loading)
         params = api.llama_context_default_params()
         params.n_ctx, params.n_threads, params.n_threads_batch = 4096, threads, threads
         self._context = api.llama_init_from_model(weights, params)

@@ -61,11 +61,11 @@ class Weights:
                 api.llama_model_free(self.model)
 
 
-def _has_amx() -> bool:
+def has_amx() -> bool:
     """Whether repacked weights would go to llama.cpp's code for Intel's matrix units.
 
     GCC 12 drops most of that code's tile set-up, and the first prompt then ends the process with an illegal
-    instruction. A build does not say what compiled it, and our own kernels are as quick.
+    instruction. A build does not say what compiled it. Our own kernels, where they run, are about as quick.
     """
     return b"AMX_INT8 = 1" in api.llama_print_system_info()
 
@@ -81,7 +81,7 @@ def _load(path: Path, offload: Offload, on_progress: Callable[[float], None]) ->
     overrides = (_Override * 2)()
     params.devices = ctypes.addressof(devices)
     params.n_gpu_layers = (offload.layers or -1) if offload.devices else 0
-    params.use_extra_bufts = offload.repack and not _has_amx()
+    params.use_extra_bufts = offload.repack and not has_amx()
     if offload.cpu_tensors:
         overrides[0] = _Override(offload.cpu_tensors.encode(), cpu_buffer_type())
         params.tensor_buft_overrides = ctypes.addressof(overrides)
