@@ -90,6 +90,8 @@ def needs_repair(cut: Candidate) -> bool:
     cursor, client, after, before = cut.cursor, cut.hole.client, cut.imbalance, cut.root.imbalance
     if client.explicit or client.single_line or client.overwrites_closers or (cursor.language.prose and cut.count == 1):
         return False
+    if cut.is_users_line and cursor.next_indent > cut.state.indent:
+        return False  # its body is there, and a closer of ours would shut that out
     is_open = after.cost > before.cost or not set(after.unclosed) <= set(before.unclosed) or cut.dangles
     is_open = is_open or (not cut.hole.rest and cursor.opens_block(cut.state) and bool(cut.errors))
     return is_open and not ends_statement(cut, needs_handler=False) and cursor.adds_errors(cut.text)

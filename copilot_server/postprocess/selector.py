@@ -61,7 +61,8 @@ def _seam(written: Candidate, ending: Ending) -> tuple[Cut, bool]:
         return Cut(kept, "copy"), has_ended or len(written.filled) > len(kept.filled) + 1
     if kept := seams.at_closer(written):
         return Cut(kept, "closer"), True
-    if ending == "length" and (kept := repetition.before_loop(written.above, exhausted=True)):
+    ran_out = ending == "length" and not written.is_finished  # a rule that cuts a loop leaves whole lines
+    if ran_out and (kept := repetition.before_loop(written.above, exhausted=True)):
         return Cut(kept, "line"), False
     return Cut(whole, "whole"), has_ended
 
@@ -73,7 +74,7 @@ def _shorter(longest: Candidate, ending: Ending, is_natural: bool, closes: bool)
     for each in lines:
         if each.is_users_line or not closes:
             yield Cut(each, "line")
-        if closes and (ending == "unsure" or not each.is_users_line):
+        if ending in ("unsure", "stop", "rule") if each.is_users_line else closes:
             yield Cut(_closed(each), "line")
     if not filled:
         return

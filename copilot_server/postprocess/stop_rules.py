@@ -9,7 +9,7 @@ from copilot_server.postprocess.candidate import Candidate
 
 _MAX_LINES = 400
 _MAX_BLANK_LINES = 4
-_PROMPT_LABEL = re.compile(r"[#/<;%('\"-][#/*!-]{0,3}(?<!^-) (Path: (?=\S+[ */)>-]*$)|Compare this snippet from )")
+_PROMPT_LABELS = ("Path: ", "Compare this snippet from ")
 _CHATTER = re.compile(
     r"</code>$|Explanation:"
     r"|(?:Th(?:is|e|ese)|Here|In|Note|It|You|I)\b[^\s=(]{0,2}(?: [^\s={};]+){3,}[.:]$"
@@ -121,8 +121,12 @@ def _is_closed(candidate: Candidate) -> bool:
 
 def prompt_label(candidate: Candidate) -> Candidate | None:
     """The comment with which a prompt names a file, in a file that has none like it."""
-    label = _PROMPT_LABEL.match(candidate.line)
-    return candidate.above if label and not candidate.cursor.uses(label[1]) and not candidate.is_users_line else None
+    cursor = candidate.cursor
+    marker = cursor.language.comment.partition("{}")[0]
+    label = next((label for label in _PROMPT_LABELS if candidate.line.startswith(marker + label)), None)
+    if not label or candidate.before.inside or candidate.column > len(marker):
+        return None
+    return None if cursor.uses(marker + label) else candidate.above
 
 
 def chatter(candidate: Candidate) -> Candidate | None:

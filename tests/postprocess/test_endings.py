@@ -62,10 +62,33 @@ def test_the_prompts_path_comment_is_not_written_into_the_file(language, kept):
         ("markdown", "# Routes\n\n▮", "- Path: /users"),
         ("yaml", "routes:\n▮", "- Path: /users"),
         ("python", "# Path: /users\nusers = 1\n\n▮", "# Path: /orders"),
+        ("python", "# Pa▮", "th: /orders"),
+        ("markdown", "# API\n\n▮", "## Path: /users"),
+        ("rust", "/// Method: GET\n▮\nfn f() {}\n", "/// Path: /users"),
+        ("bash", "cat <<EOF\n▮\nEOF\n", "# Path: $dir"),
     ],
 )
 def test_a_path_of_the_files_own_stays(language, document, raw):
     assert hole_at(document, language).fit(raw, "stop").text == raw
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw"),
+    [
+        ("typescript", "const o = { filePath: 'a' };\n▮", "// Path: src/a.ts\ng();"),
+        ("yaml", "mountPath: /a\n▮", "# Path: my folder/a.yaml\nc: 2"),
+        ("python", "# ▮", "Path: a.py\nimport os"),
+    ],
+)
+def test_neither_a_similar_name_nor_a_typed_marker_lets_the_path_comment_in(language, document, raw):
+    assert hole_at(document, language).fit(raw, "stop").text == ""
+
+
+def test_cutting_a_loop_keeps_the_lines_that_were_streamed_before_it():
+    hole, lines = hole_at("<div>\n  ▮\n</div>\n", "html"), "<br>\n  " * 6 + "<hr>\n  "
+    sent = hole.settled(lines)
+    assert sent.endswith("<hr>")
+    assert hole.fit(lines * 5, "stop").text == sent
 
 
 _GO = "package a\n\nfunc f() error {\n\terr := g()\n\t%s\n\treturn nil\n}\n\nfunc h() {\n}\n"
@@ -75,14 +98,15 @@ _SCRIPT = "function f(a) {\n  const b = 1;\n  %s\n  return b;\n}\n\nf(1);\n"
 @pytest.mark.parametrize(
     ("language", "document", "raw", "typed"),
     [
-        ("go", _GO % "if err ▮", "!= nil {", "!= nil"),
-        ("javascript", _SCRIPT % "if (a)▮", " {", ""),
-        ("swift", "func f() {\n    if x▮\n}\n", " > 0 {", " > 0"),
+        ("go", _GO % "if err ▮", "!= nil {", "!= nil {\n\t}"),
+        ("javascript", _SCRIPT % "sw▮", "itch (a) {", "itch (a) {\n  }"),
+        ("ruby", "cl▮\n\nputs 1\n", "ass A < B", "ass A < B\nend"),
+        ("swift", "func f() {\n    if x▮\n}\n", " > 0 {", " > 0 {\n    }"),
         ("python", "class A:\n    def f(self):\n        pass\n\n    ▮\n", "@property", ""),
         ("markdown", "# A\n\n▮\n\nMore\n", "Run it:\n\n```sh\nmake", "Run it:"),
     ],
 )
-def test_typing_stops_before_an_opener_that_would_break_the_file_and_asking_does_not(language, document, raw, typed):
+def test_typing_leaves_nothing_open_that_would_break_the_file_and_asking_does(language, document, raw, typed):
     assert hole_at(document, language).fit(raw, "stop").text == typed
     assert hole_at(document, language, explicit=True).fit(raw, "stop").text == raw
 
@@ -95,6 +119,12 @@ def test_doubt_about_its_body_closes_a_header_and_a_deadline_leaves_it_open(lang
     hole, raw = hole_at(document, language), header + "\n\t\tlog.Pr"
     assert hole.fit(raw, "unsure", lambda offset: offset * (offset <= len(header))).text == header + closer
     assert hole.fit(raw, "deadline").text == header
+
+
+@pytest.mark.parametrize(("body", "finish"), [("", "stop"), ("\n    h();\n  }", "stop"), ("\n    lo", "unsure")])
+def test_a_header_gets_no_closer_between_itself_and_a_body_that_is_there(body, finish):
+    hole = hole_at(_SCRIPT % "if (a) {\n    g();\n  } el▮\n    h();", "javascript")
+    assert hole.fit("se {" + body, finish).text == "se {"
 
 
 def test_a_loops_header_is_filled_in_although_the_parser_misses_its_body():
