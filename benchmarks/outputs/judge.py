@@ -94,7 +94,8 @@ def judge(place: Place, confidence: float, failures: list[str]) -> Counter[str]:
             after = count_errors(prefix + edit.text + suffix[edit.end :], place.language)
             before = count_errors(prefix + suffix, place.language) if after else 0
             breaks = after > before
-            tally.update(shown=1, errors=breaks, first_errors=breaks and not before)
+            is_wrong = not place.text.startswith(prefix + edit.text)
+            tally.update(shown=1, errors=breaks, wrong_errors=breaks and is_wrong, first_errors=breaks and not before)
             failures += [f"error: {place.language} {prefix[-60:]!r} {edit.text!r} {suffix[:40]!r}"] * breaks
     for hole in place.holes:
         if right := _right_text(place, hole):
@@ -117,6 +118,7 @@ def _figures(tally: Counter[str]) -> dict[str, float]:
         "wrong_per_accepted": share("wrong", "accepted"),
         "shown": tally["shown"],
         "syntax_errors_%": 100 * share("errors", "shown"),
+        "and_are_not_the_true_text_%": 100 * share("wrong_errors", "shown"),
         "in_a_file_that_parsed_%": 100 * share("first_errors", "shown"),
         "right_text_lost_%": 100 * share("lost", "right"),
     }
