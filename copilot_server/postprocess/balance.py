@@ -58,7 +58,7 @@ def align(stack: tuple[Opener, ...], below: SuffixBrackets) -> tuple[tuple[Opene
     """
     needs = below.needs
     same = [opener.closer for opener in reversed(stack)] == [need.closer for need in needs]
-    if same and (not stack or stack[0].indent == needs[-1].floor):
+    if same and (not stack or _outermost_agree(stack, needs)):
         return (), 0
     unclosed: list[Opener] = []
     stray = at = 0
@@ -70,6 +70,13 @@ def align(stack: tuple[Opener, ...], below: SuffixBrackets) -> tuple[tuple[Opene
         elif at < len(needs) or not opener.indent < below.floor < _NO_LINE:  # else it closes beyond the window
             unclosed.append(opener)
     return tuple(unclosed), stray + len(needs) - at
+
+
+def _outermost_agree(stack: tuple[Opener, ...], needs: tuple[UnmatchedCloser, ...]) -> bool:
+    """Not where the last closer is one more at its level, and so ends a namespace that began above the window."""
+    level = needs[-1].floor
+    closing_lines = sum(need.leads and need.floor == level for need in needs)
+    return stack[0].indent == level and closing_lines <= sum(opener.indent == level for opener in stack)
 
 
 def _skip_to_match(opener: Opener, needs: tuple[UnmatchedCloser, ...]) -> int | None:

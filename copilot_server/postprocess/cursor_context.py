@@ -216,7 +216,9 @@ class Excerpt:
         if len(state.stack) > _MAX_PARSED_DEPTH or max(map(len, lines)) > _MAX_PARSED_LINE_CHARS:
             return None
         level, room = indent_of(self._margin), _EXCERPT_REACH_CHARS
-        for line in cursor.following:
+        for previous, line in pairwise(["", *cursor.following]):
+            if previous in ("}", "};") and line.startswith("}") and not state.inside:
+                break  # the end of a namespace, whose contents are not indented
             at_rest = not state.stack and not state.inside
             if at_rest and indent_of(line) <= level and not _unfinished(state):
                 if indent_of(line) < level or not line_patterns.CONTINUES.match(line):

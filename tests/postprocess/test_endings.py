@@ -130,3 +130,11 @@ def test_a_header_gets_no_closer_between_itself_and_a_body_that_is_there(body, f
 def test_a_loops_header_is_filled_in_although_the_parser_misses_its_body():
     document, text = "function f() {\n  if (a) {\n    for (▮)\n  }\n}\n", "let i = 0; i < 3; i++"
     assert hole_at(document, "typescript").fit(text + ") {", "stop").text == text
+
+
+@pytest.mark.parametrize("opening", ["namespace a {", 'extern "C" {'])
+def test_an_open_block_does_not_take_the_closer_of_a_namespace_that_began_far_above(opening):
+    above = "".join(f"int f{n}() {{\n  return {n};\n}}\n\n" for n in range(400))
+    hole = hole_at(f"{opening}\n\n{above}bool g() {{\n  if (a) {{\n    ▮\n  }}\n  return false;\n}}\n\n}}\n", "cpp")
+    assert hole.fit("h();\n    if (b) {\n      return true;", "stop").text == "h();"
+    assert hole.fit("if (b) {\n      return true;\n    }", "stop").text == "if (b) {\n      return true;\n    }"
