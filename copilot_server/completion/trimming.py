@@ -11,6 +11,13 @@ from copilot_server.engine.generation import Output
 from copilot_server.postprocess import Insertion, Postprocessor, language_of, with_lf
 from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, OnText
 
+_ONE_WORD = re.compile(r"\s*\w+\s*")
+# The first line of a body that only says that it is missing, and the lines that such a body may go on with.
+_PLACEHOLDER = re.compile(
+    r"(?:#|//|/\*|--|;+) ?(?:TODO|FIXME|(?i:.{0,40}\b(?:code|implementation|logic|solution)(?: goes)? here))\b.*"
+)
+_NO_OPS = frozenset({"pass", "..."})
+
 
 class Trimmer:
     """One request's use of `postprocess`, with the confidence setting and the deadline."""
@@ -76,7 +83,7 @@ class Trimmer:
                 worth,
             )
         if self._is_stub(fit.text):
-            fit = Insertion("", ("one word is no attempt",))
+            fit = Insertion("", ("one word or a placeholder is no attempt",))
         return Edit(
             raw.index,
             fit.text[len(accepted) :] if fit.text.startswith(accepted) else "",
@@ -89,7 +96,8 @@ class Trimmer:
         )
 
     def _is_stub(self, text: str) -> bool:
-        return bool(self.level and re.fullmatch(r"\s*\w+\s*", text)) and self.hole.wants_phrase
+        is_stub = _ONE_WORD.fullmatch(text) or (_is_placeholder(text) and not self.hole.cursor.language.prose)
+        return bool(self.level and is_stub) and self.hole.wants_phrase
 
     def by_lines(self, on_text: OnText) -> OnText:
         """A receiver of one choice's tokens, which passes on whole lines once `fit` is sure to keep them."""
@@ -107,3 +115,8 @@ class Trimmer:
                     await on_text(Chunk(0, new))
 
         return receive
+
+
+def _is_placeholder(text: str) -> bool:
+    first, *rest = [line.strip() for line in text.splitlines() if line.strip()] or [""]
+    return bool(_PLACEHOLDER.fullmatch(first)) and all(line in _NO_OPS or _PLACEHOLDER.fullmatch(line) for line in rest)

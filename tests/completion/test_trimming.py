@@ -87,6 +87,32 @@ def test_one_word_is_no_whole_body_or_comment(prefix, word, shows):
     assert trimming.fit(whole(trimming, [(word, 0.9)])).text == word * shows
 
 
+@pytest.mark.parametrize(
+    ("language", "document", "body", "shows"),
+    [
+        ("python", 'def f(xs):\n    """Doc."""\n    ▮\n', "# Your code here", False),
+        ("python", "def f(xs):\r\n    ▮\r\n", "# TODO: implement the function\n    pass", False),
+        ("python", "# Sort the rows by date\n▮\n", "# Write your solution here.", False),
+        ("go", "func f() {\n\t▮\n}\n", "// Implementation goes here", False),
+        ("c", "void f(void) {\n  ▮\n}\n", "/* FIXME */", False),
+        ("lua", "local function f()\n  ▮\nend\n", "-- TODO", False),
+        ("python", "def f(xs):\n    ▮\n", "# TODO: cache this\n    return sorted(xs)", True),
+        ("python", "def f(xs):\n    # ▮\n", "TODO: implement", True),
+        ("python", "def f(xs):\n    xs.sort()\n    ▮\n", "# TODO: cache this", True),
+        ("python", "class Sized(Protocol):\n    def size(self) -> int:\n        ▮\n", "...", True),
+        ("go", "func f() {\n\t▮\n}\n", "// Nothing to close here", True),
+        ("markdown", "Some text.\n\n▮\n", "# TODO list", True),
+    ],
+)
+async def test_a_placeholder_is_no_body_unless_it_is_asked_for(language, document, body, shows):
+    prefix, suffix = document.split("▮")
+    place, pieces = {"prefix": prefix, "suffix": suffix, "language": language}, [(c, 1) for c in body + "\n"]
+    typing, asked = trimmer(**place), trimmer(**place, mode=Mode.EXPLICIT)
+    assert typing.fit(whole(typing, pieces)).text.split() == body.split() * shows
+    assert shows or not await streamed(trimmer(**place), pieces, "stop")
+    assert asked.fit(whole(asked, pieces)).text.split() == body.split()
+
+
 def test_a_body_may_start_with_a_name_that_is_one_of_many():
     trimming = trimmer(prefix='def f(xs):\n    """Doc."""\n    ')
     pieces = [("found", 0.25), (" =", 1), (" []\n", 0.9), ("    return found", 0.9)]
