@@ -96,8 +96,9 @@ class Trimmer:
         )
 
     def _is_stub(self, text: str) -> bool:
-        is_stub = _ONE_WORD.fullmatch(text) or (_is_placeholder(text) and not self.hole.cursor.language.prose)
-        return bool(self.level and is_stub) and self.hole.wants_phrase
+        if not (self.level and self.hole.wants_phrase):
+            return False
+        return bool(_ONE_WORD.fullmatch(text)) or (not self.hole.cursor.language.prose and _is_placeholder(text))
 
     def by_lines(self, on_text: OnText) -> OnText:
         """A receiver of one choice's tokens, which passes on whole lines once `fit` is sure to keep them."""
