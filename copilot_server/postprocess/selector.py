@@ -72,10 +72,12 @@ def _shorter(longest: Candidate, ending: Ending, is_natural: bool, closes: bool)
     is_finished = is_natural or longest.is_finished or safety.looks_finished(longest)
     lines = [each for each in reversed(filled) if is_finished or each is not longest]
     for each in lines:
-        if each.is_users_line or not closes:
+        if each.is_users_line:
             yield Cut(each, "line")
-        if ending in ("unsure", "stop", "rule") if each.is_users_line else closes:
-            yield Cut(_closed(each), "line")
+            if ending not in ("length", "deadline"):
+                yield Cut(_closed(each), "line")
+        else:
+            yield Cut(_closed(each) if closes else each, "line")
     if not filled:
         return
     first = filled[0]
