@@ -11,6 +11,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -23,11 +24,15 @@ if TYPE_CHECKING:
 
 _SECONDS, _SECONDS_PER_BYTE = 0.05, 2.5e-6  # of CPU time. Ordinary code takes a tenth of this
 _WALL_TIME_FACTOR = 4  # for Windows, which has no timer of CPU time
+_ANSWER_SECONDS = 1.0  # beyond that, for a child to start and to get its turn
+_RETRY_TIME_FACTOR = 10  # in case the machine was only busy
+_OUTSIDE_SIGNALS = {getattr(signal, name, None) for name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT")}
 _MAX_MEMORY_BYTES = 2**30  # a megabyte of the densest ordinary code takes 300 MB
 _ANCHOR_BYTES, _MAX_SPLITS = 200, 3
 _NO_WINDOW: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # Windows would open a console for the child
 
-_idle: list["subprocess.Popen[bytes]"] = []  # one child for each thread that parses at the same time
+_children: set["_Child"] = set()
+_idle: list["_Child"] = []  # one child for each thread that parses at the same time
 
 
 @cache
@@ -39,34 +44,71 @@ def load_grammar(grammar: str) -> "Language":
 
 
 def survives(source: bytes, grammar: str, edited: bool) -> bool:
-    """Whether a child parsed the text within its time. If it is `edited`, the child goes on from the last such text."""
+    """Whether a child parsed the text within its time. If it is `edited`, the child goes on from the last such text.
+
+    A child that was dead, killed or stopped says nothing about the text, so a new one tries it once more.
+    """
+    request = pickle.dumps((source, grammar, edited))
+    seconds = _ANSWER_SECONDS + _WALL_TIME_FACTOR * _cpu_seconds(source)
     try:
         child = _idle.pop()
     except IndexError:
+        child = _Child()
+    if (parsed := child.parses(request, seconds)) is None:
+        child = _Child()
+        parsed = child.parses(request, _RETRY_TIME_FACTOR * seconds)
+    if parsed:
+        _idle.append(child)
+    return bool(parsed)
+
+
+class _Child:
+    """One child process, which parses one text at a time."""
+
+    def __init__(self) -> None:
         command = [sys.executable, "-P", "-m", __name__]  # -P: import nothing from the working folder
-        child = subprocess.Popen(
+        self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, creationflags=_NO_WINDOW
         )
-    assert child.stdin and child.stdout
-    with suppress(OSError):  # a dead child's pipe is broken, or on Windows invalid
-        child.stdin.write(pickle.dumps((source, grammar, edited)))
-        child.stdin.flush()
-        if child.stdout.read(1):
-            _idle.append(child)
-            return True
-    _end(child)
-    return False
+        self._is_killed = False
+        _children.add(self)
+        threading.Thread(target=self._process.wait, daemon=True).start()  # leaves no zombie, whenever it ends
 
+    def parses(self, request: bytes, seconds: float) -> bool | None:
+        """True if it parsed the text, False if the text ended it, and None if something else did or it was too late."""
+        assert self._process.stdin and self._process.stdout
+        watchdog = threading.Timer(seconds, self.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            self._process.stdin.write(request)
+            self._process.stdin.flush()
+            if self._process.stdout.read(1):
+                return True
+            self._process.wait()
+        except OSError:  # a dead child's pipe is broken, or on Windows invalid
+            self.kill()
+        finally:
+            watchdog.cancel()
+        with suppress(OSError), self._process:  # closes its pipes
+            _children.discard(self)
+        return None if self._is_killed or -self._process.returncode in _OUTSIDE_SIGNALS else False
 
-def _end(child: "subprocess.Popen[bytes]") -> None:
-    with suppress(OSError), child:
-        child.kill()
+    def kill(self) -> None:
+        self._is_killed = True
+        self._process.kill()
+        self._process.wait()
 
 
 @atexit.register
-def _end_all() -> None:
-    while _idle:
-        _end(_idle.pop())
+def end_children() -> None:
+    """End every child. A process that replaces its program must call this first, or they stay as zombies."""
+    for child in _children.copy():
+        child.kill()
+
+
+def _cpu_seconds(source: bytes) -> float:
+    return _SECONDS + _SECONDS_PER_BYTE * len(source)
 
 
 def _serve() -> None:
@@ -78,7 +120,7 @@ def _serve() -> None:
     while True:
         source, grammar, edited = pickle.load(sys.stdin.buffer)
         parser = Parser(load_grammar(grammar))
-        _die_after(_SECONDS + _SECONDS_PER_BYTE * len(source))
+        _die_after(_cpu_seconds(source))
         if edited and grammar in last:
             old_source, tree = last[grammar]
             note_edit(tree, old_source, source)
