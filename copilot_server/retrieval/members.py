@@ -30,14 +30,16 @@ class _Style(NamedTuple):
 
 _STYLES = {
     "python": _Style(
-        r"\bimport \*|\b(?:globals|locals|vars|exec|setattr)\(|\.modules\b|\b__(?:path|dict)__|global_enum|_convert_"
-        r"|\bglobal \w++(?:[,;\n]| +#)",
-        r"\b__(?:getattr|getattribute|dict|new|class|setattr)__\b|\b(?:setattr|vars|locals|exec)\(",
+        r"\bimport\s*+\*|\b(?:globals|locals|vars|exec|setattr)\(|\.modules\b|\b__(?:path|dict)__|global_enum|_convert_"
+        r"|\bglobal\s++\w++[ \t]*+(?:[,;\n#\\]|$)",
+        r"\b__(?:getattr|getattribute|dict|new|class|setattr)__\b|\b(?:setattr|vars|locals|exec)\("
+        r"|(?<!def )(?<!\w)\w++\(\s*+self\s*+[,)]",  # another function may take it for its own `self`
         "mro",
     ),
     "javascript": _Style(
-        r"\bexport (?:type )?\*|\bexport =|\bmodule\.exports\b|\bexports[.\[,]|\bdeclare (?:module|global)\b",
-        r"\bthis ?(?:\[|as\b)|[(,] ?this ?,|<any> ?this|\bProxy\b|^[ \t]{0,8}(?:\w+ ){0,3}\[|\.prototype\b",
+        r"\bexport\s*+(?:type\s*+)?\*|\bexport\s*+=|\bmodule\.exports\b|\bexports[.\[,]|\bdeclare (?:module|global)\b",
+        r"\bthis ?(?:\[|as\b)|[(,]\s*+this\s*+,|\.(?:call|apply|bind)\(\s*+this\b"
+        r"|<any> ?this|\bProxy\b|^[ \t]{0,8}(?:\w+ ){0,3}\[|\.prototype\b",
         "constructor prototype name length call apply bind toString toLocaleString valueOf hasOwnProperty "
         "isPrototypeOf propertyIsEnumerable",
     ),
@@ -50,7 +52,9 @@ _CLASSES = ("class_definition", "class_declaration", "abstract_class_declaration
 _FUNCTIONS = ("function_definition", "function_declaration", "method_definition", "method_declaration")
 _TYPES = ("interface_declaration", "type_alias_declaration")
 _WRAPPERS = ("export_statement", "decorated_definition")
-_SET_IN_A_METHOD = re.compile(r"\b(?:self|this|cls)\.([\w$]+)|\.([\w$]++)\s{0,4}(?:[?|&]{2})?[:=](?!=)")
+# A member can be given a value in many ways, so any use counts but a call, a subscript or a further dot.
+MAY_BE_SET = r"(?![\w$(\[.])"
+_SET_IN_A_METHOD = re.compile(rf"\b(?:self|this|cls)\.([\w$]+)|\.\s*+([\w$]++){MAY_BE_SET}")
 
 
 @lru_cache(maxsize=128)

@@ -11,7 +11,7 @@ from copilot_server.retrieval.cursor import without_imports
 from copilot_server.retrieval.files import plain_lines
 from copilot_server.retrieval.imports import Import, imports_of
 from copilot_server.retrieval.index import family_of
-from copilot_server.retrieval.members import FAMILIES, WORD
+from copilot_server.retrieval.members import FAMILIES, MAY_BE_SET, WORD
 from copilot_server.retrieval.modules import Modules, Scope
 
 _MAX_READ_CHARS = 60_000  # on each side
@@ -20,7 +20,9 @@ _MAX_CHECKED_CHARS, _MAX_CHECKED_NAMES = 4000, 24
 _CHAIN = re.compile(r"(?<![\w$.#])[\w$]++(?:\.[\w$]++){1,5}")
 _LISTED = re.compile(r"(?:\bimport\b|[{(,])\s*+(?:type\s++)?([\w$]++)(?:(?:\s++as\s|:)\s*+([\w$]+))?")
 _COMMENT = re.compile(r"(?:#|//).*")
-_ASSIGNED = re.compile(r" ?(?::[^=\n]{1,80})?=(?!=)")
+# What follows a target, alone or among others, of an assignment or a loop.
+_ASSIGNED = r"(?![\w$(\[.])(?:[^=\n]{0,200}+(?<![!<>])=(?!=)|[^=\n]{0,200}\s(?:in|of)\s)"
+_SETS_ANY_NAME = r"\b(?:setattr|vars|Object\.assign|Object\.definePropert\w+)\(|\.__dict__\b"
 _CONSTRUCTED = re.compile(r" = (?:new )?([\w$.]++)(?:<[^<>]{1,80}>)?\((?:[^()]++|\([^()]*+\))*+\);?\n(?!\s*+\.)")
 _ANNOTATED = re.compile(r": ([\w$.]++)\s{0,80}[,)]")
 _GOES_ON = re.compile(r"[^\w@$]|(?:else|elif|except|finally|catch|case)\b")
@@ -70,7 +72,7 @@ class _Draft:
                 continue
             for name in names:
                 end, path = end + 1 + len(name), f"{path}.{name}"
-                is_new = 0 < end < len(self._text) + len(name) and not _ASSIGNED.match(text, end + len(self._typed))
+                is_new = 0 < end < len(self._text) + len(name)
                 # What the user has written elsewhere is meant, if only as a name still to be defined.
                 is_new = is_new and path not in self._prefix and path not in self._suffix
                 if is_new and self._lacks(scope, name, end) and self._code_to(end).endswith(path):
@@ -100,10 +102,24 @@ class _Draft:
             return False
         if end == len(self._text) and any(each.startswith(name) for each in scope.names):  # it stops within a name
             return False
-        word = re.escape(name)
-        added = rf"(?<!self)(?<!this)\.{word} ?(?::[^=\n]{{1,80}})?=(?!=)|['\"]{word}['\"]"
         is_sealed = self._family != "python" and not scope.class_name
-        return is_sealed or not self._project_has(name, added)
+        return is_sealed or not self._may_be_added(scope, name)
+
+    def _may_be_added(self, scope: Scope, name: str) -> bool:
+        """Whether code outside a module or class may give it this member."""
+        word = re.escape(name)
+        quoted, member = f"['\"]{word}['\"]", rf"(?<!self)(?<!this)\.\s*+{word}"
+        # A method that is written outside any class may be given to this one.
+        loose_method = r"(?m:^(?:async )?def \w+\(\s*self\b)|\bfunction\b[^{]{0,200}\{[^}]{0,2000}\bthis\."
+        if re.search(rf"{quoted}|{member}{_ASSIGNED}|\bas [\w$.]+\.{word}\b", self._typed + self._text + self._suffix):
+            return True
+        if re.search(f"{quoted}|{member}{MAY_BE_SET}", self._prefix.removesuffix(self._typed) + self._suffix):
+            return True
+        if self._modules.may_have(name, f"{quoted}|{member}{MAY_BE_SET}|{loose_method}", self._path):
+            return True
+        if not (owner := scope.class_name):
+            return False
+        return name.startswith(f"_{owner.lstrip('_')}__") or self._project_has(owner, _SETS_ANY_NAME)
 
     def _project_has(self, name: str, pattern: str) -> bool:
         own = re.search(pattern, self._prefix + self._text + self._suffix)

@@ -61,6 +61,11 @@ WHOLE = [
     (PY, UNITS + "x = ▮'units.txt'  # see units.txt▮"),
     (PY, UNITS + "▮units.__file__, units.parse_size.cache, other.units.kind▮"),
     (PY, UNITS + "▮units.DEBUG = True▮"),
+    (PY, UNITS + "▮units.DEBUG, units.TRACE = True, False▮"),
+    (PY, UNITS + "▮units.DEBUG▮, trace = True, False"),
+    (PY, UNITS + "▮for units.LEVEL in levels:▮"),
+    (PY, UNITS + "with open(path) as ▮units.LOG:▮"),
+    (PY, USES_CART + "cart = Cart()\n▮cart._Cart__secret▮"),
     (PY, UNITS + "units.planned()\n▮units.planned()▮"),
     (PY, UNITS + "if hasattr(units, 'extra'):\n    ▮units.extra▮"),
     (PY, UNITS + "def f(units):\n    units.▮append(1)▮"),
@@ -86,6 +91,14 @@ WHOLE = [
 IN_MODULE, IN_CLASS = (PY, "from .units import ▮Bytes▮"), (PY, USES_CART + "cart = Cart()\ncart.▮coupon▮")
 IN_TS, IN_GO = (TS, "import {▮Bytes▮} from './units';"), (GO, TAX + "tax.▮Subtract(1)▮\n}")
 IN_TS_CLASS = (TS, "import { Cart } from './cart';\nconst cart = new Cart();\ncart.▮coupon▮")
+SETTERS = [
+    "a.coupon, a.code = 1, 2",
+    "(a.coupon,\n a.code) = 1, 2",
+    "[*a.coupon, a.code] = 1, 2",
+    "for a.coupon in codes: pass",
+    "with sale() as a.coupon: pass",
+    "a.coupon        = 1",
+]
 # Each of these suggestions is rejected, but for the change to the project.
 DOUBTS = [
     (IN_MODULE, {"shop/units.py": "from os import *\n"}),
@@ -105,6 +118,18 @@ DOUBTS = [
     (IN_CLASS, {"shop/cart.py": CART + "Cart = wrap(Cart)\n"}),
     (IN_CLASS, {"shop/cart.py": "from .other import Cart\n"}),
     (IN_CLASS, {"shop/sale.py": "def offer(cart):\n    cart.coupon = 1\n"}),
+    *((IN_CLASS, {"shop/cart.py": f"{CART}    def copy(self, a):\n        {line}\n"}) for line in SETTERS),
+    *((IN_CLASS, {"shop/sale.py": f"def offer(a):\n    {line}\n"}) for line in SETTERS),
+    (IN_CLASS, {"shop/cart.py": CART + "    def start(self): Sale.start(self)\n"}),
+    (IN_CLASS, {"shop/sale.py": "def offer(self):\n    self.coupon = 1\n"}),
+    (IN_CLASS, {"shop/sale.py": "def load(key):\n    cart = Cart()\n    setattr(cart, key, 1)\n"}),
+    (IN_MODULE, {"shop/units.py": "from os import*\n"}),
+    (IN_MODULE, {"shop/units.py": "def load():\n    global  Bytes \n"}),
+    (IN_MODULE, {"shop/patch.py": "units.Bytes, units.Bits = 1, 8\n"}),
+    (IN_TS, {"web/units.ts": "export*from './sizes';\n"}),
+    (IN_TS_CLASS, {"web/cart/index.ts": TS_CART.replace("return 1", "const a = this; [a.coupon, a.b] = f()")}),
+    (IN_TS_CLASS, {"web/cart/index.ts": TS_CART.replace("return 1", "start.call(this)")}),
+    (IN_TS_CLASS, {"web/sale.ts": "export function offer(a) { ({ code: a.coupon } = sale) }\n"}),
     (IN_TS, {"web/units.ts": "export * from './sizes';\n"}),
     (IN_TS, {"web/units.ts": "export { Size as Bytes } from './sizes';\n"}),
     (IN_TS, {"web/units.ts": "module.exports = load();\n"}),
