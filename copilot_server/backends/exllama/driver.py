@@ -104,6 +104,7 @@ class ExLlamaBackend:
         # After an exception the page table may be half updated; a new generator starts with a clean one.
         self._generator = self._runtime.new_generator()
         self._pages = PageRecycler(self._generator.pagetable) if self._plan.paged else None
+        self._generator.recycler = self._pages
 
     def close(self) -> None:
         self._forget()

@@ -61,6 +61,7 @@ def _load(
         context_size=plan.context,
         cache_size=plan.pool,
         speculation=speculation if plan.draft_tokens else "off",
+        isolates=True,
         keeps_logits=True,
         keeps_one_prompt=not plan.paged,
     )

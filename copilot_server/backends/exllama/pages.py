@@ -41,10 +41,15 @@ class PageRecycler:
 
         return max((length(prompt) for prompt in self._prompts.copy() if prompt.owner == owner), default=0)
 
+    def hashes_of(self, owner: str) -> set[bytes]:
+        """The hashes of the pages that this owner's ended jobs have left."""
+        return {key for prompt in self._prompts if prompt.owner == owner for key in prompt.pages}
+
     def release(self, job: Job, pages: Sequence[Any]) -> None:
         """The job is about to let go of these pages. Empty those of the prompts that it replaces."""
         tokens = list(job.prompt)
-        replaced = [old for old in self._prompts if is_same_edit(len(old.lasting), common_length(old.lasting, tokens))]
+        own = [old for old in self._prompts if old.owner == job.owner]
+        replaced = [old for old in own if is_same_edit(len(old.lasting), common_length(old.lasting, tokens))]
         for old in replaced:
             self._prompts.remove(old)
         lasting = tokens[: max(job.checkpoints, default=len(tokens))]

@@ -9,12 +9,13 @@ from typing import Any
 import exllamav2
 import torch
 from exllamav2 import attn
-from exllamav2.generator import ExLlamaV2DynamicGenerator, ExLlamaV2DynamicJob
+from exllamav2.generator import ExLlamaV2DynamicGenerator, ExLlamaV2DynamicJob, dynamic
 from exllamav2.util import cuda_sync_active
 from torch.nn.attention.bias import causal_lower_right
 
 from copilot_server.backends.exllama.cuda import Card, free_memory
 from copilot_server.backends.exllama.driver import NoText
+from copilot_server.backends.exllama.isolation import OwnPagesOnly, salted
 from copilot_server.backends.exllama.plan import Plan
 from copilot_server.backends.exllama.sequence import ExLlamaSequence
 from copilot_server.backends.exllama.speculation import Drafting
@@ -29,6 +30,8 @@ _CACHES = {
     "q6": exllamav2.ExLlamaV2Cache_Q6,
     "q4": exllamav2.ExLlamaV2Cache_Q4,
 }
+
+dynamic._tensor_hash_checksum = salted(dynamic._tensor_hash_checksum)
 
 
 def embedding_rows(model: ModelDescription) -> int:
@@ -113,6 +116,7 @@ class Runtime:
 
 class _Generator(Drafting, ExLlamaV2DynamicGenerator):  # type: ignore[misc]
     num_draft_tokens: int
+    unpaged_owner: str | None = None  # whose prompt is in the one page of an unpaged cache
 
     @property
     def pagetable(self) -> "_Generator":
@@ -142,7 +146,14 @@ class _Generator(Drafting, ExLlamaV2DynamicGenerator):  # type: ignore[misc]
         return params
 
 
-class _Job(ExLlamaV2DynamicJob):  # type: ignore[misc]
+class _Job(OwnPagesOnly, ExLlamaV2DynamicJob):  # type: ignore[misc]
+    def allocate_pages(self) -> None:
+        """Without paging, the one page is emptied for another owner."""
+        super().allocate_pages()
+        generator, owner = self.generator, self.identifier.job.owner
+        if not generator.paged and generator.unpaged_owner != owner:
+            generator.all_pages[0].kv_position_revert, generator.unpaged_owner = 0, owner
+
     def receive_logits(self, logits: torch.Tensor) -> tuple[torch.Tensor, None, None, None, bool]:
         """The generator has already copied `logits` to the host as float32."""
         return torch.tensor([[self.identifier.choose(logits[0, 0].numpy())]]), None, None, None, False

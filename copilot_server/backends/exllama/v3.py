@@ -5,10 +5,12 @@ from typing import Any
 
 import exllamav3
 import torch
+from exllamav3.generator import job, pagetable
 from exllamav3.util import cuda_sync_active
 
 from copilot_server.backends.exllama.cuda import Card, free_memory
 from copilot_server.backends.exllama.driver import NoText
+from copilot_server.backends.exllama.isolation import OwnPagesOnly, salted
 from copilot_server.backends.exllama.plan import PAGE, TABLE_STEP, Plan
 from copilot_server.backends.exllama.sequence import ExLlamaSequence
 from copilot_server.backends.exllama.speculation import Drafting
@@ -19,6 +21,8 @@ from copilot_server.settings import Settings
 
 _CACHE_BITS = {"q8": 8, "q6": 6, "q4": 4}
 _RESERVED_GIB = 0.5  # the library's own default
+
+job.tensor_hash_checksum = pagetable.tensor_hash_checksum = salted(pagetable.tensor_hash_checksum)
 
 
 def embedding_rows(model: ModelDescription) -> int:
@@ -111,7 +115,7 @@ class _Generator(Drafting, exllamav3.Generator):  # type: ignore[misc]
             super().on_queue_drained()
 
 
-class _Job(exllamav3.Job):  # type: ignore[misc]
+class _Job(OwnPagesOnly, exllamav3.Job):  # type: ignore[misc]
     def prefill(self, results: list[Any], chunk_size: int | None = None) -> None:
         """Pads the table of pages as decoding does. Triton would compile each kernel for other lengths again."""
         (sequence,) = self.sequences
