@@ -124,15 +124,13 @@ def obstacle(library: Library, hardware: Hardware) -> str | None:
 def compiled_folder(library: Library, torch: Torch) -> Path | None:
     """Where torch keeps the library's kernels, if they were compiled here since the library was installed."""
     if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
-        folders = [Path(chosen)]
+        folder = Path(chosen)
     else:
         python = f"py{sys.version_info.major}{sys.version_info.minor}{getattr(sys, 'abiflags', '')}"
-        # Older releases of torch file a ROCm build under "cpu".
-        builds = [f"rocm{torch.hip}", "cpu"] if torch.hip else [f"cu{torch.cuda}"]
-        root = platformdirs.user_cache_path("torch_extensions")
-        folders = [root / f"{python}_{build.replace('.', '')}" for build in builds]
+        build = f"rocm{torch.hip}" if torch.hip else f"cu{torch.cuda}"
+        folder = platformdirs.user_cache_path("torch_extensions") / f"{python}_{build.replace('.', '')}"
     name = library.extension
-    files = (folder / name / f"{name}{suffix}" for folder in folders for suffix in EXTENSION_SUFFIXES)
+    files = (folder / name / f"{name}{suffix}" for suffix in EXTENSION_SUFFIXES)
     package = find_spec(library.name)
     installed = Path(package.origin).stat().st_mtime if package and package.origin else 0
     return next((file.parent for file in files if file.is_file() and file.stat().st_mtime >= installed), None)
