@@ -50,7 +50,7 @@ def test_every_recorded_request_is_answered(standin_server):
         assert all(choice["finish_reason"] for choice in choices)
         assert not any(stop in choice["text"] for choice in choices for stop in row["body"]["stop"])
         shown += any(choice["text"] for choice in choices)
-    assert shown
+    assert shown >= 10
 
 
 @pytest.mark.parametrize("run", ["long/classic", "long/shared-core", "short/classic", "short/shared-core"])

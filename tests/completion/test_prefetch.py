@@ -42,7 +42,9 @@ async def test_the_first_key_in_an_opened_file_computes_little(load):
         key = replace(DEEP, prefix=above + "r", suffix="\n" + OPENED.suffix.removeprefix(above))
         usage = (await service.complete(key)).usage
         assert above.rstrip() in usage.prompt_text
-        assert usage.computed_tokens <= 64
+        # Nothing above the cursor is computed again. The suffix must be, since it follows the cursor's place: at most
+        # the two last rows, of 21 tokens each, and the sentinels.
+        assert usage.computed_tokens <= 46
 
 
 async def test_a_key_after_a_reset_is_quick_again(load):
