@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,6 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 # The slow tier: tests that load a trained model, drive another program, start many processes, or compile.
 SLOW_FIXTURES = {"standin", "code_model", "browser"}
@@ -68,10 +68,22 @@ def standin():
         pytest.skip(f"needs the hub to build the stand-in model: {error}")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", params=["standin", LARGER_MODEL], ids=["stand-in", "360M"])
 def code_model(request):
-    """The GGUF file of the Qwen2.5-Coder model that TEST_FIM_MODEL names, or else the stand-in's."""
-    return Path(os.environ.get("TEST_FIM_MODEL") or request.getfixturevalue("standin").gguf)
+    """Each trained model in turn, as `--model` takes it. Only the stand-in fills in the middle."""
+    from unittest.mock import Mock
+
+    from copilot_server.errors import UserError
+    from copilot_server.serving.loader import choose_models
+    from copilot_server.settings import Settings
+
+    if request.param == "standin":
+        return request.getfixturevalue("standin").gguf
+    try:
+        choose_models(Settings(model=request.param), Mock())
+    except UserError as error:
+        pytest.skip(f"needs the hub to fetch {request.param}: {error}")
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ COMPOSE = (needs.ROOT / "compose.yaml").read_text()
 STAGES = {stage.split()[2]: stage for stage in re.split("^FROM ", DOCKERFILE, flags=re.MULTILINE)[1:]}
 
 
+@pytest.mark.slow
 def test_the_dockerfile_passes_the_linter():
     result = subprocess.run([needs.program("hadolint"), "Dockerfile"], cwd=needs.ROOT, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (0, "")

@@ -1,4 +1,4 @@
-"""The main job from end to end, with default settings, on the model of TEST_FIM_MODEL or the stand-in."""
+"""The main job from end to end, with default settings, on each trained model."""
 
 import pytest
 
@@ -6,7 +6,6 @@ from tests.api.test_copilot_client import CASES as COPILOT_CASES
 from tests.api.test_copilot_client import accept_each
 from tests.editors.cases import CASES
 from tests.editors.test_neovim import Neovim
-from tests.support.needs import ROOT
 from tests.support.samples import BOX, BOX_SUFFIX, table
 from tests.support.server import Server
 
@@ -30,10 +29,10 @@ def test_a_half_typed_word_is_finished(server):
 
 
 def test_keys_in_an_opened_file_reuse_the_cache(server):
-    lines = (ROOT / "copilot_server/request.py").read_text().splitlines(keepends=True)[:60]
+    lines = table("opened", 24).splitlines(keepends=True)
     file = {"path": "opened.py", "session": "s", **GREEDY}
     server.complete(prompt="", suffix="".join(lines), document="opened", **file)
-    for row, typed in [(50, "r"), (50, "re"), (35, "x")]:
+    for row, typed in [(20, "o"), (20, "op"), (15, "x")]:
         prompt, suffix = "".join(lines[:row]) + typed, "\n" + "".join(lines[row:])
         usage = server.complete(prompt=prompt, suffix=suffix, max_tokens=4, explicit=True, **file)["usage"]
         assert usage["prompt_tokens_details"]["cached_tokens"] > 250
@@ -43,7 +42,7 @@ def test_speculation_changes_no_text(code_model):
     replies = {}
     for mode in ("off", "always"):
         with Server("--model", code_model, "--speculation", mode) as server:
-            prompts = table("rows", 4), BOX + "        self.depth = depth\n\n\nclass Crate:\n"
+            prompts = table("rows", 8), BOX + "        self.depth = depth\n\n\nclass Crate:\n"
             replies[mode] = [server.complete(prompt=prompt, max_tokens=32, **GREEDY) for prompt in prompts]
     assert list(map(text_of, replies["always"])) == list(map(text_of, replies["off"]))
     assert replies["always"][0]["timings"]["accepted_tokens"] > 8

@@ -22,7 +22,7 @@ async def test_a_quadratic_pattern_would_be_noticed(pattern, is_slow):
     async def search(text):
         re.search(pattern, text)
 
-    assert bool(await repeats.excess(search, ("", "a"), 300)) is is_slow
+    assert bool(await repeats.excess(search, ("", "a"), 600)) is is_slow
 
 
 @pytest.mark.parametrize("name", repeat_targets.NEXT_EDITS)

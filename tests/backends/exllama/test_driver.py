@@ -11,7 +11,6 @@ import pytest
 
 from copilot_server.backends.base import Job
 from copilot_server.backends.drafting import PassCosts
-from copilot_server.backends.exllama.speculation import Speculation
 from copilot_server.backends.sampling import Sampler
 from copilot_server.request import Sampling
 from copilot_server.selftest.contract import greedy
@@ -265,7 +264,7 @@ def test_drafts_are_made_only_where_they_pay(start, model, code, with_model, cos
     backend, job = start(draft=model if with_model else None), greedy([1, 2, 3] * 5)
     costs = PassCosts(lambda rows: 1 + cost_of_a_row * (rows - 1), 8)
     costs.record = lambda rows, seconds: None
-    backend.speculation = Speculation(backend._plan, costs)
+    backend.speculation = type(backend.speculation)(backend._plan, costs)
     assert_true(model, job, generate(backend, job))
     assert bool(job.usage.drafted_tokens) == drafts
 
