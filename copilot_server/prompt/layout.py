@@ -10,8 +10,9 @@ from copilot_server.prompt.families import PREFIX, SUFFIX, Family, Files, Sentin
 from copilot_server.request import Snippet
 from copilot_server.vocabulary import Vocabulary
 
-# No tokenizer merges a letter or digit with the white space after it, so both sides can be encoded apart.
-_UP_TO_LAST_WORD_END = re.compile(r".*[A-Za-z0-9](?=[ \n])", re.DOTALL)
+# No tokenizer merges a letter or digit with the white space after it, nor punctuation with a word after a space, so
+# both sides can be encoded apart.
+_UP_TO_LAST_WORD_END = re.compile(r".*(?:[A-Za-z0-9](?=[ \n])|[!-~](?= [A-Za-z]))", re.DOTALL)
 _BOS_SPELLINGS = ("<s>", "<bos>", "<｜begin▁of▁sentence｜>")
 
 
