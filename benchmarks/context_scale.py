@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from copilot_server.retrieval.files import ProjectFiles
+from copilot_server.files.walk import ProjectFiles
 from copilot_server.retrieval.project import Project, is_data
 
 LOOK_UPS = 300

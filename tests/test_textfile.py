@@ -2,13 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from copilot_server import textfile
+from copilot_server.textfile import decode
 
 WESTERN = ["données", "größe", "€uro", "„alt“", "Übung", "*.csv", "secret/", "# ° § ©", '"josé" = "key"', "coding: gbk"]
-
-
-def decode(data):
-    return str(textfile.decode(data))
 
 
 def files(words):
@@ -33,11 +29,12 @@ def test_utf16_needs_no_mark(encoding):
     assert decode(text.encode(encoding)) == text
 
 
-@given(st.binary(max_size=4))
-def test_stray_bytes_leave_the_other_lines_readable(stray):
-    assert decode(b"secret/\n*.csv\n# " + stray).startswith("secret/\n*.csv\n")
+@given(files([*WESTERN, "价格", "цена"]), st.integers(0x80, 0xFF), st.sampled_from(["utf-8", "utf-8-sig"]))
+def test_a_stray_byte_affects_only_itself(text, stray, encoding):
+    read = decode(text.encode(encoding) + bytes([stray]) + text.encode())
+    assert (read[: len(text)], read[len(text) + 1 :]) == (text, text)
 
 
-@given(st.binary(max_size=200))
-def test_any_bytes_give_text(data):
-    assert bool(decode(data)) or len(data) <= 4
+def test_a_lone_surrogate_in_utf16_affects_only_itself():
+    read = decode("größe\n".encode("utf-16") + b"\x00\xd8" + "\nцена".encode("utf-16-le"))
+    assert read.split("\n")[::2] == ["größe", "цена"]

@@ -19,9 +19,10 @@ from copilot_server.local_server import LocalServer
 from copilot_server.progress import Progress
 from copilot_server.request import CompletionRequest, Mode
 from copilot_server.settings import Settings
-from copilot_server.textfile import read
+from copilot_server.textfile import decode, read_bytes
 
 if TYPE_CHECKING:
+    from copilot_server.files.policy import FilePolicy
     from copilot_server.retrieval.gather import RetrievedSnippets
     from copilot_server.retrieval.project import Project
 
@@ -59,6 +60,8 @@ def complete(
     Your running server answers, unless a flag asks for something else than it has. Then a model is loaded.
     """
     from copilot_server.cli.console import TerminalProgress
+    from copilot_server.files.own_files import OwnFiles
+    from copilot_server.files.policy import FilePolicy
     from copilot_server.retrieval.gather import RetrievedSnippets
 
     settings, (path, request) = sources.load(), request_at(place)
@@ -67,9 +70,11 @@ def complete(
     if typing:
         request = replace(request, mode=Mode.TYPED, can_replace=True)
     with TerminalProgress() as progress:
+        policy = FilePolicy(warn=progress.warn, own_files=OwnFiles(sources))
+        policy.require(path, request.prefix + (request.suffix or ""))
         gathered = RetrievedSnippets()
         if context:
-            project, label = _project_of(path, progress)
+            project, label = _project_of(path, policy, progress)
             gathered = project.context(label, request.prefix, request.suffix or "")
             request = replace(request, path=label, snippets=gathered.snippets)
         server = _suitable_server(sources, settings, progress)
@@ -86,16 +91,16 @@ def complete(
         print("no suggestion here" + "; --explain says why" * (not explain), file=sys.stderr)
 
 
-def _project_of(path: Path, progress: Progress) -> tuple["Project", str]:
+def _project_of(path: Path, policy: "FilePolicy", progress: Progress) -> tuple["Project", str]:
     """And the file's path in it."""
-    from copilot_server.retrieval.files import find_root
+    from copilot_server.files.roots import find_root
     from copilot_server.retrieval.project import Project
 
     file = path.absolute().parent.resolve() / path.name
     root = find_root(file)
     label = file.relative_to(root).as_posix()
     progress.update("Reading the project")
-    project = Project(root, max_files=_MAX_INDEXED_FILES)
+    project = Project(root, policy, max_files=_MAX_INDEXED_FILES)
     project.load(near=label)
     if project.notice:
         progress.note(project.notice.capitalize() + ".")
@@ -179,15 +184,23 @@ def _explain(context: "RetrievedSnippets", answer: _Answer) -> None:
     print(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", "\n".join(lines)), end="\n\n", file=sys.stderr)
 
 
+def _read(path: Path) -> str:
+    from copilot_server.files.source import decode_source
+
+    data = read_bytes(path)
+    text = decode_source(data, path)
+    if text == decode(data) != decode(data, "ignore"):
+        print(f"{path} is not valid UTF-8; its other bytes are read as Windows-1252.", file=sys.stderr)
+    return text
+
+
 def request_at(place: str) -> tuple[Path, CompletionRequest]:
     parts = re.fullmatch(r"(.+):([0-9]{1,9}):([0-9]{1,9})", place, re.DOTALL)
     if not parts:
         raise UserError(f"{place!r} is not FILE:LINE:COL, such as app.py:12:5")
     path, line, column = Path(parts[1]), int(parts[2]), int(parts[3])
-    if not (saved := read(path)).encoding.startswith("utf"):
-        print(f"{path} is not valid UTF-8, so letters and columns may be misread; save it as UTF-8.", file=sys.stderr)
     # Models, and the rules for where a suggestion ends, do not take a lone CR for a line end.
-    text = re.sub(r"\r(?!\n)", "\n", str(saved))
+    text = re.sub(r"\r(?!\n)", "\n", _read(path))
     pieces = re.split(r"(\r?\n)", text)
     lines = pieces[::2]
     if not 1 <= line <= len(lines):

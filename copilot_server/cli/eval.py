@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from copilot_server.cli.options import with_settings
-from copilot_server.settings import Settings
+from copilot_server.config import Sources
+from copilot_server.progress import Progress
 
 if TYPE_CHECKING:
     from copilot_server.evaluation.summary import Summary
+    from copilot_server.files.policy import FilePolicy
 
 _REPORTED_SETTINGS = {"window", "anchor", "heal", "confidence"}
 
@@ -21,7 +23,7 @@ _REPORTED_SETTINGS = {"window", "anchor", "heal", "confidence"}
 @with_settings
 def evaluate(
     path: Annotated[Path, typer.Argument(help="A source file, a folder, or a HumanEval-infilling .jsonl(.gz).")],
-    settings: Settings,
+    sources: Sources,
     samples: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="The most holes to fill.")] = 100,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed hides the same text.")] = 0,
     context: Annotated[bool, typer.Option(help="Show the model what it needs from the folder's other files.")] = True,
@@ -31,8 +33,9 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
     """Hide parts of your code and score the suggestions for them, to compare models and settings."""
+    settings = sources.load()
     if edits:
-        _evaluate_edits(path, commits, as_json)
+        _evaluate_edits(path, commits, sources, as_json)
         return
 
     from copilot_server.cli.console import TerminalProgress
@@ -43,7 +46,9 @@ def evaluate(
 
     with TerminalProgress() as progress:
         progress.update("Choosing holes")
-        tasks = sample_tasks(path, samples, seed, cross_file=cross_file, context=context)
+        tasks = sample_tasks(
+            path, samples, seed, cross_file=cross_file, context=context, policy=_policy(sources, progress)
+        )
         with closing(load_service(repeatable(settings), progress)) as service:
             trials = asyncio.run(run_trials(service, tasks, progress))
 
@@ -57,14 +62,21 @@ def evaluate(
         _print_tables(setup, kinds, total)
 
 
-def _evaluate_edits(repository: Path, commits: int, as_json: bool) -> None:
+def _policy(sources: Sources, progress: Progress) -> "FilePolicy":
+    from copilot_server.files.own_files import OwnFiles
+    from copilot_server.files.policy import FilePolicy
+
+    return FilePolicy(warn=progress.warn, own_files=OwnFiles(sources))
+
+
+def _evaluate_edits(repository: Path, commits: int, sources: Sources, as_json: bool) -> None:
     from rich.console import Console
 
     from copilot_server.cli.console import TerminalProgress
     from copilot_server.evaluation.edits import edit_table, replay_repository, summarise_edits
 
     with TerminalProgress() as progress:
-        summary = summarise_edits(replay_repository(repository, commits, progress))
+        summary = summarise_edits(replay_repository(repository, commits, _policy(sources, progress), progress))
     if as_json:
         print(json.dumps(asdict(summary), indent=2))
     else:

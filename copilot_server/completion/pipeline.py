@@ -7,8 +7,8 @@ from copilot_server.completion.cache import SuggestionCache
 from copilot_server.completion.prefetch import Prefetcher
 from copilot_server.completion.ranking import filter_and_rank
 from copilot_server.completion.sessions import Sessions
+from copilot_server.files.screening import holds_secret, screened
 from copilot_server.request import CompletionRequest, OnText, Suggestion
-from copilot_server.secret_files import names_secret, screened
 
 
 class Provider(Protocol):
@@ -35,9 +35,11 @@ class Pipeline:
     async def complete(self, request: CompletionRequest, on_text: OnText | None = None) -> Suggestion:
         self._sessions.supersede(request)
         self._prefetcher.give_way_to(request)
+        if request.document == "closed":
+            self._cache.forget(request)
         if request.prefetch and not self._prefetcher.enabled:
             return Suggestion.empty("cancelled")
-        if names_secret(request):
+        if holds_secret(request):
             return Suggestion.empty("stop", "this file holds secrets")
         request = screened(request)
         if request.document:

@@ -1,15 +1,16 @@
 """A git repository's commits, as the source files that each one modified."""
 
 import os
-import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
 from copilot_server.errors import UserError
-from copilot_server.retrieval.files import MAX_FILE_BYTES, is_code, is_handwritten, is_private
-from copilot_server.secret_files import is_secret
+from copilot_server.files.git import GitError, run_git
+from copilot_server.files.policy import FilePolicy
+from copilot_server.files.source import MAX_FILE_BYTES, decode_source, is_code, is_handwritten
 
 _REGULAR_FILE = "100"  # how its mode starts, unlike a link's or a submodule's
 
@@ -24,11 +25,12 @@ class ModifiedFile:
 class Repository:
     """Read with git's plumbing commands, which run no hook, filter or diff program. It needs no work tree."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, policy: FilePolicy | None = None) -> None:
         """A folder inside a repository stands for the changes under it."""
         if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises where access is denied
             raise UserError(f"{folder} is not a folder; --edits needs a git repository")
         self._folder = folder
+        self._policy = policy or FilePolicy()
         self._root = (folder / os.fsdecode(self._git("rev-parse", "--show-cdup")).strip()).resolve()
 
     def latest(self, count: int) -> list[str]:
@@ -46,25 +48,24 @@ class Repository:
         for header, path in zip(fields[:-1:2], fields[1::2], strict=True):
             _, mode, old_id, new_id, _ = header.split()
             file = self._root / path
-            if mode.startswith(_REGULAR_FILE) and is_code(file.name) and not (is_secret(file) or is_private(file)):
+            if mode.startswith(_REGULAR_FILE) and is_code(file.name) and not self._policy.refusal(file):
                 blobs = BytesIO(self._git("cat-file", "--batch", given=f"{old_id}\n{new_id}\n".encode()))
                 if (old := _next_text(blobs)) and (new := _next_text(blobs)):
                     yield ModifiedFile(path, old, new)
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
         try:
-            result = subprocess.run(["git", "-C", self._folder, *arguments], input=given, capture_output=True)
-        except OSError as error:
-            raise UserError(f"--edits needs git, which cannot be run: {error.strerror}") from None
-        if result.returncode:
-            reason = result.stderr.decode(errors="replace").partition("\n")[0].removeprefix("fatal: ")
-            raise UserError(f"git cannot read {self._folder}: {reason}")
-        return result.stdout
+            return run_git(self._folder, *arguments, given=given)
+        except GitError as error:
+            raise UserError(f"git cannot read {self._folder}: {error}") from None
 
 
 def _next_text(blobs: BytesIO) -> str | None:
     size = blobs.readline().split()[-1]
     if not size.isdigit() or int(size) > MAX_FILE_BYTES:  # "missing", as in a partial clone
         return None
-    text = blobs.read(int(size) + 1)[:-1].decode(errors="replace")
-    return text if is_handwritten(text) else None
+    data = blobs.read(int(size) + 1)[:-1]
+    with suppress(UserError):
+        if b"\0" not in data and is_handwritten(text := decode_source(data, "a file")):
+            return text
+    return None

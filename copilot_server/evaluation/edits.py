@@ -11,6 +11,7 @@ from rich.table import Table
 from copilot_server.errors import UserError
 from copilot_server.evaluation.commits import Repository
 from copilot_server.evaluation.replay import MAX_HUNKS, Offer, Replay, replay
+from copilot_server.files.policy import FilePolicy
 from copilot_server.progress import Progress
 
 
@@ -58,8 +59,8 @@ class EditSummary:
     silent_when_finished: Share
 
 
-def replay_repository(folder: Path, commits: int, progress: Progress) -> list[Replay]:
-    repository = Repository(folder)
+def replay_repository(folder: Path, commits: int, policy: FilePolicy, progress: Progress) -> list[Replay]:
+    repository = Repository(folder, policy)
     latest, replays = repository.latest(commits), []
     for done, commit in enumerate(latest):
         progress.update("Replaying commits", done / len(latest))

@@ -13,18 +13,28 @@ from copilot_server.evaluation.cross_file import cut_crossing_holes
 from copilot_server.evaluation.holes import cut_holes
 from copilot_server.evaluation.sources import find_sources, read_if_handwritten, read_source
 from copilot_server.evaluation.task import Task
+from copilot_server.files.policy import FilePolicy
 from copilot_server.retrieval.project import Project
 
 
-def sample_tasks(path: Path, count: int, seed: int, *, cross_file: bool = False, context: bool = False) -> list[Task]:
+def sample_tasks(
+    path: Path,
+    count: int,
+    seed: int,
+    *,
+    cross_file: bool = False,
+    context: bool = False,
+    policy: FilePolicy | None = None,
+) -> list[Task]:
     """At most `count` tasks. With the same seed, a larger sample holds a smaller one, and context changes no hole."""
     is_folder = os.path.isdir(path)  # noqa: PTH112  Path.is_dir raises where access is denied
     if not is_folder and humaneval.is_task_file(path):
         if cross_file:
             raise UserError("--cross-file needs source files, not HumanEval tasks")
         return _some(_in_file_order(humaneval.read_tasks(path), count, seed), path)
-    files = _files_in(path, seed) if is_folder else [(path.name, read_source(path))]
-    project = Project(path if is_folder else path.parent)
+    policy = policy or FilePolicy()
+    files = _files_in(path, seed, policy) if is_folder else [(path.name, read_source(path, policy))]
+    project = Project(path if is_folder else path.parent, policy)
     if cross_file or context:
         project.load()
     holes = cut_crossing_holes(project.index, files, seed) if cross_file else cut_holes(files, seed)
@@ -49,11 +59,11 @@ def _with_context(tasks: Sequence[Task], project: Project) -> Iterator[Task]:
         yield from (replace(task, snippets=snippets) for task in holes)
 
 
-def _files_in(folder: Path, seed: int) -> Iterator[tuple[str, str]]:
+def _files_in(folder: Path, seed: int, policy: FilePolicy) -> Iterator[tuple[str, str]]:
     """Read only as they are needed: a large project has more files than a sample has holes."""
-    paths = find_sources(folder)
+    paths = find_sources(folder, policy)
     random.Random(seed).shuffle(paths)
-    return ((path.as_posix(), text) for path in paths if (text := read_if_handwritten(folder / path)))
+    return ((path.as_posix(), text) for path in paths if (text := read_if_handwritten(folder / path, policy)))
 
 
 def _in_file_order(tasks: list[Task], count: int, seed: int) -> list[Task]:

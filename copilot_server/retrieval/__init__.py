@@ -1,8 +1,7 @@
-"""Chooses text from the rest of a project, and keeps ignored and secret files out of it.
+"""Chooses text from the rest of a project, among the files that `copilot_server.files` allows.
 
 Start at `project`, the way in:
 
-    what may be read   `files` walks a folder, within its ignore files
     the index          `index` holds each file's `outline`, and its chunks in `bm25`
     the cursor         `cursor` reads the text around it, and `relations` ties its `imports` and types to other files
     the choice         `ranking` scores definitions, `siblings` finds a class or test, and `gather` makes the snippets

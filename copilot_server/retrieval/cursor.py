@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from copilot_server.languages.lexer import indent_of
-from copilot_server.retrieval.files import plain_lines
 from copilot_server.retrieval.imports import Import, imports_of
 from copilot_server.retrieval.words import IDENTIFIER, terms
+from copilot_server.textfile import plain_lines
 
 _ABOVE_LINES, _BELOW_LINES = 60, 20  # lines in which a name counts as near
 _MAX_READ_CHARS = 60_000  # characters on each side that are read at all

@@ -7,15 +7,18 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from copilot_server.files.policy import FilePolicy
+from copilot_server.files.roots import is_too_wide
+from copilot_server.files.source import MAX_FILE_BYTES, is_handwritten
+from copilot_server.files.walk import ProjectFiles
 from copilot_server.languages.table import row_for
 from copilot_server.request import Snippet
 from copilot_server.retrieval.cursor import Query
-from copilot_server.retrieval.files import MAX_FILE_BYTES, ProjectFiles, is_handwritten, is_too_wide, plain_lines
 from copilot_server.retrieval.gather import RetrievedSnippets, gather
 from copilot_server.retrieval.index import Index
 from copilot_server.retrieval.modules import Modules
 from copilot_server.retrieval.unknown_names import valid_length
-from copilot_server.secret_files import IgnoreRules
+from copilot_server.textfile import plain_lines
 
 MAX_FILES = 10_000
 MAX_TEXT_BYTES = 100_000_000
@@ -26,8 +29,8 @@ _NEAR_EDIT_LINES = 30  # lines; an edit this close to the cursor is in the promp
 
 
 class Project:
-    def __init__(self, root: Path, rules: IgnoreRules | None = None, max_files: int = MAX_FILES) -> None:
-        self.folder = ProjectFiles(root, rules)
+    def __init__(self, root: Path, policy: FilePolicy | None = None, max_files: int = MAX_FILES) -> None:
+        self.folder = ProjectFiles(root, policy)
         self.index = Index()
         self.notice: str | None = None  # says so if files were left out
         self._max_files = max_files
@@ -98,6 +101,7 @@ class Project:
             for each in barred:
                 self.index.remove(each)
                 self._stamps.pop(each, None)
+            self._unindexed |= barred & self._buffers.keys()
 
     def valid_length(self, path: str, prefix: str, suffix: str, text: str) -> int:
         """How much of a suggestion comes before any name that a module or class of this project is known to lack."""
@@ -112,9 +116,12 @@ class Project:
         return gone | self.folder.ignored_among(paths)
 
     def _index_buffers(self, but: str) -> None:
-        for other in self._unindexed - {but}:
-            self._put(other, self._buffers[other] if self.folder.admits(other) else None)
-        self._unindexed &= {but}
+        """One that is ignored goes on waiting, since it counts as soon as it no longer is."""
+        others = self._unindexed - {but}
+        ignored = self.folder.ignored_among(others) if others else others
+        for other in others:
+            self._put(other, self._buffers[other] if other not in ignored and self.folder.admits(other) else None)
+        self._unindexed &= {but, *ignored}
 
     def _current(self, path: str) -> str | None:
         """An indexed file's text as it is now, which may be newer than the last scan."""

@@ -8,11 +8,11 @@ from itertools import accumulate
 from copilot_server.languages.lexer import State, indent_of, lexer_for, margin
 from copilot_server.languages.table import row_for
 from copilot_server.retrieval.cursor import without_imports
-from copilot_server.retrieval.files import plain_lines
 from copilot_server.retrieval.imports import Import, imports_of
 from copilot_server.retrieval.index import family_of
 from copilot_server.retrieval.members import FAMILIES, MAY_BE_SET, WORD
 from copilot_server.retrieval.modules import Modules, Scope
+from copilot_server.textfile import plain_lines
 
 _MAX_READ_CHARS = 60_000  # on each side
 _MAX_LEXED_LINES = 200  # above the cursor

@@ -9,6 +9,8 @@ from copilot_server.completion.edit_model.provider import EditProvider
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.completion.pipeline import Pipeline
 from copilot_server.engine.engine import Engine
+from copilot_server.files.screening import withheld
+from copilot_server.files.secrets import holds_private_key
 from copilot_server.models.description import ModelDescription
 from copilot_server.prompt.layout import Layout
 from copilot_server.request import CompletionRequest, OnText, Suggestion
@@ -40,6 +42,8 @@ class Service:
         """On the editor's own worker; a request from no editor goes to the least busy."""
         if isinstance(request, EditRequest):
             return await self.edit_providers[hash(request.editor) % len(self.edit_providers)].propose(request, on_text)
+        if request.token_ids and holds_private_key(self._spelt(request.token_ids)):
+            request = withheld(request)
         if len(self.pipelines) == 1:
             return await self.pipelines[0].complete(request, on_text)
 
@@ -52,6 +56,9 @@ class Service:
             return await pipeline.complete(request, on_text)
         finally:
             self._open[pipeline] -= 1
+
+    def _spelt(self, tokens: tuple[int, ...]) -> str:
+        return self.card.layout.vocabulary.spell([token for token in tokens if token >= 0])
 
     @property
     def broken(self) -> bool:

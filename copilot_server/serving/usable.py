@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import accumulate
 
 from copilot_server.completion.edit_model.request import EditRequest
+from copilot_server.files.screening import MAX_SNIPPETS, holds_secret, names_file, screened, withheld
 from copilot_server.next_edit import Change
 from copilot_server.request import MAX_LABEL_CHARS, CompletionRequest, Snippet
-from copilot_server.secret_files import MAX_SNIPPETS, names_secret, screened
 from copilot_server.settings import DEFAULT_SEQUENCES, Settings
 
 _CHARS_PER_TOKEN = 8  # as far as `prompt/window.py` looks
@@ -21,11 +21,12 @@ _ALL_CHANGES_CHARS = 60_000  # room for the six that a prompt shows, at their la
 
 def usable_part(request: CompletionRequest, settings: Settings) -> CompletionRequest:
     """By the settings, which bound the context of whichever model will answer."""
+    snippets = [each for each in request.snippets[:MAX_SNIPPETS] if not names_file(each.path, settings.keys_file)]
     if isinstance(request, EditRequest):  # its own text cannot be cut, and has a limit of its own
-        return replace(request, snippets=tuple(_first(request.snippets)), changes=_newest(request.changes))
-    snippets, request = request.snippets, screened(replace(request, snippets=()))  # for its labels
-    if names_secret(request):
-        return replace(request, prefix=request.prefix[:_HEADER_CHARS], suffix="", token_ids=None)
+        return replace(request, snippets=tuple(_first(snippets)), changes=_newest(request.changes))
+    request = screened(replace(request, snippets=()))  # for its labels
+    if holds_secret(request) or names_file(request.path, settings.keys_file):  # before a key in it may be cut off
+        return withheld(request)
     tokens = max(settings.cache_tokens, settings.context_size or 0)
     # An opened file may fill the cache of every sequence.
     reach = _CHARS_PER_TOKEN * tokens * ((settings.sequences or DEFAULT_SEQUENCES) if request.document else 1)

@@ -1,7 +1,9 @@
 """From an editor's request to the items that answer it."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -22,6 +24,7 @@ from copilot_lsp.offers import Offer
 from copilot_lsp.options import Options, mentions_options
 from copilot_lsp.privacy import Policy
 from copilot_lsp.protocol import InlineEditParams
+from copilot_server.files.own_files import OwnFiles
 
 
 class Adapter:
@@ -35,6 +38,10 @@ class Adapter:
         self.hints = Hints(server, self._edits, self._offer_shown)
         self._is_neovim = given.client_info is not None and given.client_info.name == "Neovim"
         self._offered: tuple[Cursor, Sequence[Choice]] = (Cursor("", ""), ())
+        self._offered_in: tuple[str, str] | None = None  # a URI and its session
+        self._own_files = OwnFiles()
+        warn = partial(self._notices.say, kind=types.MessageType.Warning)
+        self._warn_once = partial(asyncio.get_running_loop().call_soon_threadsafe, cache(warn))
         self._last_place: types.TextDocumentPositionParams | None = None
         self._options = Options()
         self._apply(given.initialization_options)
@@ -56,11 +63,13 @@ class Adapter:
         found = await self._completions.ask(
             document, cursor, explicit=explicit, can_replace=can_replace, others=bool(kept)
         )
+        place = document.uri, self._completions.session_of(document)
+        kept = kept if place == self._offered_in else []
         choices = list({choice.applied_at(cursor): choice for choice in _fitting([*kept, *found], cursor)}.values())
         # Neovim would show a late one in the wrong place; a new request follows anyway.
         if not choices or self._open(document.uri) != document:
             return []
-        self._offered = cursor, choices
+        self._offered, self._offered_in = (cursor, choices), place
         edits = text_edits(choices, cursor, document.encoding)
         if followed:
             edits = [types.TextEdit(followed.range, followed.text + choice.text) for choice in choices]
@@ -138,7 +147,7 @@ class Adapter:
 
     def apply_policy(self) -> None:
         """After a change to the options or to the workspace's folders."""
-        policy = Policy(self._options, folders_of(self._workspace))
+        policy = Policy(self._options, folders_of(self._workspace), self._warn_once, self._own_files)
         self._offered = Cursor("", ""), ()
         self._completions.configure(policy)
         self._edits.configure(policy)

@@ -1,7 +1,9 @@
 """The completion requests that go to the server: those that the editor asked for, and those sent ahead of it."""
 
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from pygls.workspace import Workspace
@@ -19,7 +21,6 @@ from copilot_lsp.privacy import Policy
 from copilot_lsp.snippets import Snippets
 
 _OTHER_CHOICES = {"n": 3, "temperature": 0.8}
-_NO_ANSWER = {"prefetch": True, "max_tokens": 0, "trim": False}  # for a server that does not know "document"
 _NOTHING = Cursor("", "")
 
 
@@ -36,13 +37,18 @@ class Completions:
         self._warming = DelayedTask()
         self._file_pass = DelayedTask()
         self._unread: tuple[Document, Cursor] | None = None  # the file that the server has yet to compute, as it was
-        self._announced: set[Path] = set()  # of the open documents, those that the server has seen
+        self._announced: dict[Path, Document] = {}  # of the open documents, those that the server has seen
+        self._sessions: dict[Path, str] = {}  # by project, since the server keeps a session's prompts by a file's label
         self._last_cursor: Cursor | None = None
         self._last_line: tuple[Path, int] | None = None
 
     def configure(self, policy: Policy) -> None:
         self._policy = policy
+        with_snippets = [each for each in self._announced.values() if self._snippets.sent_with(each)]
         self._snippets.configure(policy, open_documents(self._workspace))
+        for document in with_snippets:
+            if not self._snippets.sent_with(document):
+                self._connection.tell_later(self._withdrawal(document))
         # Each may be about to send what is no longer allowed.
         self._warming.cancel()
         self._file_pass.cancel()
@@ -62,6 +68,13 @@ class Completions:
         """What typing gets here, and why. It has no session, so that a key which follows does not end it."""
         fields = {"explain": True, "session": None}
         return await self._explaining.run(lambda: self._send(document, cursor, fields))
+
+    def session_of(self, document: Document) -> str:
+        """Returns the document's session. A new one begins once something that was sent is no longer allowed."""
+        root = document.in_project[0]
+        if root not in self._sessions:
+            self._sessions[root] = uuid.uuid4().hex
+        return self._sessions[root]
 
     def opened(self, document: Document) -> None:
         self._snippets.opened(document)
@@ -89,7 +102,7 @@ class Completions:
             self._unread = None
             self._file_pass.cancel()
         if document.path in self._announced:
-            self._announced.remove(document.path)
+            del self._announced[document.path]
             self._connection.tell_later(self._news(document, _NOTHING, "closed"))
 
     def _move_to(self, document: Document, cursor: Cursor) -> bool:
@@ -102,12 +115,12 @@ class Completions:
     async def _send_file(self) -> None:
         """Have the server compute a file. After an interruption the same text goes again, and it carries on."""
         await self._connection.settle()
-        if (unread := self._unread) and not await self._policy.check(unread[0], asked=False):
+        if (unread := self._unread) and not (await self._policy.check(unread[0], asked=False)).refusal:
             await self._connection.complete(self._news(*unread, "opened"))
         self._unread = None
 
     async def _send_cursor(self, document: Document, cursor: Cursor) -> None:
-        if not await self._policy.check(document, asked=False):
+        if not (await self._policy.check(document, asked=False)).refusal:
             with self._file_pass_paused():
                 await self._connection.tell(self._news(document, cursor, "cursor"))
 
@@ -119,13 +132,28 @@ class Completions:
     async def _send(self, document: Document, cursor: Cursor, fields: Mapping[str, object]) -> Answer:
         options, asked = self._policy.options, not fields.get("prefetch")
         with self._file_pass_paused(), self._snippets.indexing_paused():
-            if refusal := await self._policy.check(document, asked):
-                return Answer(reasons=(refusal,))
+            checked = self._snippets.sent_with(document)
+            verdict = await self._policy.check(document, asked, checked)
+            if verdict.refusal:
+                if asked and document.path in self._announced:
+                    del self._announced[document.path]
+                    self._connection.tell_later(self._withdrawal(document))
+                return Answer(reasons=(verdict.refusal,))
             self._last_cursor = cursor
             self._move_to(document, cursor)
             cursor = among_cells(self._workspace, document, cursor)
+            files = await self._snippets.files(document, cursor)
+            if not verdict.barred and (unchecked := self._snippets.sent_with(document) - checked):
+                verdict = await self._policy.check(document, asked, unchecked)
+            if verdict.refusal:
+                return Answer(reasons=(verdict.refusal,))
+            if verdict.barred:
+                self._snippets.start_again(document)
+                await self._connection.tell(self._withdrawal(document))
+                files = await self._snippets.files(document, cursor)
+            self._connection.session = self.session_of(document)  # for the events and next edits that follow
             more = {
-                "files": await self._snippets.files(document, cursor) or None,
+                "files": files or None,
                 "confidence": options.confidence,
                 "max_tokens": options.max_tokens,
                 "temperature": 0,
@@ -133,6 +161,12 @@ class Completions:
             }
             answer = await self._connection.complete(self._body(document, cursor.nearby(), more | dict(fields)))
             return await self._snippets.known_part(document, cursor, answer) if asked else answer
+
+    def _withdrawal(self, document: Document) -> dict[str, object]:
+        """Returns the news that has the server forget its answers here, and leaves the prompts that it holds behind."""
+        news = self._news(document, _NOTHING, "closed")
+        self._sessions.pop(document.in_project[0], None)
+        return news
 
     @contextmanager
     def _file_pass_paused(self) -> Iterator[None]:
@@ -145,11 +179,11 @@ class Completions:
 
     def _news(self, document: Document, cursor: Cursor, event: str) -> dict[str, object]:
         text = cursor.nearby(below=PREFIX_CHARACTERS if event == "opened" else 0)
-        return self._body(document, text, {"document": event, **_NO_ANSWER})
+        return self._body(document, text, {"document": event})
 
     def _body(self, document: Document, text: tuple[str, str], fields: Mapping[str, object]) -> dict[str, object]:
         if fields.get("document") != "closed":
-            self._announced.add(document.path)
+            self._announced[document.path] = replace(document, text="")
         labels = {"path": document.label or None, "language": document.language or None}
-        body = {"prompt": text[0], "suffix": text[1], "session": self._connection.session, **labels, **fields}
+        body = {"prompt": text[0], "suffix": text[1], "session": self.session_of(document), **labels, **fields}
         return {name: each for name, each in body.items() if each is not None}

@@ -10,8 +10,8 @@ from pygls.uris import to_fs_path
 from pygls.workspace import Workspace
 
 from copilot_lsp.cursor import Cursor
+from copilot_server.files.roots import project_root
 from copilot_server.languages.table import row_for
-from copilot_server.retrieval.files import find_root
 
 _CELL_SCHEME = "vscode-notebook-cell:"
 
@@ -41,8 +41,8 @@ class Document:
 
     @property
     def in_project(self) -> tuple[Path, str]:
-        """A project's root, which is looked for if the editor named none, and the path from there."""
-        root = self.root or _root_of(self.path)
+        """The root of its project, and the path from there."""
+        root = _root_of(self.path, self.root)
         path = self.path.relative_to(root).as_posix()
         if self.is_cell:  # the index tells a language by the extension
             path += next((name for name in row_for(self.language).files.split() if name.startswith(".")), "")
@@ -52,7 +52,7 @@ class Document:
         return Cursor.at(self.text, position, self.encoding)
 
 
-_root_of = lru_cache(maxsize=256)(find_root)
+_root_of = lru_cache(maxsize=256)(project_root)
 
 
 def open_document(workspace: Workspace, uri: str) -> Document | None:

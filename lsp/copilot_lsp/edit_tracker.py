@@ -7,9 +7,9 @@ from itertools import islice
 from copilot_lsp.documents import Document
 from copilot_lsp.privacy import Policy
 from copilot_server import next_edit
+from copilot_server.files.secrets import holds_private_key
+from copilot_server.files.source import MAX_FILE_BYTES
 from copilot_server.next_edit import EditHistory, NextEdit, Predictor
-from copilot_server.retrieval.files import MAX_FILE_BYTES
-from copilot_server.secret_files import holds_private_key
 
 _MAX_CANDIDATES = 200
 
@@ -30,6 +30,7 @@ class EditTracker:
         self._policy = policy
         self._history = EditHistory()
         self._predictor = Predictor()
+        self._drawn_on: dict[str, set[str]] = {}  # for each document, those that its last offer may quote
 
     def record(self, steps: Sequence[Step]) -> None:
         allowed = {name: self._admits(last) for name, last in {_name(s.document): s.document for s in steps}.items()}
@@ -46,17 +47,23 @@ class EditTracker:
 
     def forget(self, document: Document) -> None:
         self._history.forget(_name(document))
+        self._drawn_on.pop(_name(document), None)
 
     def dismiss(self, document: Document, edit: NextEdit) -> None:
         self._history.dismiss(_as_read(document), edit)
 
     def predict(self, document: Document, cursor: int, opened: Sequence[Document]) -> NextEdit | None:
-        changed = self._changed(opened)
-        if not (changed and self._admits(document)):
+        sources = self._sources(document, opened)
+        names = self._drawn_on[_name(document)] = set(map(_name, sources))
+        if not (changes := [change for change in self._history.changes() if change.path in names]):
             return None
-        others = [_as_read(other) for other in changed if other.uri != document.uri]
+        others = [_as_read(other) for other in sources if other.uri != document.uri]
         read = _as_read(document)  # once, since it remembers where its lines start
-        return self._first_allowed(read, self._predictor.predict(read, cursor, self._history.changes(), others))
+        return self._first_allowed(read, self._predictor.predict(read, cursor, changes, others))
+
+    def may_still_offer(self, document: Document, opened: Sequence[Document]) -> bool:
+        """Returns whether all that the last prediction here drew on is still allowed."""
+        return self._drawn_on.get(_name(document), set()) <= set(map(_name, self._sources(document, opened)))
 
     def first_allowed(self, document: Document, edits: Iterable[NextEdit]) -> NextEdit | None:
         return self._first_allowed(_as_read(document), edits)
@@ -65,14 +72,21 @@ class EditTracker:
         """For an edit model. Changes to other files go only where snippets of those files could."""
         if not self._admits(document):
             return []
-        others = self._changed(opened) if self._policy.options.project_context else []
-        shared = [other for other in others if self._policy.is_project_source(other) and other.root == document.root]
+        others = self._sources(document, opened) if self._policy.options.project_context else []
+        shared = [other for other in others if self._policy.is_project_source(other)]
         labels = {_name(each): each.label for each in (*shared, document)}
         return [asdict(each) | {"path": labels[each.path]} for each in self._history.changes() if each.path in labels]
 
     def _first_allowed(self, document: next_edit.Document, edits: Iterable[NextEdit]) -> NextEdit | None:
         real = (edit for edit in islice(edits, _MAX_CANDIDATES) if _changes(edit, document.text))
         return next((edit for edit in real if self._history.allows(document, edit)), None)
+
+    def _sources(self, document: Document, opened: Sequence[Document]) -> list[Document]:
+        """Returns the open documents whose changes may lead to an offer in this one."""
+        changed = self._changed(opened)
+        if not (changed and self._admits(document)):
+            return []
+        return [each for each in changed if self._policy.may_serve(each, document)]
 
     def _changed(self, opened: Sequence[Document]) -> list[Document]:
         """The open documents that the history names. It forgets those that are no longer allowed."""

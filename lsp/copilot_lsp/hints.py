@@ -53,11 +53,15 @@ class Hints:
             self._publish(self._hint[0].document, [])
             self._hint = None
 
-    def actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
+    async def actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         document, kind = open_document(self._server.workspace, params.text_document.uri), types.CodeActionKind.QuickFix
-        if not (self._hint and document and self._hint[0] is self._edits.offered(document)):
+        if not (self._hint and document and self._hint[0].document == document):
             return []
-        offer, accepted = self._hint
+        offer, accepted = shown = self._hint
+        if not await self._edits.stands(offer):
+            if self._hint is shown:
+                self.clear()
+            return []
         hint = _diagnostic(offer)
         is_here = params.range.start.line <= hint.range.end.line and hint.range.start.line <= params.range.end.line
         if not is_here or (params.context.only and kind not in params.context.only):

@@ -79,9 +79,14 @@ class NextEdits:
         if offer := self._offers.pop(document.uri, None):
             self._call(lambda tracker: tracker.dismiss(offer.document, offer.edit))
 
-    def offered(self, document: Document) -> Offer | None:
-        offer = self._offers.get(document.uri)
-        return offer if offer and offer.document == document else None
+    async def stands(self, offer: Offer) -> bool:
+        """Returns whether an offer is still its document's, and the policy still allows it."""
+        document, opened = offer.document, open_documents(self._workspace)
+        is_allowed = await self._call(lambda tracker: tracker.may_still_offer(document, opened))
+        is_current = (
+            self._offers.get(document.uri) is offer and open_document(self._workspace, document.uri) == document
+        )
+        return bool(is_allowed) and is_current
 
     async def find(self, document: Document, cursor: int, ask_model: bool = True) -> Offer | None:
         """None too if the document has changed meanwhile, or a newer call has taken this one's place."""

@@ -5,7 +5,8 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic.alias_generators import to_camel
 
-from copilot_server.secret_files import IgnoreRules
+from copilot_server.files.patterns import is_pattern, widened
+from copilot_server.files.policy import with_full_path
 
 SECTION = "copilotServer"
 
@@ -35,7 +36,9 @@ class Options(BaseModel):
     @field_validator("ignore")
     @classmethod
     def _check_patterns(cls, patterns: list[str]) -> list[str]:
-        IgnoreRules(patterns)
+        for pattern in patterns:
+            if not is_pattern(with_full_path(pattern)):
+                raise ValueError(f"{pattern} is no valid pattern")
         return patterns
 
     def allows(self, language: str) -> bool:
@@ -60,16 +63,16 @@ class Options(BaseModel):
                 fault = error.errors()[0]
                 reason = "no such option" if fault["type"] == "extra_forbidden" else fault["msg"]
                 problems.append(f"option {name}: {reason}")
-                if name == "ignore" and isinstance(value, list):
-                    options, _ = options.updated({name: list(filter(_is_pattern, value)) or options.ignore})
+                if name == "ignore":
+                    patterns = _usable(value if isinstance(value, list) else [value])
+                    options = options.model_copy(update={name: patterns or options.ignore})
         return options, problems
 
 
-def _is_pattern(value: object) -> bool:
-    try:
-        return isinstance(value, str) and bool(IgnoreRules([value]))
-    except ValueError:
-        return False
+def _usable(patterns: list[object]) -> list[str]:
+    """Returns the patterns, with a wider one in place of each that is malformed."""
+    texts = (each for each in patterns if isinstance(each, str))
+    return list(filter(None, (each if is_pattern(full := with_full_path(each)) else widened(full) for each in texts)))
 
 
 def mentions_options(settings: object) -> bool:

@@ -1,95 +1,81 @@
-"""Which documents may be read and sent. The answer depends on the disk, so the event loop asks through a thread."""
+"""The policy for files, applied to an editor's documents. It reads the disk, so the event loop asks by a thread."""
 
 import asyncio
-import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from copilot_lsp.documents import Document
 from copilot_lsp.options import Options
-from copilot_server.retrieval.files import IGNORE_FILE, ProjectFiles, is_private, is_root
-from copilot_server.secret_files import IgnoreRules, holds_private_key
+from copilot_server.files.own_files import OwnFiles
+from copilot_server.files.patterns import Warn
+from copilot_server.files.policy import HOLDS_SECRETS, FilePolicy
+from copilot_server.files.secrets import SECRET_LANGUAGES
+from copilot_server.files.walk import ProjectFiles
 
 _MAX_DISK_SECONDS = 10
-_SECRETS = IgnoreRules()
 
 
-class WorkspaceRules(IgnoreRules):
-    """A pattern holds against every root that contains a file: workspace folders, repositories and packages.
-
-    Outside the workspace there is no telling what the user takes for the root, so every folder above counts.
-    """
-
-    def __init__(self, patterns: Iterable[str], folders: Iterable[Path]) -> None:
-        super().__init__(patterns)
-        self._folders = tuple(folders)
-
-    def excludes(self, path: Path, root: Path | None = None) -> bool:
-        if super().excludes(path, root):
-            return True
-        return bool(self._in_project.patterns) and any(map(self._is_named, {path, _resolved(path)}))
-
-    @cached_property
-    def _roots(self) -> set[Path]:
-        return {*self._folders, *map(_resolved, self._folders)}
-
-    def _is_named(self, path: Path) -> bool:
-        is_outside = self._roots.isdisjoint(path.parents)
-        named_from = (folder for folder in path.parents if self._in_project.match_file(path.relative_to(folder)))
-        return any(is_outside or folder in self._roots or is_root(folder) for folder in named_from)
-
-
-def _resolved(path: Path) -> Path:
-    return Path(os.path.realpath(path)) if path.is_absolute() else path
+@dataclass(frozen=True)
+class Verdict:
+    refusal: str | None = None  # why the document must not be sent
+    barred: Collection[str] = ()  # of the project's other files that were asked about, those that must not
 
 
 @dataclass(frozen=True)
 class Policy:
     options: Options = field(default_factory=Options)
     folders: tuple[Path, ...] = ()
+    warn: Warn = lambda text: None
+    own_files: OwnFiles = field(default_factory=OwnFiles)
 
     @cached_property
-    def rules(self) -> WorkspaceRules:
-        return WorkspaceRules(self.options.ignore, self.folders)
+    def files(self) -> FilePolicy:
+        return FilePolicy(self.options.ignore, self.folders, self.warn, self.own_files)
 
     @property
     def scope(self) -> object:
         """All that decides which files are allowed. What was learnt under another scope must be forgotten."""
         options = self.options
-        return options.enabled, options.languages, options.ignore, self.folders if options.ignore else ()
+        return options.enabled, options.languages, options.ignore, self.folders
 
     def refusal(self, document: Document) -> str | None:
-        """Why the document must not be sent, if it must not. This reads the disk."""
+        """Returns why the document must not be sent, if it must not."""
         if not self.options.enabled:
             return "suggestions are off"
         if not self.options.allows(document.language):
             return f"the languages option leaves out {document.language or 'files with no language'}"
-        if self.rules.excludes(document.path, document.root or document.in_project[0]):
-            is_secret = _SECRETS.excludes(document.path)
-            return "this file holds secrets" if is_secret else "the ignore option names this file"
-        if is_private(document.path):
-            return f"a {IGNORE_FILE} names this file"
-        if document.language == "dotenv" or holds_private_key(document.text):
-            return "this file holds secrets"
-        return None
+        if document.language.lower() in SECRET_LANGUAGES:
+            return HOLDS_SECRETS
+        return self.files.refusal(document.path, document.root or document.in_project[0], document.text)
 
     def is_project_source(self, document: Document) -> bool:
-        """Whether it may be sent unasked. One that git ignores, or a link out of the project, may not."""
+        """Returns whether it may be sent unasked. One that git ignores, or a link out of the project, may not."""
         root, path = document.in_project
-        return document.is_file and not self.refusal(document) and ProjectFiles(root, self.rules).admits(path)
+        return document.is_file and not self.refusal(document) and ProjectFiles(root, self.files).admits(path)
 
-    async def check(self, document: Document, asked: bool = True) -> str | None:
-        """Like `refusal`, for the event loop."""
+    def may_serve(self, source: Document, target: Document) -> bool:
+        """Returns whether the text of one allowed document may be offered in another."""
+        if source.uri == target.uri or (source.is_cell and target.is_cell and source.path == target.path):
+            return True
+        root = source.in_project[0]
+        if not (source.is_file or source.is_cell) or root != target.in_project[0]:
+            return False
+        return ProjectFiles(root, self.files).shares(source.path.relative_to(root).as_posix())
 
-        def verdict() -> str | None:
-            if asked:
-                return self.refusal(document)
-            return None if self.is_project_source(document) else "it is not one of the project's source files"
+    async def check(self, document: Document, asked: bool = True, others: Collection[str] = ()) -> Verdict:
+        """Judges a document, and the paths of other files of its project that would go with it."""
+
+        def verdict() -> Verdict:
+            if asked and (refusal := self.refusal(document)):
+                return Verdict(refusal)
+            if not (asked or self.is_project_source(document)):
+                return Verdict("it is not one of the project's source files")
+            return Verdict(None, others and ProjectFiles(document.in_project[0], self.files).ignored_among(others))
 
         try:
             async with asyncio.timeout(_MAX_DISK_SECONDS):
                 return await asyncio.to_thread(verdict)
         except TimeoutError:
-            return "the disk does not say whether this file is ignored"
+            return Verdict("the disk does not say whether this file is ignored")

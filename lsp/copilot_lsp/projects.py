@@ -113,7 +113,7 @@ class Projects:
         return sum(len(indexed.project.index.sources) for indexed in list(self._indexed.values())[:-1])
 
     def _start(self, root: Path, near: str) -> _Indexed:
-        project = Project(root, self._policy.rules)
+        project = Project(root, self._policy.files)
         scan = self._worker.chore(project.scan(near))
         finished = asyncio.wrap_future(scan)
         finished.add_done_callback(lambda _: self._report(project, finished))

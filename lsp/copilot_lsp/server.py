@@ -190,8 +190,8 @@ async def _inline_edit(server: Server, params: InlineEditParams) -> dict[str, ob
     return {"edits": await server.or_nothing(server.adapter.inline_edits(params))}
 
 
-def _code_action(server: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
-    return server.adapter.hints.actions(params)
+async def _code_action(server: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    return await server.adapter.hints.actions(params)
 
 
 def _dismiss(server: Server, params: DismissParams) -> None:

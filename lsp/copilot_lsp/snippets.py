@@ -22,6 +22,7 @@ _MAX_CHECK_SECONDS = 0.05
 _UNKNOWN_NAME = "a name that its module or class lacks"
 _PAUSE_SECONDS = 0.5
 _MIN_SECONDS_BETWEEN_CHANGES = 10
+_MAX_SENT_FILES = 24
 
 
 @dataclass
@@ -32,6 +33,7 @@ class _Held:
     row: int | None = None  # where it was last found good
     outdated: bool = False  # another file was edited since
     provisional: bool = True  # from an unfinished index
+    sent: dict[str, None] = field(default_factory=dict)  # other files that the server's prompts may hold, oldest first
     changed_at: float = float("-inf")  # at a pause
 
 
@@ -69,11 +71,10 @@ class Snippets:
         """Its unsaved text must not live on in another document's context."""
         if self._applies_to(document) and document.is_file:
             self._projects.close(document)
-        self._held = {
-            path: held
-            for path, held in self._held.items()
-            if path != document.path and not any(s.path.endswith(document.label) for s in held.context.snippets)
-        }
+        self._held.pop(document.path, None)
+        for path, held in self._held.items():
+            if any(snippet.path == document.in_project[1] for snippet in held.context.snippets):
+                self._held[path] = _Held(sent=held.sent)
         self._cancel_review()
 
     async def files(self, document: Document, cursor: Cursor) -> list[dict[str, str]]:
@@ -87,7 +88,19 @@ class Snippets:
             await asyncio.wait([self._renew(document, cursor, held, at_pause=False)], timeout=_MAX_WAIT_SECONDS)
         else:
             self._review = asyncio.get_running_loop().call_later(_PAUSE_SECONDS, self._renew, document, cursor, held)
+        paths = dict.fromkeys(snippet.path for snippet in held.context.snippets if snippet.path != document.label)
+        earlier = [path for path in held.sent if path not in paths]
+        held.sent = dict.fromkeys(earlier[-_MAX_SENT_FILES:]) | paths
         return [{"path": snippet.path, "text": snippet.text} for snippet in held.context.snippets]
+
+    def sent_with(self, document: Document) -> set[str]:
+        """Returns the paths of the other files that went with this document's requests lately."""
+        held = self._held.get(document.path)
+        return set(held.sent) if held else set()
+
+    def start_again(self, document: Document) -> None:
+        """Drops the document's snippets, since one of their files is no longer allowed."""
+        self._held.pop(document.path, None)
 
     async def known_part(self, document: Document, cursor: Cursor, answer: Answer) -> Answer:
         """Cut before any name that its module or class lacks. If the index is slow to say, all of it stands."""

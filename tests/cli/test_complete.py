@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from copilot_server.cli.complete import request_at
+from copilot_server.errors import UserError
 from tests.retrieval.planted import ALLOWED, SECRET, plant
 from tests.support.server import clean_environment
 
@@ -14,11 +15,17 @@ def test_a_file_may_have_any_name(tmp_path, name):
     assert request_at(f"{tmp_path / name}:1:2")[1].prefix == "a"
 
 
-@pytest.mark.parametrize(("encoding", "warns"), [("utf-8", False), ("utf-16", False), ("shift_jis", True)])
+@pytest.mark.parametrize(("encoding", "warns"), [("utf-8", False), ("utf-16", False), ("cp1252", True)])
 def test_a_guessed_encoding_is_not_silent(tmp_path, capsys, encoding, warns):
-    (tmp_path / "a.c").write_text("// 価格表\n", encoding=encoding)
+    (tmp_path / "a.c").write_text("// größe\n", encoding=encoding)
     request_at(f"{tmp_path / 'a.c'}:2:1")
     assert ("not valid UTF-8" in capsys.readouterr().err) == warns
+
+
+def test_a_file_that_would_be_garbled_is_refused(tmp_path):
+    (tmp_path / "a.c").write_text("// 価格表\n", encoding="shift_jis")
+    with pytest.raises(UserError, match=r"a\.c is not in UTF-8"):
+        request_at(f"{tmp_path / 'a.c'}:2:1")
 
 
 def test_old_mac_line_ends_become_line_feeds(tmp_path):
@@ -44,3 +51,12 @@ def test_explain_shows_what_came_from_other_files(standin, tmp_path):
     assert SECRET not in result.stderr + result.stdout
     assert "snippets" not in result.stdout
     assert "0 of 0 snippets" in explained("--no-context").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "why"), [("private/settings.py", ".copilotignore"), (".env", "a secret file"), ("keys.py", "private key")]
+)
+def test_a_protected_file_is_refused_before_any_model_is_asked(tmp_path, name, why):
+    command = [sys.executable, "-m", "copilot_server", "complete", f"{name}:1:1", "--model", tmp_path / "none.gguf"]
+    result = subprocess.run(command, cwd=plant(tmp_path), capture_output=True, text=True, env=clean_environment())
+    assert (result.returncode, why in result.stderr) == (1, True), result.stderr

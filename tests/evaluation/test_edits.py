@@ -92,5 +92,5 @@ def test_each_reason_that_a_repository_cannot_be_read_is_named(tmp_path, monkeyp
     with pytest.raises(UserError, match="has no commits"):
         Repository(commit(tmp_path)).latest(5)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(UserError, match="needs git"):
+    with pytest.raises(UserError, match="git cannot be run"):
         Repository(tmp_path)

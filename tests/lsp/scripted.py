@@ -59,7 +59,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.answering.wait()
             self._reply(200, {"edits": self.server.edits})
             return
-        if body.get("prefetch"):
+        if body.get("prefetch") or body.get("document"):
             self.server.warm_ups.append(body)
             self._reply(*self.server.warm_up_refusal or (200, {"choices": []}))
             return

@@ -222,3 +222,14 @@ def test_a_rename_is_followed_into_a_file_that_imports_it(editor, menu_editor):
     assert [edit["text"] for edit in editor.next_edits(uri)] == ["from tools import fetch\n"]
     [hint] = wait_for(lambda: hints(menu_editor, uri))
     assert hint["message"] == "Next edit: change `load` to `fetch`"
+
+
+def test_a_quick_fix_is_withdrawn_once_its_source_is_ignored(new_editor, scripted, tmp_path):
+    editor = new_editor(scripted.port, root=tmp_path, inline=False).initialized()
+    uri = editor.write("from tools import load\n\nload()\n", "main.py")
+    editor.write("def load():\n    pass\n", "tools.py")
+    editor.write("def fetch():\n    pass\n", "tools.py")
+    [hint] = wait_for(lambda: hints(editor, uri))
+    assert fixes(editor, uri, hint["range"])
+    (tmp_path / ".gitignore").write_text("tools.py\n")
+    assert fixes(editor, uri, hint["range"]) == hints(editor, uri) == []

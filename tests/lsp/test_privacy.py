@@ -113,7 +113,7 @@ def test_a_slow_disk_does_not_hold_up_the_event_loop(disk, monkeypatch):
         asyncio.get_running_loop().call_soon(loop_ran.set)
         return await Policy().check(Document(path.as_uri(), "", "python", path, None, "utf-16", 1))
 
-    assert asyncio.run(check()) is None
+    assert asyncio.run(check()).refusal is None
 
 
 @pytest.mark.parametrize(
@@ -129,3 +129,59 @@ def test_a_slow_disk_does_not_hold_up_the_event_loop(disk, monkeypatch):
 def test_windows_uris(monkeypatch, uri, path):
     monkeypatch.setattr(pygls.uris, "IS_WIN", True)
     assert str(path_of.__wrapped__(uri)) == path
+
+
+CALL = "conn = connect(host='db', password='CHANGE_ME', port=5432)\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "is_offered"),
+    [("repo/a.py", True), ("repo/local.py", False), ("other/a.py", False), ("repo/link.py", False)],
+)
+@pytest.mark.parametrize("workspace", ["repo", ".", None])
+def test_a_change_is_offered_only_where_its_file_may_serve(editor, disk, workspace, source, is_offered):
+    write(disk, {"repo/.gitignore": "local.py\n"})
+    (disk / "repo/link.py").symlink_to("local.py")
+    folders = [{"uri": (disk / workspace).as_uri(), "name": "it"}] if workspace else []
+    editor.notify("workspace/didChangeWorkspaceFolders", event={"added": folders, "removed": []})
+    uri = editor.write(CALL * 2, (disk / source).as_uri())
+    editor.write(CALL.replace("CHANGE_ME", "hunter2") + CALL, uri)
+    elsewhere, in_itself = editor.next_edits(editor.write(CALL, (disk / "repo/b.py").as_uri())), editor.next_edits(uri)
+    editor.notify("workspace/didChangeWorkspaceFolders", event={"added": [], "removed": folders})
+    assert ("hunter2" in str(elsewhere), "hunter2" in str(in_itself)) == (is_offered, True)
+
+
+@pytest.mark.parametrize("rule", [".copilotignore", ".gitignore", "option"])
+def test_a_newly_ignored_file_is_gone_from_the_very_next_request(editor, scripted, disk, rule):
+    main = (write(disk / "repo", {"db.py": f"def connect(host='{SECRET}'): ...\n"}) / "main.py").as_uri()
+    text = "from db import connect\nx = connect(▮"
+    wait_for(lambda: editor.suggest(text, main) and SECRET in str(scripted.bodies[-1]))
+    session = scripted.bodies[-1]["session"]
+    scripted.reset()
+    scripted.choices = lambda body: ["other"]
+    editor.configure({"ignore": ["db.py"]}) if rule == "option" else write(disk / "repo", {rule: "db.py\n"})
+    assert editor.suggest(text.replace("▮", "a▮"), main, triggerKind=1) == ["other"]  # nor the rest of "answer"
+    assert SECRET not in str(scripted.bodies)
+    assert scripted.bodies[-1]["session"] != session  # the server keeps a session's snippets while the user types
+    wait_for(lambda: any(body.get("document") == "closed" for body in scripted.warm_ups))
+
+
+def test_a_suggestion_is_not_kept_for_another_file(editor, scripted):
+    assert editor.suggest("x▮", "a.py") == ["answer"]
+    scripted.choices = lambda body: ["other"]
+    assert editor.suggest("x▮", "b.py", triggerKind=1) == ["other"]
+
+
+def test_an_unreadable_ignore_file_is_told_of_once(editor, scripted, tmp_path):
+    (tmp_path / ".copilotignore").mkdir()
+    for options in ({"maxTokens": 5}, {"ignore": ["other/"]}):
+        editor.configure(options)
+        assert editor.suggest("x▮", (tmp_path / "a.py").as_uri()) == []
+    assert ["Is a directory" in message for message in editor.messages] == [True]
+
+
+def test_a_malformed_pattern_in_the_option_protects_more(editor):
+    editor.configure({"ignore": ["private[0-9/"]})
+    assert editor.suggest("x▮", "private1/a.py") == []
+    assert editor.suggest("x▮") == ["answer"]
+    assert "option ignore" in editor.messages[0]

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from copilot_server.retrieval.files import find_root, is_private
+from copilot_server.files.policy import FilePolicy
+from copilot_server.files.roots import find_root
 from copilot_server.retrieval.project import Project
-from copilot_server.secret_files import IgnoreRules
 from tests.retrieval.planted import ALLOWED, BAIT, HIDDEN, LINKED, MAIN, SECRET, plant, write
 
 USER = "from tools import open_session\n\nsession = ▮\n"
@@ -23,7 +23,7 @@ def shown(project, marked=USER, path="main.py"):
 
 
 def test_no_planted_secret_is_read_from_disk_or_from_a_buffer(tmp_path):
-    project = loaded(plant(tmp_path), rules=IgnoreRules(["by_option.py"]))
+    project = loaded(plant(tmp_path), policy=FilePolicy(["by_option.py"]))
     assert set(project.index.sources) == {"main.py", "tools.py"}
     for path in HIDDEN + LINKED:
         project.write(path, "")
@@ -40,7 +40,7 @@ def test_the_projects_own_ignore_file_also_covers_links_to_what_it_names(tmp_pat
     root = plant(tmp_path)
     (root / "alias.py").symlink_to(root / "private/settings.py")
     names = ["private/kept.py", "alias.py", "settings.py", "tools.py"]
-    assert [is_private(root / name) for name in names] == [True, True, False, False]
+    assert [bool(FilePolicy().refusal(root / name)) for name in names] == [True, True, False, False]
     assert not loaded(root / "private").index.sources
 
 

@@ -12,7 +12,7 @@ from tests.support.scripted_backend import ScriptedBackend
 from tests.support.team import REPEATABLE, as_user, complete, hosted, samples, text_of, until
 
 STAGES = [
-    "completion.pipeline:names_secret",
+    "completion.pipeline:holds_secret",
     "completion.pipeline:screened",
     "completion.cache:SuggestionCache.recall",
     "completion.fim_provider:FimProvider.propose",

@@ -7,6 +7,7 @@ import pytest
 from copilot_server.backends.base import BackendInfo
 from copilot_server.backends.llamacpp import backend
 from copilot_server.engine.engine import Engine
+from tests.support.bodies import HOLE, PREFIX, READY_PROMPTS, REQUESTS, SUFFIX
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX, table
 from tests.support.team import REPEATABLE, as_user, complete, hosted, text_of, until
 
@@ -131,3 +132,43 @@ async def test_a_secret_file_is_no_context_either(scripted_model):
         asked = [await complete(client, **BOX | {"files": each, "session": None}) for each in (files, files[2:], [])]
         all_three, harmless, none = (reply["usage"]["prompt_tokens"] for reply in asked)
         assert all_three == harmless > none
+
+
+KEY = "-----BEGIN PRIVATE KEY-----\n" + "Ab+/" * 16 + "\n-----END PRIVATE KEY-----\n"
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    submitted, submit = [], Engine.submit
+    monkeypatch.setattr(Engine, "submit", lambda self, work: (submitted.append(work), submit(self, work)))
+    return submitted
+
+
+async def test_a_buffer_with_a_private_key_gets_nothing_on_any_route(scripted_model, jobs):
+    splits = [(KEY[:at], KEY[at:]) for at in (0, 9, 60, len(KEY))]
+    splits += [(KEY + "x = 1\n" * 5000, ""), (KEY.partition("\n")[2], "")]  # far above; a window that starts in it
+    async with hosted(scripted_model, **REPEATABLE) as client:
+        for name, (route, body) in REQUESTS.items():
+            for before, after in [*splits, harmless := (f"# {name}\n{PREFIX}", SUFFIX)]:
+                sides = (before, after) if json.dumps(SUFFIX) in json.dumps(body) else (before + after, "")
+                text = json.dumps(body).replace(json.dumps(SUFFIX), json.dumps(sides[1]))
+                jobs.clear()
+                reply = await client.post(
+                    route, json=json.loads(text.replace(json.dumps(PREFIX), json.dumps(sides[0])))
+                )
+                assert (reply.status, bool(jobs)) == (200, (before, after) == harmless), (name, before[:70])
+        jobs.clear()
+        await complete(client, prompt=client.state.card().layout.vocabulary.encode(KEY), max_tokens=1)
+        for prompt in READY_PROMPTS.values():
+            await complete(client, prompt=prompt.replace(HOLE, KEY[:60] + "<|user_cursor|>" + KEY[60:]))
+        assert jobs == []
+
+
+async def test_the_servers_keys_file_is_secret_whatever_its_name(scripted_model, keys_file, jobs):
+    people = keys_file.rename(keys_file.with_name("people.toml"))
+    async with hosted(scripted_model, keys_file=people, **REPEATABLE) as client:
+        await complete(client, ANN, **BOX | {"path": "etc/people.toml"})
+        assert jobs == []
+        files = [{"path": "people.toml", "text": "hidden = 1\n"}, {"path": "other.toml", "text": "shown = 1\n"}]
+        prompt = (await complete(client, ANN, files=files, explain=True, **BOX))["prompt"]
+        assert ("hidden" in prompt, "shown" in prompt) == (False, True)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate, islice
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 from aiohttp import web
 from pydantic import Field
@@ -18,10 +19,10 @@ from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply, request_id
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.errors import RequestError
+from copilot_server.files.screening import holds_secret, names_file, screened
 from copilot_server.next_edit import Change, Document, NextEdit, Predictor, changes_between, located
 from copilot_server.next_edit.history import MAX_CHANGES
 from copilot_server.request import CompletionRequest, Mode, Snippet, Usage
-from copilot_server.secret_files import holds_private_key, names_secret, screened
 from copilot_server.serving.usable import usable_part
 
 routes = web.RouteTableDef()
@@ -62,6 +63,12 @@ class EditsBody(Body):
     files: list[File] = Field([], max_length=16)
     session: Label | None = None
     rules: bool = True
+
+    def without(self, file: Path | None) -> Self:
+        """Returns the body without a file's changes, and with none at all if it is about that file."""
+        paths = ((past, (self.path, past.path)) for past in self.history)
+        history = [past for past, labels in paths if not any(names_file(label, file) for label in labels)]
+        return self.model_copy(update={"history": history})
 
     def answer(self) -> tuple[list[NextEdit], EditRequest | None]:
         """The rules' edits, and the question for a model if there is any to ask."""
@@ -111,8 +118,9 @@ async def edits(request: web.Request) -> web.Response:
         body = parse(EditsBody, fields)
         if body.cursor > len(body.text):
             raise RequestError("cursor", f"should be within the text, which has {len(body.text)} characters")
-        found, question = body.answer()
-        kept = question and usable_part(question, request.app[STATE].settings)
+        settings = request.app[STATE].settings
+        found, question = body.without(settings.keys_file).answer()
+        kept = question and usable_part(question, settings)
         return TextCompletionReply(request, fields.get("model")), body.cursor, found, kept
 
     # The turn comes first, so that what waits holds no body. With no session, it takes the place of no completion.
@@ -133,7 +141,7 @@ def _offer(start: int, end: int, text: str, source: str) -> dict[str, object]:
 
 
 def _is_secret(path: str, text: str, language: str | None = None) -> bool:
-    return names_secret(CompletionRequest("", path=path, language=language)) or holds_private_key(text)
+    return holds_secret(CompletionRequest("", text, path=path, language=language))
 
 
 def _apart(edits: Iterable[NextEdit]) -> list[NextEdit]:

@@ -17,9 +17,9 @@ from copilot_server.completion.sessions import Sessions
 from copilot_server.engine.engine import Engine
 from copilot_server.engine.generation import Enough, Generation, Output
 from copilot_server.errors import RequestError
+from copilot_server.files.screening import holds_secret
 from copilot_server.prompt.families import Sentinel
 from copilot_server.request import CompletionRequest, Edit, Finish, OnText, Sampling, Suggestion, Usage
-from copilot_server.secret_files import holds_private_key, names_secret
 from copilot_server.vocabulary import Vocabulary
 
 _GROWTH_TOKENS = 256  # by which a rewrite may be longer than the old text
@@ -85,7 +85,7 @@ class EditProvider:
         """The tokens of a client's prompt and of its old text. None if it holds secrets."""
         prompt = request.prefix
         named = (CompletionRequest("", path=path) for path in paths_in(prompt))
-        if names_secret(request) or any(map(names_secret, named)) or holds_private_key(prompt):
+        if holds_secret(replace(request, prefix=MARKER.sub("", prompt))) or any(map(holds_secret, named)):
             return None
         tokens = prompts.encode(parts_of(prompt), self._vocabulary)
         if len(tokens) + max(1, request.sampling.min_tokens) > self._room:
