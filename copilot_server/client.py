@@ -1,21 +1,27 @@
 """How the commands call a running server."""
 
 import json
+import socket
 import ssl
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import urlsplit
 
 from copilot_server.errors import UserError
-from copilot_server.settings import Settings, is_loopback
+from copilot_server.proof import END_OF_REPLY, MAX_REPLY_BYTES, Challenge
 
 _MAX_REPLY_BYTES = 2**22
+_PROOF_SECONDS = 5
 
 
 class NoAnswerError(UserError):
     """Nothing listens at the address, or the connection broke."""
+
+
+class UnprovenError(NoAnswerError):
+    """What answers is not the server of the user's record."""
 
 
 @dataclass(frozen=True)
@@ -25,12 +31,7 @@ class Endpoint:
     url: str
     key: str | None = field(default=None, repr=False)
     certificate: Path | None = None  # the only one to trust, where it is known
-
-    @classmethod
-    def of(cls, settings: Settings, url: str | None = None) -> Self:
-        """Without `url` it is the server of `settings`."""
-        own = not url or is_loopback(urlsplit(url).hostname or "")
-        return cls(url or settings.url(), settings.admin_key or settings.api_key, settings.tls_cert if own else None)
+    secret: str | None = field(default=None, repr=False)  # nothing is sent until the server proves that it has this
 
     def __str__(self) -> str:
         return self.url.partition("/k/")[0]
@@ -63,6 +64,9 @@ class Endpoint:
             connection = HTTPConnection(parts.netloc, timeout=timeout)
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
         try:
+            if self.secret:
+                connection.connect()
+                self._verify(connection.sock, self.secret)
             data = None if body is None else json.dumps(body)
             connection.request("POST" if data else "GET", parts.path.rstrip("/") + path, data, headers)
             reply = connection.getresponse()
@@ -70,9 +74,25 @@ class Endpoint:
         finally:
             connection.close()
 
+    def _verify(self, connection: socket.socket, secret: str) -> None:
+        challenge, reply = Challenge(secret, connection.getsockname(), connection.getpeername()), b""
+        timeout = connection.gettimeout()
+        connection.settimeout(_PROOF_SECONDS)
+        connection.sendall(challenge.request)
+        while END_OF_REPLY not in reply and len(reply) < MAX_REPLY_BYTES:
+            if not (more := connection.recv(MAX_REPLY_BYTES)):
+                break
+            reply += more
+        if not challenge.is_met_by(reply):
+            raise UnprovenError(f"what answers at {self} cannot prove that it is your server")
+        connection.settimeout(timeout)
+
     def _tls(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.certificate)
-        if self.certificate:  # it is seldom made out to the address that the server listens on
+        if self.secret:  # the proof says more than a certificate would
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        elif self.certificate:  # it is seldom made out to the address that the server listens on
             context.check_hostname = False
             context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
         return context

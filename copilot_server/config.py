@@ -5,9 +5,9 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import platformdirs
 from pydantic import ValidationError
@@ -35,6 +35,7 @@ class Sources:
     flags: Mapping[str, object]
     config: Path | None = None
     defaults: Mapping[str, object] = field(default_factory=dict)  # in place of the settings' own
+    table: dict[str, Any] | None = field(default=None, repr=False)  # what the file held, in place of what it holds
 
     @property
     def file(self) -> Path:
@@ -50,9 +51,14 @@ class Sources:
         port = self.given().get("port")
         return _checked({"port": port}).port if port else None
 
+    def snapshot(self) -> Self:
+        """Returns these sources with the file as it is now, whatever becomes of it."""
+        return replace(self, table=_read(self.file))
+
     def load(self) -> Settings:
         defaults: Source = {name: (value, name) for name, value in self.defaults.items()}
-        return _checked(defaults | _from_file(self.file) | self.given())
+        table = _read(self.file) if self.table is None else self.table
+        return _checked(defaults | _from_file(table, self.file) | self.given())
 
 
 def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
@@ -94,11 +100,13 @@ def _default_file() -> Path:
     return platformdirs.user_config_path(APP_NAME, appauthor=False) / "config.toml"
 
 
-def _from_file(path: Path) -> Source:
-    if path == _default_file() and not path.exists():
-        return {}
+def _read(path: Path) -> dict[str, Any]:
+    return {} if path == _default_file() and not path.exists() else parse_toml(read_text(path), path)
+
+
+def _from_file(table: Mapping[str, Any], path: Path) -> Source:
     source: Source = {}
-    for key, value in parse_toml(read_text(path), path).items():
+    for key, value in table.items():
         name = key.replace("-", "_")
         if isinstance(value, dict):
             raise UserError(f"{path}: settings go at the top of the file, not under [{key}]")

@@ -16,7 +16,9 @@ from copilot_server.textfile import read_text
 log = logging.getLogger(__name__)
 
 # No name in the file can start with @.
-ADMIN, SHARED = "@admin", "@shared"
+ADMIN, SHARED, OWNER = "@admin", "@shared", "@owner"
+LOCAL = "@local"  # the owner's account, when it calls with no key or the shared one
+OWNERS = (OWNER, LOCAL)
 _FLAGS = {ADMIN: "--admin-key", SHARED: "--api-key"}
 _MAX_NAME_CHARS, _MIN_KEY_CHARS = 64, 8
 
@@ -24,7 +26,7 @@ _MAX_NAME_CHARS, _MIN_KEY_CHARS = 64, 8
 class Keys:
     def __init__(self, settings: Settings) -> None:
         """Raises UserError if the file cannot be used."""
-        self.own = secrets.token_urlsafe(32)  # a second admin's key, for the user who runs the server
+        self.own = secrets.token_urlsafe(32)  # for the editors and commands of the user who runs the server
         self._file = settings.keys_file
         given = {ADMIN: settings.admin_key, SHARED: settings.api_key}
         self._given = {name: key for name, key in given.items() if key}
@@ -37,7 +39,7 @@ class Keys:
 
     def holder(self, key: str) -> str | None:
         """Digests have one length, and all are compared, so the time taken says nothing about any key."""
-        offered, digests = _digest(key), [(_digest(self.own), ADMIN), *self._digests.items()]
+        offered, digests = _digest(key), [(_digest(self.own), OWNER), *self._digests.items()]
         matches = [name for digest, name in digests if hmac.compare_digest(offered, digest)]
         return matches[0] if matches else None
 

@@ -58,7 +58,9 @@ class Settings(BaseModel):
     )
 
     host: str = Field("127.0.0.1", min_length=1, description="Address to listen on.")
-    port: int = Field(5000, ge=0, le=65535, description="Port to listen on; 0 picks a free one.")
+    port: int = Field(
+        5000, ge=0, le=65535, description="Port to listen on; 0 picks a free one, as an editor does if it is taken."
+    )
     api_key: str | None = Field(
         None,
         pattern=KEY_PATTERN,
@@ -150,9 +152,14 @@ class Settings(BaseModel):
         """Whether more than one user can call."""
         return bool(self.keys_file) or not is_loopback(self.host)
 
+    @property
+    def local_host(self) -> str:
+        """The address at which a client on this machine reaches the server."""
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+
     def url(self, port: int | None = None) -> str:
         """Where a client on this machine reaches the server."""
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        host = self.local_host
         scheme = "https" if self.tls_cert else "http"
         return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port or self.port}"
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.needs import ROOT
-from tests.support.server import SCRIPTED, Server
+from tests.support.server import SCRIPTED, Server, clean_environment, free_port
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -131,6 +131,7 @@ def scripted_model(tiny, monkeypatch):
 def printed_config():
     def run(editor):
         command = [sys.executable, "-m", "copilot_server", "setup", editor]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        env = clean_environment(COPILOT_SERVER_PORT=str(free_port()))
+        return subprocess.run(command, check=True, capture_output=True, text=True, env=env).stdout
 
     return run

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from copilot_server.api import openapi
-from copilot_server.api.auth import check_keys, keep_pages_out
+from copilot_server.api.auth import answer_challenges, check_keys, keep_pages_out
 from copilot_server.api.middleware import explain_errors, observe, refuse_while_draining
 from copilot_server.api.routes import admin, copilot, edits, llamacpp, mistral, ollama, openai, playground, tabby
 from copilot_server.api.state import STATE, State
@@ -14,7 +14,12 @@ _ROUTE_MODULES = (admin, copilot, edits, llamacpp, mistral, ollama, openai, open
 
 
 def make_app(state: State, keys: Keys) -> web.Application:
-    guards = [keep_pages_out(state.settings), check_keys(state.settings, keys), refuse_while_draining]
+    guards = [
+        keep_pages_out(state.settings),
+        answer_challenges(keys),
+        check_keys(state.settings, keys),
+        refuse_while_draining,
+    ]
     # aiohttp would go on inflating a body that has been refused.
     app = web.Application(middlewares=[observe, explain_errors, *guards], handler_args={"auto_decompress": False})
     app[STATE] = state

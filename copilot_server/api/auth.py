@@ -16,10 +16,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from copilot_server.api.errors import Failure, error_reply
+from copilot_server.api.nameless import NamelessUsers, ends_of
 from copilot_server.api.wire import route_of, split_key
-from copilot_server.keys import ADMIN, SHARED, Keys
+from copilot_server.keys import ADMIN, OWNER, SHARED, Keys
+from copilot_server.proof import CHALLENGE_HEADER, PROOF_HEADER, sign
 from copilot_server.settings import APP_NAME, Settings, is_loopback
 
+_ADMINS = (ADMIN, OWNER)
 _EDITOR_SCHEMES = ("vscode-file", "vscode-webview")  # no web page can have these
 _WRONG_HOST = Failure(403, "unknown host name; add it to the server's --allowed-hosts")
 _WRONG_ORIGIN = Failure(403, "requests from other web pages are refused")
@@ -77,25 +80,42 @@ def _is_address(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Caller:
-    user: str  # a key's name; without one, @ and the address, so that people are still kept apart
+    user: str  # a key's name; without one, @ and the account or the address, so that people are still kept apart
     admitted: bool  # /health answers the others too
     key: str | None = field(default=None, repr=False)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.user in _ADMINS
 
 
 CALLER = web.RequestKey("caller", Caller)
 
 
+def answer_challenges(keys: Keys) -> Middleware:
+    @web.middleware
+    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+        challenge = request.headers.get(CHALLENGE_HEADER)
+        if not (challenge and route_of(request) == "/health" and (ends := ends_of(request))):
+            return await handler(request)
+        return web.Response(headers={PROOF_HEADER: sign(keys.own, challenge, *ends), "Content-Length": "0"})
+
+    return answer
+
+
 def check_keys(settings: Settings, keys: Keys) -> Middleware:
+    nameless = NamelessUsers()
+
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        holders = [(keys.holder(key), key) for key in _offered(request)]
-        name, key = min(((n, k) for n, k in holders if n), key=lambda pair: pair[0] != ADMIN, default=(None, None))
-        user = name if name and name != SHARED else _by_address(request.remote or "")
+        holders = [(name, key) for key in _offered(request) if (name := keys.holder(key))]
+        name, key = min(holders, key=lambda pair: pair[0] not in _ADMINS, default=(None, None))
+        user = name if name and name != SHARED else await nameless.user_of(request)
         caller = request[CALLER] = Caller(user, bool(name) or not settings.needs_key, key)
         route = route_of(request)
         if not caller.admitted and route != "/health":
             return _ask_for_key(request, route)
-        if route.startswith("/admin/") and name != ADMIN:
+        if route.startswith("/admin/") and not caller.is_admin:
             if not settings.admin_key:
                 return error_reply(request, Failure(403, "the admin routes are off; start the server with --admin-key"))
             return error_reply(request, Failure(403 if name else 401, _NEEDS_ADMIN_KEY))
@@ -113,10 +133,6 @@ def _offered(request: web.Request) -> Iterator[str]:
     elif scheme.lower() == "basic":
         with suppress(ValueError):
             yield from base64.b64decode(token).decode().split(":", 1)
-
-
-def _by_address(address: str) -> str:
-    return "@local" if is_loopback(address) else f"@{address}"
 
 
 def _ask_for_key(request: web.Request, route: str) -> web.Response:

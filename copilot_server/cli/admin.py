@@ -1,21 +1,22 @@
 """`copilot-server admin`: a running server's models."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
 from copilot_server import local_server
 from copilot_server.client import Endpoint
-from copilot_server.config import load_settings
+from copilot_server.config import Sources
 from copilot_server.errors import UserError
-from copilot_server.settings import from_home
+from copilot_server.settings import from_home, is_loopback
 
 app = typer.Typer(help="Show, load, swap and unload a running server's model.", rich_markup_mode=None)
 
-Server = Annotated[str | None, typer.Option(metavar="URL", help="Default: the server of this machine's settings.")]
+Server = Annotated[str | None, typer.Option(metavar="URL", help="Default: your own server on this machine.")]
 AdminKey = Annotated[
     str | None, typer.Option(metavar="KEY", help="Default: from the settings. Your own server needs none.")
 ]
@@ -69,12 +70,16 @@ class _Target:
         typer.echo(f"{reply['running']} requests running, {reply['waiting']} waiting")
 
     def _endpoint(self) -> Endpoint:
-        settings = load_settings({"admin_key": self.admin_key} if self.admin_key else {}, self.config)
+        sources = Sources({"admin_key": self.admin_key} if self.admin_key else {}, self.config)
+        settings = sources.load()
+        if not self.server:
+            if own := local_server.for_editors(sources):
+                return replace(own.endpoint, key=self.admin_key or own.key)
+            raise UserError(f"no server of yours is running; {local_server.USE_ANOTHER} and the admin key")
         if settings.admin_key:
-            url = self.server and (self.server if "://" in self.server else f"http://{self.server}")
-            return Endpoint.of(settings, url)
-        if not self.server and (own := local_server.find(settings.port)):
-            return own.endpoint
+            url = self.server if "://" in self.server else f"http://{self.server}"
+            is_here = is_loopback(urlsplit(url).hostname or "")
+            return Endpoint(url, settings.admin_key, settings.tls_cert if is_here else None)
         raise UserError("the admin key is missing; set COPILOT_SERVER_ADMIN_KEY, or pass --admin-key or --config")
 
 

@@ -5,6 +5,7 @@ import logging
 import socket
 import ssl
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from aiohttp import web
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 _UNREAD_MILLISECONDS = 30_000
 _MAX_OPEN_FILES = 65_536
+_FREE_PORT_TRIES = 3
 
 
 class Certificate:
@@ -72,14 +74,41 @@ def check_exposure(settings: Settings) -> str | None:
     return None if settings.tls_cert else "Keys and code cross the network unencrypted. Set --tls-cert, or add a proxy."
 
 
-async def listen(runner: web.AppRunner, settings: Settings, certificate: Certificate | None) -> int:
+async def listen(
+    runner: web.AppRunner, settings: Settings, certificate: Certificate | None, ports: Iterable[int]
+) -> int:
+    """Returns the first of the ports that could be taken."""
     _allow_many_connections()
     context = certificate.context if certificate else None
-    try:
-        await web.TCPSite(runner, settings.host, settings.port, ssl_context=context, backlog=1024).start()
-    except (OSError, UnicodeError) as error:
-        raise cannot_listen(settings, error) from None
-    return int(runner.addresses[0][1])
+    for port in ports:
+        site = web.TCPSite(runner, settings.host, port, ssl_context=context, backlog=1024)
+        try:
+            await site.start()
+            return site.port
+        except (OSError, UnicodeError, OverflowError) as error:
+            failure = cannot_listen(settings, error)
+            await site.stop()
+    raise failure
+
+
+def ports_to_try(settings: Settings, by_editor: bool, kept: int | None) -> Iterator[int]:
+    """Yields the port from before a restart, then the settings', and for an editor's server others that may be free."""
+    if kept:
+        yield kept
+    yield settings.port
+    if by_editor:
+        yield from local_server.ports_used_instead_of(settings.port)
+        for _ in range(_FREE_PORT_TRIES):
+            # Port 0 would give each address of a name such as localhost a port of its own.
+            with suppress(OSError, UnicodeError):
+                yield try_port(settings, 0)
+
+
+def try_port(settings: Settings, port: int) -> int:
+    """Takes the port and lets go of it, and returns its number."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    with socket.create_server((settings.host, port), family=family) as listener:
+        return int(listener.getsockname()[1])
 
 
 def cannot_listen(settings: Settings, error: Exception) -> UserError:
@@ -93,7 +122,7 @@ def cannot_listen(settings: Settings, error: Exception) -> UserError:
             "or choose another port with --port"
         )
     holder = " (macOS gives it to AirPlay Receiver)" if sys.platform == "darwin" and settings.port == 5000 else ""
-    return UserError(f"{taken}{holder}; choose another with --port")
+    return UserError(f"{taken}{holder}; choose another with --port; {local_server.USE_ANOTHER} to `setup`")
 
 
 async def drop_if_unread(request: web.Request, _: web.StreamResponse) -> None:

@@ -2,14 +2,12 @@
 
 import asyncio
 import logging
-import os
-import subprocess
-import sys
 from dataclasses import replace
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
+from copilot_server.cli.handover import Handover, file_stamp, load_on_trial
 from copilot_server.cli.logs import start_logging
 from copilot_server.cli.options import with_flags
 from copilot_server.config import Sources
@@ -28,23 +26,26 @@ def serve(sources: Sources, by_editor: Annotated[bool, typer.Option("--by-editor
     from copilot_server.cli.server import run
 
     sources = replace(sources, defaults=_FOR_AN_EDITOR) if by_editor else sources
+    if handover := Handover.received():
+        sources = replace(sources, table=handover.table)
+    else:
+        stamp, sources = file_stamp(sources.file), sources.snapshot()
+        handover = Handover(table=sources.table or {}, stamp=stamp)
     settings = sources.load()
+    if handover.is_trial:
+        load_on_trial(settings)
     start_logging(settings)
     try:
-        again = asyncio.run(run(settings, sources, by_editor))
+        again = asyncio.run(run(settings, sources, by_editor, handover))
     except Exception as error:
-        if settings.log != "json":
+        if again := handover.back(error):
+            log.error("going back to the previous settings: %s", again.failure)
+        elif settings.log != "json":
             raise
-        log.error("%s", error) if isinstance(error, UserError) else log_fault(log, "the server failed", error)
-        raise typer.Exit(1) from None
+        else:
+            log.error("%s", error) if isinstance(error, UserError) else log_fault(log, "the server failed", error)
+            raise typer.Exit(1) from None
     finally:
         logging.shutdown()  # so that an error is the last line
     if again:
-        _start_again()
-
-
-def _start_again() -> NoReturn:
-    """As the same process, so that its terminal, log and supervisor stay, and an upgrade takes effect."""
-    if sys.platform == "win32":  # there exec starts another process, and does not quote its arguments
-        sys.exit(subprocess.call([sys.executable, *sys.orig_argv[1:]]))
-    os.execv(sys.executable, sys.orig_argv)
+        again.start()

@@ -4,18 +4,18 @@ import asyncio
 import json
 import logging
 import signal
-import sys
 import time
 from collections.abc import Coroutine
-from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
 
+from copilot_server import local_server
 from copilot_server.api.app import make_app
 from copilot_server.api.state import State
 from copilot_server.cli.console import TerminalProgress
-from copilot_server.cli.listening import Certificate, check_exposure, drop_if_unread, listen
+from copilot_server.cli.handover import Handover
+from copilot_server.cli.listening import Certificate, check_exposure, drop_if_unread, listen, ports_to_try
 from copilot_server.cli.main import leave_now
 from copilot_server.cli.restarts import Restarts
 from copilot_server.config import Sources
@@ -45,14 +45,14 @@ class _Progress(TerminalProgress):
         log.warning("%s", message) if self.to_log else super().warn(message)
 
 
-async def run(settings: Settings, sources: Sources, by_editor: bool) -> bool:
-    """Returns whether to start again."""
+async def run(settings: Settings, sources: Sources, by_editor: bool, handover: Handover) -> Handover | None:
+    """Returns what to start again with, if anything."""
     exposure = check_exposure(settings)
     keys, certificate = Keys(settings), Certificate(settings) if settings.tls_cert else None
     progress = _Progress()
     progress.to_log = settings.log == "json"
     state = State(settings, ModelRouter(settings, progress))
-    restarts = Restarts(state, sources, progress)
+    restarts = Restarts(state, sources, progress, handover, by_editor)
     state.restart = restarts.request
     app = make_app(state, keys)
     app.on_response_prepare.append(drop_if_unread)
@@ -60,8 +60,10 @@ async def run(settings: Settings, sources: Sources, by_editor: bool) -> bool:
         app, access_log=None, handler_cancellation=True, keepalive_timeout=_IDLE_CONNECTION_SECONDS, shutdown_timeout=1
     )
     await runner.setup()
-    port = await listen(runner, settings, certificate)
-    record = LocalServer.this_process(settings, port, keys.own, sources.file, by_editor)
+    port = await listen(runner, settings, certificate, ports_to_try(settings, by_editor, handover.port_for(settings)))
+    record = LocalServer.this_process(settings, sources, port, keys.own, by_editor)
+    record.restart_failure = handover.failure
+    _announce(record, handover, progress)
 
     async def live() -> None:
         with progress:
@@ -69,26 +71,40 @@ async def run(settings: Settings, sources: Sources, by_editor: bool) -> bool:
             if exposure:
                 progress.warn(exposure)
         progress.to_log = True
+        handover.previous = None  # these settings work
         _welcome(state.card(), settings, port)
         await _keep_house(state, keys, certificate)
 
-    stopped, again = _on_stop_signal(), False
-    with suppress(OSError):  # a service may have no home, and is then managed by its supervisor
-        record.announce()
+    stopped, again = _on_stop_signal(), None
     try:
         await _first_of(live(), stopped.wait(), restarts.due.wait(), restarts.follow_settings_file())
         await _drain(runner, state)
-        again = restarts.due.is_set()
+        again = restarts.handover_from(record)
     finally:
         state.draining = True
         await asyncio.gather(*(host.close() for host in state.router.hosts))
         await runner.cleanup()
         _leave_on_stop_signal()
-        again = again and not stopped.is_set()
+        if stopped.is_set():
+            again = handover.previous = None
         # While the record stands, editors wait for this server instead of starting their own.
-        if not again or sys.platform == "win32":
+        if not again and handover.previous is None:
             record.forget()
     return again
+
+
+def _announce(record: LocalServer, handover: Handover, progress: _Progress) -> None:
+    try:
+        record.announce()
+    except UserError as error:
+        if record.by_editor:
+            raise
+        # A service may have no home, and is then managed by its supervisor.
+        progress.warn(f"{error}. So `status` and `stop` cannot find this server, and editors need --server URL.")
+    if handover.pid and handover.pid != record.pid:  # on Windows the earlier process waits for this one
+        local_server.forget(handover.pid)
+    if record.detour:
+        progress.note(record.detour)
 
 
 async def _first_of(*work: Coroutine[Any, Any, object]) -> None:

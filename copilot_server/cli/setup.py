@@ -1,12 +1,15 @@
 """`copilot-server setup`: an editor's shipped config, with this installation's paths filled in."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from copilot_lsp.address import Address
-from copilot_server.config import load_settings
+from copilot_server import local_server
+from copilot_server.config import Sources
 from copilot_server.editors import EDITORS, VSIX, config_for, find_editor
+from copilot_server.errors import UserError
 from copilot_server.vsix import write_vsix
 
 
@@ -28,13 +31,26 @@ def setup(
         write_vsix(VSIX)
     # Apart from the config, so that the output can be appended to a file.
     typer.echo(f"{chosen.instructions}\n", err=True)
+    with suppress(UserError):  # an editor will say what is wrong with the settings
+        if server is None and (own := local_server.for_editors(Sources({}))) and own.detour:
+            typer.echo(f"Note: {own.detour}.\n", err=True)
     typer.echo(config, nl=False)
 
 
 def _server_url(given: str | None) -> str:
-    if given is None:
-        settings = load_settings({})
-        address = Address(settings.url(), settings.api_key)
-    else:
-        address = Address.parse(given)
+    address = _own_address() if given is None else Address.parse(given)
     return f"{address.url}/k/{address.key}" if address.key else address.url
+
+
+def _own_address() -> Address:
+    """Returns where the user's server is, or will be. A plug-in sends code to whatever listens there."""
+    sources = Sources({})
+    settings = sources.load()
+    if own := local_server.for_editors(sources):
+        return Address(own.url, settings.api_key)
+    if local_server.is_taken(settings):
+        raise UserError(
+            f"port {settings.port} is taken, and not by a server of yours; set another `port` in {sources.file}; "
+            f"{local_server.USE_ANOTHER}"
+        )
+    return Address(settings.url(), settings.api_key)

@@ -11,7 +11,8 @@ from copilot_server.cli.options import with_flags
 from copilot_server.client import Endpoint, NoAnswerError
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
-from copilot_server.local_server import ANSWER_SECONDS, LocalServer
+from copilot_server.keys import OWNERS
+from copilot_server.local_server import ANSWER_SECONDS, USE_ANOTHER, LocalServer
 from copilot_server.progress import Progress
 from copilot_server.settings import APP_NAME, Settings
 
@@ -57,21 +58,23 @@ def restart(sources: Sources) -> None:
     with TerminalProgress() as progress:
         progress.update("Checking the settings and restarting")
         server = servers[0].restart()
-        if not wait_until_loaded(server, progress):
+        if not (loaded := wait_until_loaded(server, progress)):
             raise server.failure()
-    show(_own(server))
+    if loaded.restart_failure:
+        raise local_server.not_restarted(loaded.restart_failure)
+    show(_own(loaded))
 
 
-def wait_until_loaded(server: LocalServer, progress: Progress) -> bool:
-    """False if the server ends instead."""
-    while server.process:
-        health = server.report("/health")
+def wait_until_loaded(server: LocalServer, progress: Progress) -> LocalServer | None:
+    """Returns its record by then, or None if the server ends instead."""
+    while latest := server.latest():
+        health = latest.report("/health")
         if health.get("status") == "loading":
             progress.update(health["stage"], health["progress"])
         elif health and health.get("status") != "draining":
-            return True
+            return latest
         time.sleep(_POLL_SECONDS)
-    return False
+    return None
 
 
 def show(rows: Iterable[Row]) -> None:
@@ -84,9 +87,9 @@ def own_servers(sources: Sources) -> list[LocalServer]:
     """All of them, unless this command was told which. Broken settings must not keep a server from being stopped."""
     servers = local_server.running()
     if (port := sources.named_port()) is not None:
-        return [each for each in servers if each.port == port]
+        return [each for each in servers if port in (each.port, each.wanted_port)]
     if sources.config:
-        return [each for each in servers if each.settings_file.resolve() == sources.file.resolve()]
+        return [each for each in servers if each.reads(sources.file)]
     return servers
 
 
@@ -105,19 +108,29 @@ def _one_of(sources: Sources) -> list[LocalServer]:
     servers = own_servers(sources)
     if len(servers) == 1:
         return servers
-    settings = sources.load()
-    if not servers and (_health_at(settings) or {}).get("service") == APP_NAME:
-        raise UserError(
-            f"the server at {settings.url()} is another user's, or of an older version, so it is left alone"
-        )
-    if servers and not any(each.port == settings.port for each in servers):
+    if not servers:
+        settings = sources.load()
+        if _health_at(settings).get("service") == APP_NAME:
+            raise UserError(f"the server at {settings.url()} is left alone, since {_why_not_own()}")
+        return []
+    if (chosen := local_server.for_editors(sources)) not in servers:
         raise UserError(f"you have servers on ports {', '.join(str(each.port) for each in servers)}; pass --port")
-    return [each for each in servers if each.port == settings.port]
+    return [each for each in servers if each == chosen]
+
+
+def _why_not_own() -> str:
+    try:
+        local_server.records_folder()
+    except UserError as error:
+        return f"it may be yours, but could leave no record ({error})"
+    return "it is another user's, or in a container"
 
 
 def _own(server: LocalServer) -> Iterator[Row]:
     health = server.report("/health")
     yield "server", f"{_state(health)} at {server.url}" if health else f"not answering at {server.url}"
+    if server.detour:
+        yield "port", server.detour
     yield from _model(health)
     if process := server.process:
         since = f"started by {'an editor' if server.by_editor else '`serve`'} {_span(time.time() - server.started)}"
@@ -132,14 +145,18 @@ def _own(server: LocalServer) -> Iterator[Row]:
 
 def _other(settings: Settings) -> Iterator[Row]:
     """What anybody may know of the port in the settings."""
-    endpoint, health = settings.url(), _health_at(settings)
-    if health is None:
-        yield "server", f"none answers at {endpoint}; {_HOW_TO_START}"
+    health = _health_at(settings)
+    if not (health or local_server.is_taken(settings)):
+        yield "server", f"none answers at {settings.url()}; {_HOW_TO_START}"
         return
-    if health.get("service") != APP_NAME:
-        yield "server", f"something else answers at {endpoint}; give the server another --port"
+    is_a_server = health.get("service") == APP_NAME
+    if is_a_server:
+        yield "server", f"{_state(health)} at {settings.url()}, but {_why_not_own()}"
+    else:
+        yield "server", f"something else answers at {settings.url()}"
+    yield "port", f"{settings.port} is taken, so an editor starts your server on a free one; {USE_ANOTHER}"
+    if not is_a_server:
         return
-    yield "server", f"{_state(health)} at {endpoint}, but it is another user's or of an older version"
     yield from _model(health)
     if (seconds := health.get("seconds_since_request")) is not None:
         yield "editors", f"{health.get('editor') or 'a client'}, {_span(seconds)} ago"
@@ -150,7 +167,7 @@ def _state(health: dict[str, Any]) -> str:
 
 
 def _model(health: dict[str, Any]) -> Iterator[Row]:
-    if "model" in health:
+    if health.keys() >= {"model", "loaded", "backend", "device", "warnings"}:
         yield "model", health["model"] + ", unloaded until the next request" * (not health["loaded"])
         yield "next edits", "rules" + (f" and {health['edit_model']}" if health.get("edit_model") else "")
         yield "backend", f"{health['backend']} on {health['device']}"
@@ -162,7 +179,7 @@ def _use(figures: dict[str, Any]) -> Iterator[Row]:
         return
     editors, counts = [each for each in figures["editors"] if each["editor"]], figures["suggestions"]
     for each in editors[:_MAX_EDITORS]:
-        name = each["editor"] + ("" if each["user"] == "@local" else f" ({each['user']})")
+        name = each["editor"] + ("" if each["user"] in OWNERS else f" ({each['user']})")
         yield "editors" * (each is editors[0]), f"{name}, {_span(each['seconds_since_request'])} ago"
     if len(editors) > _MAX_EDITORS:
         yield "", f"and {len(editors) - _MAX_EDITORS} more"
@@ -171,12 +188,12 @@ def _use(figures: dict[str, Any]) -> Iterator[Row]:
     yield "suggestions", f"{counts['shown']} shown, {counts['accepted']} accepted"
 
 
-def _health_at(settings: Settings) -> dict[str, Any] | None:
-    """Of whatever listens at the port in the settings."""
+def _health_at(settings: Settings) -> dict[str, Any]:
+    """Returns what is said at the port in the settings. Anybody may be listening there, so no key is sent."""
     try:
-        return Endpoint.of(settings).call("/health", timeout=ANSWER_SECONDS)[1]
+        return Endpoint(settings.url(), certificate=settings.tls_cert).call("/health", timeout=ANSWER_SECONDS)[1]
     except NoAnswerError:
-        return None
+        return {}
 
 
 def _span(seconds: float) -> str:

@@ -137,6 +137,16 @@ class ModelHost:
     async def unload(self) -> None:
         await asyncio.shield(self._change(self._unload()))
 
+    @asynccontextmanager
+    async def making_room(self) -> AsyncIterator[None]:
+        """A GPU is left to another process meanwhile. Requests are held, and the next one loads the model again."""
+        if not (self._local and self._local.on_gpu):
+            yield
+            return
+        async with self._one_change, self._alone():
+            await self._free()
+            yield
+
     def allow_waking(self) -> None:
         if self._unloaded_status == "unloaded":
             self._unloaded_status = "asleep"

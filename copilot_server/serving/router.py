@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from copilot_server.errors import UserError
+from copilot_server.keys import OWNERS
 from copilot_server.progress import Progress
 from copilot_server.request import CompletionRequest, OnText, Suggestion
 from copilot_server.serving.admission import Admission
@@ -68,7 +69,7 @@ class ModelRouter:
         if not suggestion.cancelled:
             self.acceptance.answered(request, suggestion.edits[0].text)
         # In a cache that users share, the count would let one of them guess another's prompt token by token.
-        if self._shared and not service.card.backend.isolates:
+        if (self._shared or request.user not in OWNERS) and not service.card.backend.isolates:
             usage = replace(usage, cached_tokens=0, skipped_tokens=0)
         return replace(suggestion, usage=usage)
 

@@ -1,6 +1,7 @@
 """The HTTP calls that the adapter makes."""
 
 import re
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -11,12 +12,12 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from copilot_lsp.address import Address
 from copilot_lsp.choices import Choice
+from copilot_lsp.own_connector import OwnConnector, UnprovenConnectionError
 from copilot_server.errors import UserError
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
-_HEALTH_TIMEOUT = aiohttp.ClientTimeout(total=10, connect=3)
-_COMPLETION_TIMEOUT = aiohttp.ClientTimeout(total=120, connect=3)
+_HEALTH_SECONDS, _COMPLETION_SECONDS, _CONNECT_SECONDS = 10, 120, 3
 _MAX_HEALTH_REPLY_BYTES = 65_536
 _MAX_EDITOR_CHARS = 80
 
@@ -27,12 +28,12 @@ class NoAnswerError(Exception):
     """Nothing listens at the address, or the connection broke."""
 
 
+class UnprovenError(NoAnswerError):
+    """What answers is not the server of the user's record."""
+
+
 class FrozenError(Exception):
     """Something takes the connection, and then says nothing."""
-
-
-class WrongKeyError(UserError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -94,18 +95,23 @@ class _Refusal(BaseModel):
 class Client:
     """An HTTP client that follows no redirect and uses no proxy, so that code goes to the given address only."""
 
-    def __init__(self, editor: str) -> None:
+    def __init__(self, editor: str, own: bool) -> None:
+        """With `own`, every server must prove that it has the address's key before it is sent anything."""
         name = re.sub(r"[^ -~]", "?", editor[:_MAX_EDITOR_CHARS]).strip()
-        self._http = aiohttp.ClientSession(headers={"Editor-Version": name} if name else None)
+        headers = {"X-Client-Id": secrets.token_hex(16)} | ({"Editor-Version": name} if name else {})
+        self._http = aiohttp.ClientSession(headers=headers, connector=OwnConnector() if own else None)
+        self._own = own
 
     async def close(self) -> None:
         await self._http.close()
 
     async def health(self, address: Address) -> Health:
         """Raises UserError if what answers is not a copilot-server, or is one that turns this address away."""
-        url = f"{address.url}/health"
+        url, headers = f"{address.url}/health", _authorization(address) if self._own else {}
         try:
-            async with self._http.get(url, timeout=_HEALTH_TIMEOUT, allow_redirects=False) as reply:
+            async with self._http.get(
+                url, headers=headers, timeout=self._timeout(_HEALTH_SECONDS), allow_redirects=False
+            ) as reply:
                 if reply.status in (HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT):
                     raise NoAnswerError  # a reverse proxy whose server is down
                 too_long = (reply.content_length or 0) > _MAX_HEALTH_REPLY_BYTES
@@ -113,6 +119,8 @@ class Client:
             if reply.status == HTTPStatus.FORBIDDEN:  # such as for a host name that the server does not go by
                 raise UserError(_Refusal.model_validate_json(body).error.message)
             return Health.model_validate_json(body)
+        except UnprovenConnectionError:
+            raise UnprovenError from None
         except aiohttp.ClientSSLError:
             raise UserError(f"TLS with {address} failed; check the URL and the certificate") from None
         except (aiohttp.ClientResponseError, ValidationError):
@@ -125,10 +133,10 @@ class Client:
     async def post(self, address: Address, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
         """None for a prefetch that was shed. Cancelling closes the connection, which stops the model."""
         url = address.url + route
-        headers = {"Authorization": f"Bearer {address.key}"} if address.key else {}
+        headers = _authorization(address)
         try:
             async with self._http.post(
-                url, json=body, headers=headers, timeout=_COMPLETION_TIMEOUT, allow_redirects=False
+                url, json=body, headers=headers, timeout=self._timeout(_COMPLETION_SECONDS), allow_redirects=False
             ) as reply:
                 content = await reply.read()
         except TimeoutError:
@@ -136,7 +144,7 @@ class Client:
         except aiohttp.ClientError:
             raise NoAnswerError from None
         if reply.status == HTTPStatus.UNAUTHORIZED:
-            raise WrongKeyError("missing or wrong key; set COPILOT_SERVER_API_KEY")
+            raise UserError("missing or wrong key; set COPILOT_SERVER_API_KEY")
         if reply.status == HTTPStatus.SERVICE_UNAVAILABLE and "Retry-After" in reply.headers:
             if body.get("prefetch"):  # a server under load sheds these first, and the user has lost nothing
                 return None
@@ -148,3 +156,11 @@ class Client:
         except ValidationError:
             message = f"{address} gave an unreadable answer (HTTP {reply.status})"
         raise UserError(message)
+
+    def _timeout(self, seconds: float) -> aiohttp.ClientTimeout:
+        """The wait for a proof counts as connecting, and a server that gives none for a while hangs but is there."""
+        return aiohttp.ClientTimeout(seconds, connect=None if self._own else _CONNECT_SECONDS)
+
+
+def _authorization(address: Address) -> dict[str, str]:
+    return {"Authorization": f"Bearer {address.key}"} if address.key else {}

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 
+import psutil
 from lsprotocol.types import ClientInfo
 
 from copilot_lsp.address import Address
@@ -20,11 +21,11 @@ from copilot_lsp.client import (
     NoAnswerError,
     Receipt,
     Reply,
-    WrongKeyError,
 )
-from copilot_lsp.launcher import Launcher
+from copilot_lsp.launcher import Launcher, address_of, failure
 from copilot_lsp.notices import Notices
 from copilot_server.errors import UserError
+from copilot_server.local_server import LocalServer
 
 _COMPLETIONS, _EDITS, _EVENTS = "/v1/completions", "/v1/edits", "/v1/events"
 _LOADING_POLL_SECONDS = 0.1
@@ -42,13 +43,16 @@ class Connection:
         self.has_edit_model = False
         self._remote = remote
         self._notices = notices
-        self._client = Client("/".join(filter(None, (editor.name, editor.version))) if editor else "")
+        name = "/".join(filter(None, (editor.name, editor.version))) if editor else ""
+        self._client = Client(name, own=remote is None)
+        self._launcher = Launcher(self._client)
+        self._local: LocalServer | None = None
+        self._told_of_port = False
         self._background: set[asyncio.Task[None]] = set()
         self._telling = asyncio.Lock()
         self._ready: Address | None = None
         self._connecting: asyncio.Task[None] | None = None
         self._last_used = 0.0
-        self._idle_exit = float("inf")
         self._pause = 0.0
         self._next_start = 0.0
         self._lifetime = asyncio.create_task(self._close_at_exit())
@@ -109,7 +113,7 @@ class Connection:
         return self._ready is not None
 
     async def _ask(self, body: Mapping[str, object]) -> Completion | None:
-        # The local server comes and goes, and any program may then take its port, so it is checked every time.
+        # The local server comes and goes, so it is looked for every time.
         # A remote one is spared the round trip while the user keeps typing.
         is_trusted = self._remote and self._was_just_used()
         if not is_trusted:
@@ -117,7 +121,7 @@ class Connection:
         if self._ready is None:
             return None
         try:
-            reply = await self._complete_at(self._ready, body)
+            reply = await self._client.post(self._ready, _COMPLETIONS, body, Completion)
         except NoAnswerError:
             self._report_loss()
             self.connect()
@@ -144,16 +148,6 @@ class Connection:
                 pass  # the next key finds that out
         return None
 
-    async def _complete_at(self, address: Address, body: Mapping[str, object]) -> Completion | None:
-        try:
-            return await self._client.post(address, _COMPLETIONS, body, Completion)
-        except WrongKeyError:
-            # Another window may have started the local server anew, with a key from settings that have changed.
-            if self._remote or (await asyncio.to_thread(Launcher)).address == address:
-                raise
-        await asyncio.wait([self.connect()], timeout=_MAX_WAIT_SECONDS)
-        return await self._client.post(self._ready, _COMPLETIONS, body, Completion) if self._ready else None
-
     def _was_just_used(self) -> bool:
         return self._ready is not None and time.monotonic() - self._last_used < _TRUSTED_SECONDS
 
@@ -161,18 +155,34 @@ class Connection:
         if (address := self._ready) is None:
             return False
         try:
+            if self._local and not psutil.pid_exists(self._local.pid):
+                raise NoAnswerError  # without waiting for whatever has its port now
             if (health := await self._client.health(address)).status == "ok":
                 self.has_edit_model = health.edit_model is not None
                 self._notices.serving(_describe(health, address), health.warnings)
                 return True
-        except FrozenError:
-            self._report_freeze()
-        except NoAnswerError:
-            # An idle exit is no news. Half, because the server may have been idle before this adapter came.
-            if not quietly and time.monotonic() - self._last_used < self._idle_exit / 2:
+        except (FrozenError, NoAnswerError) as error:
+            if await self._follow_restart(address):
+                return await self._is_still_ready(quietly)
+            if isinstance(error, FrozenError):
+                self._report_freeze()
+            elif not quietly and not self._may_have_idled_out():
                 self._report_loss()
         except UserError:
             pass  # connecting meets it again, and says so
+        return False
+
+    def _may_have_idled_out(self) -> bool:
+        """Half the time will do, because the server may have been idle before this adapter came."""
+        return not self._remote and time.monotonic() - self._last_used >= self._launcher.idle_exit / 2
+
+    async def _follow_restart(self, old: Address) -> bool:
+        """Returns whether the local server has a new record, and so a new key and perhaps a new port."""
+        with suppress(UserError):
+            if not self._remote and (server := await self._launcher.find()) and address_of(server) != old:
+                if self._ready == old:
+                    self._local, self._ready = server, address_of(server)
+                return True
         return False
 
     async def _connect(self, restart: bool = False) -> None:
@@ -181,8 +191,9 @@ class Connection:
                 await self._wait_until_loaded(self._remote)
             else:
                 if restart:
-                    await self._restart_locally(await asyncio.to_thread(Launcher))
-                await self._connect_locally(await asyncio.to_thread(Launcher))
+                    self._notices.loading("Restarting", None)
+                    await self._launcher.restart()
+                await self._connect_locally()
         except FrozenError:
             self._report_freeze()
         except NoAnswerError:
@@ -190,30 +201,27 @@ class Connection:
         except UserError as error:
             self._notices.problem(str(error))
 
-    async def _restart_locally(self, launcher: Launcher) -> None:
-        self._notices.loading("Restarting", None)
-        try:
-            await self._client.health(launcher.address)
-        except FrozenError:
-            await asyncio.to_thread(launcher.stop)
-        except NoAnswerError:
-            pass  # connecting starts it
-        else:
-            await asyncio.to_thread(launcher.restart)
-
-    async def _connect_locally(self, launcher: Launcher) -> None:
-        self._idle_exit = launcher.idle_exit
-        if not await self._is_listening(launcher.address):
+    async def _connect_locally(self) -> None:
+        server = await self._launcher.reach()
+        if not server:
             if time.monotonic() < self._next_start:
                 return
             self._notices.loading("Starting", None)
             self._slow_down()
-            await launcher.start(lambda: self._is_listening(launcher.address))
-        try:
-            await self._wait_until_loaded(launcher.address)
-        except NoAnswerError:
-            await asyncio.sleep(_LOADING_POLL_SECONDS * 5)  # it closes the port before it writes the cause
-            raise launcher.failure() from None
+            server = await self._launcher.start()
+            if server.detour and not self._told_of_port:
+                self._told_of_port = True
+                self._notices.say(
+                    f"port {server.wanted_port} is taken; using {server.port}, unless you pass --server URL"
+                )
+        while server:
+            self._local, log = server, server.log
+            with suppress(NoAnswerError):
+                await self._wait_until_loaded(address_of(server))
+                return
+            server = await self._launcher.reach()  # it may have started again
+        await asyncio.sleep(_LOADING_POLL_SECONDS * 5)  # it withdraws its record before it writes the cause
+        raise failure(log)
 
     def _slow_down(self) -> None:
         """Lengthen the pause between starts: a model that fails must not be loaded again on every keystroke."""

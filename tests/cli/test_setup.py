@@ -19,6 +19,9 @@ def printed(capsys, monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith("COPILOT_SERVER_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("COPILOT_SERVER_CONFIG", os.devnull)
+    # Whatever runs on the developer's machine is neither found nor called.
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setattr("copilot_server.local_server.is_taken", lambda settings: False)
 
     def run(editor, **flags):
         setup(editor, **flags)

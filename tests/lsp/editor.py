@@ -10,7 +10,7 @@ import time
 from concurrent.futures import Future
 from pathlib import Path
 
-from tests.support.server import clean_environment
+from tests.support.server import clean_environment, share_record
 
 ADAPTER = Path(sysconfig.get_path("scripts")) / "copilot-lsp"
 CURSOR = "▮"
@@ -27,9 +27,10 @@ def wait_for(condition, explain=lambda: ""):
 
 
 def private_environment(home, port, **extra):
-    """Keeps an adapter to its own port, and away from the user's settings and logs."""
+    """Keeps an adapter to its own port and the test server there, and away from the user's settings and logs."""
     folders = {f"XDG_{name}_HOME": str(Path(home) / name.lower()) for name in ("CONFIG", "STATE", "DATA", "CACHE")}
-    return clean_environment(COPILOT_SERVER_PORT=str(port), **folders, **extra)
+    share_record(port, folders["XDG_STATE_HOME"])
+    return clean_environment(**{"COPILOT_SERVER_PORT": str(port)} | folders | extra)
 
 
 def position_after(prefix, encoding):
@@ -50,8 +51,10 @@ def applied(text, span, new, encoding="utf-16"):
 
 
 class Editor:
-    def __init__(self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project"), **more):
-        """`more` goes into the parameters of `initialize`, in place of the usual ones."""
+    def __init__(
+        self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project"), through=(), **more
+    ):
+        """`through` is a command that runs the adapter. `more` replaces parameters of `initialize`."""
         self.inline, self.encoding, self.root = inline, encoding, root
         self.received = []
         self._waiting = {}
@@ -60,7 +63,7 @@ class Editor:
         self._writing = threading.Lock()
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [ADAPTER, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, env=env
+            [*through, ADAPTER, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, env=env
         )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()

@@ -7,6 +7,13 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from copilot_server.config import Sources
+from copilot_server.local_server import LocalServer
+from copilot_server.proof import CHALLENGE_HEADER, PROOF_HEADER, sign
+from copilot_server.settings import Settings
+from tests.support.server import RECORDS
+
+OWN_KEY = "key-in-the-record"
 READY = {"service": "copilot-server", "status": "ok", "model": "scripted", "device": "CPU", "warnings": []}
 
 
@@ -15,6 +22,10 @@ class ScriptedServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}"
+        self.own_key = OWN_KEY
+        sources = Sources({"port": self.port})
+        record = LocalServer.this_process(Settings(port=self.port), sources, self.port, OWN_KEY, by_editor=False)
+        RECORDS[self.port] = record.model_dump(mode="json")
         self.answering = threading.Event()  # clear it to hold answers back
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -33,6 +44,7 @@ class ScriptedServer(ThreadingHTTPServer):
         return json.dumps([self.bodies, self.warm_ups, self.edit_bodies, self.events])
 
     def __exit__(self, *_):
+        RECORDS.pop(self.port, None)
         self.shutdown()
         self.server_close()
 
@@ -40,6 +52,12 @@ class ScriptedServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+
+    def do_HEAD(self):
+        proof = sign(
+            self.server.own_key, self.headers[CHALLENGE_HEADER], self.client_address, self.server.server_address
+        )
+        self.wfile.write(f"HTTP/1.1 200 OK\r\n{PROOF_HEADER}: {proof}\r\nContent-Length: 0\r\n\r\n".encode())
 
     def do_GET(self):
         self._reply(*self.server.health)

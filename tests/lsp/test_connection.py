@@ -13,7 +13,7 @@ from copilot_lsp.completions import Completions
 from copilot_lsp.connection import Connection
 from copilot_lsp.documents import open_document
 from tests.lsp.editor import ADAPTER, PATIENCE, private_environment, texts, wait_for
-from tests.lsp.scripted import READY
+from tests.lsp.scripted import OWN_KEY, READY
 from tests.support.server import free_port
 
 OVERLOADED = (503, {"error": {"message": "too many requests are waiting"}}, b"Retry-After: 1\r\n")
@@ -38,12 +38,12 @@ def test_loading_shows_as_progress_and_a_waiting_request_is_then_answered(new_ed
     assert warning.startswith("copilot-server: this model is slow") and len(warning) < 80
 
 
-def test_no_code_goes_to_another_program_that_takes_the_port(new_editor, scripted):
-    editor = new_editor(scripted.port).initialized()
-    assert editor.suggest("first▮") == ["answer"]
+def test_no_code_goes_to_another_program_at_a_named_address(new_editor, scripted):
+    scripted.health = (200, {})
+    editor = new_editor(scripted.port, "--server", scripted.url).initialized()
     for scripted.health in [(200, {"status": "ok"}), (403, ""), (200, [])]:
         assert editor.suggest("private▮") == []
-    assert [body["prompt"] for body in scripted.bodies] == ["first"]
+    assert scripted.bodies == scripted.warm_ups == []
     assert editor.messages == [f"copilot-server: 127.0.0.1:{scripted.port} is another program; use another port"]
 
 
@@ -55,7 +55,8 @@ def test_a_listener_that_does_not_speak_http_is_another_program(new_editor):
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=greet, daemon=True).start()
-        editor = new_editor(listener.getsockname()[1]).initialized()
+        port = listener.getsockname()[1]
+        editor = new_editor(port, "--server", f"127.0.0.1:{port}").initialized()
         assert "is another program" in wait_for(lambda: editor.messages)[0]
 
 
@@ -110,7 +111,7 @@ def test_the_local_key_goes_to_the_local_server_only(new_editor, scripted, tmp_p
     named = new_editor(scripted.port, "--server", scripted.url, env=env)
     keyed = new_editor(scripted.port, "--server", scripted.url, env={"COPILOT_SERVER_API_KEY": "given"})
     assert [editor.initialized().suggest("x▮") for editor in (local, named, keyed)] == [["answer"]] * 3
-    assert scripted.keys == ["Bearer local", None, "Bearer given"]
+    assert scripted.keys == [f"Bearer {OWN_KEY}", None, "Bearer given"]
 
 
 @pytest.mark.parametrize(
@@ -141,17 +142,6 @@ def test_shutdown_with_a_request_open_exits_cleanly(new_editor, scripted):
     assert editor.request("shutdown").result(PATIENCE)["result"] is None
     editor.notify("exit")
     assert editor.process.wait(PATIENCE) == 0
-
-
-def test_a_refused_key_is_read_again_from_the_settings(new_editor, scripted, tmp_path):
-    (tmp_path / "config.toml").write_text("")
-    editor = new_editor(scripted.port, env={"COPILOT_SERVER_CONFIG": str(tmp_path / "config.toml")}).initialized()
-    assert editor.suggest("x▮") == ["answer"]
-    (tmp_path / "config.toml").write_text('api_key = "new"')
-    scripted.key = "new"
-    assert (editor.suggest("xy▮"), editor.messages) == (["answer"], [])
-    scripted.key = "another"
-    assert (editor.suggest("xyz▮"), editor.state) == ([], "error")
 
 
 def test_a_client_that_takes_long_messages_gets_all_warnings_in_one(new_editor, scripted):

@@ -24,6 +24,22 @@ def free_port():
         return listener.getsockname()[1]
 
 
+RECORDS = {}  # by port: those of stand-ins that run in this process
+
+
+def records_in(state):
+    return Path(state) / "copilot-server/servers"
+
+
+def share_record(port, state):
+    """Makes the test server at this port, if there is one, the own server of whoever has this state folder."""
+    started = (json.loads(file.read_text()) for file in records_in(_STATE.name).glob("*.json"))
+    for record in [*started, *RECORDS.values()]:
+        if record["port"] == port:
+            records_in(state).mkdir(parents=True, exist_ok=True)
+            (records_in(state) / f"{record['pid']}.json").write_text(json.dumps(record))
+
+
 def clean_environment(**extra):
     """The caller's environment without their own copilot-server settings and servers."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("COPILOT_SERVER_")}

@@ -15,7 +15,7 @@ from copilot_server.api.parsing import Body, parse, read_json
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import RequestError, UserError
-from copilot_server.keys import ADMIN
+from copilot_server.keys import LOCAL, OWNERS
 from copilot_server.request import MAX_LABEL_CHARS
 from copilot_server.serving.model_host import ModelHost
 from copilot_server.serving.router import for_model
@@ -60,16 +60,17 @@ async def health(request: web.Request) -> web.Response:
 
 
 def _settings_warning(request: web.Request) -> list[str]:
-    """It names this machine's files, so of a team only the admin is told."""
+    """It names this machine's files, so only the admin and the user who runs the server are told."""
     state, caller = request.app[STATE], request[CALLER]
-    may_know = caller.user == ADMIN or not state.settings.is_shared
+    may_know = caller.is_admin or (caller.user == LOCAL and not state.settings.is_shared)
     return [state.settings_warning] if state.settings_warning and may_know else []
 
 
 def _last_request(request: web.Request) -> dict[str, object]:
     """Only for the user who made it, and for the admin."""
     last, caller = request.app[STATE].last, request[CALLER]
-    if not caller.admitted or (last and caller.user not in (last.user, ADMIN)):
+    is_own = not last or caller.user == last.user or (caller.user in OWNERS and last.user in OWNERS)
+    if not (caller.admitted and (is_own or caller.is_admin)):
         return {}
     return {"seconds_since_request": last and round(time.monotonic() - last.at, 1), "editor": last and last.editor}
 
