@@ -60,7 +60,7 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     CUDA_CACHE_PATH=/models/cache/cuda
 COPY pyproject.toml /src/
 COPY copilot_server/install /src/copilot_server/install
-COPY copilot_server/gpus.py /src/copilot_server/
+COPY copilot_server/machine/gpus.py /src/copilot_server/machine/
 
 
 FROM gpu AS cuda

@@ -79,7 +79,7 @@ bench-engine: $(VENV)/.installed-dev
 	@$(call with_model,$(or $(MODEL),standin),$(PY) -m benchmarks.engine)
 
 vsix: install
-	$(PY) -m copilot_server.vsix dist/copilot-server.vsix
+	$(PY) -m copilot_server.local.vsix dist/copilot-server.vsix
 
 test-vscode: $(VENV)/.installed-dev
 	scripts/install_editors.sh --vscode

@@ -12,10 +12,10 @@ from statistics import fmean
 
 from benchmarks.context_holes import Postprocessor, choose_holes
 from benchmarks.report import gguf_of, print_table
+from copilot_server.analysis.retrieval.index import chunks_of
+from copilot_server.analysis.text import IDENTIFIER, terms
 from copilot_server.prompt.snippets import fitting_snippets
 from copilot_server.request import Snippet
-from copilot_server.retrieval.index import chunks_of
-from copilot_server.retrieval.words import IDENTIFIER, terms
 from copilot_server.vocabulary import Vocabulary, load_vocabulary
 
 OPEN_FILES = 8

@@ -4,10 +4,10 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
+from copilot_server.analysis.retrieval.cursor import Query
+from copilot_server.analysis.retrieval.project import Project
 from copilot_server.evaluation.cross_file import Use, foreign_uses
 from copilot_server.request import Snippet
-from copilot_server.retrieval.cursor import Query
-from copilot_server.retrieval.project import Project
 
 _IN_A_FILE = 4
 

@@ -17,13 +17,13 @@ from typing import NamedTuple
 
 from benchmarks.context_holes import choose_holes
 from benchmarks.report import print_table
+from copilot_server.analysis.retrieval.project import Project
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.evaluation.holes import cut_holes
 from copilot_server.prompt.layout import Layout, Surroundings
 from copilot_server.prompt.snippets import fitting_snippets
 from copilot_server.prompt.window import first_lines, last_lines
 from copilot_server.request import Chunk, CompletionRequest, Mode, Sampling
-from copilot_server.retrieval.project import Project
 from copilot_server.serving.loader import load_service
 from copilot_server.serving.service import Service
 from copilot_server.settings import Settings

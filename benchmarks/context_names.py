@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 from benchmarks.report import print_table
-from copilot_server.retrieval.index import family_of
-from copilot_server.retrieval.members import FAMILIES
-from copilot_server.retrieval.project import Project
+from copilot_server.analysis.retrieval.index import family_of
+from copilot_server.analysis.retrieval.project import Project
+from copilot_server.analysis.symbols.members import FAMILIES
 
 _WORTH_TRYING = re.compile(r"^.*(?:\w\.\w|\bimport\b|\bfrom\b).*\n.*", re.MULTILINE)
 _NAME = re.compile(r"(?:(?<=\w\.)|(?<=import )|(?<=import \{)|(?<=import \{ ))\w+")

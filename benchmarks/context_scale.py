@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from copilot_server.files.walk import ProjectFiles
-from copilot_server.retrieval.project import Project, is_data
+from copilot_server.analysis.files.walk import ProjectFiles
+from copilot_server.analysis.retrieval.project import Project, is_data
 
 LOOK_UPS = 300
 

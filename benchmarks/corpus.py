@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from copilot_server.languages.table import row_for
+from copilot_server.analysis.languages.table import row_for
 from copilot_server.postprocess import language_of
 
 

@@ -15,8 +15,8 @@ import psutil
 
 from benchmarks.report import gguf_of, print_table, processor
 from copilot_server.backends.llamacpp.weights import has_amx
-from copilot_server.hardware import usable_threads
-from copilot_server.llama_library import api
+from copilot_server.machine.hardware import usable_threads
+from copilot_server.machine.llama_library import api
 from copilot_server.vocabulary import load_vocabulary
 from tests.support.samples import table
 from tests.support.server import Server

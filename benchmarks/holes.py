@@ -17,7 +17,7 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.corpus import find_sources, read_source
-from copilot_server.languages.lexer import indent_of
+from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.postprocess import Postprocessor
 
 Span = tuple[int, int]

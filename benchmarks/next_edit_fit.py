@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
+from copilot_server.analysis.next_edit import Change, Document, NextEdit, Predictor
+from copilot_server.analysis.next_edit.evidence import WEIGHTS
+from copilot_server.analysis.next_edit.repeats import Repeat, candidates
+from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.evaluation.commits import ModifiedFile, Repository
 from copilot_server.evaluation.replay import replay
 from copilot_server.evaluation.token_diff import leads_to
-from copilot_server.next_edit import Change, Document, NextEdit, Predictor
-from copilot_server.next_edit.evidence import WEIGHTS
-from copilot_server.next_edit.repeats import Repeat, candidates
-from copilot_server.next_edit.workspace import Workspace
 
 _PENALTY = 3.0  # L2
 _NEWTON_STEPS = 20

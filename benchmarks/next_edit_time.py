@@ -17,8 +17,8 @@ from statistics import median, quantiles
 
 from benchmarks.corpus import find_sources, read_source
 from benchmarks.report import print_table, processor
-from copilot_server.languages.table import row_for
-from copilot_server.next_edit import Document, EditHistory, NextEdit, Predictor
+from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.next_edit import Document, EditHistory, NextEdit, Predictor
 
 _LINES, _COPIES = 2000, 10
 _ASSIGNED = re.compile(r"\b[a-z]\w+(?= :?= )")

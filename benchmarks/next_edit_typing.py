@@ -17,9 +17,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.report import print_table
+from copilot_server.analysis.next_edit import Document, EditHistory, NextEdit, Predictor
 from copilot_server.evaluation.replay import moved
 from copilot_server.evaluation.token_diff import leads_to
-from copilot_server.next_edit import Document, EditHistory, NextEdit, Predictor
 
 _FILE_NAMES = {"rustcode": "skiplist.rs", "sveltecomponent": "App.svelte", "automerge-paper": "paper.tex"}
 _KEYS_AHEAD, _STRIDE = 500, 10

@@ -11,8 +11,8 @@ import time
 import psutil
 
 from benchmarks.report import gguf_of, print_table, processor
-from copilot_server.hardware import usable_threads
-from copilot_server.next_edit import changes_between
+from copilot_server.analysis.next_edit import changes_between
+from copilot_server.machine.hardware import usable_threads
 from tests.support.server import Server
 
 ORIGINAL = '''def summarise(orders, tax_rate, currency="EUR"):

@@ -15,7 +15,7 @@ from statistics import median, quantiles
 
 from benchmarks.corpus import find_sources, read_source
 from benchmarks.holes import KINDS, Sample, cut, pieces
-from copilot_server.languages.table import LANGUAGES
+from copilot_server.analysis.languages.table import LANGUAGES
 from copilot_server.postprocess import Postprocessor
 
 SIZES = (2_000, 20_000)

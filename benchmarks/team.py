@@ -21,7 +21,7 @@ from benchmarks.keystrokes.clients import Copilot, LlamaVim, PlugIn
 from benchmarks.keystrokes.script import Key, choose_blocks, plain_keys
 from benchmarks.keystrokes.waits import Outcome, press
 from benchmarks.report import gguf_of, print_table, processor
-from copilot_server.hardware import usable_threads
+from copilot_server.machine.hardware import usable_threads
 from copilot_server.settings import DEFAULT_CACHE_SIZE
 from tests.support.server import Server
 

@@ -17,8 +17,8 @@ from aiohttp.test_utils import TestClient
 
 from benchmarks.keystrokes.script import choose_blocks, plain_keys
 from benchmarks.report import gguf_of, print_table, processor
-from copilot_server.hardware import usable_threads
-from copilot_server.llama_library import api
+from copilot_server.machine.hardware import usable_threads
+from copilot_server.machine.llama_library import api
 from copilot_server.settings import Settings
 from tests.support.team import hosted
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from copilot_server.gpus import GIB
+from copilot_server.machine.gpus import GIB
 from copilot_server.selftest.contract import CODE
 from copilot_server.selftest.harness import require
 from tests.support.server import Server

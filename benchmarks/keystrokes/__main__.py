@@ -20,7 +20,7 @@ from benchmarks.keystrokes.script import choose_blocks, plain_keys
 from benchmarks.keystrokes.usage import Usage
 from benchmarks.keystrokes.waits import press, summarise
 from benchmarks.report import gguf_of, print_table, processor
-from copilot_server.hardware import usable_threads
+from copilot_server.machine.hardware import usable_threads
 from copilot_server.vocabulary import load_vocabulary
 from tests.support.server import Server
 

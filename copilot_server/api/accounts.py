@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from copilot_server.proof import SocketAddress
+from copilot_server.local.proof import SocketAddress
 
 OWN = ""  # the account that runs the server
 

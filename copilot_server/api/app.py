@@ -8,7 +8,7 @@ from copilot_server.api.middleware import explain_errors, observe, refuse_while_
 from copilot_server.api.routes import admin, copilot, edits, llamacpp, mistral, ollama, openai, playground, tabby
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import request_id
-from copilot_server.keys import Keys
+from copilot_server.serving.keys import Keys
 
 _ROUTE_MODULES = (admin, copilot, edits, llamacpp, mistral, ollama, openai, openapi, playground, tabby)
 

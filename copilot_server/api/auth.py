@@ -18,8 +18,8 @@ from aiohttp.typedefs import Handler, Middleware
 from copilot_server.api.errors import Failure, error_reply
 from copilot_server.api.nameless import NamelessUsers, ends_of
 from copilot_server.api.wire import route_of, split_key
-from copilot_server.keys import ADMIN, OWNER, SHARED, Keys
-from copilot_server.proof import CHALLENGE_HEADER, PROOF_HEADER, sign
+from copilot_server.local.proof import CHALLENGE_HEADER, PROOF_HEADER, sign
+from copilot_server.serving.keys import ADMIN, OWNER, SHARED, Keys
 from copilot_server.settings import APP_NAME, Settings, is_loopback
 
 _ADMINS = (ADMIN, OWNER)

@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 from aiohttp import web
 
 from copilot_server.api import accounts
-from copilot_server.keys import LOCAL
-from copilot_server.proof import SocketAddress
+from copilot_server.local.proof import SocketAddress
+from copilot_server.serving.keys import LOCAL
 from copilot_server.settings import is_loopback
 
 _ID_HEADERS = ("X-Client-Id", "VScode-SessionId")  # the adapter's and Copilot's, both random

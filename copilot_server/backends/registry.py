@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from copilot_server.backends.exllama.installation import LIBRARIES, obstacle
 from copilot_server.errors import UserError
-from copilot_server.hardware import Hardware, detect
+from copilot_server.machine.hardware import Hardware, detect
 from copilot_server.models.description import ModelDescription
 from copilot_server.models.machine import Machine
 from copilot_server.progress import Progress
@@ -55,7 +55,7 @@ def this_machine(settings: Settings) -> Machine:
     backends = usable_backends(detect(), settings.backend)
     if "llamacpp" not in backends or settings.gpu_layers == 0:
         return Machine(detect(), backends, (), settings)
-    from copilot_server.llama_devices import gpus_at_start
+    from copilot_server.machine.llama_devices import gpus_at_start
 
     return Machine(detect(), backends, gpus_at_start(), settings)
 

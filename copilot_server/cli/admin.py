@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 import typer
 
-from copilot_server import local_server
-from copilot_server.client import Endpoint
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
+from copilot_server.local import local_server
+from copilot_server.local.client import Endpoint
 from copilot_server.settings import from_home, is_loopback
 
 app = typer.Typer(help="Show, load, swap and unload a running server's model.", rich_markup_mode=None)

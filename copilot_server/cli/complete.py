@@ -15,16 +15,16 @@ from copilot_server.cli.options import with_flags
 from copilot_server.cli.status import own_servers, wait_until_loaded
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
-from copilot_server.local_server import LocalServer
+from copilot_server.local.local_server import LocalServer
 from copilot_server.progress import Progress
 from copilot_server.request import CompletionRequest, Mode
 from copilot_server.settings import Settings
 from copilot_server.textfile import decode, read_bytes
 
 if TYPE_CHECKING:
-    from copilot_server.files.policy import FilePolicy
-    from copilot_server.retrieval.gather import RetrievedSnippets
-    from copilot_server.retrieval.project import Project
+    from copilot_server.analysis.files.policy import FilePolicy
+    from copilot_server.analysis.retrieval.gather import RetrievedSnippets
+    from copilot_server.analysis.retrieval.project import Project
 
 _MAX_INDEXED_FILES = 1000  # fewer than an editor indexes, since someone waits for them each time
 _MAX_SENT_CHARS = 500_000  # on each side of the cursor; more than any window holds
@@ -59,10 +59,10 @@ def complete(
 
     Your running server answers, unless a flag asks for something else than it has. Then a model is loaded.
     """
+    from copilot_server.analysis.files.own_files import OwnFiles
+    from copilot_server.analysis.files.policy import FilePolicy
+    from copilot_server.analysis.retrieval.gather import RetrievedSnippets
     from copilot_server.cli.console import TerminalProgress
-    from copilot_server.files.own_files import OwnFiles
-    from copilot_server.files.policy import FilePolicy
-    from copilot_server.retrieval.gather import RetrievedSnippets
 
     settings, (path, request) = sources.load(), request_at(place)
     confidence = settings.confidence if "confidence" in sources.given() else None
@@ -93,8 +93,8 @@ def complete(
 
 def _project_of(path: Path, policy: "FilePolicy", progress: Progress) -> tuple["Project", str]:
     """And the file's path in it."""
-    from copilot_server.files.roots import find_root
-    from copilot_server.retrieval.project import Project
+    from copilot_server.analysis.files.roots import find_root
+    from copilot_server.analysis.retrieval.project import Project
 
     file = path.absolute().parent.resolve() / path.name
     root = find_root(file)
@@ -167,7 +167,7 @@ def _from_model(settings: Settings, request: CompletionRequest, progress: Progre
 
 def _explain(context: "RetrievedSnippets", answer: _Answer) -> None:
     """To stderr, so that stdout is still the suggestion alone."""
-    from copilot_server.retrieval.gather import outcomes
+    from copilot_server.analysis.retrieval.gather import outcomes
 
     found = list(outcomes(context, answer.prompt))
     used = [each for each in found if each.used]
@@ -185,7 +185,7 @@ def _explain(context: "RetrievedSnippets", answer: _Answer) -> None:
 
 
 def _read(path: Path) -> str:
-    from copilot_server.files.source import decode_source
+    from copilot_server.analysis.files.source import decode_source
 
     data = read_bytes(path)
     text = decode_source(data, path)

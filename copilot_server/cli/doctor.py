@@ -17,8 +17,8 @@ from copilot_server.cli.options import with_flags
 from copilot_server.cli.status import report, show
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
-from copilot_server.gpus import GIB, Gpu
-from copilot_server.hardware import Hardware, detect
+from copilot_server.machine.gpus import GIB, Gpu
+from copilot_server.machine.hardware import Hardware, detect
 from copilot_server.progress import Progress
 from copilot_server.settings import Settings
 
@@ -84,7 +84,7 @@ def _gpu(gpu: Gpu) -> str:
 
 def _llama_cpp(hardware: Hardware) -> str:
     try:
-        from copilot_server.llama_devices import gpus_at_start
+        from copilot_server.machine.llama_devices import gpus_at_start
     except UserError as error:
         return f"cannot run: {error}"
     if gpus := gpus_at_start():

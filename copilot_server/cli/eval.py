@@ -14,8 +14,8 @@ from copilot_server.config import Sources
 from copilot_server.progress import Progress
 
 if TYPE_CHECKING:
+    from copilot_server.analysis.files.policy import FilePolicy
     from copilot_server.evaluation.summary import Summary
-    from copilot_server.files.policy import FilePolicy
 
 _REPORTED_SETTINGS = {"window", "anchor", "heal", "confidence"}
 
@@ -63,8 +63,8 @@ def evaluate(
 
 
 def _policy(sources: Sources, progress: Progress) -> "FilePolicy":
-    from copilot_server.files.own_files import OwnFiles
-    from copilot_server.files.policy import FilePolicy
+    from copilot_server.analysis.files.own_files import OwnFiles
+    from copilot_server.analysis.files.policy import FilePolicy
 
     return FilePolicy(warn=progress.warn, own_files=OwnFiles(sources))
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from copilot_server import local_server
 from copilot_server.errors import UserError
+from copilot_server.local import local_server
 from copilot_server.settings import Settings, is_loopback
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import typer
 
 from copilot_server.cli.options import with_flags
 from copilot_server.config import Sources
-from copilot_server.gpus import GIB
+from copilot_server.machine.gpus import GIB
 
 
 @with_flags("backend", "gpu_layers", "context_size")

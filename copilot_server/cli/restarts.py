@@ -12,9 +12,9 @@ from copilot_server.cli.handover import Handover, file_stamp
 from copilot_server.cli.listening import Certificate, cannot_listen, check_exposure, try_port
 from copilot_server.config import Sources
 from copilot_server.errors import BusyError, UserError, log_fault
-from copilot_server.keys import Keys
-from copilot_server.local_server import LocalServer
+from copilot_server.local.local_server import LocalServer
 from copilot_server.progress import Progress
+from copilot_server.serving.keys import Keys
 from copilot_server.serving.loader import plan_service
 from copilot_server.serving.model_host import on_thread
 from copilot_server.serving.router import ModelRouter

@@ -12,7 +12,7 @@ from copilot_server.cli.logs import start_logging
 from copilot_server.cli.options import with_flags
 from copilot_server.config import Sources
 from copilot_server.errors import UserError, log_fault
-from copilot_server.local_server import IDLE_EXIT_SECONDS
+from copilot_server.local.local_server import IDLE_EXIT_SECONDS
 
 log = logging.getLogger(__name__)
 

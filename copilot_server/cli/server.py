@@ -10,7 +10,6 @@ from typing import Any
 
 from aiohttp import web
 
-from copilot_server import local_server
 from copilot_server.api.app import make_app
 from copilot_server.api.state import State
 from copilot_server.cli.console import TerminalProgress
@@ -20,8 +19,9 @@ from copilot_server.cli.main import leave_now
 from copilot_server.cli.restarts import Restarts
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
-from copilot_server.keys import Keys
-from copilot_server.local_server import LocalServer
+from copilot_server.local import local_server
+from copilot_server.local.local_server import LocalServer
+from copilot_server.serving.keys import Keys
 from copilot_server.serving.router import ModelRouter
 from copilot_server.serving.service import ModelCard
 from copilot_server.settings import Settings

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from copilot_lsp.address import Address
-from copilot_server import local_server
 from copilot_server.config import Sources
-from copilot_server.editors import EDITORS, VSIX, config_for, find_editor
 from copilot_server.errors import UserError
-from copilot_server.vsix import write_vsix
+from copilot_server.local import local_server
+from copilot_server.local.editors import EDITORS, VSIX, config_for, find_editor
+from copilot_server.local.vsix import write_vsix
 
 
 def setup(

@@ -6,14 +6,15 @@ from typing import Annotated, Any
 
 import typer
 
-from copilot_server import __version__, local_server
+from copilot_server import __version__
 from copilot_server.cli.options import with_flags
-from copilot_server.client import Endpoint, NoAnswerError
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
-from copilot_server.keys import OWNERS
-from copilot_server.local_server import ANSWER_SECONDS, USE_ANOTHER, LocalServer
+from copilot_server.local import local_server
+from copilot_server.local.client import Endpoint, NoAnswerError
+from copilot_server.local.local_server import ANSWER_SECONDS, USE_ANOTHER, LocalServer
 from copilot_server.progress import Progress
+from copilot_server.serving.keys import OWNERS
 from copilot_server.settings import APP_NAME, Settings
 
 Row = tuple[str, str]

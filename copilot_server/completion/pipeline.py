@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from copilot_server.analysis.files.screening import holds_secret, screened
 from copilot_server.completion.cache import SuggestionCache
 from copilot_server.completion.prefetch import Prefetcher
 from copilot_server.completion.ranking import filter_and_rank
 from copilot_server.completion.sessions import Sessions
-from copilot_server.files.screening import holds_secret, screened
 from copilot_server.request import CompletionRequest, OnText, Suggestion
 
 

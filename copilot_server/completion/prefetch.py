@@ -5,12 +5,12 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from copilot_server import hardware
 from copilot_server.completion.cache import SuggestionCache
 from copilot_server.completion.fim_provider import FimProvider
 from copilot_server.completion.ranking import filter_and_rank
 from copilot_server.completion.sessions import Sessions
 from copilot_server.errors import RequestError, UnavailableError, log_fault
+from copilot_server.machine import hardware
 from copilot_server.postprocess import with_lf
 from copilot_server.prompt.builder import Prompt
 from copilot_server.request import CompletionRequest, Mode, Sampling, SessionKey, Suggestion

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
+from copilot_server.analysis.files.git import GitError, run_git
+from copilot_server.analysis.files.policy import FilePolicy
+from copilot_server.analysis.files.source import MAX_FILE_BYTES, decode_source, is_code, is_handwritten
 from copilot_server.errors import UserError
-from copilot_server.files.git import GitError, run_git
-from copilot_server.files.policy import FilePolicy
-from copilot_server.files.source import MAX_FILE_BYTES, decode_source, is_code, is_handwritten
 
 _REGULAR_FILE = "100"  # how its mode starts, unlike a link's or a submodule's
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
+from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.retrieval.index import Index, family_of
+from copilot_server.analysis.symbols.outline import Definition
+from copilot_server.analysis.text import parts
 from copilot_server.evaluation.holes import typed_up_to
 from copilot_server.evaluation.task import Task
-from copilot_server.languages.lexer import State, lexer_for
-from copilot_server.languages.table import row_for
-from copilot_server.retrieval.index import Index, family_of
-from copilot_server.retrieval.outline import Definition
-from copilot_server.retrieval.words import parts
 
 # A call, or a type or constant. A name of one plain word, such as `get`, may as well belong to a library.
 _USE = re.compile(r"(?<![\w$#@])(?:[A-Z]\w{3,}\b(?!\s*[=:](?![=:]))|[a-z_]\w{3,}(?=\())")

@@ -8,10 +8,10 @@ from typing import Self
 from rich import box
 from rich.table import Table
 
+from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.errors import UserError
 from copilot_server.evaluation.commits import Repository
 from copilot_server.evaluation.replay import MAX_HUNKS, Offer, Replay, replay
-from copilot_server.files.policy import FilePolicy
 from copilot_server.progress import Progress
 
 

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
+from copilot_server.analysis.languages.lexer import State, indent_of, lexer_for
+from copilot_server.analysis.languages.table import row_for
 from copilot_server.evaluation.task import Task
-from copilot_server.languages.lexer import State, indent_of, lexer_for
-from copilot_server.languages.table import row_for
 
 KINDS = ("line", "mid-line", "mid-word", "block")
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from rapidfuzz.distance import Postfix
 
+from copilot_server.analysis.next_edit import Change, Document, EditHistory, NextEdit, Predictor, changes_between
+from copilot_server.analysis.next_edit.changes import count_lines
 from copilot_server.evaluation.commits import ModifiedFile
 from copilot_server.evaluation.token_diff import Substitution, at_next_match, leads_to, substitutions
-from copilot_server.next_edit import Change, Document, EditHistory, NextEdit, Predictor, changes_between
-from copilot_server.next_edit.changes import count_lines
 
 MAX_HUNKS = 30  # a larger commit is more often a tool's work, and would outweigh the rest
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 
+from copilot_server.analysis.files.policy import FilePolicy
+from copilot_server.analysis.retrieval.project import Project
 from copilot_server.errors import UserError
 from copilot_server.evaluation import humaneval
 from copilot_server.evaluation.cross_file import cut_crossing_holes
 from copilot_server.evaluation.holes import cut_holes
 from copilot_server.evaluation.sources import find_sources, read_if_handwritten, read_source
 from copilot_server.evaluation.task import Task
-from copilot_server.files.policy import FilePolicy
-from copilot_server.retrieval.project import Project
 
 
 def sample_tasks(

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
+from copilot_server.analysis.files.policy import FilePolicy
+from copilot_server.analysis.files.source import decode_source, is_handwritten
+from copilot_server.analysis.files.walk import ProjectFiles
 from copilot_server.errors import UserError
-from copilot_server.files.policy import FilePolicy
-from copilot_server.files.source import decode_source, is_handwritten
-from copilot_server.files.walk import ProjectFiles
 from copilot_server.textfile import read_bytes
 
 _MAX_FILE_BYTES = 1_000_000

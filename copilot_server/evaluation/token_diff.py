@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
-from copilot_server.next_edit import Change, NextEdit
+from copilot_server.analysis.next_edit import Change, NextEdit
 
 _TOKEN = re.compile(r"\w+|\S")
 _WORD = re.compile(r"\w")

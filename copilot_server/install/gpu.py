@@ -10,8 +10,8 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
-from copilot_server.gpus import Gpu, system_gpus
 from copilot_server.install import exllama_wheels, llama_builds
+from copilot_server.machine.gpus import Gpu, system_gpus
 
 
 def install_exllama(library: str, gpus: tuple[Gpu, ...], dry_run: bool) -> bool:

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from copilot_server.gpus import Gpu
 from copilot_server.install.requirements import declared
+from copilot_server.machine.gpus import Gpu
 
 _HERE = Path(__file__).resolve().parent
 TOOLKITS = ("cuda", "rocm", "vulkan")

@@ -7,7 +7,7 @@ import ctypes
 import sys
 from ctypes import c_bool, c_int64, c_size_t, c_void_p
 
-from copilot_server.llama_devices import devices, ggml
+from copilot_server.machine.llama_devices import devices, ggml
 
 SIZE, FLOAT32, CPU = 64, 0, 0
 

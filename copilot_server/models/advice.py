@@ -3,7 +3,7 @@
 from typing import Any
 
 from copilot_server.errors import UserError
-from copilot_server.gpus import GIB
+from copilot_server.machine.gpus import GIB
 from copilot_server.models.machine import Candidate, Device, Machine
 from copilot_server.models.presets import default_preset
 from copilot_server.progress import Progress

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from copilot_server.gpus import GIB
+from copilot_server.machine.gpus import GIB
 from copilot_server.request import MAX_CHOICES
 from copilot_server.settings import BackendName, Settings
 

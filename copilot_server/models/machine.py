@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, Literal, TypeVar
 
-from copilot_server.gpus import Gpu
-from copilot_server.hardware import Hardware
+from copilot_server.machine.gpus import Gpu
+from copilot_server.machine.hardware import Hardware
 from copilot_server.models.footprint import Footprint, working_bytes
 from copilot_server.settings import BackendName, Settings
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from copilot_server.errors import UserError
-from copilot_server.gpus import GIB
+from copilot_server.machine.gpus import GIB
 from copilot_server.models import gguf_file
 from copilot_server.models.backend_choice import knows
 from copilot_server.models.convert.cache import QUANTS

@@ -228,7 +228,7 @@ def _only_for_llama(name: str, quant: str) -> UserError:
 def _check_loadable(values: dict[str, Any], name: str) -> None:
     """From as much of a GGUF header as there is."""
     if "tokenizer.ggml.model" in values:
-        from copilot_server.llama_library import knows_architecture
+        from copilot_server.machine.llama_library import knows_architecture
 
         gguf_file.check_generates(values, name)
         if not knows_architecture(architecture := str(values["general.architecture"])):

@@ -10,8 +10,8 @@
     the judges     the lexer, `balance` and `line_patterns` on every line; the parser on an excerpt in doubt
 """
 
-from copilot_server.languages.parser import count_errors
-from copilot_server.languages.table import language_of
+from copilot_server.analysis.languages.parser import count_errors
+from copilot_server.analysis.languages.table import language_of
 from copilot_server.postprocess.cursor_context import with_lf
 from copilot_server.postprocess.pairs import auto_closers, writes_over
 from copilot_server.postprocess.postprocessor import Insertion, Postprocessor

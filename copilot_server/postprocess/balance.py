@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from copilot_server.languages.lexer import Lexer, Opener, OpenLiteral, State, find_closer, indent_of
+from copilot_server.analysis.languages.lexer import Lexer, Opener, OpenLiteral, State, find_closer, indent_of
 from copilot_server.postprocess import line_patterns
 
 _NO_LINE = 10**6

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from copilot_server.languages.lexer import State, indent_of
+from copilot_server.analysis.languages.lexer import State, indent_of
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.balance import Imbalance
 from copilot_server.postprocess.hole import Hole

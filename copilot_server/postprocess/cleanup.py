@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from copilot_server.languages.lexer import indent_of
+from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.cursor_context import CursorContext
 

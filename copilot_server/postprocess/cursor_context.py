@@ -5,9 +5,9 @@ from collections import Counter
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
-from copilot_server.languages.lexer import Lexer, OpenLiteral, State, indent_of, lexer_for, margin
-from copilot_server.languages.parser import count_errors, parse_errors
-from copilot_server.languages.table import Language
+from copilot_server.analysis.languages.lexer import Lexer, OpenLiteral, State, indent_of, lexer_for, margin
+from copilot_server.analysis.languages.parser import count_errors, parse_errors
+from copilot_server.analysis.languages.table import Language
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.balance import Imbalance, SuffixBrackets, align, closes_literal, read_below
 

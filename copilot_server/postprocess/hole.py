@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from copilot_server.languages.lexer import State
+from copilot_server.analysis.languages.lexer import State
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.cursor_context import CursorContext, Excerpt
 from copilot_server.postprocess.pairs import Pair, auto_closers, pair_at

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from copilot_server.languages.lexer import indent_of, margin
+from copilot_server.analysis.languages.lexer import indent_of, margin
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.candidate import Candidate
 from copilot_server.postprocess.cursor_context import CursorContext

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from copilot_server.languages.guess import guess_language
-from copilot_server.languages.table import row_for
+from copilot_server.analysis.languages.guess import guess_language
+from copilot_server.analysis.languages.table import row_for
 from copilot_server.postprocess import write_through
 from copilot_server.postprocess.cleanup import Sentinels
 from copilot_server.postprocess.cursor_context import CursorContext, with_lf

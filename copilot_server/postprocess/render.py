@@ -1,6 +1,6 @@
 """Turns the chosen cut into the text to insert."""
 
-from copilot_server.languages.lexer import margin
+from copilot_server.analysis.languages.lexer import margin
 from copilot_server.postprocess import line_patterns, repetition, safety
 from copilot_server.postprocess.candidate import Candidate
 from copilot_server.postprocess.selector import Cut

@@ -2,7 +2,7 @@
 
 import re
 
-from copilot_server.languages.lexer import indent_of
+from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.candidate import Candidate
 

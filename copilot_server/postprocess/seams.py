@@ -2,7 +2,7 @@
 
 import re
 
-from copilot_server.languages.lexer import margin
+from copilot_server.analysis.languages.lexer import margin
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.candidate import Candidate
 from copilot_server.postprocess.hole import Hole

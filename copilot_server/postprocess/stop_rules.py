@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from copilot_server.languages.lexer import indent_of
+from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.postprocess import line_patterns, repetition, seams
 from copilot_server.postprocess.candidate import Candidate
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from copilot_server.analysis.languages.table import comment_style
 from copilot_server.errors import UserError
-from copilot_server.languages.table import comment_style
 from copilot_server.prompt.families import PREFIX, SUFFIX, Family, Files, Sentinel, Template
 from copilot_server.request import Snippet
 from copilot_server.vocabulary import Vocabulary

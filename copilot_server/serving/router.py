@@ -5,10 +5,10 @@ import time
 from dataclasses import replace
 
 from copilot_server.errors import UserError
-from copilot_server.keys import OWNERS
 from copilot_server.progress import Progress
 from copilot_server.request import CompletionRequest, OnText, Suggestion
 from copilot_server.serving.admission import Admission
+from copilot_server.serving.keys import OWNERS
 from copilot_server.serving.metrics import AcceptTracker, Metrics
 from copilot_server.serving.model_host import ModelHost
 from copilot_server.settings import Settings, from_home

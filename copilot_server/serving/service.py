@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from copilot_server.affinity import Affinity
+from copilot_server.analysis.files.screening import withheld
+from copilot_server.analysis.files.secrets import holds_private_key
 from copilot_server.backends.base import BackendInfo
 from copilot_server.completion.edit_model.provider import EditProvider
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.completion.pipeline import Pipeline
 from copilot_server.engine.engine import Engine
-from copilot_server.files.screening import withheld
-from copilot_server.files.secrets import holds_private_key
 from copilot_server.models.description import ModelDescription
 from copilot_server.prompt.layout import Layout
 from copilot_server.request import CompletionRequest, OnText, Suggestion

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
+from copilot_server.analysis.files.screening import MAX_SNIPPETS, holds_secret, names_file, screened, withheld
+from copilot_server.analysis.next_edit import Change
 from copilot_server.completion.edit_model.request import EditRequest
-from copilot_server.files.screening import MAX_SNIPPETS, holds_secret, names_file, screened, withheld
-from copilot_server.next_edit import Change
 from copilot_server.request import MAX_LABEL_CHARS, CompletionRequest, Snippet
 from copilot_server.settings import DEFAULT_SEQUENCES, Settings
 

@@ -5,7 +5,7 @@ import weakref
 from pathlib import Path
 
 from copilot_server.errors import UserError
-from copilot_server.llama_library import api, load_model
+from copilot_server.machine.llama_library import api, load_model
 from copilot_server.vocabulary.table import Vocabulary, is_marker
 
 _NOT_TEXT = api.LLAMA_TOKEN_ATTR_CONTROL | api.LLAMA_TOKEN_ATTR_UNKNOWN | api.LLAMA_TOKEN_ATTR_UNUSED

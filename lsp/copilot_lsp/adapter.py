@@ -24,7 +24,7 @@ from copilot_lsp.offers import Offer
 from copilot_lsp.options import Options, mentions_options
 from copilot_lsp.privacy import Policy
 from copilot_lsp.protocol import InlineEditParams
-from copilot_server.files.own_files import OwnFiles
+from copilot_server.analysis.files.own_files import OwnFiles
 
 
 class Adapter:

@@ -25,7 +25,7 @@ from copilot_lsp.client import (
 from copilot_lsp.launcher import Launcher, address_of, failure
 from copilot_lsp.notices import Notices
 from copilot_server.errors import UserError
-from copilot_server.local_server import LocalServer
+from copilot_server.local.local_server import LocalServer
 
 _COMPLETIONS, _EDITS, _EVENTS = "/v1/completions", "/v1/edits", "/v1/events"
 _LOADING_POLL_SECONDS = 0.1

@@ -10,8 +10,8 @@ from pygls.uris import to_fs_path
 from pygls.workspace import Workspace
 
 from copilot_lsp.cursor import Cursor
-from copilot_server.files.roots import project_root
-from copilot_server.languages.table import row_for
+from copilot_server.analysis.files.roots import project_root
+from copilot_server.analysis.languages.table import row_for
 
 _CELL_SCHEME = "vscode-notebook-cell:"
 

@@ -6,10 +6,10 @@ from itertools import islice
 
 from copilot_lsp.documents import Document
 from copilot_lsp.privacy import Policy
-from copilot_server import next_edit
-from copilot_server.files.secrets import holds_private_key
-from copilot_server.files.source import MAX_FILE_BYTES
-from copilot_server.next_edit import EditHistory, NextEdit, Predictor
+from copilot_server.analysis import next_edit
+from copilot_server.analysis.files.secrets import holds_private_key
+from copilot_server.analysis.files.source import MAX_FILE_BYTES
+from copilot_server.analysis.next_edit import EditHistory, NextEdit, Predictor
 
 _MAX_CANDIDATES = 200
 

@@ -13,10 +13,10 @@ from filelock import AsyncFileLock
 
 from copilot_lsp.address import Address
 from copilot_lsp.client import Client, FrozenError, NoAnswerError, UnprovenError
-from copilot_server import local_server, state_folder
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
-from copilot_server.local_server import LocalServer
+from copilot_server.local import local_server, state_folder
+from copilot_server.local.local_server import LocalServer
 from copilot_server.settings import APP_NAME
 
 _BIND_SECONDS = 60

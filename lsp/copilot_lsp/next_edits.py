@@ -16,8 +16,8 @@ from copilot_lsp.edit_tracker import EditTracker, Step
 from copilot_lsp.notices import Notices
 from copilot_lsp.offers import Offer
 from copilot_lsp.privacy import Policy
-from copilot_server.next_edit import NextEdit
-from copilot_server.retrieval.thread import IndexThread
+from copilot_server.analysis.next_edit import NextEdit
+from copilot_server.analysis.retrieval.thread import IndexThread
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from pygls.workspace import Workspace
 
 from copilot_lsp.cursor import PREFIX_CHARACTERS, SUFFIX_CHARACTERS, Cursor
 from copilot_lsp.documents import Document, open_document, open_documents
-from copilot_server.files.secrets import holds_private_key
+from copilot_server.analysis.files.secrets import holds_private_key
 
 
 def among_cells(workspace: Workspace, document: Document, cursor: Cursor) -> Cursor:

@@ -7,7 +7,7 @@ from lsprotocol import types
 
 from copilot_lsp.cursor import LINE_END, Cursor
 from copilot_lsp.documents import Document
-from copilot_server.next_edit import NextEdit
+from copilot_server.analysis.next_edit import NextEdit
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic.alias_generators import to_camel
 
-from copilot_server.files.patterns import is_pattern, widened
-from copilot_server.files.policy import with_full_path
+from copilot_server.analysis.files.patterns import is_pattern, widened
+from copilot_server.analysis.files.policy import with_full_path
 
 SECTION = "copilotServer"
 

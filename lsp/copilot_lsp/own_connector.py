@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 
-from copilot_server.proof import END_OF_REPLY, MAX_REPLY_BYTES, Challenge
+from copilot_server.local.proof import END_OF_REPLY, MAX_REPLY_BYTES, Challenge
 
 
 class UnprovenConnectionError(aiohttp.ClientConnectionError):

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from copilot_lsp.documents import Document
 from copilot_lsp.options import Options
-from copilot_server.files.own_files import OwnFiles
-from copilot_server.files.patterns import Warn
-from copilot_server.files.policy import HOLDS_SECRETS, FilePolicy
-from copilot_server.files.secrets import SECRET_LANGUAGES
-from copilot_server.files.walk import ProjectFiles
+from copilot_server.analysis.files.own_files import OwnFiles
+from copilot_server.analysis.files.patterns import Warn
+from copilot_server.analysis.files.policy import HOLDS_SECRETS, FilePolicy
+from copilot_server.analysis.files.secrets import SECRET_LANGUAGES
+from copilot_server.analysis.files.walk import ProjectFiles
 
 _MAX_DISK_SECONDS = 10
 

@@ -13,11 +13,11 @@ from copilot_lsp.cursor import Cursor
 from copilot_lsp.documents import Document
 from copilot_lsp.notices import Notices
 from copilot_lsp.privacy import Policy
+from copilot_server.analysis.retrieval.gather import RetrievedSnippets
+from copilot_server.analysis.retrieval.project import MAX_FILES, Project
+from copilot_server.analysis.retrieval.thread import IndexThread
 from copilot_server.postprocess import language_of
 from copilot_server.request import Snippet
-from copilot_server.retrieval.gather import RetrievedSnippets
-from copilot_server.retrieval.project import MAX_FILES, Project
-from copilot_server.retrieval.thread import IndexThread
 
 # Memory follows the number of files, so many small projects are kept as readily as a few large ones.
 _MAX_PROJECTS, _MAX_FILES_IN_ALL = 256, 3 * MAX_FILES

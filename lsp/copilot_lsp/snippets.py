@@ -13,7 +13,7 @@ from copilot_lsp.documents import Document
 from copilot_lsp.notices import Notices
 from copilot_lsp.privacy import Policy
 from copilot_lsp.projects import Projects
-from copilot_server.retrieval.gather import RetrievedSnippets
+from copilot_server.analysis.retrieval.gather import RetrievedSnippets
 
 _JUMP_LINES = 40
 _WINDOW_LINES = 100  # further away than this, the server computes a new prompt whatever the snippets

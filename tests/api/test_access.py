@@ -7,7 +7,7 @@ import pytest
 from yarl import URL
 
 from copilot_server.errors import UserError
-from copilot_server.keys import Keys
+from copilot_server.serving.keys import Keys
 from copilot_server.settings import Settings
 from tests.support.team import as_user, hosted
 

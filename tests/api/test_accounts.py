@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 
 from copilot_server.api import accounts
-from copilot_server.keys import Keys
+from copilot_server.serving.keys import Keys
 from tests.support.team import REPEATABLE, as_user, hosted
 
 OWN_KEY = "the-key-in-the-record"

@@ -3,7 +3,7 @@ from dataclasses import asdict
 
 import pytest
 
-from copilot_server.next_edit import EditHistory
+from copilot_server.analysis.next_edit import EditHistory
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.team import hosted
 

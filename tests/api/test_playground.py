@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from copilot_server.editors import EDITORS
+from copilot_server.local.editors import EDITORS
 from tests.api.playground import document, ghost
 from tests.support.server import Server
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from copilot_server.backends.registry import allocated_bytes, obstacles
-from copilot_server.hardware import detect
+from copilot_server.machine.hardware import detect
 from copilot_server.selftest.contract import CHECKS, CODE, Reference, failed_load, greedy
 from copilot_server.selftest.harness import generate, require_same
 from copilot_server.selftest.random_model import write_random_model

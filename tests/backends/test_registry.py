@@ -8,7 +8,7 @@ import pytest
 from copilot_server.backends import registry
 from copilot_server.backends.registry import is_remote, load_backend, obstacles, usable_backends
 from copilot_server.errors import UserError
-from copilot_server.hardware import Gpu, Hardware
+from copilot_server.machine.hardware import Gpu, Hardware
 from copilot_server.models.description import ModelDescription
 from copilot_server.settings import Settings
 
@@ -55,7 +55,7 @@ def test_asking_imports_no_model_library():
     script = f"""
 import sys
 from copilot_server.backends.registry import usable_backends
-from copilot_server.hardware import Gpu, Hardware
+from copilot_server.machine.hardware import Gpu, Hardware
 assert usable_backends({GPU!r}, None)[-1] == "llamacpp"
 print(*{{"torch", "exllamav2", "exllamav3", "llama_cpp", "numpy"}} & sys.modules.keys())
 """

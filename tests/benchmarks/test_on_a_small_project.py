@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.outputs.corpus import read
 from benchmarks.outputs.judge import judge
-from tests.retrieval.planted import write
+from tests.analysis.retrieval.planted import write
 from tests.support.needs import ROOT
 from tests.support.server import clean_environment
 

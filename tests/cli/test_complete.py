@@ -5,7 +5,7 @@ import pytest
 
 from copilot_server.cli.complete import request_at
 from copilot_server.errors import UserError
-from tests.retrieval.planted import ALLOWED, SECRET, plant
+from tests.analysis.retrieval.planted import ALLOWED, SECRET, plant
 from tests.support.server import clean_environment
 
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from copilot_server.cli import doctor as command
 from copilot_server.cli.app import app
 from copilot_server.errors import UserError
-from copilot_server.hardware import Gpu, Hardware
+from copilot_server.machine.hardware import Gpu, Hardware
 from copilot_server.selftest import runner
 from copilot_server.selftest.harness import require
 from copilot_server.selftest.random_model import write_random_model

@@ -8,12 +8,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from copilot_server import local_server
 from copilot_server.api.state import State
 from copilot_server.cli.handover import Handover
 from copilot_server.cli.restarts import Restarts
 from copilot_server.config import Sources
 from copilot_server.errors import UserError
+from copilot_server.local import local_server
 from tests.cli.test_serving import eventually
 from tests.cli.test_status import command, health, home  # noqa: F401
 from tests.support.server import Server, free_port

@@ -19,7 +19,7 @@ import pytest
 from copilot_server.cli.listening import check_exposure
 from copilot_server.config import load_settings
 from copilot_server.errors import UserError
-from copilot_server.hardware import usable_threads
+from copilot_server.machine.hardware import usable_threads
 from copilot_server.settings import Settings
 from tests.cli.test_commands import assert_one_line, run
 from tests.support.needs import ROOT, program

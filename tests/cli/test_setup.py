@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from copilot_server.cli.setup import setup
-from copilot_server.editors import EDITORS
 from copilot_server.errors import UserError
+from copilot_server.local.editors import EDITORS
 from tests.lsp.editor import ADAPTER
 
 
@@ -21,7 +21,7 @@ def printed(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("COPILOT_SERVER_CONFIG", os.devnull)
     # Whatever runs on the developer's machine is neither found nor called.
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    monkeypatch.setattr("copilot_server.local_server.is_taken", lambda settings: False)
+    monkeypatch.setattr("copilot_server.local.local_server.is_taken", lambda settings: False)
 
     def run(editor, **flags):
         setup(editor, **flags)

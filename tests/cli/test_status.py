@@ -12,9 +12,9 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
-from copilot_server import local_server
 from copilot_server.cli.app import app
 from copilot_server.errors import UserError
+from copilot_server.local import local_server
 from tests.cli.test_serving import eventually
 from tests.support.server import SCRIPTED, Server, clean_environment, free_port
 
@@ -138,7 +138,7 @@ def test_a_json_log_holds_only_json_when_the_server_fails_too(tmp_path):
 
 
 def test_models_says_what_is_here_and_what_fits(home, monkeypatch):
-    from copilot_server.hardware import Hardware
+    from copilot_server.machine.hardware import Hardware
 
     monkeypatch.setattr("copilot_server.backends.registry.detect", lambda: Hardware(4, 8 * 2**30))
     monkeypatch.setattr("copilot_server.models.presets._is_downloaded", lambda name: "1.5B-Q8_0" in str(name))

@@ -90,7 +90,7 @@ async def test_closing_a_file_ends_the_work_between_its_keys(load, passes):
 @pytest.mark.parametrize(("battery", "seconds"), [(False, [8, 8 / 3]), (True, [2, 2 / 3])])
 async def test_idle_work_has_a_budget_that_shrinks_on_battery(load, monkeypatch, battery, seconds):
     service, limits = load(**SMALL, idle_budget=8), []
-    monkeypatch.setattr("copilot_server.hardware.on_battery", lambda: battery)
+    monkeypatch.setattr("copilot_server.machine.hardware.on_battery", lambda: battery)
     timeout = asyncio.timeout
     monkeypatch.setattr(asyncio, "timeout", lambda limit: (limits.append(limit), timeout(0))[1])
     await service.complete(OPENED)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from copilot_server.editors import EDITORS, config_for
+from copilot_server.local.editors import EDITORS, config_for
 from tests.editors.cases import counting
 from tests.editors.neovim import Neovim
 from tests.lsp.scripted import ScriptedServer

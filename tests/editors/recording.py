@@ -11,7 +11,7 @@ from xml.sax.saxutils import escape
 from rich.console import Console
 from rich.text import Text
 
-from copilot_server.editors import EDITORS, config_for
+from copilot_server.local.editors import EDITORS, config_for
 from tests.editors.neovim import Neovim
 from tests.lsp.scripted import ScriptedServer
 from tests.support.needs import ROOT

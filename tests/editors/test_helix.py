@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from copilot_server.editors import EDITORS, config_for
+from copilot_server.local.editors import EDITORS, config_for
 from tests.editors.cases import (
     CASES,
     THROUGH_CLOSERS,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from copilot_server.editors import EDITORS, config_for
+from copilot_server.local.editors import EDITORS, config_for
 from tests.editors.cases import CASES, THROUGH_CLOSERS, every_case, through_closers, write_through_closers
 from tests.editors.neovim import Neovim
 from tests.lsp.editor import wait_for

@@ -2,7 +2,7 @@ import pytest
 
 from copilot_server.errors import UserError
 from copilot_server.evaluation.sample import sample_tasks
-from tests.retrieval.planted import SECRET, plant, write
+from tests.analysis.retrieval.planted import SECRET, plant, write
 
 FILES = {
     "tax.py": "def add_tax(price):\n    return price * 1.2\n",

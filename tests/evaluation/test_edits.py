@@ -1,11 +1,11 @@
 import pytest
 
+from copilot_server.analysis.next_edit import NextEdit
 from copilot_server.errors import UserError
 from copilot_server.evaluation.commits import ModifiedFile, Repository
 from copilot_server.evaluation.edits import Share, summarise_edits
 from copilot_server.evaluation.replay import MAX_HUNKS, Offer, replay
 from copilot_server.evaluation.token_diff import leads_to
-from copilot_server.next_edit import NextEdit
 from tests.support.repository import commit, git
 
 SUM = "def f(total):\n    a()\n    g(total)\n    b()\n    return total\n"

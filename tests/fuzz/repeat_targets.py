@@ -9,18 +9,18 @@ from copilot_lsp.documents import Document
 from copilot_lsp.edit_tracker import EditTracker, Step
 from copilot_lsp.offers import Offer
 from copilot_lsp.privacy import Policy
+from copilot_server.analysis.languages.parser import count_errors
+from copilot_server.analysis.languages.table import LANGUAGES
+from copilot_server.analysis.retrieval.cursor import Query
+from copilot_server.analysis.retrieval.gather import gather
+from copilot_server.analysis.retrieval.index import Index
+from copilot_server.analysis.retrieval.project import Project
 from copilot_server.completion.edit_model.layouts import LAYOUTS
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.completion.edit_model.rewrite import Rewrite
 from copilot_server.completion.edit_model.window import Window
-from copilot_server.languages.parser import count_errors
-from copilot_server.languages.table import LANGUAGES
 from copilot_server.postprocess import Postprocessor
 from copilot_server.request import Chunk
-from copilot_server.retrieval.cursor import Query
-from copilot_server.retrieval.gather import gather
-from copilot_server.retrieval.index import Index
-from copilot_server.retrieval.project import Project
 from tests.support.bodies import HOLE, places
 
 # The user edits each ▮ from `a` to `b`, and the rules have an edit to offer. Most fragments hold an `a` or an `f(` too.

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from copilot_server.languages.table import row_for
-from copilot_server.next_edit.grammars import GRAMMARS
+from copilot_server.analysis.languages.grammars import GRAMMARS
+from copilot_server.analysis.languages.table import row_for
 from tests.fuzz import repeat_targets, repeats
 from tests.support.needs import ROOT
 

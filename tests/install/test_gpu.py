@@ -8,9 +8,9 @@ import pytest
 from packaging.utils import parse_wheel_filename
 
 from copilot_server.backends.exllama.installation import LIBRARIES, numbers
-from copilot_server.gpus import GIB, Gpu
 from copilot_server.install import exllama_wheels, llama_builds, try_llama
 from copilot_server.install import gpu as install_gpu
+from copilot_server.machine.gpus import GIB, Gpu
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from copilot_server.config import Sources
-from copilot_server.local_server import LocalServer
-from copilot_server.proof import CHALLENGE_HEADER, PROOF_HEADER, sign
+from copilot_server.local.local_server import LocalServer
+from copilot_server.local.proof import CHALLENGE_HEADER, PROOF_HEADER, sign
 from copilot_server.settings import Settings
 from tests.support.server import RECORDS
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from copilot_lsp.documents import Document
 from copilot_lsp.offers import Offer
+from copilot_server.analysis.next_edit import NextEdit
 from copilot_server.api.routes.edits import EditsBody
-from copilot_server.next_edit import NextEdit
 from tests.lsp.editor import PATIENCE, applied, wait_for
 from tests.lsp.scripted import READY
 from tests.support.server import free_port

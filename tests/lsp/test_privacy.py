@@ -10,9 +10,9 @@ import pytest
 from copilot_lsp.documents import Document, path_of
 from copilot_lsp.options import Options
 from copilot_lsp.privacy import Policy
+from tests.analysis.retrieval.planted import ALLOWED, BAIT, MAIN, SECRET, write
 from tests.lsp.editor import wait_for
 from tests.lsp.scripted import READY
-from tests.retrieval.planted import ALLOWED, BAIT, MAIN, SECRET, write
 
 HIDDEN = "repo/src/private/settings.py"
 # The workspace's folders, and the path by which the editor opens repo/src.

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from tests.analysis.retrieval.planted import ALLOWED, BAIT, HIDDEN, LINKED, MAIN, SECRET, plant, write
 from tests.lsp.editor import wait_for
-from tests.retrieval.planted import ALLOWED, BAIT, HIDDEN, LINKED, MAIN, SECRET, plant, write
 
 TOOLS = {"tools.py": ALLOWED + " ...\n", "mail.py": "def send_letter(address): ...\n"}
 USER = "from tools import open_session\n\nsession = ▮\n"

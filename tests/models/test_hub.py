@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import constants, try_to_load_from_cache
 
 from copilot_server.errors import UserError
-from copilot_server.gpus import Gpu
+from copilot_server.machine.gpus import Gpu
 from copilot_server.models import resolve
 from copilot_server.models.footprint import working_bytes
 from tests.models import tiny
@@ -20,7 +20,7 @@ RESOLVE = """
 import sys
 from pathlib import Path
 from unittest.mock import Mock
-from copilot_server.hardware import Hardware
+from copilot_server.machine.hardware import Hardware
 from copilot_server.models.machine import Machine
 from copilot_server.models.resolve import resolve_model
 from copilot_server.settings import Settings

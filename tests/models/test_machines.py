@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from copilot_server.errors import UserError
-from copilot_server.gpus import GIB, Gpu
-from copilot_server.hardware import Hardware
+from copilot_server.machine.gpus import GIB, Gpu
+from copilot_server.machine.hardware import Hardware
 from copilot_server.models.presets import PRESETS
 from copilot_server.models.sources import HubName
 from tests.models import tiny

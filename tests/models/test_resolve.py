@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from copilot_server.errors import UserError
-from copilot_server.gpus import Gpu
+from copilot_server.machine.gpus import Gpu
 from copilot_server.models.description import ModelDescription
 from tests.models import tiny
 

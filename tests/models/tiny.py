@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from copilot_server.hardware import Hardware
+from copilot_server.machine.hardware import Hardware
 from copilot_server.models.machine import Machine
 from copilot_server.models.resolve import resolve_model
 from copilot_server.settings import Settings

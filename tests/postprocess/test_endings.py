@@ -2,7 +2,7 @@
 
 import pytest
 
-from copilot_server.languages.table import LANGUAGES
+from copilot_server.analysis.languages.table import LANGUAGES
 from copilot_server.prompt.layout import as_comments
 from tests.postprocess.cases import hole_at
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from copilot_server.languages.guess import guess_language
-from copilot_server.languages.table import LANGUAGES
+from copilot_server.analysis.languages.guess import guess_language
+from copilot_server.analysis.languages.table import LANGUAGES
 from copilot_server.postprocess import Postprocessor, count_errors, language_of
 
 SAMPLES = {

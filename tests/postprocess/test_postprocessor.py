@@ -169,7 +169,7 @@ def test_windows_broken_files_and_a_cursor_before_code(language, document, raw, 
 
 @pytest.mark.parametrize("filler", ["a(b);" * 200_000, "(" * 20_000, "{\n" * 20_000], ids=["line", "open", "nested"])
 def test_the_parser_never_sees_much_of_a_hostile_file(filler, monkeypatch):
-    from copilot_server.languages import parser
+    from copilot_server.analysis.languages import parser
     from copilot_server.postprocess import cursor_context
 
     sizes = []

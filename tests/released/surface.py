@@ -13,7 +13,7 @@ import typer
 
 from copilot_lsp.options import Options
 from copilot_server.cli.app import app
-from copilot_server.editors import EDITORS, config_for
+from copilot_server.local.editors import EDITORS, config_for
 from copilot_server.settings import Settings
 from tests.lsp.editor import Editor, private_environment
 from tests.support.needs import ROOT

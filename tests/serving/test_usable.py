@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from copilot_server.analysis.next_edit import Change
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.completion.edit_model.request import EditRequest
-from copilot_server.next_edit import Change
 from copilot_server.request import CompletionRequest, Mode, Sampling, Snippet
 from copilot_server.serving.loader import load_service
 from copilot_server.serving.usable import usable_part

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from copilot_server.next_edit import Document, EditHistory, NextEdit, Predictor
+from copilot_server.analysis.next_edit import Document, EditHistory, NextEdit, Predictor
 
 MARK = re.compile(r"«(.*?)→(.*?)»|‹(.*?)→(.*?)›", re.DOTALL)
 

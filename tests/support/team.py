@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from copilot_server.api.app import make_app
 from copilot_server.api.state import STATE, State
 from copilot_server.cli.console import TerminalProgress
-from copilot_server.keys import Keys
+from copilot_server.serving.keys import Keys
 from copilot_server.serving.router import ModelRouter
 from copilot_server.settings import Settings
 

@@ -15,8 +15,8 @@ from copilot_server.api.parsing import Body, parse, read_json
 from copilot_server.api.state import STATE, State
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import RequestError, UserError
-from copilot_server.keys import LOCAL, OWNERS
 from copilot_server.request import MAX_LABEL_CHARS
+from copilot_server.serving.keys import LOCAL, OWNERS
 from copilot_server.serving.model_host import ModelHost
 from copilot_server.serving.router import for_model
 from copilot_server.settings import APP_NAME, BackendName, Settings

@@ -9,6 +9,9 @@ from typing import Annotated, Any, Self
 from aiohttp import web
 from pydantic import Field
 
+from copilot_server.analysis.files.screening import holds_secret, names_file, screened
+from copilot_server.analysis.next_edit import Change, Document, NextEdit, Predictor, changes_between, located
+from copilot_server.analysis.next_edit.history import MAX_CHANGES
 from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label
 from copilot_server.api.openapi import documented
@@ -19,9 +22,6 @@ from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply, request_id
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.errors import RequestError
-from copilot_server.files.screening import holds_secret, names_file, screened
-from copilot_server.next_edit import Change, Document, NextEdit, Predictor, changes_between, located
-from copilot_server.next_edit.history import MAX_CHANGES
 from copilot_server.request import CompletionRequest, Mode, Snippet, Usage
 from copilot_server.serving.usable import usable_part
 

@@ -12,18 +12,18 @@ import rocher  # type: ignore[import-untyped]
 from aiohttp import web
 from pydantic import AfterValidator, Field, HttpUrl
 
+from copilot_server.analysis.retrieval.cursor import Query
+from copilot_server.analysis.retrieval.gather import RetrievedSnippets, gather, outcomes
+from copilot_server.analysis.retrieval.index import Index
 from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label, with_mode
 from copilot_server.api.parsing import Body, Text, parse, read_body
 from copilot_server.api.replies import TextCompletionReply, complete, timings
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply
-from copilot_server.editors import EDITORS, Editor, config_for, runs_adapter
 from copilot_server.errors import UserError
+from copilot_server.local.editors import EDITORS, Editor, config_for, runs_adapter
 from copilot_server.request import CompletionRequest
-from copilot_server.retrieval.cursor import Query
-from copilot_server.retrieval.gather import RetrievedSnippets, gather, outcomes
-from copilot_server.retrieval.index import Index
 from copilot_server.settings import is_loopback
 
 routes = web.RouteTableDef()

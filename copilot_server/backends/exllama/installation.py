@@ -16,7 +16,7 @@ from pathlib import Path
 
 import platformdirs
 
-from copilot_server.hardware import Hardware
+from copilot_server.machine.hardware import Hardware
 from copilot_server.settings import BackendName
 
 AMPERE = (8, 0)

@@ -5,7 +5,6 @@ import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from copilot_server import hardware
 from copilot_server.backends.base import Backend, BackendInfo
 from copilot_server.backends.drafting import NgramDrafter, PassCosts
 from copilot_server.backends.llamacpp.context import LlamaContext, Shape
@@ -15,7 +14,8 @@ from copilot_server.backends.llamacpp.placement import EXPERTS, place
 from copilot_server.backends.llamacpp.scheduler import LlamaCppBackend, Speculation
 from copilot_server.backends.llamacpp.weights import Offload, Weights
 from copilot_server.errors import UserError
-from copilot_server.llama_devices import devices
+from copilot_server.machine import hardware
+from copilot_server.machine.llama_devices import devices
 from copilot_server.models.description import ModelDescription
 from copilot_server.models.footprint import HYBRID_SEQUENCES
 from copilot_server.models.gguf_file import quantised_types, tensor_sizes

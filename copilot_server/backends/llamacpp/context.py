@@ -13,7 +13,7 @@ from copilot_server.backends.llamacpp.kernels import Kernels
 from copilot_server.backends.llamacpp.threads import ThreadGovernor
 from copilot_server.backends.llamacpp.weights import Offload, Weights
 from copilot_server.errors import UserError
-from copilot_server.llama_library import api, last_error
+from copilot_server.machine.llama_library import api, last_error
 
 _CACHE_TYPES = {"f16": api.GGML_TYPE_F16, "q8": api.GGML_TYPE_Q8_0, "q4": api.GGML_TYPE_Q4_0}
 _CACHE_FULL, _ABORTED = 1, 2

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from copilot_server.gpus import Gpu
+from copilot_server.machine.gpus import Gpu
 from copilot_server.models.footprint import Footprint, working_bytes
 from copilot_server.settings import Settings
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from copilot_server.errors import UserError
-from copilot_server.llama_devices import cpu_buffer_type
-from copilot_server.llama_library import api, load_model
+from copilot_server.machine.llama_devices import cpu_buffer_type
+from copilot_server.machine.llama_library import api, load_model
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, groupby
 from typing import TypeVar
 
+from copilot_server.analysis.next_edit import Change
 from copilot_server.completion.edit_model.layouts import MARKER, Each, EditLayout
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.completion.edit_model.window import Window, lines_of
-from copilot_server.next_edit import Change
 from copilot_server.prompt.families import Sentinel
 from copilot_server.request import Snippet
 from copilot_server.vocabulary import Vocabulary

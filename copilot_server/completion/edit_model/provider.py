@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
+from copilot_server.analysis.files.screening import holds_secret
 from copilot_server.backends.base import Job
 from copilot_server.completion.edit_model import prompt as prompts
 from copilot_server.completion.edit_model.layouts import MARKER, EditLayout
@@ -17,7 +18,6 @@ from copilot_server.completion.sessions import Sessions
 from copilot_server.engine.engine import Engine
 from copilot_server.engine.generation import Enough, Generation, Output
 from copilot_server.errors import RequestError
-from copilot_server.files.screening import holds_secret
 from copilot_server.prompt.families import Sentinel
 from copilot_server.request import CompletionRequest, Edit, Finish, OnText, Sampling, Suggestion, Usage
 from copilot_server.vocabulary import Vocabulary

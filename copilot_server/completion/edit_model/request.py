@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from copilot_server.next_edit import Change
+from copilot_server.analysis.next_edit import Change
 from copilot_server.request import CompletionRequest
 
 

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from copilot_server.analysis.next_edit import Change, Document, NextEdit, undoes
+from copilot_server.analysis.next_edit.changes import trimmed
+from copilot_server.analysis.next_edit.tokens import TOKEN, extent
 from copilot_server.completion.edit_model.layouts import MARKER, EditLayout, without_cursor
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.completion.edit_model.window import Window, lines_of
-from copilot_server.next_edit import Change, Document, NextEdit, undoes
-from copilot_server.next_edit.changes import trimmed
-from copilot_server.next_edit.tokens import TOKEN, extent
 from copilot_server.request import Chunk, Edit
 from copilot_server.tokens import common_length
 

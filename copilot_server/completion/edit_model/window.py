@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from copilot_server.analysis.next_edit import Change
+from copilot_server.analysis.next_edit.changes import split_lines
 from copilot_server.completion.edit_model.request import EditRequest
-from copilot_server.next_edit import Change
-from copilot_server.next_edit.changes import split_lines
 
 _MAX_CHARS = 3000  # a rewrite of more would take too long
 

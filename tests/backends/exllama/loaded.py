@@ -1,7 +1,7 @@
 """Loading a model folder on any backend, as the server would."""
 
 from copilot_server.backends.registry import load_backend
-from copilot_server.hardware import detect
+from copilot_server.machine.hardware import detect
 from copilot_server.models.machine import Machine
 from copilot_server.models.resolve import resolve_model
 from copilot_server.settings import Settings

@@ -13,7 +13,7 @@ import pytest
 
 from copilot_server.backends.exllama import installation
 from copilot_server.backends.exllama.installation import LIBRARIES, V2, V3, obstacle
-from copilot_server.hardware import Gpu, Hardware
+from copilot_server.machine.hardware import Gpu, Hardware
 from tests.backends.exllama import without_gpu
 from tests.support.needs import ROOT
 

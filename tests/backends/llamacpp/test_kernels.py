@@ -17,8 +17,8 @@ from copilot_server.backends.llamacpp.context import LlamaContext, Shape, Span
 from copilot_server.backends.llamacpp.kernels import KernelsUnavailableError, load_kernels
 from copilot_server.backends.llamacpp.weights import Offload, Weights
 from copilot_server.errors import UserError
-from copilot_server.llama_devices import ggml
-from copilot_server.llama_library import api
+from copilot_server.machine.llama_devices import ggml
+from copilot_server.machine.llama_library import api
 from copilot_server.models.gguf_file import describe
 from copilot_server.settings import Settings
 

@@ -1,7 +1,7 @@
 import pytest
 
 from copilot_server.backends.llamacpp.placement import Placement, place
-from copilot_server.gpus import GIB, Gpu
+from copilot_server.machine.gpus import GIB, Gpu
 from copilot_server.models.footprint import Footprint, working_bytes
 from copilot_server.settings import Settings
 

@@ -1,11 +1,11 @@
 import pytest
 
+from copilot_server.analysis.next_edit import Change, changes_between
 from copilot_server.completion.edit_model import prompt
 from copilot_server.completion.edit_model.layouts import LAYOUTS, choose_layout
 from copilot_server.completion.edit_model.ready_prompt import parts_of, paths_in, unchanged_answer
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.completion.edit_model.window import Window
-from copilot_server.next_edit import Change, changes_between
 from copilot_server.request import Snippet
 from copilot_server.settings import Settings
 from copilot_server.vocabulary import Vocabulary

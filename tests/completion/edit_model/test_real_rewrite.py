@@ -1,9 +1,9 @@
 from dataclasses import replace
 
 from benchmarks.old_text import CURRENT, ORIGINAL
+from copilot_server.analysis.next_edit import changes_between
 from copilot_server.completion.edit_model.layouts import choose_layout
 from copilot_server.completion.edit_model.request import EditRequest
-from copilot_server.next_edit import changes_between
 from standin.build import BASE
 
 

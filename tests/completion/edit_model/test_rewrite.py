@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from copilot_server.analysis.next_edit import changes_between
 from copilot_server.completion.edit_model.layouts import choose_layout
 from copilot_server.completion.edit_model.request import EditRequest
 from copilot_server.completion.edit_model.rewrite import Rewrite
 from copilot_server.completion.edit_model.window import Window
-from copilot_server.next_edit import changes_between
 from copilot_server.request import Chunk
 
 WINDOW = """def send(messages):

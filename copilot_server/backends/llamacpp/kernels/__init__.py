@@ -15,8 +15,8 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from copilot_server.llama_devices import has_accelerator
-from copilot_server.llama_library import api
+from copilot_server.machine.llama_devices import has_accelerator
+from copilot_server.machine.llama_library import api
 
 _SOURCES = Path(__file__).parent
 _HEADERS = Path(api.__file__).parents[1] / "include"  # llama-cpp-python installs ggml's there

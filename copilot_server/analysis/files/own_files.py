@@ -1,0 +1,87 @@
+"""Finds the product's own settings and keys files, whatever the user has named them."""
+
+import os
+import re
+import threading
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+import platformdirs
+import psutil
+
+from copilot_server.analysis.files.patterns import IgnoreFile
+from copilot_server.config import ENV_PREFIX, Sources, flag
+from copilot_server.local import local_server
+from copilot_server.settings import APP_NAME, from_home
+
+_SETTINGS = ("keys_file", "tls_key")
+_LINE = re.compile(rf"""\s*["']?(?:{"|".join(_SETTINGS).replace("_", "[_-]")})["']?\s*=(.*)""")
+
+
+class OwnFiles:
+    """Those of this process, of the user's running servers, and all that these name. None is ever forgotten."""
+
+    def __init__(self, sources: Sources | None = None) -> None:
+        self._lock = threading.Lock()
+        self._records = platformdirs.user_state_path(APP_NAME, appauthor=False) / "servers"
+        self._records_stamp = 0, 0
+        self._settings_files: set[str] = set()
+        self._endings: set[str] = set()
+        self._sources = sources or Sources({})
+
+    def among(self, paths: Iterable[str]) -> set[str]:
+        """Returns the absolute paths that are such files, by the settings as they are now."""
+        with self._lock:
+            if not self._settings_files:  # not before now, since it reads the disk
+                self._add_settings_file(self._sources.file)
+                self._add_from(os.environ, [f"{flag(name)}={value}" for name, value in self._sources.flags.items()])
+            self._follow_servers()
+            for file in filter(None, map(IgnoreFile.at, self._settings_files)):
+                self._endings |= _named_in(file)
+            endings = tuple(self._endings)
+        return {path for path in paths if path.endswith(endings)}
+
+    def _follow_servers(self) -> None:
+        with suppress(OSError):
+            status = self._records.stat()
+            if (stamp := (status.st_mtime_ns, status.st_size)) != self._records_stamp:
+                is_whole = all(file.stat().st_size for file in self._records.glob("*.json"))
+                for server in local_server.running():
+                    self._add_settings_file(server.settings_file)
+                    with suppress(psutil.Error):
+                        self._add_from(psutil.Process(server.pid).environ(), server.command)
+                if is_whole:  # else a record is being written
+                    self._records_stamp = stamp
+
+    def _add_settings_file(self, file: Path) -> None:
+        self._settings_files.add(str(file.absolute()))
+        self._endings.update(_endings_of(str(file.absolute())))
+
+    def _add_from(self, environment: Mapping[str, str], command: list[str]) -> None:
+        words = [word for argument in command for word in argument.split("=", 1)]
+        names = [value for word, value in pairwise(words) if word in map(flag, _SETTINGS)]
+        names += filter(None, (environment.get(ENV_PREFIX + setting.upper()) for setting in _SETTINGS))
+        self._endings.update(ending for name in names for ending in _endings_of(name))
+
+
+@lru_cache(maxsize=16)
+def _named_in(file: IgnoreFile) -> set[str]:
+    """Line by line, so that a slip elsewhere in a settings file does not expose the keys."""
+    endings: set[str] = set()
+    for line in filter(None, map(_LINE.match, file.lines)):
+        with suppress(ValueError):
+            endings.update(_endings_of(str(tomllib.loads("name =" + line[1])["name"])))
+    return endings
+
+
+def _endings_of(name: str) -> Iterator[str]:
+    """A relative name counts in every folder, since a server may be started in any."""
+    path = Path(os.path.normpath(from_home(name)))
+    if path.is_absolute():
+        yield from (path.as_posix(), Path(os.path.realpath(path)).as_posix())
+    elif parts := [part for part in path.parts if part != ".."]:
+        yield "/" + "/".join(parts)

@@ -1,0 +1,149 @@
+"""The changes that were made to documents, and the edits that are offered."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from rapidfuzz.distance import Indel, Postfix, Prefix
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.next_edit.tokens import differences
+
+_CONTEXT_LINES = 3
+_MAX_CONTEXT_CHARS = 1000
+_MAX_COMPARED_LINES = 5000  # comparing is quadratic, so a longer stretch is one change
+_MAX_PAIRED_LINES = 20
+_LEAST_LIKENESS = 0.7
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+@dataclass(frozen=True)
+class Change:
+    """Whole lines that the user replaced, with their line ends. Either side may be empty."""
+
+    path: str
+    row: int  # where `after` starts in the file as it is now
+    before: str
+    after: str
+    above: str = ""  # a few lines around it, as they were when it was made
+    below: str = ""
+    # If its latest step was a key: the first and last offset where that may have left the cursor.
+    typed_at: tuple[int, int] | None = field(default=None, compare=False)
+
+    @property
+    def end_row(self) -> int:
+        return self.row + count_lines(self.after)
+
+    def covers(self, path: str, row: int) -> bool:
+        return path == self.path and self.row <= row < self.end_row
+
+
+@dataclass(frozen=True)
+class NextEdit:
+    """`text` in place of the document's characters from `start` to `end`."""
+
+    start: int
+    end: int
+    text: str
+    rule: str = ""  # the same for all edits that have one cause. It may quote the user's code
+    is_guess: bool = False  # unlike a rename's, the code is whole without it
+    examples: int = 1  # how often the user has made it
+    needs_pause: bool = False  # the user may be in the middle of the name that it copies
+
+    def applied(self, text: str) -> str:
+        return text[: self.start] + self.text + text[self.end :]
+
+    def as_change(self, document: Document) -> Change:
+        """The same edit as whole lines."""
+        row = document.row(self.start)
+        start, end = document.offset(row), document.offset(document.row(self.end) + 1)
+        after = document.text[start : self.start] + self.text + document.text[self.end : end]
+        return trimmed(Change(document.path, row, document.text[start:end], after))
+
+
+def split_lines(text: str) -> list[str]:
+    return _LINE.findall(text)
+
+
+def count_lines(text: str) -> int:
+    return text.count("\n") + (text[-1:] not in ("", "\n"))
+
+
+def paired_lines(before: str, after: str) -> list[tuple[int, str, str]]:
+    """The lines that were edited rather than added or removed: each one's number in `after`, its old and new text."""
+    old, new = split_lines(before), split_lines(after)
+    if len(old) == len(new):
+        return [(line, a, b) for line, (a, b) in enumerate(zip(old, new, strict=True)) if a != b]
+    pairs, first = [], 0
+    for a in old[:_MAX_PAIRED_LINES]:
+        likeness = [Indel.normalized_similarity(a.strip(), b.strip()) for b in new[first : first + _MAX_PAIRED_LINES]]
+        if likeness and max(likeness) >= _LEAST_LIKENESS:
+            first += likeness.index(max(likeness)) + 1
+            pairs.append((first - 1, a, new[first - 1]))
+    return pairs
+
+
+def trimmed(change: Change) -> Change:
+    """Without the lines that both sides start or end with."""
+    old, new = split_lines(change.before), split_lines(change.after)
+    head = Prefix.similarity(old, new)
+    tail = Postfix.similarity(old[head:], new[head:])
+    before, after = ("".join(lines[head : len(lines) - tail]) for lines in (old, new))
+    return replace(change, row=change.row + head, before=before, after=after)
+
+
+def in_context(change: Change, document: Document) -> Change:
+    above = document.lines(change.row - _CONTEXT_LINES, change.row)
+    below = document.lines(change.end_row, change.end_row + _CONTEXT_LINES)
+    return replace(change, above=above, below=below) if len(above + below) <= _MAX_CONTEXT_CHARS else change
+
+
+def hunks_between(path: str, old: str, new: str) -> list[Change]:
+    """The runs of lines that differ, from the top, without context. Rows are those of `new`."""
+    start = old.rfind("\n", 0, Prefix.similarity(old, new)) + 1
+    shared = Postfix.similarity(old[start:], new[start:])
+    line_end = old.find("\n", len(old) - shared)
+    tail = 0 if line_end < 0 else len(old) - line_end - 1
+    whole = trimmed(Change(path, old.count("\n", 0, start), old[start : len(old) - tail], new[start : len(new) - tail]))
+    before, after = split_lines(whole.before), split_lines(whole.after)
+    if max(len(before), len(after)) > _MAX_COMPARED_LINES:
+        return [whole]
+    hunks, i, j = [], 0, 0
+    for block in Indel.opcodes(before, after).as_matching_blocks():
+        if (i, j) != (block.a, block.b):
+            hunks.append(Change(path, whole.row + j, "".join(before[i : block.a]), "".join(after[j : block.b])))
+        i, j = block.a + block.size, block.b + block.size
+    return hunks
+
+
+def changes_between(path: str, old: str, new: str) -> list[Change]:
+    """What turns one text into the other, as if it was done from the top down."""
+    document = Document(path, new)
+    return [in_context(hunk, document) for hunk in hunks_between(path, old, new)]
+
+
+def located(change: Change, document: Document) -> Change:
+    """At the row nearest its own where the document has its `after`. As it is, if the document has that nowhere."""
+    text, start = "\n" + document.text, document.offset(change.row)
+    wanted = "\n" + change.after
+    found = [at for at in (text.find(wanted, start), text.rfind(wanted, 0, start + len(wanted))) if at >= 0]
+    return replace(change, row=document.row(min(found, key=lambda at: abs(at - start)))) if found else change
+
+
+def text_before(change: Change, document: Document) -> str:
+    """The document with this change taken back. Its lines must not have changed since."""
+    text = document.text
+    return text[: document.offset(change.row)] + change.before + text[document.offset(change.end_row) :]
+
+
+def undoes(changes: Iterable[Change], document: Document, edit: NextEdit) -> bool:
+    """Whether the edit takes back one of the changes, or a part of one, in the place where it was made."""
+    offered = edit.as_change(document)
+    end_row = offered.row + count_lines(offered.before)
+    taken_back = differences(offered.after, offered.before)
+    for change in changes:
+        overlaps = change.row < end_row and offered.row < change.end_row
+        same_place = change.path == document.path and (overlaps or change.row == offered.row)
+        if same_place and taken_back & differences(change.before, change.after):
+            return True
+    return False

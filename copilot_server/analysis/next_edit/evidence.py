@@ -1,0 +1,165 @@
+"""How likely it is that a rewrite is wanted in a place: logistic regression, over features that need no parse."""
+
+import re
+from functools import cached_property, lru_cache
+from itertools import islice
+from math import exp, log1p
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel, Postfix, Prefix
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.next_edit.changes import NextEdit, count_lines
+from copilot_server.analysis.next_edit.patterns import INDENT
+from copilot_server.analysis.next_edit.rewrites import Form, Rewrite
+from copilot_server.analysis.next_edit.sites import anchor, sites
+from copilot_server.analysis.next_edit.tokens import is_word
+
+Features = dict[str, float]
+
+# From the repositories that docs/next-edit.md names. `python -m benchmarks.next_edit_fit` fits them anew.
+WEIGHTS: Features = {
+    "bias": -2.09,
+    "several examples": 0.29,
+    "changes that made it": 0.48,
+    "made twice in a row": 0.56,
+    "changes since": -0.38,
+    "size of the change": -0.43,
+    "among added or removed lines": -0.58,
+    "share of the line kept": 1.09,
+    "length of the match": 0.28,
+    "length of the new names": -0.2,
+    "adds lines": -1.9,
+    "only inserts": -0.84,
+    "matches in the file": -0.38,
+    "matches passed over": -0.49,
+    "a match above the examples": -0.54,
+    "distance": -0.12,
+    "in a comment": -0.75,
+    "words shared around it": 0.57,
+    "like the line": 1.9,
+    "like the line above": 0.35,
+    "like the line below": 0.92,
+    "several, like the nearest": 0.84,
+    "several, like the farthest": -1.28,
+    "several, same start of line": 0.66,
+    "several, new names nearby": 0.35,
+}
+_TOKEN = re.compile(r"\w+|\S")
+_NAME = re.compile(r"[^\W\d]\w*")
+_COMMENT = re.compile(r"\s*(?:#\s|//|\*\s|/\*)")
+_MAX_COMPARED_EXAMPLES = 6
+_MAX_COMPARED_CHARS = 2000
+_MAX_PASSED = 4
+_NEARBY_LINES = 25
+_RUN_LINES = 4
+
+
+def probability(features: Features) -> float:
+    return 1 / (1 + exp(-sum(weight * features[name] for name, weight in WEIGHTS.items())))
+
+
+class _Likeness(NamedTuple):
+    """Of a place to an example."""
+
+    line: float
+    above: float
+    below: float
+    shared_words: int  # in the unbroken run of tokens on either side of the change
+    same_start: bool
+
+
+class Evidence:
+    """Counts are given as logarithms."""
+
+    def __init__(self, rewrite: Rewrite, document: Document, cursor: int) -> None:
+        self._rule, self._examples = rewrite.rule, rewrite.examples
+        self._document, self._cursor_row = document, document.row(cursor)
+        old, new = (
+            {piece for piece in side if isinstance(piece, str) and piece.strip() and piece[0] != INDENT}
+            for side in (self._rule.old, self._rule.new)
+        )
+        self._only_inserts = old <= new
+        self._changes_a_number = any(piece[0].isdigit() for piece in old - new)
+        self._new_names = list(filter(_NAME.fullmatch, new - old))
+
+    def features(self, edit: NextEdit) -> Features:
+        document, several = self._document, len(self._examples) > 1
+        row = document.row(edit.start)
+        each = [self._likeness(example.form, edit) for example in self._examples[:_MAX_COMPARED_EXAMPLES]]
+        best, nearby = _Likeness(*map(max, zip(*each, strict=True))), document.lines(row - _NEARBY_LINES, row + 1)
+        return self._of_rewrite | {
+            "distance": log1p(abs(row - self._cursor_row)),
+            "in a comment": _COMMENT.match(document.lines(row, row + 1)) is not None,
+            "words shared around it": log1p(best.shared_words),
+            "like the line": best.line,
+            "like the line above": best.above,
+            "like the line below": best.below,
+            "several, like the nearest": several * best.line,
+            "several, like the farthest": several * min(one.line for one in each),
+            "several, same start of line": several and best.same_start,
+            "several, new names nearby": several and min((name in nearby for name in self._new_names), default=False),
+        }
+
+    def is_next_in_a_run(self, edit: NextEdit) -> bool:
+        """Who has just changed two lines alike, and nothing else in them, expects the next, however unlike it looks."""
+        plain = [
+            each
+            for each in self._examples
+            if each.path == self._document.path and not each.form.is_part
+            if count_lines(each.change.before) == count_lines(each.change.after) == 1
+        ]
+        if len(plain) < 2 or plain[0].age > 1 or self._changes_a_number:
+            return False
+        rows = self._cursor_row, *(each.row for each in plain)
+        is_near = min(abs(self._document.row(edit.start) - row) for row in rows) <= _RUN_LINES
+        return is_near and not self._of_rewrite["matches passed over"]
+
+    @cached_property
+    def _of_rewrite(self) -> Features:
+        rule, examples, document = self._rule, self._examples, self._document
+        latest, form, text = examples[0], examples[0].form, anchor(rule)[0]
+        rows = [each.row for each in examples if each.path == document.path]
+        sizes = {each.age: (count_lines(each.change.before), count_lines(each.change.after)) for each in examples}
+        matches = document.text.count(text) - len(rows) * (text in form.after)
+        passed = islice(sites(rule, document, min(rows, default=0) + 1, self._cursor_row), _MAX_PASSED)
+        return {
+            "bias": 1,
+            "several examples": len(examples) > 1,
+            "changes that made it": log1p(len(sizes) - 1),
+            "made twice in a row": len(examples) > 1 and examples[1].age <= 1,
+            "changes since": log1p(latest.age),
+            "size of the change": log1p(min(map(sum, sizes.values()))),
+            "among added or removed lines": all(0 != old != new != 0 for old, new in sizes.values()),
+            "share of the line kept": Indel.normalized_similarity(form.before.strip(), form.after.strip()),
+            "length of the match": log1p(min(len(text), 40)),
+            "length of the new names": log1p(min(sum(map(len, self._new_names)), 30)),
+            "adds lines": not rule.old and "\n" in rule.new,
+            "only inserts": self._only_inserts and "\n" not in rule.new,
+            "matches in the file": log1p(max(matches, 0)),
+            "matches passed over": log1p(len(list(passed))),
+            "a match above the examples": any(sites(rule, document, 0, min(rows, default=0))),
+        }
+
+    def _likeness(self, form: Form, edit: NextEdit) -> _Likeness:
+        document, text = self._document, self._document.text
+        row = document.row(edit.start) - (form.line < 0)
+        end_row = max(row + count_lines(form.before), document.row(edit.end - 1) + 1)
+        start, end = document.offset(row), document.offset(end_row)
+        was, now = _tokens(form.before), _tokens(form.after)
+        head = Prefix.similarity(was, now)
+        tail = Postfix.similarity(was[head:], now[head:])
+        left, right = _tokens(text[start : edit.start]), _tokens(text[edit.end : end])
+        on_left, on_right = Postfix.similarity(left, was[:head]), Prefix.similarity(right, was[len(was) - tail :])
+        return _Likeness(
+            line=Indel.normalized_similarity(_tokens(text[start:end]), was),
+            above=Indel.normalized_similarity(_tokens(document.lines(row - 1, row)), _tokens(form.above)),
+            below=Indel.normalized_similarity(_tokens(document.lines(end_row, end_row + 1)), _tokens(form.below)),
+            shared_words=sum(map(is_word, left[len(left) - on_left :] + right[:on_right])),
+            same_start=on_left == len(left) == head,
+        )
+
+
+@lru_cache(maxsize=1024)
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(text, 0, _MAX_COMPARED_CHARS)

@@ -1,0 +1,153 @@
+"""What the user changed lately, in all open files: keys joined into changes, and without what was undone."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+from rapidfuzz.distance import Postfix, Prefix
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.next_edit.changes import (
+    Change,
+    NextEdit,
+    count_lines,
+    hunks_between,
+    in_context,
+    split_lines,
+    trimmed,
+    undoes,
+)
+from copilot_server.analysis.next_edit.tokens import differences
+
+MAX_CHANGES = 64
+_MAX_CHANGE_CHARS = 8000
+_MAX_REJECTED = 100
+
+
+@dataclass(eq=False)
+class _Entry:
+    change: Change
+    typing_row: int | None = None  # while more keys may join it: the row of its latest one
+    rule: str | None = None  # of a dismissed edit
+
+
+class EditHistory:
+    """It holds changed lines, never whole files. The caller keeps secret and ignored files away from it."""
+
+    def __init__(self) -> None:
+        self._made: deque[_Entry] = deque(maxlen=MAX_CHANGES)
+        self._rejected: deque[_Entry] = deque(maxlen=_MAX_REJECTED)  # dismissed or undone
+        self._typed_at: tuple[int, int] | None = None
+
+    def changes(self) -> list[Change]:
+        """Oldest first. A line that was changed twice, with other changes between, is in two of them."""
+        changes = [entry.change for entry in self._made]
+        if changes and self._typed_at:
+            changes[-1] = replace(changes[-1], typed_at=self._typed_at)
+        return changes
+
+    def record(self, path: str, old: str, new: str) -> None:
+        hunks = hunks_between(path, old, new)
+        if len(hunks) > MAX_CHANGES:  # a formatter or a checkout
+            self.forget(path)
+        elif hunks:
+            document = Document(path, new)
+            typed = [self._add(hunk, document) for hunk in hunks]  # several cursors type in several changes
+            self._typed_at = _key_at(hunks[0], document)
+            for entry in self._made:
+                if entry not in typed:
+                    entry.typing_row = None
+
+    def close(self) -> None:
+        """Let no more keys join the latest change, as after an accepted edit."""
+        self._typed_at = None
+        for entry in self._made:
+            entry.typing_row = None
+
+    def forget(self, path: str) -> None:
+        for entries in (self._made, self._rejected):
+            for entry in _in_file(entries, path):
+                entries.remove(entry)
+
+    def dismiss(self, document: Document, edit: NextEdit) -> None:
+        self._rejected.append(_Entry(edit.as_change(document), rule=edit.rule))
+
+    def allows(self, document: Document, edit: NextEdit) -> bool:
+        """False for an edit that was dismissed or undone, and one that undoes. Dismissals end a rule, too."""
+        dismissals = sum(entry.rule == edit.rule for entry in self._rejected)
+        if edit.rule and dismissals >= (1 if edit.is_guess else 2):
+            return False
+        offered = edit.as_change(document)
+        rejected = any(_are_alike(entry.change, offered) for entry in self._rejected)
+        return not rejected and not undoes(self.changes(), document, edit)
+
+    def _add(self, hunk: Change, document: Document) -> _Entry | None:
+        """Hunks come from the top down, so the rows above this one are the document's already."""
+        joined = next((entry for entry in _in_file(self._made, hunk.path) if _continues(entry, hunk)), None)
+        change = _joined(joined.change, hunk) if joined else hunk
+        if joined:
+            self._made.remove(joined)
+        earlier = reversed(_in_file(self._made, hunk.path))
+        undone = joined if change.before == change.after else next((e for e in earlier if _reverts(change, e)), None)
+        if undone and undone is not joined:
+            self._made.remove(undone)
+        for entry in (*_in_file(self._made, hunk.path), *_in_file(self._rejected, hunk.path)):
+            _move(entry, hunk)
+        if undone:
+            self._rejected.append(_Entry(undone.change))
+            return None
+        if len(change.before) + len(change.after) > _MAX_CHANGE_CHARS:
+            return None
+        if any(entry.rule is None and _are_alike(entry.change, change) for entry in self._rejected):  # a redo
+            self._rejected = deque((entry for entry in self._rejected if entry.rule is not None), _MAX_REJECTED)
+        self._made.append(_Entry(in_context(change, document), typing_row=max(hunk.end_row - 1, change.row)))
+        return self._made[-1]
+
+
+def _key_at(hunk: Change, document: Document) -> tuple[int, int] | None:
+    """None if it is more than a key does, with the closer or the indentation that an editor adds."""
+    head = Prefix.similarity(hunk.before, hunk.after)
+    tail = Postfix.similarity(hunk.before[head:], hunk.after[head:])
+    removed, added = (text[head : len(text) - tail] for text in (hunk.before, hunk.after))
+    start = document.offset(hunk.row) + head
+    is_key = len(added.strip()) <= 2 and (bool(added) or len(removed.strip()) <= 1)
+    return (start + bool(added.strip()), start + len(added)) if is_key else None
+
+
+def _in_file(entries: deque[_Entry], path: str) -> list[_Entry]:
+    return [entry for entry in entries if entry.change.path == path]
+
+
+def _continues(entry: _Entry, hunk: Change) -> bool:
+    change = entry.change
+    if entry.typing_row is None:
+        return False
+    if not hunk.before:  # a new line, among new lines or in place of a deleted one
+        return not (change.before and change.after) and change.row <= hunk.row <= change.end_row
+    return bool(change.after) and hunk.row <= entry.typing_row < hunk.row + count_lines(hunk.before)
+
+
+def _joined(change: Change, hunk: Change) -> Change:
+    """One change for both. The hunk replaces some of the lines that the change left, and perhaps their neighbours."""
+    left, replaced = split_lines(change.after), split_lines(hunk.before)
+    lead = hunk.row - change.row
+    before = [*replaced[: max(-lead, 0)], change.before, *replaced[max(len(left) - lead, 0) :]]
+    after = [*left[: max(lead, 0)], hunk.after, *left[max(lead + len(replaced), 0) :]]
+    return trimmed(Change(hunk.path, min(change.row, hunk.row), "".join(before), "".join(after)))
+
+
+def _reverts(change: Change, entry: _Entry) -> bool:
+    return (change.row, change.before, change.after) == (entry.change.row, entry.change.after, entry.change.before)
+
+
+def _are_alike(first: Change, second: Change) -> bool:
+    same_place = (first.path, first.row) == (second.path, second.row)
+    return same_place and bool(differences(first.before, first.after) & differences(second.before, second.after))
+
+
+def _move(entry: _Entry, hunk: Change) -> None:
+    row, end = entry.change.row, hunk.row + count_lines(hunk.before)
+    moved = row + hunk.end_row - end if row >= end else min(row, hunk.end_row)
+    if moved != row:
+        entry.change = replace(entry.change, row=moved)
+        if entry.typing_row is not None:
+            entry.typing_row += moved - row

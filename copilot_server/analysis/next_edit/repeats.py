@@ -1,0 +1,155 @@
+"""Which of the places that a repeated rewrite fits are worth offering."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby, islice
+from typing import NamedTuple
+
+from rapidfuzz.distance import Prefix
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.grammars import GRAMMARS
+from copilot_server.analysis.languages.lexer import margin
+from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.next_edit.evidence import Evidence, Features, probability
+from copilot_server.analysis.next_edit.patterns import Piece
+from copilot_server.analysis.next_edit.rewrites import Example, Rewrite
+from copilot_server.analysis.next_edit.sites import anchor, sites
+from copilot_server.analysis.next_edit.tokens import is_word
+from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols.occurrences import DECLARING
+from copilot_server.analysis.symbols.scopes import Binding
+
+_MAX_REWRITES = 16
+_MAX_SITES = 5  # of one rule, that are weighed
+_LEAST_PROBABILITY = 0.67
+_LINES_BEHIND = 2
+
+
+class Candidate(NamedTuple):
+    edit: NextEdit
+    features: Features
+    repeat: "Repeat"
+
+
+def repeat_edits(workspace: Workspace) -> Iterator[NextEdit]:
+    """From the cursor's line down, then in the few lines above the examples."""
+    for places in (Repeat.ahead, Repeat.behind):
+        scored = [(probability(each.features), each) for each in candidates(workspace, places)]
+        for chance, (edit, _, repeat) in sorted(scored, key=lambda pair: (pair[1].edit.start, -pair[0])):
+            if (chance >= _LEAST_PROBABILITY or repeat.evidence.is_next_in_a_run(edit)) and repeat.fits(edit):
+                yield edit
+
+
+def candidates(workspace: Workspace, places: Callable[["Repeat"], Iterable[NextEdit]]) -> Iterator[Candidate]:
+    text = workspace.document.text
+    present = (each for each in workspace.rewrites() if anchor(each.rule)[0] in text)
+    for repeat in (Repeat(workspace, each) for each in islice(present, _MAX_REWRITES)):
+        yield from (Candidate(edit, repeat.evidence.features(edit), repeat) for edit in places(repeat))
+
+
+class _Place(NamedTuple):
+    """What a place must have in common with an example: code is no string, and a name is not its namesake."""
+
+    kind: str
+    declares: bool = False
+    local: Binding | None = None
+
+
+class Repeat:
+    def __init__(self, workspace: Workspace, rewrite: Rewrite) -> None:
+        self._workspace, self._document = workspace, workspace.document
+        self._rule, self._examples = rewrite.rule, rewrite.examples
+        self.evidence = Evidence(rewrite, workspace.document, workspace.cursor)
+
+    def ahead(self) -> list[NextEdit]:
+        """The next few places, and the next that is the latest example over again."""
+        document, form = self._document, self._examples[0].form
+        row, end_row = document.row(self._workspace.cursor), document.row(len(document.text)) + 1
+        found = list(islice(self._edits(row, end_row), _MAX_SITES))
+        if len(found) == _MAX_SITES:
+            at = document.text.find(form.before.strip(), document.offset(document.row(found[-1].end) + 1))
+            found += self._edits(document.row(at), document.row(at) + 1) if at >= 0 else ()
+        return found
+
+    def behind(self) -> list[NextEdit]:
+        """Just above several examples. A place between them was passed over on purpose."""
+        rows = [each.row for each in self._examples if each.path == self._document.path]
+        return list(self._edits(max(min(rows) - _LINES_BEHIND, 0), min(rows))) if len(rows) > 1 else []
+
+    def fits(self, edit: NextEdit) -> bool:
+        """This parses the file, so it is asked last."""
+        return not self._leaves_new_lines(edit) and not self._is_rename and self._is_like_an_example(edit)
+
+    def _edits(self, first_row: int, end_row: int) -> Iterator[NextEdit]:
+        """One for each line."""
+        document, latest = self._document, self._examples[0]
+        rule = f"repeat {latest.row} {latest.form.before} {latest.form.after}"
+        found = (edit for edit in sites(self._rule, document, first_row, end_row) if not self._is_passed(edit))
+        for _, (first, *rest) in groupby(found, lambda edit: document.row(edit.start)):
+            end, text = first.end, first.text
+            for edit in filter(self._is_like_an_example, rest):
+                end, text = edit.end, text + document.text[end : edit.start] + edit.text
+            yield NextEdit(first.start, end, text, rule, is_guess=True, examples=len(self._examples))
+
+    def _is_passed(self, edit: NextEdit) -> bool:
+        """Whether it lies in lines that the user has been through. Several examples reach those after the cursor."""
+        path, row = self._document.path, self._document.row(edit.start)
+        is_reached = len(self._examples) > 1 and edit.start > self._workspace.cursor
+        return not is_reached and any(each.covers(path, row) for each in self._workspace.changes)
+
+    def _leaves_new_lines(self, edit: NextEdit) -> bool:
+        """Who adapts lines that were just pasted does not mean the ones that they were copied from."""
+        origins = [self._workspace.added_by(each) for each in self._examples]
+        path, row = self._document.path, self._document.row(edit.start)
+        return all(origins) and not any(each and each.covers(path, row) for each in origins)
+
+    @cached_property
+    def _is_rename(self) -> bool:
+        """Whether the examples are steps of a rename, which knows better where it ends."""
+        workspace, steps = self._workspace, set[Example]()
+        for document in workspace.documents.values():
+            for tag in workspace.tags(document) if len(self._examples) == 1 else ():
+                if tag.is_made_by(self._examples[0].form.before, self._examples[0].form.after):
+                    return True
+            for each in workspace.replacements(document):
+                own = {e for e in self._examples if each.is_made_by(e.form.before, e.form.after)}
+                steps |= own if own - steps and workspace.renamed(document, each) else set()
+        return len(self._examples) - len(steps) < min(len(self._examples), 2)
+
+    def _is_like_an_example(self, edit: NextEdit) -> bool:
+        document = self._document
+        differs_at = edit.start + Prefix.similarity(document.text[edit.start : edit.end], edit.text)
+        place = self._place(document, differs_at, self._rule.old)
+        row = document.row(edit.start)
+        if document.lines(row, row + 1).strip() in (each.form.before.strip() for each in self._examples):
+            # An example is read as it is now, and its change may have moved the end of a string.
+            return place.local in (each.local for each in self._example_places)
+        return place in self._example_places
+
+    @cached_property
+    def _example_places(self) -> set[_Place]:
+        return {self._example_place(each) for each in self._examples}
+
+    def _example_place(self, example: Example) -> _Place:
+        if document := self._workspace.documents.get(example.path):
+            return self._place(document, document.offset(example.row) + example.form.column, self._rule.new)
+        return self._place(Document(example.path, example.form.after), example.form.column, self._rule.new)
+
+    def _place(self, document: Document, offset: int, side: Sequence[Piece]) -> _Place:
+        """`side` is the side of the rule that stands there."""
+        rule, grammar = self._rule, GRAMMARS.get(document.language.name)
+        if "\n" in rule.old or "\n" in rule.new:  # whole lines
+            first = document.offset(document.row(offset) - (not rule.old and rule.left[-1:] == ("\n",)))
+            inside = first + len(margin(document.text[first : first + 200])) + 1
+            return _Place(self._workspace.syntax(document).kind(inside) if rule.new else "code")
+        kind = self._workspace.syntax(document).kind(offset)
+        leads = [piece for pieces in (rule.old, rule.new) for piece in pieces[:1] if isinstance(piece, str)]
+        if kind != "code" or not grammar or rule.word_parts or len(leads) < 2 or not all(map(is_word, leads)):
+            return _Place(kind)
+        names = self._workspace.names(document, *leads)
+        lead, line_start = str(side[0]), document.offset(document.row(offset))
+        occurrence = names.at(document.text.rfind(lead, line_start, offset + len(lead)))
+        binding = names.binding(occurrence) if occurrence and len(rule.old) == 1 else None
+        declares = bool(occurrence and occurrence.role in DECLARING and (len(rule.old) == 1 or leads[0] == leads[1]))
+        return _Place(kind, declares, binding if binding and binding.span else None)

@@ -1,0 +1,148 @@
+"""From the changes that were made to the rewrites that they are examples of."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import takewhile
+
+from copilot_server.analysis.next_edit.changes import Change, count_lines, paired_lines, split_lines
+from copilot_server.analysis.next_edit.generalise import Rule, generalise
+from copilot_server.analysis.next_edit.patterns import INDENT, Tokens
+from copilot_server.analysis.next_edit.tokens import TOKEN, compare, extent, is_value, is_word
+
+_MAX_EXAMPLE_CHARS = 1500
+_MAX_EXAMPLES_IN_A_CHANGE = 12
+_MAX_PAIRS = 40  # that are generalised for one offer
+_LEAST_SHARED = 0.25  # of the tokens that two examples move
+_GENERALISED_CHANGES = 3  # older ones are repeated only to the letter
+_LITERAL_CHANGES = 24
+_IN_CLOSING_TAG = re.compile(r"</[\w.:-]*$")  # which only follows its opening tag
+
+
+@dataclass(frozen=True)
+class Form:
+    """One reading of a change, or of a part of it."""
+
+    line: int  # in the change
+    before: str
+    after: str
+    above: str  # the lines next to it
+    below: str
+    is_part: bool = False  # the change did more to this line
+
+    @cached_property
+    def column(self) -> int:
+        """In `after`, where the two start to differ."""
+        old, new = TOKEN.findall(self.before), TOKEN.findall(self.after)
+        return len("".join(new[: extent(old, new).start]))
+
+    @cached_property
+    def moved(self) -> frozenset[str]:
+        """The tokens and word parts that it adds or takes away, each after + or -."""
+        was, now = (Counter(Tokens(text, 0, word_parts=True).items) for text in (self.before, self.after))
+        moved = {sign + token for sign, more in (("-", was - now), ("+", now - was)) for token in more}
+        return frozenset(each for each in moved if each[1:].strip() and each[1] != INDENT)
+
+    @cached_property
+    def literal(self) -> Rule | None:
+        return generalise((self.before, self.after), (self.before, self.after))
+
+
+@dataclass(frozen=True)
+class Example:
+    form: Form
+    change: Change
+    age: int  # the number of changes since
+
+    @property
+    def path(self) -> str:
+        return self.change.path
+
+    @property
+    def row(self) -> int:
+        return self.change.row + self.form.line
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    rule: Rule
+    examples: list[Example]  # latest first
+
+
+def rewrites(changes: Sequence[Change], still_stands: Callable[[Example], bool]) -> Iterator[Rewrite]:
+    """The rules that the latest changes share with earlier ones, then each recent change to the letter."""
+    lines = [
+        [Example(form, change, age) for form in forms]
+        for age, change in enumerate(reversed(changes))
+        for forms in reversed(_forms(change.before, change.after, change.above, change.below))
+        if forms
+    ]
+    found: dict[Rule, list[Example]] = {}
+    for rule, example in (*_shared(lines), *_literal(lines)):
+        examples = found.setdefault(rule, [])
+        if not any(_are_one(example, each) for each in examples) and still_stands(example):
+            examples.append(example)
+    return (Rewrite(rule, sorted(each, key=lambda one: one.age)) for rule, each in found.items() if each)
+
+
+def _shared(lines: list[list[Example]]) -> Iterator[tuple[Rule, Example]]:
+    budget = _MAX_PAIRS
+    for index, own in enumerate(takewhile(lambda line: line[0].age < _GENERALISED_CHANGES, lines)):
+        for earlier in lines[index:]:
+            pairs = [(a, b) for a in own for b in earlier if _are_akin(a, b)]
+            if earlier is own:  # the same edit twice in one line
+                pairs = [(a, b) for a, b in pairs if a.form.moved == b.form.moved and a.row == b.row]
+            for latest, other in pairs[:budget]:
+                budget -= 1
+                if rule := generalise((latest.form.before, latest.form.after), (other.form.before, other.form.after)):
+                    yield from ((rule, latest), (rule, other))
+                    break
+            if not budget:
+                return
+
+
+def _literal(lines: list[list[Example]]) -> Iterator[tuple[Rule, Example]]:
+    for line in takewhile(lambda line: line[0].age < _LITERAL_CHANGES, lines):
+        yield from ((each.form.literal, each) for each in line if each.form.literal)
+
+
+def _are_one(first: Example, second: Example) -> bool:
+    return (first.row, first.form.column, first.path) == (second.row, second.form.column, second.path)
+
+
+def _are_akin(first: Example, second: Example) -> bool:
+    a, b = first.form, second.form
+    is_related = len(a.moved & b.moved) >= _LEAST_SHARED * len(a.moved | b.moved)
+    return is_related and bool(a.after) == bool(b.after) and not _are_one(first, second)
+
+
+@lru_cache(maxsize=256)
+def _forms(before: str, after: str, above: str, below: str) -> list[list[Form]]:
+    """What a change may be an example of. Each is in one or more forms, of which the first that fits is meant."""
+    if max(len(before), len(after)) > _MAX_EXAMPLE_CHARS or before.split() == after.split():
+        return []
+    over, top = ["", "", *split_lines(above)][-2:]
+    bottom, under = [*split_lines(below), "", ""][:2]
+    if not before:
+        forms = [Form(-1, top, top + after, over, bottom), Form(0, bottom, after + bottom, top, under)]
+        return [[form for form in forms if any(map(is_word, form.before))]]
+    lines, by_line = [top, *split_lines(after), bottom], []
+    for line, old, new in paired_lines(before, after)[-_MAX_EXAMPLES_IN_A_CHANGE:]:
+        if old.split() != new.split():
+            forms = [Form(line, was, new, lines[line], lines[line + 2], was != old) for was in (old, *_parts(old, new))]
+            by_line.append([form for form in forms if not _IN_CLOSING_TAG.search(new, 0, form.column)])
+    is_one_line = by_line and count_lines(before) == count_lines(after) == 1
+    return by_line if is_one_line else [*by_line, [Form(0, before, after, top, bottom)]]
+
+
+def _parts(before: str, after: str) -> Iterator[str]:
+    """The line without each word's replacement in turn, if its change does more than one."""
+    old, new = TOKEN.findall(before), TOKEN.findall(after)
+    parts = compare(old, new)
+    for start, end, new_start, new_end in parts if 1 < len(parts) <= 4 else ():
+        removed, added = old[start:end], new[new_start:new_end]
+        has_name = any(is_word(token) and not is_value(token) for token in removed)
+        if has_name and added and not set(removed + added) & set("()[]{}\"'"):
+            yield "".join(new[:new_start] + removed + new[new_end:])

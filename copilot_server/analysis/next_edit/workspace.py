@@ -1,0 +1,72 @@
+"""What one prediction knows. Each part is worked out once, when a rule first asks for it."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.grammars import GRAMMARS
+from copilot_server.analysis.next_edit.changes import Change, count_lines
+from copilot_server.analysis.next_edit.renames import Replacement, renamed, replacements
+from copilot_server.analysis.next_edit.rewrites import Example, Rewrite, rewrites
+from copilot_server.analysis.next_edit.tags import renamed_tags
+from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.syntax import Trees
+
+
+class Workspace:
+    def __init__(
+        self, trees: Trees, document: Document, cursor: int, changes: Sequence[Change], others: Iterable[Document]
+    ) -> None:
+        self.document, self.cursor, self.changes = document, cursor, changes
+        changed = {change.path for change in changes}
+        self.documents = {other.path: other for other in others if other.path in changed} | {document.path: document}
+        typed_at = changes[-1].typed_at if changes and changes[-1].path == document.path else None
+        self.is_typing = typed_at is not None and typed_at[0] <= cursor <= typed_at[1]
+        self.syntax = cache(trees.read)
+        self.names = cache(self._names)
+        self.tags = cache(self._tags)
+        self.replacements = cache(self._replacements)
+        self.renamed = cache(self._renamed)
+        self.rewrites = cache(self._rewrites)
+
+    def close(self) -> None:
+        """The caches refer back to this, so its trees would wait for a full collection, which stops every thread."""
+        del self.syntax, self.names, self.tags, self.replacements, self.renamed, self.rewrites
+
+    def added_by(self, example: Example) -> Change | None:
+        """The earlier change that brought the example's line into the file."""
+        earlier = (each for each in self.changes[: -example.age - 1] if each.covers(example.path, example.row))
+        return next((each for each in earlier if count_lines(each.after) > count_lines(each.before)), None)
+
+    def _names(self, document: Document, *words: str) -> Names:
+        return Names(self.syntax(document), words)
+
+    def _rewrites(self) -> list[Rewrite]:
+        """One example is too few in the middle of typing, and where it only changes what was just written."""
+        found = rewrites(self.changes, self._still_stands)
+        return [
+            each for each in found if len(each.examples) > 1 or not (self.is_typing or self._is_new(each.examples[0]))
+        ]
+
+    def _still_stands(self, example: Example) -> bool:
+        document, after = self.documents.get(example.path), example.form.after
+        return not document or after.strip() in document.lines(example.row, example.row + count_lines(after))
+
+    def _is_new(self, example: Example) -> bool:
+        before = example.change.before.strip()
+        earlier = (each for each in self.changes[: -example.age - 1] if each.path == example.path)
+        return bool(before) and any(each.after.count(before) > each.before.count(before) for each in earlier)
+
+    def _tags(self, document: Document) -> list[Replacement]:
+        return renamed_tags(document, self.changes)
+
+    def _replacements(self, document: Document) -> list[Replacement]:
+        """Of names, not of tags."""
+        grammar = GRAMMARS.get(document.language.name)
+        tags = {start for tag in self.tags(document) for start in tag.starts}
+        found = replacements(document, self.changes, grammar.word) if grammar else []
+        return [each for each in found if not tags.issuperset(each.starts)]
+
+    def _renamed(self, document: Document, replacement: Replacement) -> list[Binding]:
+        names = self.names(document, replacement.old, replacement.new)
+        return list(renamed(names, replacement, document, self.cursor if document is self.document else -1))

@@ -1,0 +1,166 @@
+"""An index kept in step with a folder and with an editor's buffers. One thread at a time."""
+
+import heapq
+import os
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from copilot_server.analysis.files.policy import FilePolicy
+from copilot_server.analysis.files.roots import is_too_wide
+from copilot_server.analysis.files.source import MAX_FILE_BYTES, is_handwritten
+from copilot_server.analysis.files.walk import ProjectFiles
+from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.retrieval.cursor import Query
+from copilot_server.analysis.retrieval.gather import RetrievedSnippets, gather
+from copilot_server.analysis.retrieval.index import Index
+from copilot_server.analysis.retrieval.modules import Modules
+from copilot_server.analysis.retrieval.unknown_names import valid_length
+from copilot_server.request import Snippet
+from copilot_server.textfile import plain_lines
+
+MAX_FILES = 10_000
+MAX_TEXT_BYTES = 100_000_000
+_RECENT_FILES, _RECENT_NS = 3, 3600 * 10**9
+_CHECKOUT_FILES, _CHECKOUT_NS = 12, 10**9  # no person writes this many files in this time
+_EDIT_MARGIN, _EDIT_LINES = 2, 8
+_NEAR_EDIT_LINES = 30  # lines; an edit this close to the cursor is in the prompt anyway
+
+
+class Project:
+    def __init__(self, root: Path, policy: FilePolicy | None = None, max_files: int = MAX_FILES) -> None:
+        self.folder = ProjectFiles(root, policy)
+        self.index = Index()
+        self.notice: str | None = None  # says so if files were left out
+        self._max_files = max_files
+        self._is_scanned = False
+        self._started_ns = time.time_ns()
+        self._stamps: dict[str, tuple[int, int, int]] = {}  # of the files as they were read from disk
+        self._buffers: dict[str, str] = {}
+        self._unindexed: set[str] = set()  # buffers that changed since the index saw them
+        self._edits: deque[tuple[str, int]] = deque(maxlen=8)  # paths and rows, newest first
+
+    def scan(self, near: str = "") -> Iterator[None]:
+        """Read what is new or changed, a file at each step, starting beside the file `near`."""
+        seen: set[str] = set()
+        size = 0
+        for path, status in () if is_too_wide(self.folder.root) else self.folder.walk(near):
+            if status.st_size > MAX_FILE_BYTES or is_data(path):
+                continue
+            if len(seen) == self._max_files or (size := size + status.st_size) > MAX_TEXT_BYTES:
+                self.notice = f"large project: only the nearest {len(seen):,} files give context"
+                break
+            seen.add(path)
+            stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size
+            if self._stamps.get(path) != stamp and path not in self._buffers:
+                self._stamps[path] = stamp
+                self._put(path, self.folder.read(path))
+            yield
+        for path in self._stamps.keys() - seen - self._buffers.keys():
+            del self._stamps[path]
+            self.index.remove(path)
+        self._is_scanned = True
+        for copy in self.index.compacted():
+            self.index = copy or self.index
+            yield
+
+    def load(self, near: str = "") -> None:
+        deque(self.scan(near), maxlen=0)
+
+    def write(self, path: str, text: str) -> None:
+        """An editor's text, which counts in place of the file's until `close`."""
+        text, old = plain_lines(text), self._buffers.get(path)
+        if not is_handwritten(text):
+            text = ""
+        if old is not None and old != text:
+            row = _first_difference(old, text)
+            apart = [edit for edit in self._edits if edit[0] != path or abs(edit[1] - row) > _EDIT_LINES]
+            self._edits = deque([(path, row), *apart][: self._edits.maxlen], self._edits.maxlen)
+        self._buffers[path] = text
+        self._unindexed.add(path)
+
+    def close(self, path: str) -> None:
+        """Unsaved text goes with its buffer."""
+        if self._buffers.pop(path, None) is not None:
+            self._unindexed.discard(path)
+            self._stamps[path] = (0, 0, 0)
+            self._put(path, self.folder.read(path) if self._is_indexed_from_disk(path) else None)
+
+    def context(self, path: str, prefix: str, suffix: str) -> RetrievedSnippets:
+        self._index_buffers(but=path)
+        place, row = Query.at(path, prefix, suffix), prefix.count("\n")
+        saved = self._newest(path, any_age=place.importing is not None)  # at an import even a guess is of use
+        recent = dict.fromkeys([*(edited for edited, _ in self._edits), *saved])
+        while True:
+            edits = [self._excerpt(*edit) for edit in self._edits if self._is_worth_showing(*edit, path, row)]
+            context = gather(self.index, place, edits[:2], list(self._buffers), recent)
+            barred = self.barred({snippet.path for snippet in context.snippets} - {path})
+            if not barred:
+                return context
+            for each in barred:
+                self.index.remove(each)
+                self._stamps.pop(each, None)
+            self._unindexed |= barred & self._buffers.keys()
+
+    def valid_length(self, path: str, prefix: str, suffix: str, text: str) -> int:
+        """How much of a suggestion comes before any name that a module or class of this project is known to lack."""
+        if not self._is_scanned or self.notice:
+            return len(text)
+        self._index_buffers(but=path)
+        return valid_length(Modules(self.index, self.folder.root, self._current), path, prefix, suffix, text)
+
+    def barred(self, paths: set[str]) -> set[str]:
+        """Those that were ignored or removed since they were indexed."""
+        gone = {path for path in paths - self._buffers.keys() if not os.path.lexists(self.folder.root / path)}
+        return gone | self.folder.ignored_among(paths)
+
+    def _index_buffers(self, but: str) -> None:
+        """One that is ignored goes on waiting, since it counts as soon as it no longer is."""
+        others = self._unindexed - {but}
+        ignored = self.folder.ignored_among(others) if others else others
+        for other in others:
+            self._put(other, self._buffers[other] if other not in ignored and self.folder.admits(other) else None)
+        self._unindexed &= {but, *ignored}
+
+    def _current(self, path: str) -> str | None:
+        """An indexed file's text as it is now, which may be newer than the last scan."""
+        if path not in self.index.sources:
+            return None
+        return self._buffers[path] if path in self._buffers else self.folder.read(path)
+
+    def _newest(self, but: str, any_age: bool) -> list[str]:
+        """Files written since the project was opened, or shortly before, unless with many others as by a checkout."""
+        newest = heapq.nlargest(_CHECKOUT_FILES, ((stamp[0], path) for path, stamp in self._stamps.items()))
+        checkout = newest[-1][0] + _CHECKOUT_NS if newest else 0
+        since = min(self._started_ns, max(checkout, self._started_ns - _RECENT_NS))
+        return [path for written, path in newest if path != but and (any_age or written > since)][:_RECENT_FILES]
+
+    def _is_indexed_from_disk(self, path: str) -> bool:
+        return not is_data(path) and self.folder.admits(path)
+
+    def _is_worth_showing(self, edited: str, edited_row: int, path: str, row: int) -> bool:
+        if edited == path:
+            return path in self._buffers and abs(edited_row - row) > _NEAR_EDIT_LINES
+        return edited in self._buffers and edited in self.index.sources
+
+    def _excerpt(self, path: str, row: int) -> Snippet:
+        start = max(0, row - _EDIT_LINES + _EDIT_MARGIN + 1)
+        return Snippet(path, "\n".join(self._buffers[path].split("\n", start + _EDIT_LINES)[start:][:_EDIT_LINES]))
+
+    def _put(self, path: str, text: str | None) -> None:
+        if text:
+            self.index.put(path, text)
+        else:
+            self.index.remove(path)
+
+
+def is_data(path: str) -> bool:
+    """Settings and data often hold passwords, and define no names. They count only while they are open."""
+    return row_for(None, path).config
+
+
+def _first_difference(old: str, new: str) -> int:
+    """The first row that differs."""
+    pairs = zip(old.split("\n"), new.split("\n"), strict=False)
+    return next((row for row, (was, now) in enumerate(pairs) if was != now), min(old.count("\n"), new.count("\n")))

@@ -1,0 +1,210 @@
+"""Finds a name in a suggestion that its module or class lacks. Whatever is not certain is let through."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from copilot_server.analysis.languages.lexer import State, indent_of, lexer_for, margin
+from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.retrieval.cursor import without_imports
+from copilot_server.analysis.retrieval.index import family_of
+from copilot_server.analysis.retrieval.modules import Modules, Scope
+from copilot_server.analysis.symbols.imports import Import, imports_of
+from copilot_server.analysis.symbols.members import FAMILIES, MAY_BE_SET, WORD
+from copilot_server.textfile import plain_lines
+
+_MAX_READ_CHARS = 60_000  # on each side
+_MAX_LEXED_LINES = 200  # above the cursor
+_MAX_CHECKED_CHARS, _MAX_CHECKED_NAMES = 4000, 24
+_CHAIN = re.compile(r"(?<![\w$.#])[\w$]++(?:\.[\w$]++){1,5}")
+_LISTED = re.compile(r"(?:\bimport\b|[{(,])\s*+(?:type\s++)?([\w$]++)(?:(?:\s++as\s|:)\s*+([\w$]+))?")
+_COMMENT = re.compile(r"(?:#|//).*")
+# What follows a target, alone or among others, of an assignment or a loop.
+_ASSIGNED = r"(?![\w$(\[.])(?:[^=\n]{0,200}+(?<![!<>])=(?!=)|[^=\n]{0,200}\s(?:in|of)\s)"
+_SETS_ANY_NAME = r"\b(?:setattr|vars|Object\.assign|Object\.definePropert\w+)\(|\.__dict__\b"
+_CONSTRUCTED = re.compile(r" = (?:new )?([\w$.]++)(?:<[^<>]{1,80}>)?\((?:[^()]++|\([^()]*+\))*+\);?\n(?!\s*+\.)")
+_ANNOTATED = re.compile(r": ([\w$.]++)\s{0,80}[,)]")
+_GOES_ON = re.compile(r"[^\w@$]|(?:else|elif|except|finally|catch|case)\b")
+
+
+def valid_length(modules: Modules, path: str, prefix: str, suffix: str, text: str) -> int:
+    """All of `text`, or its whole statements or imported names before the first unknown name."""
+    if family_of(path) not in FAMILIES or len(text) > _MAX_CHECKED_CHARS:
+        return len(text)
+    draft = _Draft(modules, path, plain_lines(prefix), plain_lines(suffix[:_MAX_READ_CHARS]), text)
+    if (listed := next(draft.unknown_imported(), None)) is not None:
+        return draft.cut(listed, in_a_list=True)
+    used = next(draft.unknown_members(), None)
+    return len(text) if used is None else draft.cut(used)
+
+
+class _Draft:
+    """The document with the suggestion in it. Offsets count in the suggestion."""
+
+    def __init__(self, modules: Modules, path: str, prefix: str, suffix: str, text: str) -> None:
+        self._modules, self._path, self._text = modules, path, text
+        self._prefix, self._suffix = prefix[-_MAX_READ_CHARS:], suffix
+        self._typed = self._prefix[self._prefix.rfind("\n") + 1 :][-200:]
+        self._imports = imports_of(prefix[:_MAX_READ_CHARS] + text * (len(prefix) < _MAX_READ_CHARS) + suffix, path)
+        self._lexer, self._family = lexer_for(row_for(None, path)), family_of(path)
+
+    def unknown_imported(self) -> Iterator[int]:
+        whole, start = self._prefix + self._text + self._suffix, len(self._prefix)
+        for each in self._imports if self._family != "go" else ():
+            size = len(each.statement)
+            at = whole.find(each.statement, max(0, start - size + 1), start + len(self._text) + size - 1)
+            if at >= 0 and (module := self._modules.find(each.module, self._path)):
+                for listed in self._listed(each):
+                    offset, end = (at - start + place for place in listed.span(1))
+                    is_new = end > 0 and offset < len(self._text)
+                    if is_new and self._lacks(module, listed[1], end) and self._code_to(end).endswith(listed[1]):
+                        yield offset
+
+    def unknown_members(self) -> Iterator[int]:
+        text = self._typed + self._text + self._suffix[:80]
+        chains = [chain for chain in _CHAIN.finditer(text) if chain.end() > len(self._typed)]
+        for chain in chains[:_MAX_CHECKED_NAMES]:
+            first, *names = chain[0].split(".")
+            start = chain.start() - len(self._typed)
+            end, path = start + len(first), first
+            if first in ("self", "this") or start >= len(self._text) or not (scope := self._named(first, start)):
+                continue
+            for name in names:
+                end, path = end + 1 + len(name), f"{path}.{name}"
+                is_new = 0 < end < len(self._text) + len(name)
+                # What the user has written elsewhere is meant, if only as a name still to be defined.
+                is_new = is_new and path not in self._prefix and path not in self._suffix
+                if is_new and self._lacks(scope, name, end) and self._code_to(end).endswith(path):
+                    yield start
+                if not (scope := scope.inner(name)):
+                    break
+
+    def cut(self, offset: int, in_a_list: bool = False) -> int:
+        """The latest end before `offset` that leaves a whole statement, and open just what all of the text does."""
+        text, indent = self._text, indent_of(self._typed + self._text)
+        before = text[: max(0, offset)].rstrip()
+        ends = [len(before) - 1] if in_a_list and before.endswith(",") else []
+        lines = text.split("\n")
+        for line, start in zip(lines[1:], accumulate(len(line) + 1 for line in lines), strict=False):
+            if start <= offset and line.strip() and indent_of(line) <= indent and not _GOES_ON.match(line.lstrip()):
+                ends.append(len(text[:start].rstrip()))
+        left_open = self._states(len(text))[-1].stack
+        for end in sorted(ends, reverse=True):
+            state = self._states(end)[-1]
+            is_whole = not (state.inside or state.code.startswith("@") or state.code.endswith((":", "\\", "=", ",")))
+            if is_whole and state.stack == left_open:
+                return end
+        return 0
+
+    def _lacks(self, scope: Scope, name: str, end: int) -> bool:
+        if scope.names is None or name in scope.names or name.startswith("__") or name == "default":
+            return False
+        if end == len(self._text) and any(each.startswith(name) for each in scope.names):  # it stops within a name
+            return False
+        is_sealed = self._family != "python" and not scope.class_name
+        return is_sealed or not self._may_be_added(scope, name)
+
+    def _may_be_added(self, scope: Scope, name: str) -> bool:
+        """Whether code outside a module or class may give it this member."""
+        word = re.escape(name)
+        quoted, member = f"['\"]{word}['\"]", rf"(?<!self)(?<!this)\.\s*+{word}"
+        # A method that is written outside any class may be given to this one.
+        loose_method = r"(?m:^(?:async )?def \w+\(\s*self\b)|\bfunction\b[^{]{0,200}\{[^}]{0,2000}\bthis\."
+        if re.search(rf"{quoted}|{member}{_ASSIGNED}|\bas [\w$.]+\.{word}\b", self._typed + self._text + self._suffix):
+            return True
+        if re.search(f"{quoted}|{member}{MAY_BE_SET}", self._prefix.removesuffix(self._typed) + self._suffix):
+            return True
+        if self._modules.may_have(name, f"{quoted}|{member}{MAY_BE_SET}|{loose_method}", self._path):
+            return True
+        if not (owner := scope.class_name):
+            return False
+        return name.startswith(f"_{owner.lstrip('_')}__") or self._project_has(owner, _SETS_ANY_NAME)
+
+    def _project_has(self, name: str, pattern: str) -> bool:
+        own = re.search(pattern, self._prefix + self._text + self._suffix)
+        return bool(own) or self._modules.may_have(name, pattern, self._path)
+
+    def _named(self, name: str, offset: int) -> Scope | None:
+        """The module or class that a name stands for here, or the class of a variable's value."""
+        word, scope = re.escape(name), self._imported(name)
+        if not scope and not re.search(rf"{word}(?: = (?:new )?|: )[\w$.]+[(,)<\s]", self._prefix + self._text):
+            return None
+        code = self._code_to(offset)
+        if scope and scope.class_name:
+            return None if re.search(rf"(?:class|def|as) {word}\b|\b{word} ?[:=]", code) else scope
+        # It may have been given a value, or been narrowed to another type, wherever no dot follows it.
+        bare = [*re.finditer(rf"(?<![\w$.]){word}(?![\w$.])", code)]
+        if scope or not bare:
+            return None if bare else scope
+        before, after = code[code.rfind("\n", 0, bare[-1].start()) + 1 : bare[-1].start()], code[bare[-1].end() :]
+        made = _CONSTRUCTED.match(after) if before.strip() in ("", "const") else None
+        if not (found := made or _ANNOTATED.match(after)):
+            return None
+        in_header = not made and bool(before.strip())
+        later = [line for line in after[found.end() - 1 :].split("\n")[1:] if not line.lstrip().startswith(")")]
+        if any(indent_of(line) < indent_of(before) + in_header for line in later):  # its block has ended
+            return None
+        first, *names = found[1].split(".")
+        scope = self._imported(first)
+        for each in names:
+            scope = scope and scope.inner(each)
+        if not (scope and scope.class_name):
+            return None
+        heir = rf"(?:class|interface) [\w$]++[( <][^:{{]{{0,200}}\b{re.escape(scope.class_name)}\b"
+        return scope if made or not self._project_has(scope.class_name, heir) else None
+
+    def _imported(self, name: str) -> Scope | None:
+        mentions = [each for each in self._imports if name in WORD.findall(each.statement)]
+        bindings = {binding for each in mentions for binding in self._bindings(each, name)}
+        if len(bindings) != 1:
+            return None
+        module, member = bindings.pop()
+        scope = self._modules.find(module, self._path)
+        return scope.inner(member) if scope and member else scope
+
+    def _bindings(self, statement: Import, name: str) -> Iterator[tuple[str, str | None]]:
+        """The module, and the member of it if any, that an import gives this name to."""
+        text = statement.statement
+        if text.startswith("export"):
+            return
+        if self._family == "python" and text.startswith("import"):
+            module = statement.module if " as " in text else statement.module.partition("/")[0]
+            yield from [(module, None)] * (name == (statement.aliases[0] if " as " in text else module))
+        elif name in statement.aliases:
+            yield statement.module, None if self._family == "go" or "*" in text else "default"
+        else:
+            yield from ((statement.module, each[1]) for each in self._listed(statement) if name == (each[2] or each[1]))
+
+    def _listed(self, statement: Import) -> Iterator[re.Match[str]]:
+        """The members that an import takes, and what it calls them."""
+        text = _COMMENT.sub(lambda comment: " " * len(comment[0]), statement.statement).partition(";")[0]
+        if self._family != "python":
+            return _LISTED.finditer(text, text.find("{"), text.find("}")) if "{" in text else iter(())
+        return _LISTED.finditer(text) if text.startswith("from") else iter(())
+
+    @cached_property
+    def _above(self) -> tuple[State, str]:
+        """The state before the cursor's line, and the code that leads there, without the imports."""
+        above = self._prefix[: len(self._prefix) - len(self._typed)]
+        *lines, _ = without_imports(self._imports, above).split("\n")
+        far, lines = lines[:-_MAX_LEXED_LINES], lines[-_MAX_LEXED_LINES:]
+        states = [*accumulate(lines, self._lexer.advance, initial=State(inside=self._lexer.skim("\n".join(far))))]
+        return states[-1], "".join(f"{line}\n" for line in _code(lines, states[1:]))
+
+    def _states(self, offset: int) -> list[State]:
+        """At the end of each line from the cursor's, as far as `offset`."""
+        return [*accumulate(self._lines_to(offset), self._lexer.advance, initial=self._above[0])][1:]
+
+    def _lines_to(self, offset: int) -> list[str]:
+        return plain_lines((self._typed + self._text + self._suffix[:80])[: len(self._typed) + offset]).split("\n")
+
+    def _code_to(self, offset: int) -> str:
+        """Without comments, the insides of strings and blank lines."""
+        lines, states = self._lines_to(offset), self._states(offset)
+        last = margin(lines[-1]) + states[-1].code * states[-1].has_code
+        return self._above[1] + "".join(f"{line}\n" for line in _code(lines[:-1], states)) + last
+
+
+def _code(lines: list[str], states: list[State]) -> Iterator[str]:
+    return (margin(line) + state.code for line, state in zip(lines, states, strict=False) if state.has_code)

@@ -1,0 +1,1 @@
+"""What the names in a source file mean: its imports, definitions, scopes, members and receivers."""

@@ -1,0 +1,124 @@
+"""Every name that a file's module and classes may have. Too many does no harm, so any doubt gives more, or None."""
+
+import enum
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from copilot_server.analysis.languages.parser import parse
+from copilot_server.analysis.languages.table import row_for
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+Names = frozenset[str]
+
+WORD = re.compile(r"(?<![\w$])(?!\d)[\w$]+")
+
+
+class Members(NamedTuple):
+    module: Names | None = None
+    classes: Mapping[str, Names | None] = {}
+
+
+class _Style(NamedTuple):
+    open_module: str  # patterns for what lets one have names that its text does not spell
+    open_class: str
+    in_every_class: str = ""
+
+
+_STYLES = {
+    "python": _Style(
+        r"\bimport\s*+\*|\b(?:globals|locals|vars|exec|setattr)\(|\.modules\b|\b__(?:path|dict)__|global_enum|_convert_"
+        r"|\bglobal\s++\w++[ \t]*+(?:[,;\n#\\]|$)",
+        r"\b__(?:getattr|getattribute|dict|new|class|setattr)__\b|\b(?:setattr|vars|locals|exec)\("
+        r"|(?<!def )(?<!\w)\w++\(\s*+self\s*+[,)]",  # another function may take it for its own `self`
+        "mro",
+    ),
+    "javascript": _Style(
+        r"\bexport\s*+(?:type\s*+)?\*|\bexport\s*+=|\bmodule\.exports\b|\bexports[.\[,]|\bdeclare (?:module|global)\b",
+        r"\bthis ?(?:\[|as\b)|[(,]\s*+this\s*+,|\.(?:call|apply|bind)\(\s*+this\b"
+        r"|<any> ?this|\bProxy\b|^[ \t]{0,8}(?:\w+ ){0,3}\[|\.prototype\b",
+        "constructor prototype name length call apply bind toString toLocaleString valueOf hasOwnProperty "
+        "isPrototypeOf propertyIsEnumerable",
+    ),
+    "go": _Style("(?!)", ""),
+}
+FAMILIES = _STYLES.keys()
+_PYTHON_BASES = {base.__name__: base for base in (object, str, int, enum.Enum, enum.IntEnum, enum.StrEnum)}
+_PLAIN_DECORATOR = re.compile(r"@(?:\w+\.)?(?:dataclass|final|unique|total_ordering)\b")
+_CLASSES = ("class_definition", "class_declaration", "abstract_class_declaration", "enum_declaration")
+_FUNCTIONS = ("function_definition", "function_declaration", "method_definition", "method_declaration")
+_TYPES = ("interface_declaration", "type_alias_declaration")
+_WRAPPERS = ("export_statement", "decorated_definition")
+# A member can be given a value in many ways, so any use counts but a call, a subscript or a further dot.
+MAY_BE_SET = r"(?![\w$(\[.])"
+_SET_IN_A_METHOD = re.compile(rf"\b(?:self|this|cls)\.([\w$]+)|\.\s*+([\w$]++){MAY_BE_SET}")
+
+
+@lru_cache(maxsize=128)
+def members_in(text: str, path: str) -> Members:
+    language = row_for(None, path)
+    style = _STYLES[language.kin or language.name]
+    tree = parse(text.encode(errors="replace"), language.grammar) if language.grammar else None
+    if not tree or tree.root_node.has_error:
+        return Members()
+    is_script = language.name not in ("python", "go") and not re.search(r"^export\b", text, re.MULTILINE)
+    names = frozenset(_words(tree.root_node, _CLASSES + _FUNCTIONS))
+    is_open = is_script or "__getattr__" in names or re.search(style.open_module, text)
+    return Members(None if is_open else names, _classes(tree.root_node, style))
+
+
+def _classes(root: "Node", style: _Style) -> dict[str, Names | None]:
+    """Not those that other code of the top level names, and so may change, merge or replace."""
+    classes: dict[str, Names | None] = {}
+    doubted: set[str] = set()
+    for statement in root.named_children:
+        node = statement.named_children[-1] if statement.type in _WRAPPERS and statement.named_children else statement
+        name = _text(node.child_by_field_name("name"))
+        if node.type in _CLASSES and name not in classes:
+            classes[name] = _of_class(statement, node, style)
+        elif node.type in (*_CLASSES, *_TYPES):
+            doubted.add(name)
+        elif node.type != "export_clause" and not _text(node).startswith("__all__"):
+            doubted.update(_words(node, _FUNCTIONS))
+    return {name: names for name, names in classes.items() if name not in doubted}
+
+
+def _of_class(statement: "Node", node: "Node", style: _Style) -> Names | None:
+    text, names = _text(node), set(style.in_every_class.split())
+    parts = {*statement.named_children, *node.named_children}
+    if any(each.type == "decorator" and not _PLAIN_DECORATOR.match(_text(each)) for each in parts):
+        return None
+    heritage = next((_text(each) for each in parts if each.type == "class_heritage"), "")
+    if "extends" in heritage or re.search(style.open_class, text, re.MULTILINE):
+        return None
+    for base in WORD.findall(_text(node.child_by_field_name("superclasses")).replace("enum.", "")):
+        if base not in _PYTHON_BASES:
+            return None
+        names |= {name for each in _PYTHON_BASES[base].__mro__ for name in vars(each)}
+    names |= {used or assigned for used, assigned in _SET_IN_A_METHOD.findall(text)}
+    return frozenset(names.union(_words(node, _FUNCTIONS)))
+
+
+def _words(root: "Node", closed: tuple[str, ...]) -> Iterator[str]:
+    """Not those of comments, docstrings and imported modules' paths, and of `closed` definitions only the name."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        field = node.child_by_field_name
+        if node.type in closed:
+            yield (name := _text(field("name")))
+            pending += filter(None, [field("parameters")] if name == "constructor" else [])  # `private x: T`
+        elif node.type == "import_from_statement":
+            pending += node.named_children[1:]
+        elif node.named_child_count:
+            is_docstring = node.type == "expression_statement" and node.named_children[0].type == "string"
+            pending += [] if is_docstring else node.named_children
+        elif node.type != "comment":
+            yield from WORD.findall(_text(node))
+
+
+def _text(node: "Node | None") -> str:
+    return node.text.decode(errors="ignore") if node and node.text else ""

@@ -1,0 +1,170 @@
+"""What one occurrence of a name is: a declaration, a use, a member's access, or nothing that could be renamed."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from copilot_server.analysis.languages.grammars import Grammar
+from copilot_server.analysis.symbols.syntax import Step, Syntax, text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+DECLARING = ("definitions", "imports", "parameters", "variables", "hoisted", "assignments", "globals")
+_ROLES = (*DECLARING, "links", "keywords", "keys", "labels")
+_SCOPES = ("functions", "blocks", "classes", "open_classes")
+# Read backwards from the name: `.`, `->` or `::`, and the word before it.
+_ACCESS = re.compile(r"[$#]?\s*(?:\.(?!\.)[?!&]?|>-\??|::)\s*([\w$]*)")
+_LUA_ACCESS = re.compile(r"(?:\.(?!\.)|:)(\w*)")
+_RECEIVER_CHARS = 100
+
+
+class Scope(NamedTuple):
+    node: "Node"
+    kind: str  # one of `_SCOPES`
+    horizon: int | None  # declarations from here on are not seen
+
+    @property
+    def is_class(self) -> bool:
+        return self.kind.endswith("classes")
+
+
+@dataclass
+class Occurrence:
+    start: int
+    end: int
+    path: list[Step]
+    role: str  # one of `_ROLES`, "uses" or "accesses"
+    scopes: list[Scope]  # innermost first, without the file's. A declaration is one of the first
+    receiver: str | None  # the word before the dot of an access; empty for any other expression
+    apart: bool
+    no_variable: bool
+
+    @property
+    def is_shorthand(self) -> bool:
+        """As in `{ name }`, where it is both a member and a variable."""
+        return any(step.name.startswith("shorthand_") for step in self.path[:2])
+
+    @property
+    def is_broken(self) -> bool:
+        return any(step.name.startswith("ERROR") for step in self.path)
+
+
+@cache
+def entries(grammar: Grammar, *columns: str) -> dict[str, str]:
+    """Each entry of these columns of a row, with its column."""
+    return {entry: column for column in columns for entry in getattr(grammar, column).split()}
+
+
+def occurrence_at(syntax: Syntax, grammar: Grammar, start: int, end: int) -> Occurrence | None:
+    path = syntax.path(start)
+    if len(path) < 2 or not _is_name(syntax, grammar, path, start, end):
+        return None
+    text, language = syntax.document.text, syntax.document.language.name
+    role, level = _role(grammar, path)
+    access = (_LUA_ACCESS if language == "lua" else _ACCESS).match(text[max(0, start - _RECEIVER_CHARS) : start][::-1])
+    receiver = access[1][::-1] if access and _follows_operator(path, language) else None
+    if path[0].name in ("instance_variable", "class_variable", "simple_symbol"):
+        receiver = "self"
+    role = _corrected(syntax, path, role, level, end)
+    if receiver is not None and role not in ("imports", "labels", "keys"):
+        role = "accesses"
+    apart = path[1].name in entries(grammar, "apart") or (language == "java" and text[start - 2 : start] == "::")
+    no_variable = any(step.name in entries(grammar, "no_variable") for step in path[:2])
+    scopes = _scopes(grammar, path, role, level)
+    return Occurrence(start, end, path, role, scopes, receiver, apart, no_variable)
+
+
+def _follows_operator(path: list[Step], language: str) -> bool:
+    """Not where `->` starts a lambda's body or a return type, or a comment above ends in a full stop."""
+    before = path[0].node.prev_sibling or path[1].node.prev_sibling if path[0].name != "preproc_arg" else path[0].node
+    if before is None or before.is_extra:
+        return False
+    return before.type != "->" or (language in ("c", "cpp", "php") and path[1].node.type != "type_descriptor")
+
+
+def _is_name(syntax: Syntax, grammar: Grammar, path: list[Step], start: int, end: int) -> bool:
+    text, leaf, language = syntax.document.text, path[0], syntax.document.language.name
+    if leaf.name.endswith("identifier") or leaf.name in entries(grammar, "leaves"):
+        if path[1].name.startswith("jsx_") and path[1].name.endswith(".name") and text[start].islower():
+            return False  # an HTML tag
+        return leaf.node.end_byte == end and text[leaf.node.start_byte : start] in ("", "#", "@", "@@")
+    match language, leaf.name:
+        case "rust", "string_content":  # println!("{name}")
+            in_braces = text[start - 1] == "{" != text[start - 2] and text[end : end + 1] in ("}", ":")
+            return in_braces and path[2].name == "token_tree"
+        case "kotlin", "string_content":
+            return text[start - 1] == "$" and text[start - 2] != "\\"
+        case "ruby", "simple_symbol":
+            return len(path) > 2 and text_of(path[2].node, syntax.document).startswith("attr_")
+        case "bash", "word":
+            is_whole = (leaf.node.start_byte, leaf.node.end_byte) == (start, end)
+            return is_whole and path[1].name in entries(grammar, "apart")
+        case "css", "property_name" | "plain_value":
+            return text.startswith("--", start) or text_of(path[1].node, syntax.document).startswith("animation")
+        case _, "preproc_arg":
+            return text.count('"', leaf.node.start_byte, start) % 2 == 0
+    return False
+
+
+def _role(grammar: Grammar, path: list[Step]) -> tuple[str, int]:
+    """And the level in the path of the step that says so."""
+    roles = entries(grammar, *_ROLES)
+    for level in range(1, len(path)):
+        for length in (3, 2, 1):
+            if role := roles.get("<".join(step.name for step in path[level : level + length])):
+                return role, level
+        if path[level].name not in entries(grammar, "patterns"):
+            break
+    return "uses", 0
+
+
+def _corrected(syntax: Syntax, path: list[Step], role: str, level: int, end: int) -> str:
+    """The role, where the steps alone cannot tell it."""
+    document, leaf, node = syntax.document, path[0], path[level].node
+    following = document.text[end : end + 20].lstrip()
+    match document.language.name, role:
+        case _, "keywords" if not re.match(r"=(?!=)|:(?!:)", following):
+            return "uses"
+        case _, "imports" if re.match(r"as\b", following) or (following[:1] == "." and node.prev_sibling is None):
+            return "labels"
+        case "c" | "cpp", "definitions" if node.type.endswith("_specifier") and not node.child_by_field_name("body"):
+            return "uses"
+        case "rust", "variables" | "parameters" if leaf.name == "field_identifier" and level > 1:
+            return "keys"
+        case "rust", "variables" if document.text[leaf.node.start_byte].isupper():
+            return "uses"
+        case "ruby", "assignments" if leaf.name == "constant":
+            return "definitions"
+        case "go", "keys" if len(path) > 4 and text_of(path[4].node, document).startswith("map["):
+            return "uses"
+        case "lua", "keys" if following[:1] != "=":
+            return "uses"
+        case "php", "assignments" if node.type == "foreach_statement" and re.match(r"as\b", following):
+            return "uses"
+        case "bash", "variables" if text_of(path[2].node, document).startswith(("export", "readonly")):
+            return "globals"
+        case "css", "globals" if leaf.name != "property_name":
+            return "uses"
+    return role
+
+
+def _scopes(grammar: Grammar, path: list[Step], role: str, level: int) -> list[Scope]:
+    kinds, outside = entries(grammar, *_SCOPES), entries(grammar, "outside")
+    scopes: list[Scope] = []
+    horizon = None
+    for index, (node, name) in enumerate(path[1:-1], 1):
+        if name in outside and role not in DECLARING:
+            horizon = node.start_byte
+        kind = kinds.get(name.partition(".")[0])
+        above = path[index + 1].name.partition(".")
+        is_body = above[2] == "body" and kinds.get(above[0]) == "functions"  # one scope with the parameters
+        if kind and not is_body and not (role == "definitions" and index == level):
+            scopes.append(Scope(node, kind, horizon))
+            horizon = None
+    if role == "hoisted":
+        return scopes[next((i for i, scope in enumerate(scopes) if scope.kind == "functions"), len(scopes)) :]
+    if role == "parameters" and not (scopes and scopes[0].kind in ("functions", "blocks")):
+        return [Scope(path[level].node, "functions", None), *scopes]  # of a prototype
+    return scopes

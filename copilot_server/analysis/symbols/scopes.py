@@ -1,0 +1,228 @@
+"""Which declaration each occurrence of a name means."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from copilot_server.analysis.languages.grammars import GRAMMARS
+from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence, Scope, entries, occurrence_at
+from copilot_server.analysis.symbols.receivers import (
+    SELF,
+    Receivers,
+    class_name,
+    enclosing_class,
+    literal_type,
+    method_owner,
+)
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
+
+_MAX_OCCURRENCES = 1000  # that are looked up in the tree
+_CONSTRUCTORS = ("__init__", "initialize", "__construct")
+_ASSIGNED = re.compile(r"\s*(?::[^=\n]{1,80}|\|\|)?=(?![=>~])")
+_CALLEE = re.compile(r"\s*(?:wen\.)?(\w*)")  # read backwards
+_DYNAMIC = ("python", "javascript", "ruby", "lua", "php", "typescript", "tsx")
+
+
+class Binding(NamedTuple):
+    """A name of the file as a whole, unless it has an `owner` or a `span`."""
+
+    apart: bool = False
+    owner: str = ""  # the class that it is a member of
+    span: tuple[int, int] | None = None  # where it is seen, if it is local
+
+
+class Names:
+    """The occurrences of some words in one file, all taken for one name, as the old and the new are in a rename."""
+
+    def __init__(self, syntax: Syntax, words: Collection[str], outside_owner: str = "") -> None:
+        """`outside_owner` is a class of another file that has such a member."""
+        self._syntax, self._document, self._words = syntax, syntax.document, words
+        self._grammar = GRAMMARS[syntax.document.language.name]
+        self._receivers, self._outside_owner = Receivers(syntax.document), outside_owner
+        self._occurrences: dict[int, Occurrence | None] = {}
+        self._declared: dict[int, list[Occurrence]] = {}
+        text, letter = syntax.document.text, self._grammar.word.partition("+")[0]
+        patterns = (rf"{re.escape(word)}(?<!{letter}{re.escape(word)})(?!{letter})" for word in words)
+        self.ends = dict(sorted(match.span() for pattern in patterns for match in re.finditer(pattern, text)))
+        self._starts = list(self.ends)
+
+    def at(self, start: int) -> Occurrence | None:
+        if start not in self._occurrences and start in self.ends and len(self._occurrences) < _MAX_OCCURRENCES:
+            self._occurrences[start] = occurrence_at(self._syntax, self._grammar, start, self.ends[start])
+        return self._occurrences.get(start)
+
+    def within(self, span: tuple[int, int] | None) -> Iterator[Occurrence]:
+        starts = self._starts[slice(*(bisect_left(self._starts, at) for at in span))] if span else self._starts
+        return filter(None, map(self.at, starts))
+
+    def declares(self, occurrence: Occurrence) -> bool:
+        return occurrence.role in DECLARING or self._declared_owner(occurrence) is not None
+
+    def is_declared(self, binding: Binding) -> bool:
+        return any(self.declares(each) and self.binding(each) == binding for each in self.within(binding.span))
+
+    def binding(self, occurrence: Occurrence) -> Binding | None:
+        """None for what is no name of this file's, such as a member of a library's class."""
+        if owner := self._declared_owner(occurrence):
+            return self._member(owner, occurrence)
+        if occurrence.role == "labels":
+            return None
+        if occurrence.role == "keywords":
+            return self._parameter(occurrence)
+        if occurrence.role == "keys" or (occurrence.role == "accesses" and not self._is_qualified(occurrence)):
+            return self.member_binding(occurrence)
+        return self._in_sight(occurrence)
+
+    def member_binding(self, occurrence: Occurrence) -> Binding | None:
+        """The member that an access, a key or a shorthand means."""
+        receiver, document = occurrence.receiver, self._document
+        if occurrence.role != "accesses":
+            is_initializer = occurrence.path[1].name == "field_initializer"
+            said = enclosing_class(occurrence, document) if is_initializer else literal_type(occurrence, document)[0]
+            said = enclosing_class(occurrence, document) if said == "Self" else said
+        elif receiver in SELF:
+            said = enclosing_class(occurrence, document) or "self"
+        else:
+            said = self._receivers.type_of(receiver or "", occurrence.start, self._owners)
+        if said:
+            return self._member(said, occurrence)
+        fitting = {self._member(owner, occurrence) for owner, by in self._owners.items() if self._fits(occurrence, by)}
+        return fitting.pop() if len(fitting) == 1 else None
+
+    def _is_qualified(self, occurrence: Occurrence) -> bool:
+        """Whether an access is only a longer way to write the plain name, as `super::f` and `A::A` are."""
+        through_path = self._document.text[occurrence.start - 2 : occurrence.start] == "::"
+        return through_path and (occurrence.receiver in ("super", "crate") or occurrence.receiver in self._words)
+
+    def _fits(self, occurrence: Occurrence, declaration: Occurrence | None) -> bool:
+        """Whether a member of an unknown type may be the declared one."""
+        if declaration is None:
+            return occurrence.role == "accesses"
+        if occurrence.role != "accesses":  # any literal may have such a key, but only some types are made that way
+            return self._document.language.name not in _DYNAMIC or declaration.path[1].name == "property_signature.name"
+        if declaration.role == "accesses" and declaration.receiver not in SELF and not self._is_called(declaration):
+            return False
+        is_method = self._is_called(declaration) or declaration.role == "definitions"
+        return is_method or not self._is_called(occurrence)
+
+    def _is_called(self, occurrence: Occurrence) -> bool:
+        return self._document.text.startswith("(", occurrence.end)
+
+    def _member(self, name: str, occurrence: Occurrence) -> Binding | None:
+        """An override is the same member as the one that it overrides."""
+        owners = [each for each in self._receivers.lineage(name) if each in self._owners]
+        return Binding(occurrence.apart and self._document.language.name == "java", owners[-1]) if owners else None
+
+    @cached_property
+    def _owners(self) -> dict[str, Occurrence | None]:
+        """The classes that have such a member, each with a declaration."""
+        owners: dict[str, Occurrence | None] = {self._outside_owner: None} if self._outside_owner else {}
+        for occurrence in self.within(None):
+            if owner := self._declared_owner(occurrence):
+                owners.setdefault(owner, occurrence)
+        return owners
+
+    def _declared_owner(self, occurrence: Occurrence) -> str | None:
+        """The class of which this declares a member."""
+        document, role, path = self._document, occurrence.role, occurrence.path
+        if role in ("definitions", "variables") and occurrence.scopes and occurrence.scopes[0].is_class:
+            owner = class_name(occurrence.scopes[0].node, document)
+            return None if owner in self._words else owner  # a constructor
+        if path[1].name == "method_declaration.name":
+            return method_owner(path[1].node, document)
+        if role == "keys" and document.language.name in _DYNAMIC and "pattern" not in path[1].name:
+            name, is_type = literal_type(occurrence, document)
+            return None if is_type else name
+        if role == "accesses" and document.language.name in _DYNAMIC:
+            is_method = len(path) > 2 and path[2].name == "function_declaration.name"
+            if is_method or path[0].name == "simple_symbol":
+                return occurrence.receiver if is_method else enclosing_class(occurrence, document)
+            if occurrence.receiver in SELF and _ASSIGNED.match(document.text, occurrence.end):
+                return enclosing_class(occurrence, document) or "self"
+        return None
+
+    def _declarations(self, scope: Scope, apart: bool) -> list[Occurrence]:
+        node = scope.node
+        if node.id not in self._declared:
+            self._declared[node.id] = [
+                each
+                for each in self.within((node.start_byte, node.end_byte))
+                if each.role in (*DECLARING, "links") and each.role != "globals"
+                if each.scopes and each.scopes[0].node == node
+            ]
+        return [each for each in self._declared[node.id] if each.apart == apart]
+
+    def _in_sight(self, occurrence: Occurrence) -> Binding | None:
+        grammar, assigned = self._grammar, None
+        sees_variables = not occurrence.no_variable
+        for depth, scope in enumerate(occurrence.scopes):
+            span = scope.node.start_byte, scope.node.end_byte
+            if scope.is_class:
+                if assigned:
+                    break
+                if (depth == 0 or scope.kind == "open_classes") and (member := self._own_member(scope, occurrence)):
+                    return member
+            else:
+                found = self._declarations(scope, occurrence.apart)
+                if link := next((each for each in found if each.role == "links"), None):
+                    if link.path[1].name.startswith("global") or link.path[2].name.startswith("global"):
+                        return Binding(occurrence.apart)
+                    continue
+                found = [each for each in found if self._is_seen(each, occurrence, scope, sees_variables)]
+                if any(each.role != "assignments" for each in found):
+                    first = found[-1].start if grammar.rebinds and found[-1].role == "variables" else span[0]
+                    return Binding(occurrence.apart, span=(first, span[1]))
+                if found:
+                    assigned = Binding(occurrence.apart, span=span)
+                if self._document.language.name == "cpp" and (owner := method_owner(scope.node, self._document)):
+                    return self._member(owner, occurrence) or Binding()
+            if scope.node.type in entries(grammar, "opaque"):
+                if assigned or (occurrence.apart and self._document.language.name == "php"):
+                    return Binding(occurrence.apart, span=assigned.span if assigned and assigned.span else span)
+                sees_variables = False
+        return self._of_file(occurrence, assigned, sees_variables)
+
+    def _of_file(self, occurrence: Occurrence, assigned: Binding | None, sees_variables: bool) -> Binding | None:
+        grammar = self._grammar
+        if assigned or grammar.rebinds or grammar.assignments:
+            at_top = [each for each in self.within(None) if not each.scopes and each.apart == occurrence.apart]
+            variables = [each for each in at_top if each.role in ("variables", "assignments")]
+            above = [each for each in variables if each.start <= occurrence.start]
+            if assigned and not above:
+                return assigned
+            if variables and not sees_variables and not any(each.role == "definitions" for each in at_top):
+                return None
+        return Binding(occurrence.apart)
+
+    def _own_member(self, scope: Scope, occurrence: Occurrence) -> Binding | None:
+        member = self._member(class_name(scope.node, self._document), occurrence)
+        declaration = self._owners[member.owner] if member else None
+        if declaration and occurrence.no_variable and declaration.role == "variables":
+            return None
+        is_bare = not declaration or declaration.role != "accesses" or declaration.path[0].name == "simple_symbol"
+        return member if is_bare or scope.kind == "open_classes" else None
+
+    def _is_seen(self, declaration: Occurrence, occurrence: Occurrence, scope: Scope, sees_variables: bool) -> bool:
+        if declaration is occurrence or declaration.role in ("definitions", "imports"):
+            return True
+        if not sees_variables or (scope.horizon is not None and declaration.start >= scope.horizon):
+            return False
+        return not self._grammar.ordered or declaration.start < occurrence.start
+
+    def _parameter(self, keyword: Occurrence) -> Binding | None:
+        """What `name` means in `f(name=1)`: a parameter of `f`, or a field if `f` is a class."""
+        document = self._document
+        call = next((node for node, name in keyword.path[2:4] if "argument" in name), None)
+        before = _CALLEE.match(document.text[max(0, call.start_byte - 100) : call.start_byte][::-1]) if call else None
+        callee = before[1][::-1] if before else ""
+        found = set()
+        for each in self.within(None):
+            if each.role == "parameters":
+                name = text_of(each.scopes[0].node.child_by_field_name("name"), document)
+                if callee and callee == (enclosing_class(each, document) if name in _CONSTRUCTORS else name):
+                    found.add(self.binding(each))
+        if found:
+            return found.pop() if len(found) == 1 else None
+        return self._member(callee, keyword)

@@ -1,0 +1,1 @@
+"""What this computer has: its processors, memory and GPUs, and what llama.cpp can use of them."""

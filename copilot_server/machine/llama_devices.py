@@ -1,0 +1,67 @@
+"""The GPUs that this build of llama.cpp can use, from ggml's own list. That obeys each maker's visibility variable."""
+
+import ctypes
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from copilot_server.machine.gpus import Gpu, maker_of
+from copilot_server.machine.llama_library import api
+
+_DISCRETE, _INTEGRATED, _ACCELERATOR = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Device:
+    handle: int
+    gpu: Gpu
+
+
+def devices() -> list[Device]:
+    """With their memory just now. As in llama.cpp, an integrated GPU counts only if there is no other."""
+    found = []
+    for handle, kind in _all_devices():
+        if kind in (_DISCRETE, _INTEGRATED):
+            free, total = ctypes.c_size_t(), ctypes.c_size_t()
+            ggml("backend_dev_memory", None, handle, ctypes.byref(free), ctypes.byref(total))
+            name = ggml("backend_dev_description", ctypes.c_char_p, handle).decode(errors="replace").strip()
+            maker = maker_of(name)
+            gpu = Gpu(name, total.value, None, total.value - free.value, maker, kind == _INTEGRATED or maker == "Apple")
+            found.append(Device(handle.value or 0, gpu))
+    return [device for device in found if not device.gpu.integrated] or found
+
+
+def has_accelerator() -> bool:
+    """Whether llama.cpp gives part of the CPU's work to a library such as BLAS."""
+    return any(kind == _ACCELERATOR for _, kind in _all_devices())
+
+
+def _all_devices() -> Iterator[tuple[ctypes.c_void_p, int]]:
+    for index in range(ggml("backend_dev_count", ctypes.c_size_t)):
+        handle = ctypes.c_void_p(ggml("backend_dev_get", ctypes.c_void_p, ctypes.c_size_t(index)))
+        yield handle, ggml("backend_dev_type", ctypes.c_int, handle)
+
+
+@cache
+def gpus_at_start() -> tuple[Gpu, ...]:
+    """As at the first call, so that their free memory counts what this process has loaded since."""
+    return tuple(device.gpu for device in devices())
+
+
+def cpu_buffer_type() -> int:
+    return int(ggml("backend_cpu_buffer_type", ctypes.c_void_p))
+
+
+def ggml(name: str, result: Any, *arguments: object) -> Any:
+    """Call one of ggml's functions, none of which the binding wraps."""
+    symbol = f"ggml_{name}"
+    function = next(getattr(library, symbol) for library in _libraries() if hasattr(library, symbol))
+    function.restype = result
+    return function(*arguments)
+
+
+def _libraries() -> Iterator[ctypes.CDLL]:
+    """Windows alone does not look for a function in the libraries that llama.cpp's own has loaded."""
+    yield api._lib
+    yield from (ctypes.CDLL(str(api._base_path / f"{name}.dll")) for name in ("ggml", "ggml-base"))

@@ -1,0 +1,114 @@
+import gc
+from pathlib import Path
+
+import pytest
+
+from copilot_server.analysis.languages.table import LANGUAGES, row_for
+from copilot_server.analysis.symbols.syntax import Syntax
+from tests.support.editing import Editor, cases, check
+
+CASES = cases(Path(__file__).with_name("renames.txt"))
+
+
+@pytest.mark.parametrize(("path", "marked"), CASES)
+def test_a_rename_is_offered_at_its_uses_and_nowhere_else(path, marked):
+    check({path: marked})
+    check({path: marked.replace("\n", "\r\n")}, by_key=True)
+
+
+def test_no_tree_is_left_for_the_garbage_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        for case in CASES:
+            check(dict([case.values]))
+        assert not any(isinstance(each, Syntax) for each in gc.get_objects())
+    finally:
+        gc.enable()
+
+
+def test_every_grammar_with_names_has_a_case():
+    covered = {row_for(None, case.values[0]).name for case in CASES}
+    assert {row.name for row in LANGUAGES if row.grammar} - covered == {"json"}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "pkg/util.py": "def «load→fetch»(): ...\n",
+            "pkg/a.py": "from .util import ‹load→fetch›\n‹load→fetch›()\ndef f(load): return load\n",
+            "b.py": "from pkg import util\nimport json\nutil.‹load→fetch›(json.load)\n",
+            "c.py": "from pkg.util import ‹load→fetch› as get\nload = get()\n",
+            "d.py": "from other import load\nload()\nload()\n",
+            "e.py": "def load(): ...\nload()\n",
+        },
+        {
+            "shape.py": "class Shape:\n    def «area→size»(self): ...\n",
+            "a.py": "from shape import Shape\ndef f(s: Shape, t: Town): return s.‹area→size›(), t.area()\n",
+            "b.py": "def f(s): return s.area()\n",
+        },
+        {"util.py": "def f():\n    «load→fetch» = 1\n", "a.py": "from util import load\nload()\n"},
+        {
+            "src/util.ts": "export function «load→fetch»() {}\n",
+            "src/a.tsx": "import { ‹load→fetch› } from './util';\n‹load→fetch›();\n",
+            "src/b.js": "import * as u from './util.js';\nu.‹load→fetch›(load);\n",
+            "src/deep/c.ts": "import { load } from './util';\nload();\n",
+        },
+        {
+            "m/util/a.go": "package util\nfunc «Load→Fetch»() {}\n",
+            "m/util/b.go": "package util\nfunc f() { ‹Load→Fetch›() }\n",
+            "m/main.go": 'package main\nimport "x.org/m/util"\nfunc f() { util.‹Load→Fetch›(); Load() }\n',
+        },
+        {
+            "src/util.rs": "pub fn «load→fetch»() {}\n",
+            "src/a.rs": "use crate::util::‹load→fetch›;\nfn f() { ‹load→fetch›(); }\n",
+            "src/main.rs": "mod util;\nfn f() { util::‹load→fetch›(); }\n",
+        },
+        {"util.h": "int «load→fetch»(void);\n", "util.c": '#include "util.h"\nint ‹load→fetch›(void) { return 1; }\n'},
+        {
+            "p/Old.java": "package p;\nclass «Old→New» {}\n",
+            "p/A.java": "package p;\nclass A { ‹Old→New› a; }\n",
+            "q/B.java": "package q;\nimport p.‹Old→New›;\nclass B { ‹Old→New› a; }\n",
+        },
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_a_rename_reaches_the_files_that_import_it(files):
+    check(files)
+
+
+def test_a_name_that_is_changed_again_is_offered_as_it_is_now():
+    editor = Editor({"a.py": "def f(a):\n    g(a)\n    h(a)\n"})
+    editor.change("f(a", "f(b")
+    editor.accept()
+    editor.change("f(b", "f(c")
+    editor.accept_all()
+    assert editor.text == "def f(c):\n    g(c)\n    h(c)\n"
+
+
+def test_a_rename_outlasts_the_history():
+    check({"a.py": "def f(«a→b»):\n" + "    ‹a→b› = g(‹a→b›)\n" * 70 + "def g(a): return a\n"})
+
+
+@pytest.mark.parametrize("typed", ["", "in", "1"])
+def test_nothing_is_offered_while_the_name_is_no_name(typed):
+    editor = Editor({"a.js": "let total = 1;\nuse(total);\n"})
+    editor.type_over(4, 9, typed)
+    assert editor.offer() is None
+
+
+@pytest.mark.parametrize(
+    ("typed", "waits"), [("gr", True), ("gran", True), ("grand", False), ("grand_", True), ("newGrand", False)]
+)
+def test_a_typed_name_needs_a_pause_unless_it_ends_in_a_word_of_the_file(typed, waits):
+    editor = Editor({"a.js": "// A grand sum.\nlet total = 1;\nuse(total);\n"})
+    editor.type_over(20, 25, typed)
+    assert (editor.offer().text, editor.offer().needs_pause) == (typed, waits)
+
+
+@pytest.mark.parametrize(("typed", "is_offered"), [("mu", False), ("new_", True)])
+def test_a_word_that_is_being_typed_in_front_of_a_name_is_no_rename(typed, is_offered):
+    editor = Editor({"a.rs": "fn f() { let total = 1; g(total); }\n"})
+    editor.type_over(13, 13, typed)
+    assert (editor.offer() is not None) == is_offered
