@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from benchmarks.report import print_table
-from copilot_server.analysis.retrieval.index import family_of
+from copilot_server.analysis.languages.table import family_of
 from copilot_server.analysis.retrieval.project import Project
 from copilot_server.analysis.symbols.members import FAMILIES
 

@@ -9,15 +9,17 @@ one if the commit makes that edit. Measure afterwards on other repositories.
 import argparse
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from copilot_server.analysis.next_edit import Change, Document, NextEdit, Predictor
 from copilot_server.analysis.next_edit.evidence import WEIGHTS
+from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.repeats import Repeat, candidates
 from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.evaluation.commits import ModifiedFile, Repository
 from copilot_server.evaluation.replay import replay
 from copilot_server.evaluation.token_diff import leads_to
@@ -36,11 +38,11 @@ class _Sampler(Predictor):
         self.samples: list[list[float]] = []  # the label, the weight, then the features
 
     def predict(
-        self, document: Document, cursor: int, changes: Sequence[Change], others: Iterable[Document] = ()
+        self, document: Document, cursor: int, changes: Sequence[Change], sources: Sources
     ) -> Iterator[NextEdit]:
         ranks = Counter[Repeat]()
         for edit, features, repeat in candidates(
-            Workspace(self._trees, document, cursor, changes, others), Repeat.ahead
+            Workspace(self._trees, document, cursor, changes, sources, Findings()), Repeat.ahead
         ):
             ranks[repeat] += 1
             if repeat.fits(edit):

@@ -29,7 +29,7 @@ def flag(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Sources:
+class SettingSources:
     """Where a command's settings come from, so that a server can read them again."""
 
     flags: Mapping[str, object]
@@ -62,7 +62,7 @@ class Sources:
 
 
 def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
-    return Sources(flags, config).load()
+    return SettingSources(flags, config).load()
 
 
 def _checked(given: Source) -> Settings:

@@ -1,7 +1,10 @@
-"""Identifiers, and the words that they are made of."""
+"""Plain text: its identifiers, the words that they are made of, and where two texts differ."""
 
 import re
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
+
+from rapidfuzz.distance import Postfix, Prefix
 
 IDENTIFIER = re.compile(r"[^\W\d]\w*")
 _TERM = re.compile(r"[^\W\d]\w{2,63}")
@@ -17,3 +20,10 @@ def terms(text: str) -> set[str]:
 def parts(name: str) -> frozenset[str]:
     """`parseHTTPHeaders` has parse, http and header."""
     return frozenset(part.lower().removesuffix("s") for part in _PART.findall(name) if len(part) > 1)
+
+
+def changed_span(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[int, int, int]:
+    """Returns where the two begin to differ, and where the difference ends in each."""
+    start = Prefix.similarity(old, new)
+    kept = Postfix.similarity(old[start:], new[start:])
+    return start, len(old) - kept, len(new) - kept

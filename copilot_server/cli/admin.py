@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
 from copilot_server.local.client import Endpoint
@@ -70,7 +70,7 @@ class _Target:
         typer.echo(f"{reply['running']} requests running, {reply['waiting']} waiting")
 
     def _endpoint(self) -> Endpoint:
-        sources = Sources({"admin_key": self.admin_key} if self.admin_key else {}, self.config)
+        sources = SettingSources({"admin_key": self.admin_key} if self.admin_key else {}, self.config)
         settings = sources.load()
         if not self.server:
             if own := local_server.for_editors(sources):

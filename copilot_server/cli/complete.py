@@ -13,7 +13,7 @@ import typer
 
 from copilot_server.cli.options import with_flags
 from copilot_server.cli.status import own_servers, wait_until_loaded
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local.local_server import LocalServer
 from copilot_server.progress import Progress
@@ -46,7 +46,7 @@ class _Answer:
 @with_flags("confidence", "model", "port")
 def complete(
     place: Annotated[str, typer.Argument(metavar="FILE:LINE:COL", help="Lines and columns count from 1.")],
-    sources: Sources,
+    sources: SettingSources,
     explain: Annotated[
         bool, typer.Option("--explain", help="Show the model's text, why it was cut or hidden, and the snippets used.")
     ] = False,
@@ -117,7 +117,7 @@ def _without_unknown_names(answer: _Answer, project: "Project", request: Complet
     return replace(answer, text=answer.text[:length], replaces=answer.replaces if length else 0, reasons=reasons)
 
 
-def _suitable_server(sources: Sources, settings: Settings, progress: Progress) -> LocalServer | None:
+def _suitable_server(sources: SettingSources, settings: Settings, progress: Progress) -> LocalServer | None:
     """One that runs with every setting that this command was given. The one that editors use comes first."""
     wanted = settings.model_dump(mode="json", include=sources.given().keys() - _ANY_SERVER_WILL_DO - {"port"})
     for server in sorted(own_servers(sources), key=lambda each: each.port != settings.port):

@@ -15,7 +15,7 @@ from copilot_server.backends.registry import is_remote, load_backend, obstacles,
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.options import with_flags
 from copilot_server.cli.status import report, show
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.machine.gpus import GIB, Gpu
 from copilot_server.machine.hardware import Hardware, detect
@@ -35,7 +35,7 @@ _TOO_SMALL = f"the self-test needs a context and a cache of at least {_SMALL_CON
 
 @with_flags("model", "backend", "draft_model", "remote", "port")
 def doctor(
-    sources: Sources,
+    sources: SettingSources,
     selftest: Annotated[
         bool, typer.Option("--selftest", help="Also test and time --model, or else a small random-weight model.")
     ] = False,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from copilot_server.cli.options import with_settings
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.progress import Progress
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _REPORTED_SETTINGS = {"window", "anchor", "heal", "confidence"}
 @with_settings
 def evaluate(
     path: Annotated[Path, typer.Argument(help="A source file, a folder, or a HumanEval-infilling .jsonl(.gz).")],
-    sources: Sources,
+    sources: SettingSources,
     samples: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="The most holes to fill.")] = 100,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed hides the same text.")] = 0,
     context: Annotated[bool, typer.Option(help="Show the model what it needs from the folder's other files.")] = True,
@@ -62,14 +62,14 @@ def evaluate(
         _print_tables(setup, kinds, total)
 
 
-def _policy(sources: Sources, progress: Progress) -> "FilePolicy":
+def _policy(sources: SettingSources, progress: Progress) -> "FilePolicy":
     from copilot_server.analysis.files.own_files import OwnFiles
     from copilot_server.analysis.files.policy import FilePolicy
 
     return FilePolicy(warn=progress.warn, own_files=OwnFiles(sources))
 
 
-def _evaluate_edits(repository: Path, commits: int, sources: Sources, as_json: bool) -> None:
+def _evaluate_edits(repository: Path, commits: int, sources: SettingSources, as_json: bool) -> None:
     from rich.console import Console
 
     from copilot_server.cli.console import TerminalProgress

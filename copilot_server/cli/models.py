@@ -3,12 +3,12 @@
 import typer
 
 from copilot_server.cli.options import with_flags
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.machine.gpus import GIB
 
 
 @with_flags("backend", "gpu_layers", "context_size")
-def models(sources: Sources) -> None:
+def models(sources: SettingSources) -> None:
     """List the preset models, and which fit this machine."""
     from copilot_server.backends.registry import this_machine
     from copilot_server.models.advice import lags_on_cpu

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from copilot_server.config import Sources, flag
+from copilot_server.config import SettingSources, flag
 from copilot_server.settings import Settings
 
 Command = Callable[..., None]
@@ -30,7 +30,7 @@ def with_flags(*shown: str, hide_rest: bool = True) -> Callable[[Command], Comma
         @functools.wraps(command)
         def run(config: Path | None, **arguments: object) -> None:
             flags = {name: arguments.pop(name) for name in Settings.model_fields}
-            sources = Sources({name: value for name, value in flags.items() if value is not None}, config)
+            sources = SettingSources({name: value for name, value in flags.items() if value is not None}, config)
             command(**arguments, **({"sources": sources} if wants_sources else {"settings": sources.load()}))
 
         parameters = [*(each.replace(kind=each.KEYWORD_ONLY) for each in own.values()), *_flags(shown, hide_rest)]

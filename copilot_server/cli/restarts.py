@@ -10,7 +10,7 @@ from typing import Any
 from copilot_server.api.state import State
 from copilot_server.cli.handover import Handover, file_stamp
 from copilot_server.cli.listening import Certificate, cannot_listen, check_exposure, try_port
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import BusyError, UserError, log_fault
 from copilot_server.local.local_server import LocalServer
 from copilot_server.progress import Progress
@@ -31,7 +31,9 @@ _NOT_IN_USE = "the changed settings are not in use"
 class Restarts:
     """A server gives way only to settings that have passed every check, and whose model has loaded in a trial."""
 
-    def __init__(self, state: State, sources: Sources, progress: Progress, began: Handover, by_editor: bool) -> None:
+    def __init__(
+        self, state: State, sources: SettingSources, progress: Progress, began: Handover, by_editor: bool
+    ) -> None:
         self.due = asyncio.Event()
         self._state = state
         self._sources = sources

@@ -10,7 +10,7 @@ import typer
 from copilot_server.cli.handover import Handover, file_stamp, load_on_trial
 from copilot_server.cli.logs import start_logging
 from copilot_server.cli.options import with_flags
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError, log_fault
 from copilot_server.local.local_server import IDLE_EXIT_SECONDS
 
@@ -21,7 +21,9 @@ _FOR_AN_EDITOR = {"idle_exit": IDLE_EXIT_SECONDS, "log": "off"}
 
 
 @with_flags("model", "port", "host", "api_key", "threads", "confidence", hide_rest=False)
-def serve(sources: Sources, by_editor: Annotated[bool, typer.Option("--by-editor", hidden=True)] = False) -> None:
+def serve(
+    sources: SettingSources, by_editor: Annotated[bool, typer.Option("--by-editor", hidden=True)] = False
+) -> None:
     """Serve completions over HTTP."""
     from copilot_server.cli.server import run
 

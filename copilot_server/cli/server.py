@@ -17,7 +17,7 @@ from copilot_server.cli.handover import Handover
 from copilot_server.cli.listening import Certificate, check_exposure, drop_if_unread, listen, ports_to_try
 from copilot_server.cli.main import leave_now
 from copilot_server.cli.restarts import Restarts
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
 from copilot_server.local.local_server import LocalServer
@@ -45,7 +45,7 @@ class _Progress(TerminalProgress):
         log.warning("%s", message) if self.to_log else super().warn(message)
 
 
-async def run(settings: Settings, sources: Sources, by_editor: bool, handover: Handover) -> Handover | None:
+async def run(settings: Settings, sources: SettingSources, by_editor: bool, handover: Handover) -> Handover | None:
     """Returns what to start again with, if anything."""
     exposure = check_exposure(settings)
     keys, certificate = Keys(settings), Certificate(settings) if settings.tls_cert else None

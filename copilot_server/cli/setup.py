@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from copilot_lsp.address import Address
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
 from copilot_server.local.editors import EDITORS, VSIX, config_for, find_editor
@@ -32,7 +32,7 @@ def setup(
     # Apart from the config, so that the output can be appended to a file.
     typer.echo(f"{chosen.instructions}\n", err=True)
     with suppress(UserError):  # an editor will say what is wrong with the settings
-        if server is None and (own := local_server.for_editors(Sources({}))) and own.detour:
+        if server is None and (own := local_server.for_editors(SettingSources({}))) and own.detour:
             typer.echo(f"Note: {own.detour}.\n", err=True)
     typer.echo(config, nl=False)
 
@@ -44,7 +44,7 @@ def _server_url(given: str | None) -> str:
 
 def _own_address() -> Address:
     """Returns where the user's server is, or will be. A plug-in sends code to whatever listens there."""
-    sources = Sources({})
+    sources = SettingSources({})
     settings = sources.load()
     if own := local_server.for_editors(sources):
         return Address(own.url, settings.api_key)

@@ -8,7 +8,7 @@ import typer
 
 from copilot_server import __version__
 from copilot_server.cli.options import with_flags
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
 from copilot_server.local.client import Endpoint, NoAnswerError
@@ -26,14 +26,16 @@ _MAX_ROW_CHARS = 500
 
 
 @with_flags("port")
-def status(sources: Sources) -> None:
+def status(sources: SettingSources) -> None:
     """Show your running server and its editors. The exit status is 1 if there is none."""
     show(report(sources))
     raise typer.Exit(0 if own_servers(sources) else 1)
 
 
 @with_flags("port")
-def stop(sources: Sources, every: Annotated[bool, typer.Option("--all", help="Stop all of yours.")] = False) -> None:
+def stop(
+    sources: SettingSources, every: Annotated[bool, typer.Option("--all", help="Stop all of yours.")] = False
+) -> None:
     """Stop your server, however it was started."""
     servers = local_server.running() if every else _one_of(sources)
     for server in servers:
@@ -45,7 +47,7 @@ def stop(sources: Sources, every: Annotated[bool, typer.Option("--all", help="St
 
 
 @with_flags("port")
-def restart(sources: Sources) -> None:
+def restart(sources: SettingSources) -> None:
     """Start your server again, with the same flags.
 
     It reads the settings file anew, and goes on as it was if the settings cannot work.
@@ -84,7 +86,7 @@ def show(rows: Iterable[Row]) -> None:
         typer.echo(f"{label:<18}{''.join(filter(str.isprintable, text))[:_MAX_ROW_CHARS]}".rstrip())
 
 
-def own_servers(sources: Sources) -> list[LocalServer]:
+def own_servers(sources: SettingSources) -> list[LocalServer]:
     """All of them, unless this command was told which. Broken settings must not keep a server from being stopped."""
     servers = local_server.running()
     if (port := sources.named_port()) is not None:
@@ -94,7 +96,7 @@ def own_servers(sources: Sources) -> list[LocalServer]:
     return servers
 
 
-def report(sources: Sources) -> Iterator[Row]:
+def report(sources: SettingSources) -> Iterator[Row]:
     servers = own_servers(sources)
     for server in servers:
         yield from [("", "")] * (server is not servers[0])
@@ -104,7 +106,7 @@ def report(sources: Sources) -> Iterator[Row]:
         yield "settings", str(sources.file) + " (not written yet)" * (not sources.file.exists())
 
 
-def _one_of(sources: Sources) -> list[LocalServer]:
+def _one_of(sources: SettingSources) -> list[LocalServer]:
     """Of several, the one that editors use. With none, it is an error if another's server holds the port."""
     servers = own_servers(sources)
     if len(servers) == 1:

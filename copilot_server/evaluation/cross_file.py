@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 
 from copilot_server.analysis.languages.lexer import State, lexer_for
-from copilot_server.analysis.languages.table import row_for
-from copilot_server.analysis.retrieval.index import Index, family_of
+from copilot_server.analysis.languages.table import family_of, row_for
+from copilot_server.analysis.retrieval.index import Index
 from copilot_server.analysis.symbols.outline import Definition
 from copilot_server.analysis.text import parts
 from copilot_server.evaluation.holes import typed_up_to

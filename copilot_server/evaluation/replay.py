@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 
 from rapidfuzz.distance import Postfix
 
-from copilot_server.analysis.next_edit import Change, Document, EditHistory, NextEdit, Predictor, changes_between
+from copilot_server.analysis.next_edit import (
+    Change,
+    Document,
+    EditHistory,
+    NextEdit,
+    Predictor,
+    Sources,
+    changes_between,
+)
 from copilot_server.analysis.next_edit.changes import count_lines
 from copilot_server.evaluation.commits import ModifiedFile
 from copilot_server.evaluation.token_diff import Substitution, at_next_match, leads_to, substitutions
@@ -90,7 +98,7 @@ class _Author:
         self, document: Document, cursor: int, goal: str, hidden: list[Hunk], counted: list[NextEdit]
     ) -> list[NextEdit]:
         """Returns the edits that have been counted, with this one."""
-        edits = self._predictor.predict(document, cursor, self._history.changes(), self._opened.values())
+        edits = self._predictor.predict(document, cursor, self._history.changes(), Sources.of(self._opened.values()))
         edit = next((each for each in edits if self._history.allows(document, each)), None)
         self._result.ends_in_silence = edit is None
         if edit is None or (place := NextEdit(edit.start, edit.end, edit.text)) in counted:

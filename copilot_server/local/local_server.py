@@ -17,7 +17,7 @@ import platformdirs
 import psutil
 from pydantic import BaseModel, Field, ValidationError
 
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import state_folder
 from copilot_server.local.client import Endpoint, NoAnswerError, UnprovenError
@@ -53,7 +53,7 @@ class LocalServer(BaseModel):
     restart_failure: str | None = None  # why it went back to its previous settings
 
     @classmethod
-    def this_process(cls, settings: Settings, sources: Sources, port: int, key: str, by_editor: bool) -> Self:
+    def this_process(cls, settings: Settings, sources: SettingSources, port: int, key: str, by_editor: bool) -> Self:
         return cls(
             pid=os.getpid(),
             command=psutil.Process().cmdline(),
@@ -190,7 +190,7 @@ def find(port: int) -> LocalServer | None:
     return next((each for each in running() if each.port == port), None)
 
 
-def for_editors(sources: Sources) -> LocalServer | None:
+def for_editors(sources: SettingSources) -> LocalServer | None:
     """Returns the user's server for these settings, wherever it listens. Raises UserError if they are needed and bad.
 
     A server that follows the same file counts even while the file is broken, or names a port that is not in use yet.

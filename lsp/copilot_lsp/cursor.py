@@ -10,7 +10,6 @@ from itertools import islice
 from typing import Self
 
 from lsprotocol.types import Position, TextDocumentContentChangePartial
-from rapidfuzz.distance import Postfix, Prefix
 
 # More than the server puts in a prompt, and little enough that a huge file costs no more than a small one.
 PREFIX_CHARACTERS = 32_000
@@ -77,13 +76,6 @@ def width(text: str, encoding: str) -> int:
 def with_change(text: str, change: TextDocumentContentChangePartial, encoding: str) -> str:
     start, end = (Cursor.at(text, each, encoding) for each in (change.range.start, change.range.end))
     return start.prefix + change.text + end.suffix
-
-
-def changed_span(old: str, new: str) -> tuple[int, int, int]:
-    """Where the two begin to differ, and where the difference ends in each."""
-    start = Prefix.similarity(old, new)
-    kept = Postfix.similarity(old[start:], new[start:])
-    return start, len(old) - kept, len(new) - kept
 
 
 def _line_start(text: str, line: int) -> int:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
+from pathlib import Path
 
 from copilot_lsp.documents import Document
 from copilot_lsp.privacy import Policy
 from copilot_server.analysis import next_edit
 from copilot_server.analysis.files.secrets import holds_private_key
 from copilot_server.analysis.files.source import MAX_FILE_BYTES
-from copilot_server.analysis.next_edit import EditHistory, NextEdit, Predictor
+from copilot_server.analysis.next_edit import EditHistory, NextEdit, Predictor, Sources
 
 _MAX_CANDIDATES = 200
 
@@ -59,7 +60,9 @@ class EditTracker:
             return None
         others = [_as_read(other) for other in sources if other.uri != document.uri]
         read = _as_read(document)  # once, since it remembers where its lines start
-        return self._first_allowed(read, self._predictor.predict(read, cursor, changes, others))
+        return self._first_allowed(
+            read, self._predictor.predict(read, cursor, changes, Sources.of([*others, read], Path("/")))
+        )
 
     def may_still_offer(self, document: Document, opened: Sequence[Document]) -> bool:
         """Returns whether all that the last prediction here drew on is still allowed."""

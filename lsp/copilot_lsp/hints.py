@@ -5,7 +5,6 @@ from collections.abc import Callable
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from copilot_lsp.cursor import changed_span
 from copilot_lsp.documents import Document, open_document, open_documents
 from copilot_lsp.explain import quoted
 from copilot_lsp.next_edits import NextEdits
@@ -13,6 +12,7 @@ from copilot_lsp.notices import NAME
 from copilot_lsp.offers import Offer
 from copilot_lsp.prefetch import DelayedTask
 from copilot_lsp.protocol import DISMISS_COMMAND, wants_hints
+from copilot_server.analysis.text import changed_span
 
 _PAUSE_SECONDS = 0.3
 _MAX_OTHER_DOCUMENTS = 8

@@ -13,7 +13,7 @@ from filelock import AsyncFileLock
 
 from copilot_lsp.address import Address
 from copilot_lsp.client import Client, FrozenError, NoAnswerError, UnprovenError
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server, state_folder
 from copilot_server.local.local_server import LocalServer
@@ -84,8 +84,8 @@ class Launcher:
 
     def _find(self) -> LocalServer | None:
         with suppress(UserError):
-            self.idle_exit = Sources({}).load().idle_exit or local_server.IDLE_EXIT_SECONDS
-        return local_server.for_editors(Sources({}))
+            self.idle_exit = SettingSources({}).load().idle_exit or local_server.IDLE_EXIT_SECONDS
+        return local_server.for_editors(SettingSources({}))
 
     async def _wait_for_port(self, process: subprocess.Popen[bytes], log: Path) -> LocalServer:
         deadline = time.monotonic() + _BIND_SECONDS
@@ -108,7 +108,7 @@ def failure(log: Path | None) -> UserError:
 
 def _log_file() -> Path:
     """Raises UserError if the settings are bad, or a server would have nowhere to write."""
-    port = Sources({}).load().port
+    port = SettingSources({}).load().port
     local_server.records_folder()
     return state_folder.writable(platformdirs.user_log_path(APP_NAME, appauthor=False)) / f"server-{port}.log"
 

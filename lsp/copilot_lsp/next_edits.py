@@ -9,7 +9,6 @@ from typing import TypeVar
 from pygls.workspace import Workspace
 
 from copilot_lsp.connection import Connection
-from copilot_lsp.cursor import changed_span
 from copilot_lsp.debounce import Debouncer
 from copilot_lsp.documents import Document, open_document, open_documents
 from copilot_lsp.edit_tracker import EditTracker, Step
@@ -18,6 +17,7 @@ from copilot_lsp.offers import Offer
 from copilot_lsp.privacy import Policy
 from copilot_server.analysis.next_edit import NextEdit
 from copilot_server.analysis.retrieval.thread import IndexThread
+from copilot_server.analysis.text import changed_span
 
 T = TypeVar("T")
 

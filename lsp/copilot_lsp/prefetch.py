@@ -4,7 +4,8 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 
-from copilot_lsp.cursor import Cursor, changed_span
+from copilot_lsp.cursor import Cursor
+from copilot_server.analysis.text import changed_span
 
 # An editor that asks on every key does so within this time, and then needs no warm-up. Neovim takes 200 ms.
 AFTER_EDIT_SECONDS = 0.03

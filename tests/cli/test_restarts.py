@@ -11,7 +11,7 @@ import pytest
 from copilot_server.api.state import State
 from copilot_server.cli.handover import Handover
 from copilot_server.cli.restarts import Restarts
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
 from tests.cli.test_serving import eventually
@@ -93,12 +93,12 @@ WHOLE = 'api_key = "k"\nadmin_key = "a"\ntls_cert = "c.pem"\nthreads = 2\nheal =
 def saving(tmp_path, monkeypatch):
     """Returns the warning after a text is saved over WHOLE, and whether the server would start again with it."""
     monkeypatch.setattr(os, "environ", {"XDG_CONFIG_HOME": str(tmp_path)})
-    file = Sources({}).file
+    file = SettingSources({}).file
     file.parent.mkdir()
 
     async def save(text):
         file.write_text(WHOLE)
-        sources, prepared = Sources({}).snapshot(), []
+        sources, prepared = SettingSources({}).snapshot(), []
         restarts = Restarts(
             State(sources.load(), Mock()), sources, Mock(), Handover(table=sources.table, stamp=None), False
         )

@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from copilot_server.analysis.languages.grammars import GRAMMARS
-from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.languages.table import LANGUAGES, row_for
 from tests.fuzz import repeat_targets, repeats
 from tests.support.needs import ROOT
 
@@ -31,7 +30,9 @@ async def test_a_next_edit_target_reaches_its_rule(tmp_path, name):
 
 
 def test_every_language_with_renames_is_a_target():
-    assert GRAMMARS.keys() <= {row_for(None, path).name for path in repeat_targets.RENAMES}
+    assert {row.name for row in LANGUAGES if row.scopes} <= {
+        row_for(None, path).name for path in repeat_targets.RENAMES
+    }
 
 
 @pytest.mark.parametrize("ending", repeat_targets.MODULES)

@@ -7,7 +7,7 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from copilot_server.config import Sources
+from copilot_server.config import SettingSources
 from copilot_server.local.local_server import LocalServer
 from copilot_server.local.proof import CHALLENGE_HEADER, PROOF_HEADER, sign
 from copilot_server.settings import Settings
@@ -23,7 +23,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.own_key = OWN_KEY
-        sources = Sources({"port": self.port})
+        sources = SettingSources({"port": self.port})
         record = LocalServer.this_process(Settings(port=self.port), sources, self.port, OWN_KEY, by_editor=False)
         RECORDS[self.port] = record.model_dump(mode="json")
         self.answering = threading.Event()  # clear it to hold answers back

@@ -27,7 +27,7 @@ STAGES = [
     "api.replies:TextCompletionReply.whole",
 ]
 EDIT_STAGES = [
-    "next_edit.predictor:Predictor.predict",
+    "analysis.next_edit.predictor:Predictor.predict",
     "completion.edit_model.provider:EditProvider.propose",
     "completion.edit_model.prompt:build",
     "completion.edit_model.rewrite:Rewrite.is_enough",

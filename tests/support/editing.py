@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from copilot_server.analysis.next_edit import Document, EditHistory, NextEdit, Predictor
+from copilot_server.analysis.next_edit import Document, EditHistory, NextEdit, Predictor, Sources
 
 MARK = re.compile(r"«(.*?)→(.*?)»|‹(.*?)→(.*?)›", re.DOTALL)
 
@@ -46,8 +46,8 @@ class Editor:
         self.replace(start, start + len(old), new)
 
     def offer(self) -> NextEdit | None:
-        others = [Document(path, text) for path, text in self.files.items()]
-        edits = self._predictor.predict(self.document, self.cursor, self.history.changes(), others)
+        sources = Sources.of(Document(path, text) for path, text in self.files.items())
+        edits = self._predictor.predict(self.document, self.cursor, self.history.changes(), sources)
         return next((edit for edit in edits if self.history.allows(self.document, edit)), None)
 
     def accept(self) -> bool:

@@ -14,7 +14,7 @@ import platformdirs
 import psutil
 
 from copilot_server.analysis.files.patterns import IgnoreFile
-from copilot_server.config import ENV_PREFIX, Sources, flag
+from copilot_server.config import ENV_PREFIX, SettingSources, flag
 from copilot_server.local import local_server
 from copilot_server.settings import APP_NAME, from_home
 
@@ -25,13 +25,13 @@ _LINE = re.compile(rf"""\s*["']?(?:{"|".join(_SETTINGS).replace("_", "[_-]")})["
 class OwnFiles:
     """Those of this process, of the user's running servers, and all that these name. None is ever forgotten."""
 
-    def __init__(self, sources: Sources | None = None) -> None:
+    def __init__(self, sources: SettingSources | None = None) -> None:
         self._lock = threading.Lock()
         self._records = platformdirs.user_state_path(APP_NAME, appauthor=False) / "servers"
         self._records_stamp = 0, 0
         self._settings_files: set[str] = set()
         self._endings: set[str] = set()
-        self._sources = sources or Sources({})
+        self._sources = sources or SettingSources({})
 
     def among(self, paths: Iterable[str]) -> set[str]:
         """Returns the absolute paths that are such files, by the settings as they are now."""

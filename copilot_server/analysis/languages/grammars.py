@@ -38,7 +38,7 @@ class Grammar:
     includes: bool = False  # an import brings all of a file's names
 
 
-_PYTHON = Grammar(
+PYTHON = Grammar(
     functions="function_definition lambda",
     blocks="list_comprehension set_comprehension dictionary_comprehension generator_expression",
     classes="class_definition",
@@ -55,7 +55,7 @@ _PYTHON = Grammar(
     outside="default_parameter.value typed_default_parameter.value typed_parameter.type typed_default_parameter.type "
     "function_definition.return_type class_definition.superclasses for_in_clause.right",
 )
-_SCRIPT = Grammar(
+SCRIPT = Grammar(
     word=r"[\w$]+",
     leaves="shorthand_property_identifier_pattern",
     functions="function_declaration function_expression generator_function_declaration generator_function "
@@ -80,7 +80,7 @@ _SCRIPT = Grammar(
     labels="export_specifier.alias labeled_statement.label break_statement.label continue_statement.label",
     outside="for_in_statement.right",
 )
-_GO = Grammar(
+GO = Grammar(
     functions="function_declaration method_declaration func_literal function_type method_elem",
     blocks="block if_statement for_statement expression_switch_statement type_switch_statement expression_case "
     "type_case default_case communication_case",
@@ -99,7 +99,7 @@ _GO = Grammar(
     ordered=True,
     shares_folder=True,
 )
-_RUST = Grammar(
+RUST = Grammar(
     functions="function_item function_signature_item closure_expression",
     blocks="block match_arm for_expression if_expression while_expression",
     classes="struct_item enum_item union_item impl_item trait_item",
@@ -123,7 +123,7 @@ _RUST = Grammar(
     ordered=True,
     rebinds=True,
 )
-_JAVA = Grammar(
+JAVA = Grammar(
     functions="method_declaration constructor_declaration lambda_expression",
     blocks="block for_statement enhanced_for_statement catch_clause try_with_resources_statement switch_block",
     open_classes="class_declaration interface_declaration enum_declaration record_declaration",
@@ -139,7 +139,7 @@ _JAVA = Grammar(
     ordered=True,
     shares_folder=True,
 )
-_CSHARP = Grammar(
+CSHARP = Grammar(
     leaves="implicit_parameter",
     functions="method_declaration constructor_declaration local_function_statement lambda_expression "
     "anonymous_method_expression operator_declaration indexer_declaration delegate_declaration",
@@ -163,7 +163,7 @@ _CSHARP = Grammar(
     shares_folder=True,
     includes=True,
 )
-_C = Grammar(
+C = Grammar(
     functions="function_definition lambda_expression preproc_function_def",
     blocks="compound_statement for_statement for_range_loop if_statement while_statement catch_clause",
     open_classes="struct_specifier union_specifier class_specifier namespace_definition",
@@ -181,7 +181,7 @@ _C = Grammar(
     ordered=True,
     includes=True,
 )
-_KOTLIN = Grammar(
+KOTLIN = Grammar(
     functions="function_declaration lambda_literal anonymous_function secondary_constructor setter",
     blocks="block for_statement catch_block when_expression",
     open_classes="class_declaration object_declaration",
@@ -197,7 +197,7 @@ _KOTLIN = Grammar(
     ordered=True,
     shares_folder=True,
 )
-_RUBY = Grammar(
+RUBY = Grammar(
     word=r"\w+(?:[?!](?!=))?",
     leaves="constant instance_variable class_variable hash_key_symbol",
     functions="method singleton_method block do_block lambda",
@@ -213,7 +213,7 @@ _RUBY = Grammar(
     ordered=True,
     includes=True,
 )
-_PHP = Grammar(
+PHP = Grammar(
     leaves="name",
     functions="function_definition method_declaration anonymous_function arrow_function",
     classes="class_declaration interface_declaration trait_declaration enum_declaration",
@@ -231,7 +231,7 @@ _PHP = Grammar(
     apart="variable_name argument.name",
     shares_folder=True,
 )
-_LUA = Grammar(
+LUA = Grammar(
     functions="function_declaration function_definition",
     blocks="block for_statement",
     patterns="variable_list.name",
@@ -245,7 +245,7 @@ _LUA = Grammar(
     ordered=True,
     rebinds=True,
 )
-_BASH = Grammar(
+BASH = Grammar(
     leaves="variable_name",
     functions="function_definition",
     definitions="function_definition.name",
@@ -255,23 +255,5 @@ _BASH = Grammar(
     outside="variable_assignment.value",
     ordered=True,
 )
-
-GRAMMARS = {
-    "python": _PYTHON,
-    "javascript": _SCRIPT,
-    "typescript": _SCRIPT,
-    "tsx": _SCRIPT,
-    "go": _GO,
-    "rust": _RUST,
-    "java": _JAVA,
-    "csharp": _CSHARP,
-    "c": _C,
-    "cpp": _C,
-    "kotlin": _KOTLIN,
-    "ruby": _RUBY,
-    "php": _PHP,
-    "lua": _LUA,
-    "bash": _BASH,
-    "css": Grammar(word=r"[\w-]+", leaves="keyframes_name", definitions="keyframes_statement", globals="declaration"),
-    "yaml": Grammar(word=r"[\w-]+", leaves="anchor_name alias_name", globals="anchor"),
-}
+CSS = Grammar(word=r"[\w-]+", leaves="keyframes_name", definitions="keyframes_statement", globals="declaration")
+YAML = Grammar(word=r"[\w-]+", leaves="anchor_name alias_name", globals="anchor")

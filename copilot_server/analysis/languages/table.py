@@ -2,8 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
+from copilot_server.analysis.languages import grammars
 from copilot_server.analysis.languages import literals as lit
+from copilot_server.analysis.languages.grammars import Grammar
 from copilot_server.analysis.languages.literals import Literal
 
 
@@ -44,9 +47,15 @@ class Language:
     telltale: str = ""  # a pattern for lines that few other languages have, to guess the language by
     embedded: bool = False  # such lines also occur inside other code, so they count for little
     imports: Imports = Imports()
+    scopes: Grammar | None = None  # where its names are declared and seen; renames need it
     kin: str | None = None  # the language whose definitions it can use
     defines: bool = True  # its grammar has definitions to index
     config: bool = False  # its files often hold passwords, so only open ones are indexed
+
+    @property
+    def family(self) -> str:
+        """The name that it shares with the languages whose definitions it can use."""
+        return self.kin or self.name
 
 
 _C = (*lit.SLASHES, lit.DIRECTIVE, lit.DOUBLE, lit.CHARACTER)
@@ -145,52 +154,57 @@ LANGUAGES = (
     Language("php", "", ".php .phtml", _PHP, "php.language_php", preamble="<?php\n", imports=Imports(_DOTTED),
              elements=True,
              telltale=r"<\?php|\$\w+(?:->| = .*;$)|(?:\w+ )*function \w+\(.*\$|(?:use|namespace) \w+\\"
-                      r"|(?:if|foreach) \(.*\$\w"),
+                      r"|(?:if|foreach) \(.*\$\w", scopes=grammars.PHP),
     Language("python", "py starlark bzl", ".py .pyi .pyw .bzl", _PYTHON, "python.language", offside=True,
              comment="# {}", imports=_PYTHON_IMPORTS, needs_body=True,
              telltale=r"(?:async )?def \w+\(.*[:(,]$|(?:class|if|elif|for|while|with|except) .*:$|try:$"
-                      r"|from [\w.]+ import |import \w+(?: as \w+)?$|self\.\w+ = .*[^;]$|\"\"\"\w"),
+                      r"|from [\w.]+ import |import \w+(?: as \w+)?$|self\.\w+ = .*[^;]$|\"\"\"\w",
+             scopes=grammars.PYTHON),
     Language("go", "golang", ".go", _GO, "go.language", imports=_GO_IMPORTS, tabs=True,
              telltale=r"package \w+$|func (?:\(.*\) )?\w+[(\[][^>]*$|(?:if |for )?[\w, ]+ := "
-                      r"|type \w+ (?:struct|interface)|import \("),
+                      r"|type \w+ (?:struct|interface)|import \(", scopes=grammars.GO),
     Language("rust", "rs", ".rs", _RUST, "rust.language", chains=True, imports=_RUST_IMPORTS,
              telltale=r"(?:pub\S* )?(?:async |unsafe )?fn \w|let mut |let \w+ = .*(?:::|&\w|\?;)|use \w+::|impl[ <]"
-                      r"|#!?\[\w|pub (?:struct|enum|mod) |//! "),
+                      r"|#!?\[\w|pub (?:struct|enum|mod) |//! ", scopes=grammars.RUST),
     Language("kotlin", "kt", ".kt .kts", (lit.RAW_TRIPLE, *_DOLLAR_JVM), "kotlin.language", chains=True,
              kin="java", imports=_JAVA_IMPORTS,
-             telltale=r"(?:\w+ )*(?:fun [\w<]|val \w+(?::| =))|package \w+\.[\w.]+$|import \w+\.\w+\.[\w.]*[A-Z]\w+$"),
+             telltale=r"(?:\w+ )*(?:fun [\w<]|val \w+(?::| =))|package \w+\.[\w.]+$|import \w+\.\w+\.[\w.]*[A-Z]\w+$",
+             scopes=grammars.KOTLIN),
     Language("csharp", "cs c# c-sharp c_sharp", ".cs .csx", _CSHARP, "c_sharp.language", imports=Imports(_DOTTED),
-             telltale=r"using [A-Z][\w.]*;|/// <|.*\{ get;|foreach \(var |(?:public|private) (?:\w+ )+[A-Z]\w+\(.*\)$"),
+             telltale=r"using [A-Z][\w.]*;|/// <|.*\{ get;|foreach \(var |(?:public|private) (?:\w+ )+[A-Z]\w+\(.*\)$",
+             scopes=grammars.CSHARP),
     Language("java", "", ".java", _JVM, "java.language", imports=_JAVA_IMPORTS,
              telltale=r"(?:import|package) (?:static )?\w+\.[\w.*]+;|@Override|System\.out"
-                      r"|(?:public|private|protected) (?:\w+ )*[\w<>\[\]]+ \w+(?:\([^$:]*\{$|;| =)"),
+                      r"|(?:public|private|protected) (?:\w+ )*[\w<>\[\]]+ \w+(?:\([^$:]*\{$|;| =)",
+             scopes=grammars.JAVA),
     Language("cpp", "c++ cuda cuda-cpp", ".cpp .cc .cxx .hpp .hh .hxx .cu .cuh", (lit.CPP_RAW, *_C), "cpp.language",
              kin="c", imports=_INCLUDES,
              telltale=r"#\s*(?:include|define|ifn?def|endif|pragma)\b|.*\bstd::|template ?<|typedef "
-                      r"|(?:static )?(?:int|void|char) \*?\w+\("),
+                      r"|(?:static )?(?:int|void|char) \*?\w+\(", scopes=grammars.C),
     Language("lua", "luau", ".lua .luau", _LUA, "lua.language", blocks=_LUA_BLOCKS, comment="-- {}",
              imports=Imports(_REQUIRE, aliases=True),
              telltale=r"local (?:function |[\w, ]+ = )|function [\w.:]+\(.*\)$|(?:else)?if [^;]* then$|for [^;]* do$"
-                      r"|-- \w"),
+                      r"|-- \w", scopes=grammars.LUA),
     Language("bash", "sh shell shellscript zsh", ".sh .bash .zsh .bashrc .zshrc .profile", _SHELL, "bash.language",
              blocks=_SHELL_BLOCKS, lone_parens=True, comment="# {}",
              telltale=r"#!.*sh\b|(?:fi|done|esac)$|.*; (?:then|do)$|echo [^;]*$|(?:export |local )?[A-Z_]+=\S"
-                      r"|case .* in$|cat <<"),
+                      r"|case .* in$|cat <<", scopes=grammars.BASH),
     Language("tsx", "typescriptreact", ".tsx", _SCRIPT, "typescript.language_tsx", chains=True, kin="javascript",
              imports=_SCRIPT_IMPORTS, elements=True,
              telltale=r"(?:export|import) .*(?:[{;]|from .*)$|(?:const|let) [\w{\[][^:]* = "
-                      r"|(?:async )?function\b.*\{$|.*(?:===|\) => )"),
+                      r"|(?:async )?function\b.*\{$|.*(?:===|\) => )", scopes=grammars.SCRIPT),
     Language("ruby", "rb", ".rb .rake .gemspec gemfile rakefile", _RUBY, "ruby.language", chains=True,
              blocks=_RUBY_BLOCKS, comment="# {}", imports=Imports(_REQUIRE, as_paths=True, aliases=True),
              bare_calls=True,
              telltale=r"def [\w.]+[?!]?(?:\(.*\))?$|require(?:_relative)? ['\"]|.* do(?: \|.*\|)?$"
-                      r"|(?:module|elsif|unless) |@\w+ = "),
+                      r"|(?:module|elsif|unless) |@\w+ = ", scopes=grammars.RUBY),
     Language("html", "erb eruby ejs twig handlebars htmldjango", ".html .htm .erb .ejs .twig .hbs", _MARKUP,
              "html.language", brackets="{}", tags=True, comment="<!-- {} -->", defines=False, embedded=True,
              dialects=True,
              telltale=r"<(?:!DOCTYPE|html|head|body|meta|link|h\d|p|ul|li)\b"),
     Language("css", "", ".css", _STYLE, "css.language", comment="/* {} */", defines=False, dialects=True,
-             telltale=r"[a-z-]+: [^;]+(?:px|em|%|important|#\w+|var\(--.*);$|--[\w-]+: |[.#][\w-]+[^(]* \{$|@media "),
+             telltale=r"[a-z-]+: [^;]+(?:px|em|%|important|#\w+|var\(--.*);$|--[\w-]+: |[.#][\w-]+[^(]* \{$|@media ",
+             scopes=grammars.CSS),
     Language("json", "jsonc json5", ".json .jsonc .json5", (*lit.SLASHES, lit.DOUBLE), "json.language", defines=False,
              config=True, embedded=True, strict_lists=True,
              telltale=r"\"[^\"]+\": [\"\d\[{tfn]"),
@@ -200,12 +214,12 @@ LANGUAGES = (
     Language("yaml", "yml dockercompose docker-compose github-actions-workflow", ".yaml .yml",
              (lit.SPACED_HASH, *lit.YAML_QUOTES), "yaml.language", brackets="[]{}", offside=True, comment="# {}",
              defines=False, config=True, block_scalars=True, embedded=True,
-             telltale=r"(?:- )?[a-z][\w-]*:(?: [^;{(=]*[^;,{(])?$"),
+             telltale=r"(?:- )?[a-z][\w-]*:(?: [^;{(=]*[^;,{(])?$", scopes=grammars.YAML),
     Language("javascript", "js jsx javascriptreact", ".js .mjs .cjs .jsx", _SCRIPT, "javascript.language",
-             chains=True, imports=_SCRIPT_IMPORTS, elements=True),
+             chains=True, imports=_SCRIPT_IMPORTS, elements=True, scopes=grammars.SCRIPT),
     Language("typescript", "ts", ".ts .mts .cts", _SCRIPT, "typescript.language_typescript", chains=True,
-             kin="javascript", imports=_SCRIPT_IMPORTS),
-    Language("c", "", ".c .h", _C, "c.language", imports=_INCLUDES, dialects=True),
+             kin="javascript", imports=_SCRIPT_IMPORTS, scopes=grammars.SCRIPT),
+    Language("c", "", ".c .h", _C, "c.language", imports=_INCLUDES, dialects=True, scopes=grammars.C),
     Language("text", "plaintext rst restructuredtext gitcommit git-commit scminput mail textile mediawiki norg",
              ".txt .rst .textile .wiki .norg commit_editmsg", (), brackets="", prose=True),
     Language("asciidoc", "adoc typst", ".adoc .asciidoc .typ", (), brackets="", prose=True),
@@ -277,3 +291,8 @@ def comment_style(client_id: str | None, path: str | None) -> str:
 
 def row_for(language: str | None, path: str | None = None) -> Language:
     return _BY_ID.get(language_of(language, path) or "", UNKNOWN)
+
+
+@lru_cache(maxsize=16384)
+def family_of(path: str) -> str:
+    return row_for(None, path).family

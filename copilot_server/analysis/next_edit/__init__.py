@@ -1,8 +1,8 @@
-"""Next edits without a model: from what the user just changed to the changes that follow. No I/O, and no threads.
+"""Next edits without a model: from what the user just changed to the changes that follow.
 
     history, predictor = EditHistory(), Predictor()
     history.record(path, old_text, new_text)                      # on every change, however small
-    edits = predictor.predict(document, cursor, history.changes(), other_open_documents)
+    edits = predictor.predict(document, cursor, history.changes(), Sources.of(documents))
     edit = next((each for each in edits if history.allows(document, each)), None)
     history.dismiss(document, edit)                               # or, once it is applied, history.close()
 
@@ -15,6 +15,7 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, NextEdit, changes_between, located, text_before, undoes
 from copilot_server.analysis.next_edit.history import EditHistory
 from copilot_server.analysis.next_edit.predictor import Predictor
+from copilot_server.analysis.symbols.sources import Sources
 
 __all__ = [
     "Change",
@@ -22,6 +23,7 @@ __all__ = [
     "EditHistory",
     "NextEdit",
     "Predictor",
+    "Sources",
     "changes_between",
     "located",
     "text_before",

@@ -8,6 +8,7 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.tokens import differences
+from copilot_server.analysis.text import changed_span
 
 _CONTEXT_LINES = 3
 _MAX_CONTEXT_CHARS = 1000
@@ -49,6 +50,10 @@ class NextEdit:
     is_guess: bool = False  # unlike a rename's, the code is whole without it
     examples: int = 1  # how often the user has made it
     needs_pause: bool = False  # the user may be in the middle of the name that it copies
+    kind: str = ""  # the name of the rule that made it, as in `predictor.RULES`
+    why: str = ""  # a sentence for the user. It may quote the user's code
+    hole: int | None = None  # the offset in `text` of a part that no rule can write, but a model or the user can
+    keeps_cursor: bool = False  # taking it leaves the cursor where it is, as an import does
 
     def applied(self, text: str) -> str:
         return text[: self.start] + self.text + text[self.end :]
@@ -86,10 +91,8 @@ def paired_lines(before: str, after: str) -> list[tuple[int, str, str]]:
 def trimmed(change: Change) -> Change:
     """Without the lines that both sides start or end with."""
     old, new = split_lines(change.before), split_lines(change.after)
-    head = Prefix.similarity(old, new)
-    tail = Postfix.similarity(old[head:], new[head:])
-    before, after = ("".join(lines[head : len(lines) - tail]) for lines in (old, new))
-    return replace(change, row=change.row + head, before=before, after=after)
+    head, old_end, new_end = changed_span(old, new)
+    return replace(change, row=change.row + head, before="".join(old[head:old_end]), after="".join(new[head:new_end]))
 
 
 def in_context(change: Change, document: Document) -> Change:

@@ -14,6 +14,7 @@ from copilot_server.analysis.next_edit.patterns import INDENT
 from copilot_server.analysis.next_edit.rewrites import Form, Rewrite
 from copilot_server.analysis.next_edit.sites import anchor, sites
 from copilot_server.analysis.next_edit.tokens import is_word
+from copilot_server.analysis.text import IDENTIFIER, changed_span
 
 Features = dict[str, float]
 
@@ -46,7 +47,6 @@ WEIGHTS: Features = {
     "several, new names nearby": 0.35,
 }
 _TOKEN = re.compile(r"\w+|\S")
-_NAME = re.compile(r"[^\W\d]\w*")
 _COMMENT = re.compile(r"\s*(?:#\s|//|\*\s|/\*)")
 _MAX_COMPARED_EXAMPLES = 6
 _MAX_COMPARED_CHARS = 2000
@@ -81,7 +81,7 @@ class Evidence:
         )
         self._only_inserts = old <= new
         self._changes_a_number = any(piece[0].isdigit() for piece in old - new)
-        self._new_names = list(filter(_NAME.fullmatch, new - old))
+        self._new_names = list(filter(IDENTIFIER.fullmatch, new - old))
 
     def features(self, edit: NextEdit) -> Features:
         document, several = self._document, len(self._examples) > 1
@@ -147,10 +147,9 @@ class Evidence:
         end_row = max(row + count_lines(form.before), document.row(edit.end - 1) + 1)
         start, end = document.offset(row), document.offset(end_row)
         was, now = _tokens(form.before), _tokens(form.after)
-        head = Prefix.similarity(was, now)
-        tail = Postfix.similarity(was[head:], now[head:])
+        head, was_end, _ = changed_span(was, now)
         left, right = _tokens(text[start : edit.start]), _tokens(text[edit.end : end])
-        on_left, on_right = Postfix.similarity(left, was[:head]), Prefix.similarity(right, was[len(was) - tail :])
+        on_left, on_right = Postfix.similarity(left, was[:head]), Prefix.similarity(right, was[was_end:])
         return _Likeness(
             line=Indel.normalized_similarity(_tokens(text[start:end]), was),
             above=Indel.normalized_similarity(_tokens(document.lines(row - 1, row)), _tokens(form.above)),

@@ -3,8 +3,6 @@
 from collections import deque
 from dataclasses import dataclass, replace
 
-from rapidfuzz.distance import Postfix, Prefix
-
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import (
     Change,
@@ -17,6 +15,7 @@ from copilot_server.analysis.next_edit.changes import (
     undoes,
 )
 from copilot_server.analysis.next_edit.tokens import differences
+from copilot_server.analysis.text import changed_span
 
 MAX_CHANGES = 64
 _MAX_CHANGE_CHARS = 8000
@@ -105,9 +104,8 @@ class EditHistory:
 
 def _key_at(hunk: Change, document: Document) -> tuple[int, int] | None:
     """None if it is more than a key does, with the closer or the indentation that an editor adds."""
-    head = Prefix.similarity(hunk.before, hunk.after)
-    tail = Postfix.similarity(hunk.before[head:], hunk.after[head:])
-    removed, added = (text[head : len(text) - tail] for text in (hunk.before, hunk.after))
+    head, old_end, new_end = changed_span(hunk.before, hunk.after)
+    removed, added = hunk.before[head:old_end], hunk.after[head:new_end]
     start = document.offset(hunk.row) + head
     is_key = len(added.strip()) <= 2 and (bool(added) or len(removed.strip()) <= 1)
     return (start + bool(added.strip()), start + len(added)) if is_key else None

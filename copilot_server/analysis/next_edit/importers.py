@@ -5,21 +5,22 @@ import re
 from collections.abc import Iterator
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.languages.grammars import GRAMMARS
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames import Replacement, remaining, rename_edits
 from copilot_server.analysis.symbols.imports import Import, imports_of
+from copilot_server.analysis.symbols.resolve import resolve
 from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Syntax
 
 
 def importer_edits(
-    syntax: Syntax, source: Document, replacement: Replacement, binding: Binding, cursor: int
+    sources: Sources, syntax: Syntax, source: Document, replacement: Replacement, binding: Binding, cursor: int
 ) -> Iterator[NextEdit]:
     """`binding` is what was renamed in `source`."""
     document, words = syntax.document, (replacement.old, replacement.new)
-    grammar = GRAMMARS[document.language.name]
-    imports = [each for each in imports_of(document.text, document.path) if _leads_to(each, document, source)]
+    grammar = syntax.grammar
+    imports = [each for each in imports_of(document.text, document.path) if _leads_to(sources, each, document, source)]
     is_neighbour = grammar.shares_folder and posixpath.dirname(document.path) == posixpath.dirname(source.path)
     if not imports and not is_neighbour:
         return
@@ -56,18 +57,8 @@ def _brings(statement: Import, words: tuple[str, ...]) -> bool:
     )
 
 
-def _leads_to(statement: Import, importer: Document, source: Document) -> bool:
-    """Whether it imports the source or its folder, as a module or as a name from one."""
-    file = posixpath.splitext(source.path.replace("\\", "/"))[0].lower()
-    folder = posixpath.dirname(file)
-    module = re.sub(r"\.(?:[cm]?[jt]sx?|h|hh|hpp|hxx|rb)$", "", statement.module.lower())
-    if importer.language.name == "go":
-        return posixpath.basename(module) == posixpath.basename(folder)
-    for path in (module, *(posixpath.join(module, name.lower()) for name in statement.names)):
-        if path.startswith("."):
-            home = posixpath.dirname(importer.path.replace("\\", "/").lower())
-            if posixpath.normpath(posixpath.join(home, path)) in (posixpath.normpath(file), posixpath.normpath(folder)):
-                return True
-        elif path and any(f"/{each}".endswith("/" + path.lstrip("@~/")) for each in (file, folder)):
-            return True
-    return False
+def _leads_to(sources: Sources, statement: Import, importer: Document, source: Document) -> bool:
+    """Returns whether it is certain to import the source, as a module or as a name from one."""
+    modules = (statement.module, *(posixpath.join(statement.module, name) for name in statement.names))
+    found = (resolve(sources, module, importer.path) for module in modules)
+    return any(is_certain and source.path in paths for paths, is_certain in found)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from rapidfuzz.distance import Prefix
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.languages.grammars import GRAMMARS
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.evidence import Evidence, Features, probability
@@ -138,7 +137,7 @@ class Repeat:
 
     def _place(self, document: Document, offset: int, side: Sequence[Piece]) -> _Place:
         """`side` is the side of the rule that stands there."""
-        rule, grammar = self._rule, GRAMMARS.get(document.language.name)
+        rule, grammar = self._rule, document.language.scopes
         if "\n" in rule.old or "\n" in rule.new:  # whole lines
             first = document.offset(document.row(offset) - (not rule.old and rule.left[-1:] == ("\n",)))
             inside = first + len(margin(document.text[first : first + 200])) + 1

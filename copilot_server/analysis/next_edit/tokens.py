@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from rapidfuzz.distance import Indel, Postfix, Prefix
+from rapidfuzz.distance import Indel
+
+from copilot_server.analysis.text import changed_span
 
 TOKEN = re.compile(r"\w+|[ \t]+|\r?\n|.", re.DOTALL)
 MAX_COMPARED_CHARS = 4000  # comparing is quadratic
@@ -45,9 +47,8 @@ def compare(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
 
 def extent(old: Sequence[str], new: Sequence[str]) -> Difference:
     """From the first token that differs to the last."""
-    head = Prefix.similarity(old, new)
-    tail = Postfix.similarity(old[head:], new[head:])
-    return Difference(head, len(old) - tail, head, len(new) - tail)
+    start, end, new_end = changed_span(old, new)
+    return Difference(start, end, start, new_end)
 
 
 @lru_cache(maxsize=256)

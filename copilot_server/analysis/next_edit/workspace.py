@@ -1,25 +1,33 @@
 """What one prediction knows. Each part is worked out once, when a rule first asks for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.languages.grammars import GRAMMARS
 from copilot_server.analysis.next_edit.changes import Change, count_lines
+from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.renames import Replacement, renamed, replacements
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite, rewrites
 from copilot_server.analysis.next_edit.tags import renamed_tags
 from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Trees
 
 
 class Workspace:
     def __init__(
-        self, trees: Trees, document: Document, cursor: int, changes: Sequence[Change], others: Iterable[Document]
+        self,
+        trees: Trees,
+        document: Document,
+        cursor: int,
+        changes: Sequence[Change],
+        sources: Sources,
+        findings: Findings,
     ) -> None:
-        self.document, self.cursor, self.changes = document, cursor, changes
-        changed = {change.path for change in changes}
-        self.documents = {other.path: other for other in others if other.path in changed} | {document.path: document}
+        self.document, self.cursor, self.changes, self.sources = document, cursor, changes, sources
+        self.findings = findings
+        changed = map(sources.read, dict.fromkeys(each.path for each in changes if each.path != document.path))
+        self.documents = {each.path: each for each in (*changed, document) if each}  # this one and the changed ones
         typed_at = changes[-1].typed_at if changes and changes[-1].path == document.path else None
         self.is_typing = typed_at is not None and typed_at[0] <= cursor <= typed_at[1]
         self.syntax = cache(trees.read)
@@ -62,7 +70,7 @@ class Workspace:
 
     def _replacements(self, document: Document) -> list[Replacement]:
         """Of names, not of tags."""
-        grammar = GRAMMARS.get(document.language.name)
+        grammar = document.language.scopes
         tags = {start for tag in self.tags(document) for start in tag.starts}
         found = replacements(document, self.changes, grammar.word) if grammar else []
         return [each for each in found if not tags.issuperset(each.starts)]

@@ -10,15 +10,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.languages.table import family_of
 from copilot_server.analysis.retrieval.bm25 import Bm25, Postings
 from copilot_server.analysis.symbols.outline import Outline, definitions_in
+from copilot_server.analysis.symbols.resolve import is_entry, resolve
+from copilot_server.analysis.symbols.sources import Listing, Sources
 from copilot_server.analysis.text import terms
 
 CHUNK_LINES = 12
 _CHUNKS_IN_BLOCK = 16  # text is compressed in blocks, so that one chunk can be read without its whole file
-_FOLDER_MODULES = ("__init__", "index", "mod", "lib")
-_MAX_PACKAGE_FILES = 60
+MAX_PACKAGE_FILES = 60
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -38,12 +39,6 @@ class IndexedFile:
         return "\n".join(chunk for block in self.blocks for chunk in _unpacked(block))
 
 
-@lru_cache(maxsize=1024)
-def family_of(path: str) -> str:
-    language = row_for(None, path)
-    return language.kin or language.name
-
-
 def chunks_of(text: str) -> list[str]:
     lines = text.split("\n")
     return ["\n".join(lines[row : row + CHUNK_LINES]) for row in range(0, len(lines), CHUNK_LINES)]
@@ -53,7 +48,7 @@ class Index:
     def __init__(self) -> None:
         self.sources: dict[str, IndexedFile] = {}
         self.module = lru_cache(maxsize=1024)(self._module)
-        self._by_stem: dict[str, set[str]] = defaultdict(set)  # paths, by their file's or their folder's name
+        self.listing = Listing()
         self._bm25 = Bm25()
         self._definers = Postings()
         self._numbered: list[IndexedFile | None] = []
@@ -75,8 +70,7 @@ class Index:
             self._definers.remove({each.name for each in source.outline}, number)
             self._numbered[number] = None
             self._removed += len(source.chunks)
-            for stem in _stems(path):
-                self._by_stem[stem].discard(path)
+            self.listing.discard(path)
 
     def compacted(self) -> Iterator["Index | None"]:
         """If removed files have left much behind: None after each step of making a copy without it, then the copy."""
@@ -92,10 +86,6 @@ class Index:
             for path in copy.sources.keys() - self.sources.keys():
                 copy.remove(path)
             yield copy
-
-    def sources_in(self, folder: str) -> list[str]:
-        """The paths directly in a folder below the root."""
-        return [path for path in self._by_stem.get(posixpath.basename(folder), ()) if posixpath.dirname(path) == folder]
 
     def defining(self, name: str) -> list[IndexedFile]:
         return [source for number in self._definers[name] if (source := self._numbered[number])]
@@ -127,26 +117,13 @@ class Index:
         return found
 
     def _module(self, module: str, importer: str) -> list[IndexedFile]:
-        """The file that an import means, or the files of its package. Build settings are not read: the longest
-        match of the path's end wins, and then the nearest."""
-        folder, family = posixpath.dirname(importer), family_of(importer)
-        relative = module.startswith(".")
-        wanted = posixpath.normpath(posixpath.join(folder, module)) if relative else module
-        wanted = _without_ending(wanted) if family_of(wanted) == family else wanted
-        names = wanted.split("/")
-        groups: dict[str, list[IndexedFile]] = defaultdict(list)
-        for path in self._by_stem.get(names[-1], ()):
-            if (source := self.sources.get(path)) and source.family == family and path != importer:
-                stem = _without_ending(path)
-                is_file = row_for(family).imports.package != "folder" and posixpath.basename(stem) == names[-1]
-                groups[stem if is_file else source.folder].append(source)
-
-        def fit(place: str) -> tuple[int, int, int, str]:
-            steps = place.split("/")
-            return _shared(steps[::-1], names[::-1]), _shared(steps, folder.split("/")), -len(steps), place
-
-        best = wanted if relative or wanted in groups else max(groups, key=fit, default="")
-        return sorted(groups.get(best, ()), key=_entry_first)[:_MAX_PACKAGE_FILES]
+        """Returns the files that an import likely means: a module's, or a package's with its entry first."""
+        paths = list(resolve(Sources(self.listing), module, importer).paths)
+        if paths and is_entry(paths[0]):
+            folder = posixpath.dirname(paths[0])
+            paths += sorted(posixpath.join(folder, name) for name in self.listing.entries(folder))
+        found = (self.sources.get(path) for path in dict.fromkeys(paths) if path != importer)
+        return [each for each in found if each and each.family == family_of(importer)][:MAX_PACKAGE_FILES]
 
     def _source_of(self, chunk: int) -> IndexedFile | None:
         return self._numbered[bisect_right(self._starts, chunk) - 1]
@@ -171,17 +148,7 @@ class Index:
         self._numbered.append(source)
         self._starts.append(start)
         self.sources[path] = source
-        for stem in _stems(path):
-            self._by_stem[stem].add(path)
-
-
-def is_entry(source: IndexedFile) -> bool:
-    """Whether this file stands for its folder."""
-    return posixpath.basename(_without_ending(source.path)) in _FOLDER_MODULES
-
-
-def _entry_first(source: IndexedFile) -> tuple[bool, str]:
-    return not is_entry(source), source.path
+        self.listing.add(path)
 
 
 def _packed(chunks: list[str]) -> bytes:
@@ -191,15 +158,3 @@ def _packed(chunks: list[str]) -> bytes:
 def _unpacked(block: bytes) -> list[str]:
     chunks: list[str] = marshal.loads(zlib.decompress(block))
     return chunks
-
-
-def _without_ending(path: str) -> str:
-    return posixpath.splitext(path)[0].removesuffix(".d")
-
-
-def _stems(path: str) -> list[str]:
-    return _without_ending(path).split("/")[:-3:-1]
-
-
-def _shared(first: list[str], second: list[str]) -> int:
-    return len(posixpath.commonprefix([first, second]))

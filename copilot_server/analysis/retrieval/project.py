@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from copilot_server.analysis.document import Document
 from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.analysis.files.roots import is_too_wide
 from copilot_server.analysis.files.source import MAX_FILE_BYTES, is_handwritten
@@ -17,6 +18,7 @@ from copilot_server.analysis.retrieval.gather import RetrievedSnippets, gather
 from copilot_server.analysis.retrieval.index import Index
 from copilot_server.analysis.retrieval.modules import Modules
 from copilot_server.analysis.retrieval.unknown_names import valid_length
+from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.request import Snippet
 from copilot_server.textfile import plain_lines
 
@@ -108,7 +110,15 @@ class Project:
         if not self._is_scanned or self.notice:
             return len(text)
         self._index_buffers(but=path)
-        return valid_length(Modules(self.index, self.folder.root, self._current), path, prefix, suffix, text)
+        return valid_length(Modules(self.index, self.sources()), path, prefix, suffix, text)
+
+    def sources(self) -> Sources:
+        """Returns the indexed files, for analysis to read."""
+
+        def mentioning(word: str) -> list[str]:
+            return [source.path for source in self.index.mentioning(word)]
+
+        return Sources(self.index.listing, self._current, mentioning, self.folder.root)
 
     def barred(self, paths: set[str]) -> set[str]:
         """Those that were ignored or removed since they were indexed."""
@@ -123,11 +133,12 @@ class Project:
             self._put(other, self._buffers[other] if other not in ignored and self.folder.admits(other) else None)
         self._unindexed &= {but, *ignored}
 
-    def _current(self, path: str) -> str | None:
+    def _current(self, path: str) -> Document | None:
         """An indexed file's text as it is now, which may be newer than the last scan."""
         if path not in self.index.sources:
             return None
-        return self._buffers[path] if path in self._buffers else self.folder.read(path)
+        text = self._buffers[path] if path in self._buffers else self.folder.read(path)
+        return Document(path, text) if text else None
 
     def _newest(self, but: str, any_age: bool) -> list[str]:
         """Files written since the project was opened, or shortly before, unless with many others as by a checkout."""

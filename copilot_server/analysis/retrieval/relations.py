@@ -4,10 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
-from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.cursor import Query
-from copilot_server.analysis.retrieval.index import Index, IndexedFile, family_of, is_entry
+from copilot_server.analysis.retrieval.index import Index, IndexedFile
 from copilot_server.analysis.symbols.outline import Definition
+from copilot_server.analysis.symbols.resolve import is_entry
 from copilot_server.analysis.text import IDENTIFIER
 
 Found = tuple[IndexedFile, Definition]
@@ -49,14 +50,14 @@ class Relations:
         index, path = self._index, self._place.path
         package = row_for(self._family).imports.package
         for each in self._place.imports:
-            sources = index.module(each.module, path) if each.module else []
-            whole_package = package == "folder" or not (each.names or any(map(is_entry, sources)))
-            is_package = len(sources) > 1 and (is_entry(sources[0]) or package == "files")
+            sources = index.module(each.module, path)
+            whole_package = package == "folder" or not (each.names or any(is_entry(source.path) for source in sources))
+            is_package = len(sources) > 1 and (is_entry(sources[0].path) or package == "files")
             self.files |= dict.fromkeys(sources[:1] if is_package and not whole_package else sources)
             self.modules |= dict.fromkeys(each.aliases, sources)
             for name in each.names:
                 inner = index.module(posixpath.join(each.module, name), path)
-                if inner and (sources or not each.module or each.module.startswith(".")):
+                if inner and (sources or each.module.startswith((".", "crate", "self", "super"))):
                     self.modules[name] = inner
                     self.files |= dict.fromkeys(inner[:1])
                 self.imported[name] = inner + sources

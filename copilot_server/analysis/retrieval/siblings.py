@@ -7,8 +7,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from copilot_server.analysis.languages.lexer import indent_of
+from copilot_server.analysis.languages.table import family_of
 from copilot_server.analysis.retrieval.cursor import Query
-from copilot_server.analysis.retrieval.index import Index, IndexedFile, family_of
+from copilot_server.analysis.retrieval.index import Index, IndexedFile
 from copilot_server.analysis.symbols.outline import Definition
 from copilot_server.analysis.text import IDENTIFIER, parts
 

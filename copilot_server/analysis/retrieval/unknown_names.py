@@ -6,10 +6,9 @@ from functools import cached_property
 from itertools import accumulate
 
 from copilot_server.analysis.languages.lexer import State, indent_of, lexer_for, margin
-from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.cursor import without_imports
-from copilot_server.analysis.retrieval.index import family_of
-from copilot_server.analysis.retrieval.modules import Modules, Scope
+from copilot_server.analysis.retrieval.modules import Modules, Namespace
 from copilot_server.analysis.symbols.imports import Import, imports_of
 from copilot_server.analysis.symbols.members import FAMILIES, MAY_BE_SET, WORD
 from copilot_server.textfile import plain_lines
@@ -97,7 +96,7 @@ class _Draft:
                 return end
         return 0
 
-    def _lacks(self, scope: Scope, name: str, end: int) -> bool:
+    def _lacks(self, scope: Namespace, name: str, end: int) -> bool:
         if scope.names is None or name in scope.names or name.startswith("__") or name == "default":
             return False
         if end == len(self._text) and any(each.startswith(name) for each in scope.names):  # it stops within a name
@@ -105,7 +104,7 @@ class _Draft:
         is_sealed = self._family != "python" and not scope.class_name
         return is_sealed or not self._may_be_added(scope, name)
 
-    def _may_be_added(self, scope: Scope, name: str) -> bool:
+    def _may_be_added(self, scope: Namespace, name: str) -> bool:
         """Whether code outside a module or class may give it this member."""
         word = re.escape(name)
         quoted, member = f"['\"]{word}['\"]", rf"(?<!self)(?<!this)\.\s*+{word}"
@@ -125,7 +124,7 @@ class _Draft:
         own = re.search(pattern, self._prefix + self._text + self._suffix)
         return bool(own) or self._modules.may_have(name, pattern, self._path)
 
-    def _named(self, name: str, offset: int) -> Scope | None:
+    def _named(self, name: str, offset: int) -> Namespace | None:
         """The module or class that a name stands for here, or the class of a variable's value."""
         word, scope = re.escape(name), self._imported(name)
         if not scope and not re.search(rf"{word}(?: = (?:new )?|: )[\w$.]+[(,)<\s]", self._prefix + self._text):
@@ -154,7 +153,7 @@ class _Draft:
         heir = rf"(?:class|interface) [\w$]++[( <][^:{{]{{0,200}}\b{re.escape(scope.class_name)}\b"
         return scope if made or not self._project_has(scope.class_name, heir) else None
 
-    def _imported(self, name: str) -> Scope | None:
+    def _imported(self, name: str) -> Namespace | None:
         mentions = [each for each in self._imports if name in WORD.findall(each.statement)]
         bindings = {binding for each in mentions for binding in self._bindings(each, name)}
         if len(bindings) != 1:

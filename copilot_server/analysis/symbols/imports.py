@@ -37,7 +37,6 @@ def _read(style: Imports, statement: str, module: str, names: str, alias: str) -
     if not style.as_paths:
         dots = len(module) - len(module.lstrip("."))
         module = "./" * bool(dots) + "../" * (dots - 1) + re.sub(r"\.|::|\\", "/", module[dots:])
-        module = re.sub(r"^crate\b/?", "", re.sub(r"^(?:self|super)\b", ".", module))
     words = _names_in(re.sub(r"(?:#|//).*", "", names))
     aliases = _names_in(names.partition("{")[0]) if style.aliases else ()
     if not names or re.search(r"\bself\b", names):

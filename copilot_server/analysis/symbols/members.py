@@ -60,7 +60,7 @@ _SET_IN_A_METHOD = re.compile(rf"\b(?:self|this|cls)\.([\w$]+)|\.\s*+([\w$]++){M
 @lru_cache(maxsize=128)
 def members_in(text: str, path: str) -> Members:
     language = row_for(None, path)
-    style = _STYLES[language.kin or language.name]
+    style = _STYLES[language.family]
     tree = parse(text.encode(errors="replace"), language.grammar) if language.grammar else None
     if not tree or tree.root_node.has_error:
         return Members()

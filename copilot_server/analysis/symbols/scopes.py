@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from copilot_server.analysis.languages.grammars import GRAMMARS
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence, Scope, entries, occurrence_at
 from copilot_server.analysis.symbols.receivers import (
     SELF,
@@ -39,7 +38,7 @@ class Names:
     def __init__(self, syntax: Syntax, words: Collection[str], outside_owner: str = "") -> None:
         """`outside_owner` is a class of another file that has such a member."""
         self._syntax, self._document, self._words = syntax, syntax.document, words
-        self._grammar = GRAMMARS[syntax.document.language.name]
+        self._grammar = syntax.grammar
         self._receivers, self._outside_owner = Receivers(syntax.document), outside_owner
         self._occurrences: dict[int, Occurrence | None] = {}
         self._declared: dict[int, list[Occurrence]] = {}

@@ -4,6 +4,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.grammars import Grammar
 from copilot_server.analysis.languages.lexer import State, lexer_for
 from copilot_server.analysis.languages.parser import parse
 from copilot_server.analysis.languages.trial import note_edit
@@ -26,6 +27,7 @@ class Step(NamedTuple):
 class Syntax:
     def __init__(self, document: Document, tree: "Tree | None") -> None:
         self.document, self.tree = document, tree
+        self.grammar = document.language.scopes or Grammar()
 
     def path(self, offset: int) -> list[Step]:
         """From the leaf at an offset up to the root. Empty without a tree, and in code that is nested too deep."""

@@ -10,7 +10,7 @@ from aiohttp import web
 from pydantic import Field
 
 from copilot_server.analysis.files.screening import holds_secret, names_file, screened
-from copilot_server.analysis.next_edit import Change, Document, NextEdit, Predictor, changes_between, located
+from copilot_server.analysis.next_edit import Change, Document, NextEdit, Predictor, Sources, changes_between, located
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
 from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label
@@ -81,8 +81,8 @@ class EditsBody(Body):
         if not changes:
             return [], None
         if self.rules:
-            others = [Document(snippet.path, snippet.text) for snippet in snippets]
-            if edits := _apart(islice(Predictor().predict(document, self.cursor, changes, others), _MAX_EDITS)):
+            sources = Sources.of([*(Document(snippet.path, snippet.text) for snippet in snippets), document])
+            if edits := _apart(islice(Predictor().predict(document, self.cursor, changes, sources), _MAX_EDITS)):
                 return edits, None
         return [], self._question(document, changes, snippets)
 

@@ -10,6 +10,7 @@ from copilot_server.analysis.files import git as git_module
 from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.analysis.files.roots import project_root
 from copilot_server.analysis.files.walk import ProjectFiles
+from copilot_server.config import SettingSources
 from copilot_server.local.local_server import LocalServer
 from copilot_server.settings import Settings
 from tests.analysis.retrieval.planted import write
@@ -147,7 +148,7 @@ def test_the_files_that_the_settings_name_are_secret(repo, home, monkeypatch):
         repo, {"mine.toml": "half = \nkeys-file = 'people.toml'\n", "served.toml": f'keys_file = "{repo}/staff.toml"'}
     )
     assert secret() == {"mine", "people"}
-    LocalServer.this_process(Settings(), 1, "key", repo / "served.toml", by_editor=False).announce()
+    LocalServer.this_process(Settings(), SettingSources({}, repo / "served.toml"), 1, "key", by_editor=False).announce()
     assert secret() == {"mine", "people", "served", "staff"}
 
 

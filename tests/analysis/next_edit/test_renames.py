@@ -59,6 +59,7 @@ def test_every_grammar_with_names_has_a_case():
             "m/util/a.go": "package util\nfunc «Load→Fetch»() {}\n",
             "m/util/b.go": "package util\nfunc f() { ‹Load→Fetch›() }\n",
             "m/main.go": 'package main\nimport "x.org/m/util"\nfunc f() { util.‹Load→Fetch›(); Load() }\n',
+            "m/go.mod": "module x.org/m\n",
         },
         {
             "src/util.rs": "pub fn «load→fetch»() {}\n",
@@ -75,6 +76,30 @@ def test_every_grammar_with_names_has_a_case():
     ids=lambda files: next(iter(files)),
 )
 def test_a_rename_reaches_the_files_that_import_it(files):
+    check(files)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"app/compat/json.py": "def «loads→parse»(s): ...\n", "app/a.py": "import json\njson.loads('')\n"},
+        {
+            "internal/errors/e.go": "package errors\nfunc «New→Make»() {}\n",
+            "main.go": 'package main\nimport "errors"\nfunc f() { errors.New("") }\n',
+            "go.mod": "module x.org/m\n",
+        },
+        {"src/utils/path.ts": "export function «join→concat»() {}\n", "src/a.ts": "import { join } from 'path';\n"},
+        {
+            "a/utils.py": "def «helper→aid»(): ...\n",
+            "b/utils.py": "def helper(): ...\n",
+            "b/main.py": "from utils import helper\nhelper()\n",
+        },
+        {"src/a/util.rs": "pub fn «load→fetch»() {}\n", "src/main.rs": "use other::util::load;\nuse util::load;\n"},
+        {"x/util/List.java": "class «List→Row» {}\n", "y/A.java": "import java.util.List;\nclass A { List a; }\n"},
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_a_rename_does_not_reach_a_namesake_of_its_module(files):
     check(files)
 
 
