@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from copilot_server.analysis.next_edit import Document, EditHistory, NextEdit, Predictor, Sources
+from copilot_server.analysis.next_edit import Document, EditSession, NextEdit, Sources
 
 MARK = re.compile(r"«(.*?)→(.*?)»|‹(.*?)→(.*?)›", re.DOTALL)
 
@@ -13,7 +13,8 @@ MARK = re.compile(r"«(.*?)→(.*?)»|‹(.*?)→(.*?)›", re.DOTALL)
 class Editor:
     def __init__(self, files: dict[str, str]) -> None:
         self.files, self.path, self.cursor = dict(files), next(iter(files)), 0
-        self.history, self._predictor = EditHistory(), Predictor()
+        self.session = EditSession()
+        self.history = self.session.history
 
     @property
     def text(self) -> str:
@@ -23,15 +24,19 @@ class Editor:
     def document(self) -> Document:
         return Document(self.path, self.text)
 
+    @property
+    def sources(self) -> Sources:
+        return Sources.of(Document(path, text) for path, text in self.files.items())
+
     def open(self, path: str) -> None:
         self.path, self.cursor = path, 0
 
-    def become(self, text: str) -> None:
-        self.history.record(self.path, self.text, text)
+    def become(self, text: str, is_accepted: bool = False) -> None:
+        self.session.record(self.path, self.text, text, is_accepted)
         self.files[self.path] = text
 
-    def replace(self, start: int, end: int, new: str) -> None:
-        self.become(self.text[:start] + new + self.text[end:])
+    def replace(self, start: int, end: int, new: str, is_accepted: bool = False) -> None:
+        self.become(self.text[:start] + new + self.text[end:], is_accepted)
         self.cursor = start + len(new)
 
     def type_over(self, start: int, end: int, new: str) -> None:
@@ -46,14 +51,11 @@ class Editor:
         self.replace(start, start + len(old), new)
 
     def offer(self) -> NextEdit | None:
-        sources = Sources.of(Document(path, text) for path, text in self.files.items())
-        edits = self._predictor.predict(self.document, self.cursor, self.history.changes(), sources)
-        return next((edit for edit in edits if self.history.allows(self.document, edit)), None)
+        return next(self.session.offers(self.document, self.cursor, self.sources), None)
 
     def accept(self) -> bool:
         if edit := self.offer():
-            self.replace(edit.start, edit.end, edit.text)
-            self.history.close()
+            self.replace(edit.start, edit.end, edit.text, is_accepted=True)
         return edit is not None
 
     def accept_all(self) -> None:

@@ -30,6 +30,7 @@ class Change:
     below: str = ""
     # If its latest step was a key: the first and last offset where that may have left the cursor.
     typed_at: tuple[int, int] | None = field(default=None, compare=False)
+    is_accepted: bool = field(default=False, compare=False)  # it was an offer, which the user took
 
     @property
     def end_row(self) -> int:
@@ -55,6 +56,11 @@ class NextEdit:
     hole: int | None = None  # the offset in `text` of a part that no rule can write, but a model or the user can
     keeps_cursor: bool = False  # taking it leaves the cursor where it is, as an import does
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether it can be taken unseen."""
+        return not self.is_guess and self.hole is None
+
     def applied(self, text: str) -> str:
         return text[: self.start] + self.text + text[self.end :]
 
@@ -64,6 +70,15 @@ class NextEdit:
         start, end = document.offset(row), document.offset(document.row(self.end) + 1)
         after = document.text[start : self.start] + self.text + document.text[self.end : end]
         return trimmed(Change(document.path, row, document.text[start:end], after))
+
+
+def apart(edits: Iterable[NextEdit]) -> list[NextEdit]:
+    """Returns the edits without those that touch an earlier one."""
+    kept: list[NextEdit] = []
+    for edit in edits:
+        if all(edit.end < other.start or other.end < edit.start for other in kept):
+            kept.append(edit)
+    return kept
 
 
 def split_lines(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """What the user changed lately, in all open files: keys joined into changes, and without what was undone."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from copilot_server.analysis.document import Document
@@ -10,6 +11,7 @@ from copilot_server.analysis.next_edit.changes import (
     count_lines,
     hunks_between,
     in_context,
+    located,
     split_lines,
     trimmed,
     undoes,
@@ -17,7 +19,7 @@ from copilot_server.analysis.next_edit.changes import (
 from copilot_server.analysis.next_edit.tokens import differences
 from copilot_server.analysis.text import changed_span
 
-MAX_CHANGES = 64
+MAX_CHANGES = 64  # of the user's own, and as many accepted ones beside them
 _MAX_CHANGE_CHARS = 8000
 _MAX_REJECTED = 100
 
@@ -30,23 +32,27 @@ class _Entry:
 
 
 class EditHistory:
-    """It holds changed lines, never whole files. The caller keeps secret and ignored files away from it."""
+    """The latest changes, as lines and never whole files. The caller keeps secret and ignored files away from it."""
 
-    def __init__(self) -> None:
-        self._made: deque[_Entry] = deque(maxlen=MAX_CHANGES)
+    def __init__(self, changes: Iterable[Change] = ()) -> None:
+        self._made = deque(map(_Entry, changes))
         self._rejected: deque[_Entry] = deque(maxlen=_MAX_REJECTED)  # dismissed or undone
         self._typed_at: tuple[int, int] | None = None
 
     def changes(self) -> list[Change]:
-        """Oldest first. A line that was changed twice, with other changes between, is in two of them."""
+        """Returns the changes, oldest first. A line that was changed twice, with others between, is in two."""
         changes = [entry.change for entry in self._made]
         if changes and self._typed_at:
             changes[-1] = replace(changes[-1], typed_at=self._typed_at)
         return changes
 
-    def record(self, path: str, old: str, new: str) -> None:
+    def record(self, path: str, old: str, new: str, is_accepted: bool = False) -> None:
+        """Notes a change. An accepted one is joined by no key, and pushes out none of the user's own."""
         hunks = hunks_between(path, old, new)
-        if len(hunks) > MAX_CHANGES:  # a formatter or a checkout
+        if is_accepted:
+            self.close()
+            hunks = [replace(hunk, is_accepted=True) for hunk in hunks]
+        if len(hunks) > MAX_CHANGES and not is_accepted:  # a formatter or a checkout
             self.forget(path)
         elif hunks:
             document = Document(path, new)
@@ -55,9 +61,11 @@ class EditHistory:
             for entry in self._made:
                 if entry not in typed:
                     entry.typing_row = None
+        if is_accepted:
+            self.close()
 
     def close(self) -> None:
-        """Let no more keys join the latest change, as after an accepted edit."""
+        """Lets no more keys join the latest change."""
         self._typed_at = None
         for entry in self._made:
             entry.typing_row = None
@@ -67,11 +75,29 @@ class EditHistory:
             for entry in _in_file(entries, path):
                 entries.remove(entry)
 
+    def keep_standing(self, document: Document) -> None:
+        """Keeps only the changes that a file still has, after it was closed unsaved or changed by another program."""
+        for entry in _in_file(self._rejected, document.path):
+            self._rejected.remove(entry)
+        for entry in _in_file(self._made, document.path):
+            change = located(entry.change, document)
+            if change.after and document.lines(change.row, change.end_row) == change.after:
+                entry.change, entry.typing_row = in_context(replace(change, above="", below=""), document), None
+            else:
+                self._made.remove(entry)
+
     def dismiss(self, document: Document, edit: NextEdit) -> None:
         self._rejected.append(_Entry(edit.as_change(document), rule=edit.rule))
 
+    def recall(self) -> bool:
+        """Takes back the latest dismissal, and returns whether there was one."""
+        latest = next((entry for entry in reversed(self._rejected) if entry.rule is not None), None)
+        if latest:
+            self._rejected.remove(latest)
+        return latest is not None
+
     def allows(self, document: Document, edit: NextEdit) -> bool:
-        """False for an edit that was dismissed or undone, and one that undoes. Dismissals end a rule, too."""
+        """Returns False for an edit that was dismissed or undone, and one that undoes. Dismissals end a rule, too."""
         dismissals = sum(entry.rule == edit.rule for entry in self._rejected)
         if edit.rule and dismissals >= (1 if edit.is_guess else 2):
             return False
@@ -80,7 +106,7 @@ class EditHistory:
         return not rejected and not undoes(self.changes(), document, edit)
 
     def _add(self, hunk: Change, document: Document) -> _Entry | None:
-        """Hunks come from the top down, so the rows above this one are the document's already."""
+        """Adds one hunk. They come from the top down, so the rows above this one are the document's already."""
         joined = next((entry for entry in _in_file(self._made, hunk.path) if _continues(entry, hunk)), None)
         change = _joined(joined.change, hunk) if joined else hunk
         if joined:
@@ -99,11 +125,14 @@ class EditHistory:
         if any(entry.rule is None and _are_alike(entry.change, change) for entry in self._rejected):  # a redo
             self._rejected = deque((entry for entry in self._rejected if entry.rule is not None), _MAX_REJECTED)
         self._made.append(_Entry(in_context(change, document), typing_row=max(hunk.end_row - 1, change.row)))
+        alike = [entry for entry in self._made if entry.change.is_accepted == change.is_accepted]
+        if len(alike) > MAX_CHANGES:
+            self._made.remove(alike[0])
         return self._made[-1]
 
 
 def _key_at(hunk: Change, document: Document) -> tuple[int, int] | None:
-    """None if it is more than a key does, with the closer or the indentation that an editor adds."""
+    """Returns where a key may have left the cursor; None for more than a key, with its closer or indentation."""
     head, old_end, new_end = changed_span(hunk.before, hunk.after)
     removed, added = hunk.before[head:old_end], hunk.after[head:new_end]
     start = document.offset(hunk.row) + head
@@ -117,7 +146,7 @@ def _in_file(entries: deque[_Entry], path: str) -> list[_Entry]:
 
 def _continues(entry: _Entry, hunk: Change) -> bool:
     change = entry.change
-    if entry.typing_row is None:
+    if entry.typing_row is None or hunk.is_accepted:
         return False
     if not hunk.before:  # a new line, among new lines or in place of a deleted one
         return not (change.before and change.after) and change.row <= hunk.row <= change.end_row
@@ -125,7 +154,7 @@ def _continues(entry: _Entry, hunk: Change) -> bool:
 
 
 def _joined(change: Change, hunk: Change) -> Change:
-    """One change for both. The hunk replaces some of the lines that the change left, and perhaps their neighbours."""
+    """Returns one change for both. The hunk replaces some lines that the change left, and perhaps their neighbours."""
     left, replaced = split_lines(change.after), split_lines(hunk.before)
     lead = hunk.row - change.row
     before = [*replaced[: max(-lead, 0)], change.before, *replaced[max(len(left) - lead, 0) :]]

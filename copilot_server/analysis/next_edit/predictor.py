@@ -64,8 +64,12 @@ class Predictor:
                         offered.add(edit.start)
                         yield replace(edit, kind=rule.kind)
 
+    def words(self, document: Document, changes: Sequence[Change], sources: Sources) -> set[str]:
+        """Returns the names that these changes concern beyond their own files."""
+        with closing(Workspace(self._trees, document, -1, changes, sources, Findings())) as workspace:
+            return {word for rule in RULES for word in rule.words(workspace)}
+
     def elsewhere(self, document: Document, changes: Sequence[Change], sources: Sources) -> list[str]:
         """Returns the paths of the other files in which `predict` may find an edit."""
-        with closing(Workspace(self._trees, document, -1, changes, sources, Findings())) as workspace:
-            words = {word for rule in RULES for word in rule.words(workspace)}
+        words = self.words(document, changes, sources)
         return sorted({path for word in words for path in sources.mentioning(word)} - {document.path})

@@ -83,7 +83,7 @@ class Repeat:
     def _edits(self, first_row: int, end_row: int) -> Iterator[NextEdit]:
         """One for each line."""
         document, latest = self._document, self._examples[0]
-        rule = f"repeat {latest.row} {latest.form.before} {latest.form.after}"
+        rule = f"repeat {latest.form.above} {latest.form.before} {latest.form.after}"  # no row, since rows move
         found = (edit for edit in sites(self._rule, document, first_row, end_row) if not self._is_passed(edit))
         for _, (first, *rest) in groupby(found, lambda edit: document.row(edit.start)):
             end, text = first.end, first.text
