@@ -122,7 +122,8 @@ _REQUIRE = (r"(?:local (?P<names>\w+) = )?require(?:_relative)?[ (]+['\"](?P<mod
 _JAVA_IMPORTS = Imports(_DOTTED, package="files")
 _SCRIPT_IMPORTS = Imports(
     (
-        r"(?:import|export)\s(?P<names>[\w\s,{}*$]{0,2000}?)from\s*['\"](?P<module>[^'\"\n]+)['\"]",
+        r"(?:import|export)\s(?P<names>(?:[\w\s,{}*$]|//.*+){0,2000}?)from\s*['\"](?P<module>[^'\"\n]+)['\"]",
+        r"import\s*['\"](?P<module>[^'\"\n]+)['\"]",
         r"(?:const|let|var)\s(?P<names>[\w\s,{}:$]{1,1000})=\s*require\(['\"](?P<module>[^'\"\n]+)['\"]\)",
     ),
     as_paths=True,
@@ -131,12 +132,12 @@ _SCRIPT_IMPORTS = Imports(
 _INCLUDES = Imports((r"#\s*include\s*[\"<](?P<module>[^\">\n]+)[\">]",), as_paths=True, aliases=True)
 _PYTHON_IMPORTS = Imports(
     (
-        r"from\s+(?P<module>[\w.]+)\s+import\s+(?P<names>\([^()]{0,3000}\)|[^\n#]+)",
-        r"import\s+(?P<module>[\w.]+)(?:\s+as\s+(?P<alias>\w+))?",
+        r"from\s+(?P<module>[\w.]+)\s+import\s+(?P<names>\((?:[^()#]|#.*+){0,3000}+\)|(?:\\\r?\n|[^\r\n#])+)",
+        r"import\s+(?P<module>[\w.]+)(?:\s+as\s+(?P<alias>\w+))?(?:, *[\w.]+(?: +as +\w+)?){0,50}",
     )
 )
 _GO_IMPORTS = Imports(
-    (r"(?:import\s+)?(?:(?P<alias>(?!return\b)[\w.]+) )?\"(?P<module>[\w./-]+)\"(?=[ \t]*(?://|\n))",),
+    (r"(?:import\s+)?(?:(?P<alias>(?!return\b)[\w.]+) )?\"(?P<module>[\w./~-]+)\"(?=[ \t\r]*(?://|\n))",),
     as_paths=True,
     aliases=True,
     package="folder",
@@ -144,7 +145,7 @@ _GO_IMPORTS = Imports(
 _RUST_IMPORTS = Imports(
     (
         r"(?:pub(?:\(\w+\))?\s+)?use\s+(?P<module>\w+(?:::\w+)*)::(?P<names>[^;]{1,2000});",
-        r"(?:pub(?:\(\w+\))?\s+)?mod\s+(?P<module>\w+);",
+        r"(?:pub(?:\(\w+\))?\s+)?(?:mod|use)\s+(?P<module>\w+)(?:\s+as\s+(?P<alias>\w+))?;",
     )
 )
 
