@@ -102,7 +102,7 @@ class Evidence:
         }
 
     def is_next_in_a_run(self, edit: NextEdit) -> bool:
-        """Who has just changed two lines alike, and nothing else in them, expects the next, however unlike it looks."""
+        """Returns whether two lines were just changed alike, and this one is near them or is the same as they were."""
         plain = [
             each
             for each in self._examples
@@ -112,8 +112,11 @@ class Evidence:
         if len(plain) < 2 or plain[0].age > 1 or self._changes_a_number:
             return False
         rows = self._cursor_row, *(each.row for each in plain)
-        is_near = min(abs(self._document.row(edit.start) - row) for row in rows) <= _RUN_LINES
-        return is_near and not self._of_rewrite["matches passed over"]
+        row = self._document.row(edit.start)
+        is_same = sum(each.form.before.strip() == self._document.lines(row, row + 1).strip() for each in plain) > 1
+        return (is_same or min(abs(row - each) for each in rows) <= _RUN_LINES) and not self._of_rewrite[
+            "matches passed over"
+        ]
 
     @cached_property
     def _of_rewrite(self) -> Features:

@@ -11,6 +11,7 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.evidence import Evidence, Features, probability
+from copilot_server.analysis.next_edit.faults import breaks, edited
 from copilot_server.analysis.next_edit.patterns import Piece
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite
 from copilot_server.analysis.next_edit.sites import anchor, sites
@@ -18,6 +19,7 @@ from copilot_server.analysis.next_edit.tokens import is_word
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.occurrences import DECLARING
 from copilot_server.analysis.symbols.scopes import Binding
+from copilot_server.analysis.text import IDENTIFIER
 
 _MAX_REWRITES = 16
 _MAX_SITES = 5  # of one rule, that are weighed
@@ -35,8 +37,9 @@ def repeat_edits(workspace: Workspace) -> Iterator[NextEdit]:
     """From the cursor's line down, then in the few lines above the examples."""
     for places in (Repeat.ahead, Repeat.behind):
         scored = [(probability(each.features), each) for each in candidates(workspace, places)]
-        for chance, (edit, _, repeat) in sorted(scored, key=lambda pair: (pair[1].edit.start, -pair[0])):
-            if (chance >= _LEAST_PROBABILITY or repeat.evidence.is_next_in_a_run(edit)) and repeat.fits(edit):
+        likely = {each.repeat.line(each.edit) for chance, each in scored if chance >= _LEAST_PROBABILITY}
+        for _, (edit, _, repeat) in sorted(scored, key=lambda pair: (pair[1].edit.start, -pair[0])):
+            if (repeat.line(edit) in likely or repeat.evidence.is_next_in_a_run(edit)) and repeat.fits(edit):
                 yield edit
 
 
@@ -78,7 +81,41 @@ class Repeat:
 
     def fits(self, edit: NextEdit) -> bool:
         """This parses the file, so it is asked last."""
-        return not self._leaves_new_lines(edit) and not self._is_rename and self._is_like_an_example(edit)
+        if self._leaves_new_lines(edit) or self._is_rename or not self._is_like_an_example(edit):
+            return False
+        return self._sees_the_same_names(edit) and not breaks(self._workspace, edit)
+
+    def line(self, edit: NextEdit) -> tuple["Repeat", str]:
+        """Returns what is equal for two places of which neither may be skipped for the other."""
+        row = self._document.row(edit.start)
+        return self, self._document.lines(row, row + 1).strip()
+
+    def _sees_the_same_names(self, edit: NextEdit) -> bool:
+        """Returns whether each name that the edit brings is in scope, and is not hidden by a local namesake."""
+        document, after = self._document, edited(self._document, edit)
+        brought = set(IDENTIFIER.findall(edit.text)) - set(IDENTIFIER.findall(document.text, edit.start, edit.end))
+        for word in brought if document.language.scopes else ():
+            here = self._reach(after, word, edit.start, edit.start + len(edit.text))
+            there = {
+                self._reach(source, word, source.offset(each.row), source.offset(each.row) + len(each.form.after))
+                for each in self._examples[:_MAX_SITES]
+                if (source := self._workspace.documents.get(each.path))
+            }
+            if (here, there) in (("none", {"local"}), ("none", {"member"}), ("local", {"file"})):
+                return False
+        return True
+
+    def _reach(self, document: Document, word: str, start: int, end: int) -> str:
+        """Returns where the first use of a word in a span is declared: "local", "member", "file" or "none"."""
+        names = self._workspace.names(document, word)
+        use = next((each for each in names.within((start, end)) if each.role == "uses"), None)
+        if not use or not (binding := names.binding(use)):
+            return ""
+        if not binding.span:
+            return "member" if binding.owner else "file" if names.is_declared(binding) else "none"
+        earlier = (each for each in names.within(binding.span) if each.role in DECLARING)
+        is_set = any(each.role != "variables" or document.row(each.start) < document.row(use.start) for each in earlier)
+        return "local" if is_set or use.scopes[0].node.type != "function_definition" else "none"
 
     def _edits(self, first_row: int, end_row: int) -> Iterator[NextEdit]:
         """One for each line."""

@@ -1,0 +1,208 @@
+"""The check of an edit by the document that it leaves: it may not bring a fault that the code did not have."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence, entries
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
+from copilot_server.analysis.text import IDENTIFIER, changed_span
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_MAX_WORDS = 60  # of the edited lines
+# Nodes of which no two siblings may have the same first word, and those of which no two may be the same.
+_KEYED = re.compile(r"pair$|keyword_argument|keyed_element|field_initializer|shorthand_property|(?:jsx_)?attribute$")
+_UNIQUE = re.compile(r"splat|spread|decorator|annotation$|attribute_item|import|use_decl|modifier|specifier")
+_KEY = re.compile(r"""["']?([^\s:="']+)""")
+_CASE = re.compile(r"case\s[^\n:]+")
+_CONSTANT = re.compile(r"\b(?:const|final|readonly|val)\b[^*=({]*$")  # before a declared name
+_WRITE = re.compile(r"assignment\w*\.left|update_expression|(?:inc|dec)_statement|for_in_statement.left")
+_ON_THE_WAY_TO_A_WRITE = re.compile(r".*pattern|expression_list|member_expression.property|field_access.field")
+_READS = "len|is_\\w+|iter|into\\w*|clone\\w*|get|contains\\w*|to_\\w+|as_(?:str|ref|bytes|slice)|unwrap\\w*|trim|chars"
+# What needs `mut` in Rust, around a name. Any method may, unless it is known not to.
+_MUTATION = (
+    rf"(?:&mut |\*|write(?:ln)?!\(){{0}}\b|\b{{0}}(?:\s*\.\w+|\[.*?\])*(?: [-+*/|&]?= |\s*\.(?!(?:{_READS})\()\w+\()"
+)
+# What a function may hold only if its header matches.
+_NEEDS = (
+    ("", re.compile(r"\bawait\b"), re.compile(r"\basync\b")),
+    ("", re.compile(r"\bthis\."), re.compile(r"^(?!.*\bstatic\b)", re.DOTALL)),
+    ("rust", re.compile(r"[)\w]\?[;.,)\s]"), re.compile(r"->.*(?:Result|Option)|^(?:move )?\|", re.DOTALL)),
+    ("rust", re.compile(r"\bself\."), re.compile(r"\bself\b|^(?:move )?\|")),
+    ("rust", re.compile(_MUTATION.format("self")), re.compile(r"^(?!.*&self\b)", re.DOTALL)),
+)
+_LOOP = re.compile(r"(?:for|while|do|loop|switch|select|foreach|repeat)_|enhanced_for|expression_switch|type_switch")
+
+
+def breaks(workspace: Workspace, edit: NextEdit) -> bool:
+    """Returns whether the edit brings a syntax error, a duplicate, a lost declaration or a write to a constant."""
+    before, after = workspace.document, edited(workspace.document, edit)
+    if not workspace.syntax(before).tree:
+        return False
+    first, old_end, new_end = changed_span(before.text[edit.start : edit.end], edit.text)
+    start = before.offset(before.row(edit.start + first))
+    sides = [
+        (document, (start, document.offset(document.row(edit.start + max(end - 1, first)) + 1)))
+        for document, end in ((before, old_end), (after, new_end))
+    ]
+    old_words, new_words = (_set_in(workspace, *side) for side in sides)
+    is_renaming = bool(new_words - old_words and old_words - new_words)  # the rename rule goes on from there
+    removes_mut = "mut" in IDENTIFIER.findall(before.text[edit.start : edit.end])
+    was, now = (
+        Counter(_tree_faults(workspace.syntax(document), (before.offset(before.row(start) - 1), span[1])))
+        + Counter({*_function_faults(workspace.syntax(document), edit.start + first, removes_mut)})
+        + Counter(
+            fault
+            for word in (new_words if is_renaming else old_words | new_words)
+            for fault in _name_faults(workspace, document, word, removes_mut)
+        )
+        for document, span in sides
+    )
+    return bool(now - was)
+
+
+def edited(document: Document, edit: NextEdit) -> Document:
+    """Returns the document that an edit leaves."""
+    return Document(document.path, edit.applied(document.text), document.language_id)
+
+
+def _tree_faults(syntax: Syntax, span: tuple[int, int]) -> Iterator[str]:
+    """Yields the file's syntax errors, and what is doubled or out of place in the nodes that touch the span."""
+    document, pending = syntax.document, [(syntax.tree.root_node, False)] if syntax.tree else []
+    while pending:
+        node, in_loop = pending.pop()
+        if node.is_error or node.is_missing:
+            yield "syntax"
+        children = [each for each in node.children if not each.is_extra or each.is_error]
+        is_near = node.start_byte < span[1] and span[0] < node.end_byte
+        in_loop = bool(in_loop or _LOOP.match(node.type)) and node.type not in entries(syntax.grammar, "functions")
+        pending += [
+            (each, in_loop)
+            for each in children
+            if each.has_error or (each.child_count and each.start_byte < span[1] and span[0] < each.end_byte)
+        ]
+        if not is_near:
+            continue
+        keys = [key for each in children if (key := _key(each, node, document))]
+        yield from ["duplicate"] * (len(keys) - len(set(keys)))
+        if node.type in ("break_statement", "continue_statement") and not in_loop:
+            yield "no loop"
+        if any(each.type == "block" and each.start_byte == each.end_byte for each in children):
+            yield "empty block"
+        if node.type in ("argument_list", "parameters"):
+            kinds = [each.type for each in node.named_children if not each.is_extra]
+            for one, other in pairwise(kinds):
+                if re.search("keyword_arg|default", one) and not re.search("keyword|default|splat|separator", other):
+                    yield "out of order"
+
+
+def _key(node: "Node", parent: "Node", document: Document) -> str | None:
+    """Returns what a node may not share with a sibling."""
+    is_operand = re.match(r"binary_|boolean_|comparison_|assignment", parent.type) and node.is_named
+    if is_operand or _UNIQUE.search(node.type) or parent.type in ("modifiers", "use_list"):
+        return document.text[node.start_byte : node.end_byte] if node.type != "," else None
+    if _KEYED.search(node.type) and (node.type != "attribute" or parent.type.endswith("_tag")):
+        return key[1] if (key := _KEY.match(text_of(node, document))) else None
+    if node.type == "match_arm":
+        return text_of(node.child_by_field_name("pattern"), document)
+    return case[0] if (case := _CASE.match(document.text, node.start_byte, node.end_byte)) else None
+
+
+def _function_faults(syntax: Syntax, offset: int, removes_mut: bool) -> Iterator[str]:
+    """Yields what the function around an offset holds though its header does not allow it, such as `await`.
+
+    One that has such a fault already is being changed, so more of the same do not count.
+    """
+    document, functions = syntax.document, entries(syntax.grammar, "functions")
+    function = next((node for node, _ in syntax.path(offset) if node.type in functions), None)
+    if function and (body := function.child_by_field_name("body")):
+        header = document.text[function.start_byte : body.start_byte]
+        if name := re.escape(text_of(function.child_by_field_name("name"), document)):
+            is_method = re.search(r"\bself\b|^func \(", header) or function.type == "method_definition"
+            call = re.compile(rf"\b(?:self|this)\.{name}\(" if is_method else rf"(?<![\w.:]){name}\(")
+            if call.search(document.text, body.start_byte, body.end_byte):
+                yield "calls itself"
+        for language, use, allowing in _NEEDS if removes_mut else _NEEDS[:-1]:
+            if language in ("", document.language.name) and not allowing.search(header):
+                found = use.finditer(document.text, body.start_byte, body.end_byte)
+                yield from (use.pattern for each in found if syntax.kind(each.start() + 1) == "code")
+
+
+def _set_in(workspace: Workspace, document: Document, span: tuple[int, int]) -> set[str]:
+    """Returns the names that are declared or assigned in a span."""
+    words = list(dict.fromkeys(IDENTIFIER.findall(document.text, *span)))[:_MAX_WORDS]
+    found = (each for word in words for each in workspace.names(document, word).within(span))
+    return {document.text[each.start : each.end] for each in found if each.role in DECLARING or _is_write(each)}
+
+
+def _name_faults(workspace: Workspace, document: Document, word: str, removes_mut: bool) -> Iterator[str]:
+    """Yields a fault for each use of a name that has no declaration, each second declaration and each barred write."""
+    names, groups = workspace.names(document, word), dict[object, list[Occurrence]]()
+    for each in names.within(None):
+        if each.role not in ("keywords", "keys", "labels") and (binding := names.binding(each)):
+            groups.setdefault(binding, []).append(each)
+    for group in groups.values():
+        declarations = [each for each in group if names.declares(each)]
+        if not declarations:
+            yield from [f"undeclared {word}"] * len(group)
+        if any(_excludes_others(each, document) for each in declarations):
+            yield from [f"declared again {word}"] * (sum(each.role in DECLARING for each in declarations) - 1)
+        for declaration in (each for each in declarations if each.role in ("variables", "parameters")):
+            yield from [f"constant {word}"] * _barred_writes(declaration, group, document, removes_mut)
+
+
+def _excludes_others(declaration: Occurrence, document: Document) -> bool:
+    """Returns whether its scope may hold no other declaration of the name."""
+    if document.language.name in ("python", "ruby", "rust", "lua", "bash"):
+        return declaration.role == "definitions" or _has_twin(declaration, document)
+    is_one_of_several = declaration.path[1].name == "expression_list" and declaration.path[1].node.child_count > 1
+    return declaration.role in ("definitions", "imports", "parameters", "variables") and not is_one_of_several
+
+
+def _has_twin(declaration: Occurrence, document: Document) -> bool:
+    """Returns whether it is a parameter whose name another of its list has too."""
+    holder = next((node for node, _ in declaration.path[1:4] if node.type.endswith("parameters")), None)
+    words = [IDENTIFIER.findall(text_of(each, document))[:1] for each in holder.named_children] if holder else []
+    return words.count([document.text[declaration.start : declaration.end]]) > 1
+
+
+def _barred_writes(declaration: Occurrence, group: list[Occurrence], document: Document, removes_mut: bool) -> int:
+    """Returns how often a variable is changed though it is declared as constant."""
+    text, row = document.text, document.row(declaration.start)
+    head, tail = text[document.offset(row) : declaration.start], text[declaration.end : document.offset(row + 1)]
+    is_rust = document.language.name == "rust"
+    if is_rust:
+        is_constant = not head.endswith("mut ") and not re.match(r": &(?:'\w+ )?mut ", tail)
+    else:
+        is_constant = bool(_CONSTANT.search(head) or re.match(r": (?:typing\.)?Final\b", tail))
+    if not is_constant or (is_rust and declaration.path[1].name.startswith("field_declaration")):
+        return 0
+    others = [each for each in group if each is not declaration]
+    writes = [each for each in others if _is_write(each)]
+    if is_rust and removes_mut:
+        mutation = re.compile(_MUTATION.format(re.escape(text[declaration.start : declaration.end])))
+        rows = (document.row(each.start) for each in others)
+        return len(writes) + sum(bool(mutation.search(document.lines(at, at + 2))) for at in rows)
+    if not re.match(r"(?::[^=;]*)?;|\s*$", tail):  # it has a value
+        return len(writes)
+    if re.search(r"\bconst\b", head):
+        return 1 + len(writes)
+    later = [each for each in writes if not any(_is_constructor(node, document) for node, _ in each.path)]
+    is_field = bool(declaration.scopes) and declaration.scopes[0].is_class
+    return len(later) if is_field else max(len(later) - 1, 0)
+
+
+def _is_constructor(node: "Node", document: Document) -> bool:
+    return node.type == "constructor_declaration" or document.text.startswith("constructor(", node.start_byte)
+
+
+def _is_write(occurrence: Occurrence) -> bool:
+    step = next((name for _, name in occurrence.path[1:] if not _ON_THE_WAY_TO_A_WRITE.match(name)), "")
+    return _WRITE.search(step) is not None
