@@ -19,7 +19,7 @@ from copilot_server.analysis.next_edit.tokens import is_word
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.occurrences import DECLARING
 from copilot_server.analysis.symbols.scopes import Binding
-from copilot_server.analysis.text import IDENTIFIER
+from copilot_server.analysis.text import IDENTIFIER, terms
 
 _MAX_REWRITES = 16
 _MAX_SITES = 5  # of one rule, that are weighed
@@ -41,6 +41,13 @@ def repeat_edits(workspace: Workspace) -> Iterator[NextEdit]:
         for _, (edit, _, repeat) in sorted(scored, key=lambda pair: (pair[1].edit.start, -pair[0])):
             if (repeat.line(edit) in likely or repeat.evidence.is_next_in_a_run(edit)) and repeat.fits(edit):
                 yield edit
+
+
+def repeated_words(workspace: Workspace) -> Iterator[str]:
+    """Yields a word that each place must have, for each rewrite that has just been made again."""
+    for rule, examples in ((each.rule, each.examples) for each in workspace.rewrites()):
+        if len(examples) > 1 and examples[0].age <= 1 and not rule.word_parts:
+            yield from sorted(terms(anchor(rule)[0]), key=lambda word: (-len(word), word))[:1]
 
 
 def candidates(workspace: Workspace, places: Callable[["Repeat"], Iterable[NextEdit]]) -> Iterator[Candidate]:
@@ -121,12 +128,14 @@ class Repeat:
         """One for each line."""
         document, latest = self._document, self._examples[0]
         rule = f"repeat {latest.form.above} {latest.form.before} {latest.form.after}"  # no row, since rows move
+        count = len(self._examples)
+        why = f"You made this change in {'a similar place' if count == 1 else f'{count} similar places'}."
         found = (edit for edit in sites(self._rule, document, first_row, end_row) if not self._is_passed(edit))
         for _, (first, *rest) in groupby(found, lambda edit: document.row(edit.start)):
             end, text = first.end, first.text
             for edit in filter(self._is_like_an_example, rest):
                 end, text = edit.end, text + document.text[end : edit.start] + edit.text
-            yield NextEdit(first.start, end, text, rule, is_guess=True, examples=len(self._examples))
+            yield NextEdit(first.start, end, text, rule, is_guess=True, examples=count, why=why)
 
     def _is_passed(self, edit: NextEdit) -> bool:
         """Whether it lies in lines that the user has been through. Several examples reach those after the cursor."""

@@ -74,3 +74,12 @@ def test_a_run_does_not_skip_a_line_that_equals_its_examples():
     marks = ["«→, this.limit»"] * 2 + ["‹→, this.limit›"] * 3
     lines = (f"throw new Late(this.request{mark});" for mark in marks)
     check({"a.ts": filler.join(place.replace("{}", line, 1) for place, line in zip(places, lines, strict=True))})
+
+
+def test_a_rewrite_leads_to_a_file_that_was_not_opened_and_says_why():
+    editor = Editor({"a.py": "print(1)\nprint(2)\n", "b.py": "import x\nprint(3)\n", "c.py": "show(4)\n"})
+    editor.change("print(1", "log(1")
+    editor.change("print(2", "log(2")
+    found = editor.session.elsewhere(editor.document, editor.sources)
+    assert (found.document.path, found.files) == ("b.py", 1)
+    assert found.edit.why == "You made this change in 2 similar places."
