@@ -40,7 +40,10 @@ def run_git(folder: str | Path, *arguments: str, given: bytes = b"", seconds: fl
 
 
 def is_repository(folder: str) -> bool:
-    return os.path.isdir(folder + ".git/objects") or os.path.isfile(folder + ".git")  # noqa: PTH112, PTH113  faster
+    """Returns whether a work tree begins here. This runs on every key, and `os.access` is the quickest look."""
+    return os.access(folder + ".git", os.F_OK) and (
+        os.access(folder + ".git/objects", os.F_OK) or Path(folder, ".git").is_file()
+    )
 
 
 @dataclass

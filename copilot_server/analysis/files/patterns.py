@@ -78,8 +78,10 @@ class IgnoreFile:
     @cached_property
     def in_other_code_pages(self) -> list[str]:
         """Its lines, each followed by its other readings. A `!` line has none, since it would let files back in."""
-        if b"\0" in self.data:  # UTF-16 or UTF-32
-            return self.lines
+        if b"\0" in self.data:  # UTF-16, to which `echo >>` may have added lines that are not
+            appended = (raw.lstrip(b"\0") for raw in self.data.splitlines() if b"\0" not in raw.lstrip(b"\0"))
+            plain = (raw.decode() for raw in appended if raw.isascii() and not raw.startswith(b"!"))
+            return [*self.lines, *filter(is_pattern, plain)]
         lines: list[str] = []
         for line, raw in zip(self.lines, re.split(rb"\r\n|\r|\n", self.data), strict=True):
             others = () if raw.isascii() or line.startswith(("!", "#")) else _CODE_PAGES

@@ -18,6 +18,7 @@ _GENERATED_NOTICE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_IN_UTF_16 = re.compile(r"\0(?:[ -~]\0){4}")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _WESTERN_SIGNS = "\xa0“”‘’„«»…–—€£°§©®™·•¿¡±²³µºª×"
 # Non-ASCII bytes in a row, or one that starts a Japanese letter and is rare in the West; and the letters beside them.
@@ -28,13 +29,16 @@ _WESTERN_ALONE = re.compile(rf"[{_WESTERN_SIGNS}]{{0,3}}[àÀéÉèÈ]?[{_WESTER
 
 def decode_source(data: bytes, name: object) -> str:
     """Returns a source's text. Raises UserError, with `name` in it, if the letters would come out wrong."""
+    text = decode(data)
+    if _IN_UTF_16.search(text):  # it starts with no Latin letter, so `decode` took it for UTF-8
+        raise UserError(f"{name} is in UTF-16 with no byte order mark, so it cannot be read; save it as UTF-8")
     with suppress(UnicodeDecodeError):
         return decode(data, "strict")
     with suppress(SyntaxError, UnicodeError, LookupError):
         return data.decode(tokenize.detect_encoding(BytesIO(data).readline)[0])  # by a `# coding:` line
     if is_in_another_code_page(data):
         raise UserError(f"{name} is not in UTF-8, UTF-16 or Windows-1252, so it cannot be read; save it as UTF-8")
-    return decode(data)
+    return text
 
 
 def is_in_another_code_page(data: bytes) -> bool:

@@ -54,6 +54,7 @@ def in_place_of_git(folder, monkeypatch, script):
         ("秘密", "秘密/\r\n".encode("utf-16")),
         ("private", "private/\r\n".encode("utf-16-be")),
         ("private", b"x\rprivate/\r"),
+        ("private", "other/\r\n".encode("utf-16") + b"private/\n"),
         ("表", "表/\n".encode("shift_jis")),
         ("ゼータ", "ゼータ/\n".encode("shift_jis")),
         ("秘密", "秘密/\n".encode("gbk")),

@@ -36,6 +36,13 @@ def test_stray_bytes_leave_the_rest_as_it_is(first, stray):
     assert decode_source(text.encode() + stray, "a.py").startswith(text.removeprefix("\ufeff"))
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_with_no_mark_is_read_or_refused(encoding):
+    assert decode_source("x = 'цена'\n".encode(encoding), "a.py") == "x = 'цена'\n"
+    with pytest.raises(UserError, match="no byte order mark"):
+        decode_source("цена = 100\n".encode(encoding), "a.py")
+
+
 def test_a_file_that_would_be_garbled_gives_no_context_and_is_named(tmp_path):
     told = []
     folder = ProjectFiles(write(tmp_path, {"a.py": "x = '表示'\n".encode("shift_jis")}), FilePolicy(warn=told.append))
