@@ -115,7 +115,7 @@ async def suggest(request: web.Request) -> web.Response:
         wanted, context = await read_body(request, lambda fields: parse(SuggestBody, fields).translate(), slow=True)
     suggestion = await complete(TextCompletionReply(request, None), wanted)
     edit, usage = suggestion.edits[0], suggestion.usage
-    trimming = {"untrimmed": edit.untrimmed or "", "healed": getattr(usage, "healed_text", ""), "reasons": edit.reasons}
+    trimming = {"untrimmed": edit.untrimmed or "", "healed": usage.healed_text, "reasons": edit.reasons}
     prompt = usage.prompt_text or ""
     snippets = [outcome._asdict() for outcome in outcomes(context, prompt)]
     shown = {"text": edit.text, "replaces": edit.end}
