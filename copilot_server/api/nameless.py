@@ -3,6 +3,8 @@
 import asyncio
 import hmac
 import secrets
+from contextlib import suppress
+from ipaddress import ip_address
 from weakref import WeakKeyDictionary
 
 from aiohttp import web
@@ -44,7 +46,11 @@ class NamelessUsers:
         account = self._accounts[connection]
         if account is None:
             return f"{LOCAL}:?{self._stand_in(request, connection)}"
-        return LOCAL if account == accounts.OWN else f"{LOCAL}:{account}"
+        name = LOCAL if account == accounts.OWN else f"{LOCAL}:{account}"
+        with suppress(ValueError):  # a proxy on this machine names its caller last
+            callers = request.headers.getall("X-Forwarded-For", [""])[-1]
+            name += f">{ip_address(callers.rpartition(',')[2].strip().partition('%')[0])}"
+        return name
 
     def _stand_in(self, request: web.Request, connection: object) -> str:
         """Returns what nobody else can claim: a digest of the client's random id, or else a name for the connection."""

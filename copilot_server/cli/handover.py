@@ -11,6 +11,7 @@ from typing import Any, NoReturn, Self
 
 from pydantic import BaseModel, Field
 
+from copilot_server.analysis.languages.trial import end_children
 from copilot_server.errors import UserError
 from copilot_server.settings import Settings
 
@@ -57,6 +58,7 @@ class Handover(BaseModel):
 
     def start(self) -> NoReturn:
         """Runs the command again as the same process, so that its terminal, log and supervisor stay."""
+        end_children()
         if sys.platform == "win32":  # there exec starts another process, and does not quote its arguments
             sys.exit(subprocess.call([sys.executable, *sys.orig_argv[1:]], env=self._environment()))
         os.execve(sys.executable, sys.orig_argv, self._environment())

@@ -91,6 +91,10 @@ class LocalServer(BaseModel):
                 return process
         return None
 
+    def has_failed(self) -> bool:
+        """Returns whether it ended by an error, or by a crash, which leaves its record behind."""
+        return not self.process and bool(_files(f"{self.pid}.json") or (self.log and last_error(self.log)))
+
     def reads(self, settings_file: Path) -> bool:
         return self.settings_file.resolve() == settings_file.resolve()
 
@@ -236,6 +240,11 @@ def records_folder() -> Path:
     return state_folder.writable(_folder())
 
 
+def record_folders() -> list[Path]:
+    """Returns the folders in which a server may have left its record."""
+    return state_folder.readable(_folder())
+
+
 def last_error(log: Path) -> str | None:
     """Why the server that wrote this log ended, if it was for an error."""
     with suppress(OSError, ValueError, LookupError, TypeError):
@@ -260,7 +269,7 @@ def _records() -> list[LocalServer]:
 def _files(pattern: str) -> list[Path]:
     """Returns the oldest first."""
     times = {}
-    for folder in state_folder.readable(_folder()):
+    for folder in record_folders():
         with suppress(OSError):
             for file in folder.glob(pattern):
                 with suppress(OSError):

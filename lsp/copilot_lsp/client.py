@@ -118,7 +118,10 @@ class Client:
                 body = b"" if too_long else await reply.read()
             if reply.status == HTTPStatus.FORBIDDEN:  # such as for a host name that the server does not go by
                 raise UserError(_Refusal.model_validate_json(body).error.message)
-            return Health.model_validate_json(body)
+            health = Health.model_validate_json(body)
+            if self._own and health.status == "draining":  # it is about to end, or to start again
+                raise NoAnswerError
+            return health
         except UnprovenConnectionError:
             raise UnprovenError from None
         except aiohttp.ClientSSLError:
@@ -146,7 +149,7 @@ class Client:
         if reply.status == HTTPStatus.UNAUTHORIZED:
             raise UserError("missing or wrong key; set COPILOT_SERVER_API_KEY")
         if reply.status == HTTPStatus.SERVICE_UNAVAILABLE and "Retry-After" in reply.headers:
-            if body.get("prefetch"):  # a server under load sheds these first, and the user has lost nothing
+            if body.get("prefetch") or body.get("document"):  # these are shed first, and the user has lost nothing
                 return None
             raise UserError(BUSY)
         try:

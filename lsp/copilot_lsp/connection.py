@@ -123,7 +123,7 @@ class Connection:
         try:
             reply = await self._client.post(self._ready, _COMPLETIONS, body, Completion)
         except NoAnswerError:
-            self._report_loss()
+            self._report_loss() if self._remote else self._notices.loading("Connecting", None)
             self.connect()
         except UserError as error:
             if await self._is_still_ready():
@@ -166,15 +166,11 @@ class Connection:
                 return await self._is_still_ready(quietly)
             if isinstance(error, FrozenError):
                 self._report_freeze()
-            elif not quietly and not self._may_have_idled_out():
+            elif self._remote and not quietly:
                 self._report_loss()
         except UserError:
             pass  # connecting meets it again, and says so
         return False
-
-    def _may_have_idled_out(self) -> bool:
-        """Half the time will do, because the server may have been idle before this adapter came."""
-        return not self._remote and time.monotonic() - self._last_used >= self._launcher.idle_exit / 2
 
     async def _follow_restart(self, old: Address) -> bool:
         """Returns whether the local server has a new record, and so a new key and perhaps a new port."""
@@ -204,6 +200,9 @@ class Connection:
     async def _connect_locally(self) -> None:
         server = await self._launcher.reach()
         if not server:
+            lost, self._local = self._local, None
+            if lost and await asyncio.to_thread(lost.has_failed):
+                self._notices.problem("stopped; starting it again")
             if time.monotonic() < self._next_start:
                 return
             self._notices.loading("Starting", None)
@@ -220,6 +219,7 @@ class Connection:
                 await self._wait_until_loaded(address_of(server))
                 return
             server = await self._launcher.reach()  # it may have started again
+        self._local = None
         await asyncio.sleep(_LOADING_POLL_SECONDS * 5)  # it withdraws its record before it writes the cause
         raise failure(log)
 
@@ -227,14 +227,6 @@ class Connection:
         """Lengthen the pause between starts: a model that fails must not be loaded again on every keystroke."""
         self._next_start = time.monotonic() + self._pause
         self._pause = min(self._pause * 2 or _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS)
-
-    async def _is_listening(self, address: Address) -> bool:
-        try:
-            with suppress(FrozenError):
-                await self._client.health(address)
-        except NoAnswerError:
-            return False
-        return True
 
     async def _wait_until_loaded(self, address: Address) -> None:
         while (health := await self._client.health(address)).status != "ok":
@@ -247,7 +239,7 @@ class Connection:
         self._notices.ready(_describe(health, address), health.warnings)
 
     def _report_loss(self) -> None:
-        self._notices.problem(f"no answer from {self._remote}" if self._remote else "stopped; starting it again")
+        self._notices.problem(f"no answer from {self._remote}")
 
     def _report_freeze(self) -> None:
         self._notices.problem(f"no answer from {self._remote}" if self._remote else "the server hangs; restart it")

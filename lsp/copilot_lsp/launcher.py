@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -35,12 +34,11 @@ def address_of(server: LocalServer) -> Address:
 
 class Launcher:
     def __init__(self, client: Client) -> None:
-        self.idle_exit: float = local_server.IDLE_EXIT_SECONDS
         self._client = client
 
     async def find(self) -> LocalServer | None:
         """Returns the record of the user's server. Raises UserError if there is none and the settings are bad."""
-        return await asyncio.to_thread(self._find)
+        return await asyncio.to_thread(local_server.for_editors, SettingSources({}))
 
     async def reach(self) -> LocalServer | None:
         """Returns the user's server once it has proved itself, or None if none runs. It may be restarting."""
@@ -81,11 +79,6 @@ class Launcher:
                 pass  # it is restarting or ending already
             else:
                 await asyncio.to_thread(server.restart)
-
-    def _find(self) -> LocalServer | None:
-        with suppress(UserError):
-            self.idle_exit = SettingSources({}).load().idle_exit or local_server.IDLE_EXIT_SECONDS
-        return local_server.for_editors(SettingSources({}))
 
     async def _wait_for_port(self, process: subprocess.Popen[bytes], log: Path) -> LocalServer:
         deadline = time.monotonic() + _BIND_SECONDS

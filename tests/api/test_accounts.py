@@ -76,3 +76,9 @@ async def test_another_account_is_not_told_of_the_owners_editor_or_files(scripte
         assert await told() == (True, True)
         pretend(monkeypatch, "1001")
         assert await told() == (False, False)
+
+
+async def test_callers_behind_a_proxy_on_this_machine_have_caches_of_their_own(scripted_model):
+    async with hosted(scripted_model, **REPEATABLE) as client, one_connection_each() as proxy:
+        for callers in ("192.0.2.1", "192.0.2.2", "192.0.2.1, 192.0.2.3"):
+            assert [await finds_cache(client, proxy, {"X-Forwarded-For": callers}) for _ in range(2)] == [False, True]

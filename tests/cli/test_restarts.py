@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from unittest.mock import Mock
 
+import psutil
 import pytest
 
 from copilot_server.api.state import State
@@ -14,6 +15,7 @@ from copilot_server.cli.restarts import Restarts
 from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
+from tests.api.test_edits import NEW, OLD, ask
 from tests.cli.test_serving import eventually
 from tests.cli.test_status import command, health, home  # noqa: F401
 from tests.support.server import Server, free_port
@@ -84,6 +86,15 @@ def test_only_restart_drops_a_key(tiny, home, tmp_path):  # noqa: F811
         assert server.send("/v1/models")[0] == 401
         command("restart")
         assert server.send("/v1/models")[0] == 200
+
+
+@pytest.mark.slow
+def test_a_restart_leaves_no_child_of_the_last_run(served):
+    server, _ = served
+    assert ask(server, history=[{"before": OLD, "after": NEW}])["edits"]
+    [parser] = psutil.Process(server.process.pid).children()
+    command("restart")
+    assert not psutil.pid_exists(parser.pid)
 
 
 WHOLE = 'api_key = "k"\nadmin_key = "a"\ntls_cert = "c.pem"\nthreads = 2\nheal = false\ncontext_size = 4096\n'

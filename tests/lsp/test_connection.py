@@ -93,7 +93,7 @@ def test_a_warm_up_that_is_shed_is_no_problem(new_editor, scripted, tmp_path):
     editor = new_editor(scripted.port, root=tmp_path).initialized()
     editor.write("x = 1\n")
     wait_for(lambda: scripted.warm_ups)
-    assert editor.command("status")["state"] == "ready"
+    assert editor.suggest("x = ▮") == ["answer"]  # by now the refusal has been read
     assert not any("busy" in message for message in editor.messages)
 
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
 
+from copilot_server.local.local_server import LocalServer
 from tests.editors.cases import BOX
 from tests.lsp.editor import texts, wait_for
 from tests.support.server import Server, free_port
@@ -136,3 +138,17 @@ def test_the_restart_command_starts_the_same_server_anew(local_editor, tmp_path)
     assert record.read_text() != before
     assert editor.suggest(SURE) == ANSWER
     assert len(servers_of([editor])) == 1 and not any("stopped" in message for message in editor.messages)
+
+
+def test_typing_through_a_restart_or_a_stop_is_told_of_no_fault(local_editor, tmp_path):
+    editor = local_editor().initialized()
+    editor.wait_until("ready")
+    [file] = tmp_path.glob("state/copilot-server/servers/*.json")
+    before = LocalServer.model_validate_json(file.read_text())
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(before.endpoint.call, "/admin/restart", {}, timeout=None)
+        wait_for(lambda: editor.suggest(SURE) == ANSWER and before.key not in file.read_text())
+    assert asked.result()[0] == 200
+    psutil.Process(before.pid).terminate()
+    wait_for(lambda: editor.suggest(SURE) == ANSWER and not psutil.pid_exists(before.pid))
+    assert editor.messages == []

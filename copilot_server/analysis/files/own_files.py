@@ -10,13 +10,12 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-import platformdirs
 import psutil
 
 from copilot_server.analysis.files.patterns import IgnoreFile
 from copilot_server.config import ENV_PREFIX, SettingSources, flag
 from copilot_server.local import local_server
-from copilot_server.settings import APP_NAME, from_home
+from copilot_server.settings import from_home
 
 _SETTINGS = ("keys_file", "tls_key")
 _LINE = re.compile(rf"""\s*["']?(?:{"|".join(_SETTINGS).replace("_", "[_-]")})["']?\s*=(.*)""")
@@ -27,8 +26,7 @@ class OwnFiles:
 
     def __init__(self, sources: SettingSources | None = None) -> None:
         self._lock = threading.Lock()
-        self._records = platformdirs.user_state_path(APP_NAME, appauthor=False) / "servers"
-        self._records_stamp = 0, 0
+        self._records: set[tuple[Path, int]] = set()
         self._settings_files: set[str] = set()
         self._endings: set[str] = set()
         self._sources = sources or SettingSources({})
@@ -46,16 +44,15 @@ class OwnFiles:
         return {path for path in paths if path.endswith(endings)}
 
     def _follow_servers(self) -> None:
-        with suppress(OSError):
-            status = self._records.stat()
-            if (stamp := (status.st_mtime_ns, status.st_size)) != self._records_stamp:
-                is_whole = all(file.stat().st_size for file in self._records.glob("*.json"))
+        with suppress(OSError):  # a record has just gone, and the next look is right
+            files = [file for folder in local_server.record_folders() for file in folder.glob("*.json")]
+            if (records := {(file, file.stat().st_mtime_ns) for file in files}) != self._records:
+                self._records = records
+                self._endings.update(file.as_posix() for file in files)
                 for server in local_server.running():
                     self._add_settings_file(server.settings_file)
                     with suppress(psutil.Error):
                         self._add_from(psutil.Process(server.pid).environ(), server.command)
-                if is_whole:  # else a record is being written
-                    self._records_stamp = stamp
 
     def _add_settings_file(self, file: Path) -> None:
         self._settings_files.add(str(file.absolute()))
