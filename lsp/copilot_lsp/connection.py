@@ -201,7 +201,7 @@ class Connection:
         server = await self._launcher.reach()
         if not server:
             lost, self._local = self._local, None
-            if lost and await asyncio.to_thread(lost.has_failed):
+            if lost is not None and await asyncio.to_thread(lost.has_failed):
                 self._notices.problem("stopped; starting it again")
             if time.monotonic() < self._next_start:
                 return

@@ -144,6 +144,17 @@ def test_a_state_folder_that_takes_no_file_is_worked_around_or_named(standin, tm
         assert stranger.heard_nothing_private
 
 
+@pytest.mark.parametrize("options", ["size=4k", "ro"], ids=["full", "read-only"])
+def test_a_full_or_read_only_disk_for_the_state_folder_is_worked_around(standin, tmp_path, options):
+    as_uid(0)  # skips without the right to mount
+    (state := tmp_path / "state").mkdir()
+    mounted = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o {options} none {state} && exec "$@"', "sh"]
+    with User(tmp_path, free_port(), standin.gguf, mounted) as user:
+        [editor] = ready(user.editor())
+        assert editor.suggest(SURE) == ANSWER
+        assert "Stopped the server" in user.run("stop")
+
+
 def test_neovim_gets_a_suggestion_while_anothers_server_has_the_port(standin, tiny, printed_config, tmp_path):
     elsewhere = {"XDG_STATE_HOME": str(tmp_path / "theirs")}
     with Server("--model", tiny.first, env=elsewhere) as theirs, User(tmp_path, theirs.port, standin.gguf) as user:
