@@ -4,12 +4,17 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
+from copilot_server.analysis.document import Document
 from copilot_server.analysis.files.git import GitError, run_git
 from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.analysis.files.source import MAX_FILE_BYTES, decode_source, is_code, is_handwritten
+from copilot_server.analysis.retrieval.project import MAX_FILES, is_data
+from copilot_server.analysis.symbols.sources import Listing, Sources
 from copilot_server.errors import UserError
 
 _REGULAR_FILE = "100"  # how its mode starts, unlike a link's or a submodule's
@@ -32,6 +37,8 @@ class Repository:
         self._folder = folder
         self._policy = policy or FilePolicy()
         self._root = (folder / os.fsdecode(self._git("rev-parse", "--show-cdup")).strip()).resolve()
+        self._is_allowed = cache(lambda path: not self._policy.refusal(self._root / path))
+        self._blobs: dict[tuple[str, str], Document] = {}  # of the latest project, by path and id
 
     def latest(self, count: int) -> list[str]:
         """Newest first, without merges."""
@@ -43,15 +50,47 @@ class Repository:
 
     def modified(self, commit: str) -> Iterator[ModifiedFile]:
         """Without the files that it adds, moves or deletes, and those that are secret, ignored or generated."""
-        listing = self._git("diff-tree", "-r", "-z", "--no-commit-id", "--diff-filter=M", commit, "--", ".")
+        for path, mode, old_id, new_id in self._differences(commit, "M"):
+            if mode.startswith(_REGULAR_FILE) and is_code(Path(path).name) and self._is_allowed(path):
+                old, new = self._texts([old_id, new_id])
+                if old and new:
+                    yield ModifiedFile(path, old, new)
+
+    def project_before(self, commit: str) -> Sources:
+        """Returns the parent's files and those that the commit adds, since a module is written before it is used."""
+        listing = os.fsdecode(self._git("ls-tree", "-r", "-z", "--full-name", f"{commit}^", "--", "."))
+        rows = [
+            (path, *header.split()) for header, _, path in (row.partition("\t") for row in listing.split("\0")[:-1])
+        ]
+        files = (
+            (path, blob)
+            for path, mode, _, blob in (*rows, *self._differences(commit, "A"))
+            if mode.startswith(_REGULAR_FILE) and (is_code(Path(path).name) or path.endswith("go.mod"))
+        )
+        wanted = list(islice(files, MAX_FILES))
+        missing = [each for each in wanted if each not in self._blobs]
+        for (path, blob), text in zip(missing, self._texts([blob for _, blob in missing]), strict=True):
+            self._blobs[path, blob] = Document(path, text or "")
+        self._blobs = {each: self._blobs[each] for each in wanted}
+        documents = {each.path: each for each in self._blobs.values()}
+        code = [each for each in documents.values() if not is_data(each.path)]
+        return Sources(
+            Listing(documents),
+            lambda path: documents[path] if path in documents and self._is_allowed(path) else None,
+            lambda word: [each.path for each in code if word in each.text and self._is_allowed(each.path)],
+        )
+
+    def _differences(self, commit: str, status: str) -> Iterator[tuple[str, str, str, str]]:
+        """Yields the path, mode, old id and new id of each file that has this status in the commit."""
+        listing = self._git("diff-tree", "-r", "-z", "--no-commit-id", f"--diff-filter={status}", commit, "--", ".")
         fields = os.fsdecode(listing).split("\0")
         for header, path in zip(fields[:-1:2], fields[1::2], strict=True):
             _, mode, old_id, new_id, _ = header.split()
-            file = self._root / path
-            if mode.startswith(_REGULAR_FILE) and is_code(file.name) and not self._policy.refusal(file):
-                blobs = BytesIO(self._git("cat-file", "--batch", given=f"{old_id}\n{new_id}\n".encode()))
-                if (old := _next_text(blobs)) and (new := _next_text(blobs)):
-                    yield ModifiedFile(path, old, new)
+            yield path, mode, old_id, new_id
+
+    def _texts(self, ids: list[str]) -> list[str | None]:
+        blobs = BytesIO(self._git("cat-file", "--batch", given="".join(f"{each}\n" for each in ids).encode()))
+        return [_next_text(blobs) for _ in ids]
 
     def _git(self, *arguments: str, given: bytes = b"") -> bytes:
         try:
@@ -62,10 +101,10 @@ class Repository:
 
 def _next_text(blobs: BytesIO) -> str | None:
     size = blobs.readline().split()[-1]
-    if not size.isdigit() or int(size) > MAX_FILE_BYTES:  # "missing", as in a partial clone
+    if not size.isdigit():  # "missing", as in a partial clone
         return None
     data = blobs.read(int(size) + 1)[:-1]
     with suppress(UserError):
-        if b"\0" not in data and is_handwritten(text := decode_source(data, "a file")):
+        if len(data) <= MAX_FILE_BYTES and b"\0" not in data and is_handwritten(text := decode_source(data, "a file")):
             return text
     return None

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -11,8 +13,11 @@ from rich.table import Table
 from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.errors import UserError
 from copilot_server.evaluation.commits import Repository
-from copilot_server.evaluation.replay import MAX_HUNKS, Offer, Replay, replay
+from copilot_server.evaluation.hunks import KINDS, MAX_HUNKS
+from copilot_server.evaluation.replay import Fill, Offer, Replay, replay
 from copilot_server.progress import Progress
+
+_HUNK_LABELS = "a commit's first", "imports", "short, with known names", "short, with new names", "three lines or more"
 
 
 @dataclass(frozen=True)
@@ -57,14 +62,19 @@ class EditSummary:
     repeats_in_file_offered: Share
     hunks_offered: Share
     silent_when_finished: Share
+    hunks_offered_by_kind: dict[str, Share]
+    right_offers_by_rule: dict[str, Share]
 
 
-def replay_repository(folder: Path, commits: int, policy: FilePolicy, progress: Progress) -> list[Replay]:
+def replay_repository(
+    folder: Path, commits: int, policy: FilePolicy, progress: Progress, fill: Fill | None = None
+) -> list[Replay]:
     repository = Repository(folder, policy)
     latest, replays = repository.latest(commits), []
     for done, commit in enumerate(latest):
         progress.update("Replaying commits", done / len(latest))
-        if result := replay(repository.modified(commit)):
+        files = list(islice(repository.modified(commit), MAX_HUNKS + 1))
+        if result := replay(files, project=partial(repository.project_before, commit), fill=fill):
             replays.append(result)
     if not replays:
         raise UserError(f"none of the latest commits of {folder} modifies source files in 1 to {MAX_HUNKS} places")
@@ -73,15 +83,21 @@ def replay_repository(folder: Path, commits: int, policy: FilePolicy, progress: 
 
 def summarise_edits(replays: Sequence[Replay]) -> EditSummary:
     hunks = [hunk for each in replays for hunk in each.hunks]
+    offers = [offer for each in replays for offer in each.offers]
     return EditSummary(
         commits=len(replays),
         hunks=len(hunks),
-        right_offers=Precision.of([offer for each in replays for offer in each.offers]),
+        right_offers=Precision.of(offers),
         right_literal_offers=Precision.of([offer for each in replays for offer in each.literal_offers]),
         repeats_offered=Share.true_in(hunk.is_offered for hunk in hunks if hunk.repeats),
         repeats_in_file_offered=Share.true_in(hunk.is_offered for hunk in hunks if hunk.repeats_in_file),
         hunks_offered=Share.true_in(hunk.is_offered for hunk in hunks),
         silent_when_finished=Share.true_in(each.ends_in_silence for each in replays),
+        hunks_offered_by_kind={kind: Share.true_in(h.is_offered for h in hunks if h.kind == kind) for kind in KINDS},
+        right_offers_by_rule={
+            kind: Share.true_in(offer.is_right for offer in offers if offer.kind == kind)
+            for kind in sorted({offer.kind for offer in offers})
+        },
     )
 
 
@@ -92,8 +108,12 @@ def edit_table(summary: EditSummary) -> Table:
     table.add_row("offers that are in the commit", *(str(each.total) for each in both))
     table.add_row("  after one example", *(str(each.after_one_example) for each in both))
     table.add_row("  after two or more", *(str(each.after_more_examples) for each in both))
+    for kind, share in summary.right_offers_by_rule.items():
+        table.add_row(f"  by rule: {kind}", str(share))
     table.add_row("repeating hunks offered", str(summary.repeats_offered))
     table.add_row("  repeating in their file", str(summary.repeats_in_file_offered))
     table.add_row("all hunks offered", str(summary.hunks_offered))
+    for label, share in zip(_HUNK_LABELS, summary.hunks_offered_by_kind.values(), strict=True):
+        table.add_row(f"  {label}", str(share))
     table.add_row("silent after the last hunk", str(summary.silent_when_finished))
     return table

@@ -1,39 +1,24 @@
-"""Makes a commit hunk by hunk, from the top of its first file down, and asks for the next edit as an editor would."""
+"""Makes a commit hunk by hunk, and asks for the next edit after each as an editor would."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from rapidfuzz.distance import Postfix
 
-from copilot_server.analysis.next_edit import (
-    Change,
-    Document,
-    EditHistory,
-    NextEdit,
-    Predictor,
-    Sources,
-    changes_between,
-)
-from copilot_server.analysis.next_edit.changes import count_lines
+from copilot_server.analysis.next_edit import Change, Document, EditHistory, NextEdit, Predictor, Sources
 from copilot_server.evaluation.commits import ModifiedFile
+from copilot_server.evaluation.hunks import Hunk, hunks_of
 from copilot_server.evaluation.token_diff import Substitution, at_next_match, leads_to, substitutions
 
-MAX_HUNKS = 30  # a larger commit is more often a tool's work, and would outweigh the rest
-
-
-@dataclass
-class Hunk:
-    change: Change
-    repeats: bool  # earlier hunks of the commit made all of its substitutions
-    repeats_in_file: bool
-    is_offered: bool = False  # a right offer lay in it, before it was made
+Fill = Callable[[Document, NextEdit, Sequence[Change]], NextEdit]  # has a model write an edit's hole
 
 
 @dataclass(frozen=True)
 class Offer:
     examples: int
     is_right: bool
+    kind: str = field(default="", compare=False)
 
 
 @dataclass
@@ -44,32 +29,23 @@ class Replay:
     ends_in_silence: bool = True
 
 
-def replay(files: Iterable[ModifiedFile], predictor: Predictor | None = None) -> Replay | None:
-    """None for a commit with no hunk, or too many."""
-    taken, changes = list[ModifiedFile](), list[Change]()
-    for file in files:
-        taken.append(file)
-        changes += changes_between(file.path, file.old, file.new)
-        if len(changes) > MAX_HUNKS:
-            return None
-    return _Author(list(_hunks(changes)), predictor or Predictor()).make(taken) if changes else None
-
-
-def _hunks(changes: Sequence[Change]) -> Iterator[Hunk]:
-    in_commit, in_file = set[Substitution](), dict[str, set[Substitution]]()
-    for change in changes:
-        own, earlier = substitutions(change), in_file.setdefault(change.path, set())
-        yield Hunk(change, bool(own) and own <= in_commit, bool(own) and own <= earlier)
-        in_commit |= own
-        earlier |= own
+def replay(
+    files: Sequence[ModifiedFile],
+    predictor: Predictor | None = None,
+    project: Callable[[], Sources] = Sources.of,
+    fill: Fill | None = None,
+) -> Replay | None:
+    """Returns None for a commit with no hunk, or too many. `project` gives the files as they stood before it."""
+    hunks = hunks_of(files)
+    return _Author(hunks, predictor or Predictor(), project(), fill).make(files) if hunks else None
 
 
 class _Author:
-    """Neither accepts nor dismisses anything: the history holds the commit's own hunks."""
+    """A user who neither accepts nor dismisses anything, so that the history holds the commit's own hunks."""
 
-    def __init__(self, hunks: list[Hunk], predictor: Predictor) -> None:
+    def __init__(self, hunks: list[Hunk], predictor: Predictor, project: Sources, fill: Fill | None) -> None:
         self._result = Replay(hunks)
-        self._history, self._predictor = EditHistory(), predictor
+        self._history, self._predictor, self._project, self._fill = EditHistory(), predictor, project, fill
         self._opened: dict[str, Document] = {}
         self._made = Counter[Substitution]()
 
@@ -81,32 +57,43 @@ class _Author:
 
     def _edit(self, file: ModifiedFile, hunks: list[Hunk]) -> None:
         document = self._opened[file.path] = Document(file.path, file.old)
+        self._project.listing.add(file.path)
         standing = self._ask(document, 0, file.new, hunks, [])
-        for index, change in enumerate((hunk.change for hunk in hunks), 1):
-            start = document.offset(change.row)
-            made = NextEdit(start, start + len(change.before), change.after)
-            text = made.applied(document.text)
+        for index, hunk in enumerate(hunks, 1):
+            made = hunk.edit
+            text, end = made.applied(document.text), made.start + len(made.text)
             self._history.record(file.path, document.text, text)
             self._history.close()  # the hunk is finished, however small
             document = self._opened[file.path] = Document(file.path, text)
-            cursor = start + len(change.after) - _unchanged_end(change)
+            for later in hunks[index:]:
+                later.edit = moved(later.edit, made) or later.edit
             standing = [each for edit in standing if (each := moved(edit, made))]
-            standing = self._ask(document, cursor, file.new, hunks[index:], standing)
-            self._ask_baseline(change, text, start + len(change.after), file.new)
+            standing = self._ask(document, end - _unchanged_end(hunk.change), file.new, hunks[index:], standing)
+            self._ask_baseline(hunk.change, text, end, file.new)
+
+    def _sources(self) -> Sources:
+        project, opened = self._project, Sources.of(self._opened.values())
+
+        def mentioning(word: str) -> list[str]:
+            return [*opened.mentioning(word), *(path for path in project.mentioning(word) if path not in self._opened)]
+
+        return replace(project, read=lambda path: opened.read(path) or project.read(path), mentioning=mentioning)
 
     def _ask(
         self, document: Document, cursor: int, goal: str, hidden: list[Hunk], counted: list[NextEdit]
     ) -> list[NextEdit]:
         """Returns the edits that have been counted, with this one."""
-        edits = self._predictor.predict(document, cursor, self._history.changes(), Sources.of(self._opened.values()))
+        edits = self._predictor.predict(document, cursor, self._history.changes(), self._sources())
         edit = next((each for each in edits if self._history.allows(document, each)), None)
         self._result.ends_in_silence = edit is None
         if edit is None or (place := NextEdit(edit.start, edit.end, edit.text)) in counted:
             return counted
+        if self._fill and edit.hole is not None:
+            edit = self._fill(document, edit, self._history.changes())
         is_right = bool(hidden) and leads_to(document.text, edit, goal)
-        self._result.offers.append(Offer(edit.examples, is_right))
+        self._result.offers.append(Offer(edit.examples, is_right, edit.kind))
         if is_right:
-            _nearest(hidden, edit.as_change(document).row).is_offered = True
+            _nearest(hidden, edit).is_offered = True
         return [*counted, place]
 
     def _ask_baseline(self, change: Change, text: str, start: int, goal: str) -> None:
@@ -130,11 +117,5 @@ def _unchanged_end(change: Change) -> int:
     return Postfix.similarity(change.before or "\n", change.after)
 
 
-def _nearest(hidden: list[Hunk], row: int) -> Hunk:
-    """A hunk's own row holds once those above it are made."""
-    distances, shift = [], 0
-    for change in (hunk.change for hunk in hidden):
-        first, lines = change.row - shift, count_lines(change.before)
-        distances.append(max(first - row, row - (first + max(lines - 1, 0)), 0))
-        shift += count_lines(change.after) - lines
-    return hidden[distances.index(min(distances))]
+def _nearest(hidden: list[Hunk], edit: NextEdit) -> Hunk:
+    return min(hidden, key=lambda hunk: max(hunk.edit.start - edit.end, edit.start - hunk.edit.end, 0))

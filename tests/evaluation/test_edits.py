@@ -4,7 +4,8 @@ from copilot_server.analysis.next_edit import NextEdit
 from copilot_server.errors import UserError
 from copilot_server.evaluation.commits import ModifiedFile, Repository
 from copilot_server.evaluation.edits import Share, summarise_edits
-from copilot_server.evaluation.replay import MAX_HUNKS, Offer, replay
+from copilot_server.evaluation.hunks import MAX_HUNKS
+from copilot_server.evaluation.replay import Offer, replay
 from copilot_server.evaluation.token_diff import leads_to
 from tests.support.repository import commit, git
 
@@ -61,6 +62,25 @@ def test_a_repeat_in_another_file_is_asked_for_when_that_is_opened():
     ]
     last = replay(files).hunks[-1]
     assert (last.repeats, last.repeats_in_file, last.is_offered) == (True, False, True)
+
+
+def test_imports_are_made_after_their_uses_and_each_hunk_has_a_kind():
+    old = "import a\n\nfrom b import (\n    c,\n)\n" + calls("c", "c", "c") + "end()\n"
+    new = "import a\nimport z\n\nfrom b import (\n    c,\n    d,\n)\n" + calls("d", "d", "z.y") + "end()\n1\n2\n3\n"
+    hunks = replay([ModifiedFile("a.py", old, new)]).hunks
+    assert [hunk.kind for hunk in hunks] == ["first", "known_names", "new_names", "long", "imports", "imports"]
+    for hunk in hunks:
+        old = hunk.edit.applied(old)
+    assert old == new
+
+
+def test_the_project_is_read_as_it_stood_with_the_files_that_the_commit_adds(tmp_path):
+    first = {"a.py": "old\n", "big.py": "old\n" * 10**6, "private.py": "old\n", ".copilotignore": "private.py\n"}
+    commit(tmp_path, first, {"a.py": "new\n", "pkg/b.py": "old, new\n"}, {"c.py": "old\n"})
+    repository = Repository(tmp_path)
+    project = repository.project_before(repository.latest(2)[1])
+    assert project.mentioning("old") == ["a.py", "pkg/b.py"]
+    assert (project.read("a.py").text, project.read("private.py"), project.read("c.py")) == ("old\n", None, None)
 
 
 def test_a_commit_with_too_many_hunks_is_left_out():
