@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from rapidfuzz.distance import Postfix
 
-from copilot_server.analysis.next_edit import Change, Document, EditHistory, NextEdit, Predictor, Sources
+from copilot_server.analysis.next_edit import Change, Document, EditSession, NextEdit, Predictor, Sources
 from copilot_server.evaluation.commits import ModifiedFile
 from copilot_server.evaluation.hunks import Hunk, hunks_of
 from copilot_server.evaluation.token_diff import Substitution, at_next_match, leads_to, substitutions
@@ -45,7 +45,8 @@ class _Author:
 
     def __init__(self, hunks: list[Hunk], predictor: Predictor, project: Sources, fill: Fill | None) -> None:
         self._result = Replay(hunks)
-        self._history, self._predictor, self._project, self._fill = EditHistory(), predictor, project, fill
+        self._session, self._project, self._fill = EditSession(), project, fill
+        self._session.predictor = predictor
         self._opened: dict[str, Document] = {}
         self._made = Counter[Substitution]()
 
@@ -62,8 +63,8 @@ class _Author:
         for index, hunk in enumerate(hunks, 1):
             made = hunk.edit
             text, end = made.applied(document.text), made.start + len(made.text)
-            self._history.record(file.path, document.text, text)
-            self._history.close()  # the hunk is finished, however small
+            self._session.history.record(file.path, document.text, text)
+            self._session.history.close()  # the hunk is finished, however small
             document = self._opened[file.path] = Document(file.path, text)
             for later in hunks[index:]:
                 later.edit = moved(later.edit, made) or later.edit
@@ -83,13 +84,12 @@ class _Author:
         self, document: Document, cursor: int, goal: str, hidden: list[Hunk], counted: list[NextEdit]
     ) -> list[NextEdit]:
         """Returns the edits that have been counted, with this one."""
-        edits = self._predictor.predict(document, cursor, self._history.changes(), self._sources())
-        edit = next((each for each in edits if self._history.allows(document, each)), None)
+        edit = next(self._session.offers(document, cursor, self._sources()), None)
         self._result.ends_in_silence = edit is None
         if edit is None or (place := NextEdit(edit.start, edit.end, edit.text)) in counted:
             return counted
         if self._fill and edit.hole is not None:
-            edit = self._fill(document, edit, self._history.changes())
+            edit = self._fill(document, edit, self._session.history.changes())
         is_right = bool(hidden) and leads_to(document.text, edit, goal)
         self._result.offers.append(Offer(edit.examples, is_right, edit.kind))
         if is_right:
