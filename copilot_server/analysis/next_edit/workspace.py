@@ -9,6 +9,7 @@ from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.renames import Replacement, renamed, replacements
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite, rewrites
 from copilot_server.analysis.next_edit.tags import renamed_tags
+from copilot_server.analysis.symbols.program import Program
 from copilot_server.analysis.symbols.scopes import Binding, Names
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Trees
@@ -31,6 +32,7 @@ class Workspace:
         typed_at = changes[-1].typed_at if changes and changes[-1].path == document.path else None
         self.is_typing = typed_at is not None and typed_at[0] <= cursor <= typed_at[1]
         self.syntax = cache(trees.read)
+        self.program = Program(sources, self.syntax, self.documents.values())
         self.names = cache(self._names)
         self.tags = cache(self._tags)
         self.replacements = cache(self._replacements)
@@ -39,6 +41,7 @@ class Workspace:
 
     def close(self) -> None:
         """The caches refer back to this, so its trees would wait for a full collection, which stops every thread."""
+        self.program.close()
         del self.syntax, self.names, self.tags, self.replacements, self.renamed, self.rewrites
 
     def added_by(self, example: Example) -> Change | None:

@@ -12,7 +12,7 @@ from copilot_server.analysis.languages.trial import note_edit
 if TYPE_CHECKING:
     from tree_sitter import Node, Tree
 
-_MAX_TREES = 4
+_MAX_TREES = 24
 _MAX_DEPTH = 200
 _NOT_ASCII = re.compile(r"[^\x01-\x7f]")
 _QUOTED = re.compile("string|escape_seq|heredoc|regex|char.*_literal|attribute_value|quote_scalar|^(?:jsx_|raw_)?text$")

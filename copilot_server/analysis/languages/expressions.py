@@ -1,0 +1,105 @@
+"""What expressions say about types. The grammars name these nodes alike, so one table serves them all."""
+
+from typing import NamedTuple
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+SELF = _set("self this cls Self")
+SUPER = _set("super base super_expression")
+
+DOTS = _set(". :: -> ?. &. ?-> optional_chain")
+CALLS = _set(
+    "call call_expression new_expression method_invocation invocation_expression object_creation_expression "
+    "member_call_expression scoped_call_expression function_call_expression function_call class_pattern"
+)
+SUBSCRIPTS = _set("subscript subscript_expression index_expression array_access element_access_expression")
+GENERICS = _set("generic_type generic_name generic_function generic_type_with_turbofish template_type")
+ARRAYS = _set("array_type slice_type implicit_length_array_type map_type channel_type")
+LISTS = _set("list array array_expression")
+UNIONS = _set("union_type binary_operator conditional_expression ternary_expression boolean_operator")
+LITERALS = _set("object literal_value field_initializer_list initializer_list initializer_expression table_constructor")
+PATTERNS = _set("object_pattern struct_pattern")
+NOTHING = _set("None null undefined nil nullptr NULL")
+# These have the type of their last part.
+TRANSPARENT = _set(
+    "parenthesized_expression await await_expression non_null_expression as_expression satisfies_expression "
+    "reference_expression unary_expression pointer_expression named_expression literal_element variable_name type "
+    "type_annotation pointer_type reference_type dynamic_type abstract_type type_elem parenthesized_type readonly_type "
+    "nullable_type optional_type user_type named_type type_query this_expression"
+)
+# These name their type in a field.
+TYPED = _set(
+    "cast_expression type_assertion_expression type_cast_expression composite_literal compound_literal_expression "
+    "struct_expression array_creation_expression"
+)
+# A name lies in these, on the way up to the node that gives it a type or a value.
+DECLARATORS = _set(
+    "variable_declarator init_declarator pointer_declarator reference_declarator function_declarator mut_pattern "
+    "ref_pattern variable_name expression_list variable_list variable_declaration property_element as_pattern_target "
+    "assignment_pattern object_assignment_pattern"
+)
+LOOPS = _set(
+    "for_statement for_in_clause for_in_statement range_clause for_expression enhanced_for_statement "
+    "foreach_statement for_range_loop"
+)
+# A class names its bases in these.
+HERITAGE = _set(
+    "argument_list class_heritage extends_clause implements_clause extends_type_clause superclass super_interfaces "
+    "extends_interfaces type_list trait_bounds base_list base_class_clause base_clause class_interface_clause "
+    "delegation_specifiers delegation_specifier constructor_invocation intersection_type"
+)
+CONSTRUCTORS = ("__init__", "constructor", "initialize", "__construct", "new")
+
+
+class Library(NamedTuple):
+    """The few types of a standard library that hand a project's own types on."""
+
+    wrappers: frozenset[str]  # `W<T>` has the members of T
+    lists: frozenset[str]  # `L<T>` holds values of T
+    maps: frozenset[str]  # `M<K, T>` holds values of T, by keys
+    takers: frozenset[str]  # the methods of both that return one value
+    keepers: frozenset[str]  # the methods of both that return a list of the values
+
+
+_LIBRARIES = {
+    "python": (
+        "Optional Final ClassVar Annotated Type type Awaitable",
+        "list List Sequence MutableSequence Iterable Iterator AsyncIterator Generator Collection set Set deque",
+        "dict Dict Mapping MutableMapping defaultdict OrderedDict",
+        "get pop popleft setdefault",
+        "values copy",
+    ),
+    "javascript": (
+        "Promise Awaited Required Partial Readonly NonNullable Omit Pick",
+        "Array ReadonlyArray Set ReadonlySet Iterable",
+        "Record Map ReadonlyMap WeakMap",
+        "get at find findLast pop shift",
+        "values filter slice sort toSorted reverse concat",
+    ),
+    "rust": (
+        "Box Rc Arc Ref RefMut MutexGuard Pin",
+        "Vec VecDeque HashSet BTreeSet Option Result Mutex RwLock",
+        "HashMap BTreeMap",
+        "unwrap expect unwrap_or unwrap_or_else unwrap_or_default",
+        "iter iter_mut values values_mut as_ref as_mut filter find rev next first last get get_mut pop lock take "
+        "ok ok_or map_err cloned",
+    ),
+    "java": (
+        "",
+        "List ArrayList LinkedList Set HashSet TreeSet Collection Iterable Iterator Queue Deque ArrayDeque Optional",
+        "Map HashMap TreeMap LinkedHashMap ConcurrentHashMap",
+        "get getFirst getLast getOrDefault next peek poll pop orElse orElseThrow",
+        "values stream iterator filter sorted findFirst",
+    ),
+    "c": ("unique_ptr shared_ptr", "vector deque list", "map unordered_map", "at front back", ""),
+}
+LIBRARIES = {family: Library(*map(_set, row)) for family, row in _LIBRARIES.items()}
+NO_LIBRARY = Library(*[frozenset[str]()] * 5)
+# The methods of a list that pass each value to a function, as its first argument.
+VISITORS = _set(
+    "map flatMap flat_map filter filter_map find findIndex findLast forEach for_each some every any all and_then "
+    "anyMatch allMatch noneMatch ifPresent mapToInt mapToLong mapToDouble removeIf retain sort_by_key is_some_and"
+)

@@ -1,0 +1,223 @@
+"""A project's classes: their members, their bases, and which members override each other."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from dataclasses import field as attribute
+from typing import TYPE_CHECKING
+
+from copilot_server.analysis.languages.expressions import HERITAGE, LITERALS
+from copilot_server.analysis.symbols.definitions import Definitions, Symbol, remembered
+from copilot_server.analysis.symbols.nodes import ancestors, field, last_name, parts, receiver_of
+from copilot_server.analysis.symbols.occurrences import Occurrence, entries
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_MAX_LINEAGE = 30
+_SET_BY_ASSIGNMENT = ("python", "javascript", "ruby", "lua", "php")  # `self.x = 1` declares a member in these
+_OTHER_CLASSES = ("type_spec", "intersection_type", "enum_variant", "object", "table_constructor")
+_LOOSE_FUNCTIONS = ("function_declaration", "function_expression")  # JavaScript's have a `this` of their own
+_ASSIGNED = re.compile(r"\s*(?::[^=\n]{1,80}|\|\||(?:, *[\w.]+)+ *)?=(?![=>~])")
+_PROPERTY = re.compile(r"(?:@\w+\([^()]*\)\s*)*(?:private|public|protected|readonly|val|var) ")
+
+
+@dataclass(frozen=True)
+class Type:
+    """A class of the project, with its declaration; or else only the name of a type, such as a library's."""
+
+    name: str
+    syntax: Syntax | None = None
+    node: "Node | None" = None
+    element: "Type | None" = attribute(default=None, compare=False)  # what it holds, if it is a list or a map
+    is_map: bool = attribute(default=False, compare=False)
+    is_certain: bool = attribute(default=True, compare=False)
+
+
+class Classes(Definitions):
+    """The classes of a project's modules. Structs, interfaces, enums and object literals count as classes."""
+
+    def type_of(self, syntax: Syntax, node: "Node | None") -> Type | None:
+        raise NotImplementedError
+
+    def literal_type(self, syntax: Syntax, literal: "Node") -> Type | None:
+        raise NotImplementedError
+
+    def as_class(self, syntax: Syntax, node: "Node") -> Type | None:
+        """Returns the class that a node declares or, as Rust's `impl` does, adds to."""
+        parent = node.parent or node
+        if node.type == "impl_item":
+            return self.type_of(syntax, field(node, "type"))
+        if node.type == "class_body" and parent.type in ("object_creation_expression", "enum_constant"):
+            return Type("", syntax, node)
+        if node.type not in entries(syntax.grammar, "classes", "open_classes") and node.type not in _OTHER_CLASSES:
+            return None
+        node = parent if parent.type == "type_spec" else node
+        return Type(text_of(field(node, "name") or field(parent, "name"), syntax.document), syntax, node)
+
+    def enclosing_class(self, syntax: Syntax, node: "Node") -> Type | None:
+        """Returns the class that `self` or `this` means at a node."""
+        inner = node
+        for outer in ancestors(node):
+            if outer.type == "method_declaration" and (receiver := parts(field(outer, "receiver"))):
+                return self.type_of(syntax, field(receiver[0], "type"))
+            if outer.type in entries(syntax.grammar, "functions"):
+                name = field(field(outer, "declarator"), "declarator") or field(outer, "name")
+                if name and (name := last_name(name)) and (before := receiver_of(name)):  # `A::f` or `A:f`
+                    return self.type_of(syntax, before)
+            if outer.type in _LOOSE_FUNCTIONS and syntax.document.language.family == "javascript":
+                return self._class_of_function(syntax, outer)
+            if outer.type in LITERALS:
+                if inner.type == "method_definition":
+                    return self.type_of(syntax, outer)
+            elif found := self.as_class(syntax, outer):
+                return found
+            inner = outer
+        return Type("self", syntax, inner) if syntax.document.language.name == "ruby" else None
+
+    def _class_of_function(self, syntax: Syntax, function: "Node") -> Type | None:
+        holder = function.parent or function
+        if holder.type == "pair":
+            return self.type_of(syntax, holder.parent)
+        if (target := field(field(holder, "left"), "object")) and text_of(target, syntax.document).endswith(
+            "prototype"
+        ):
+            return self.type_of(syntax, field(target, "object"))
+        return Type(text_of(field(function, "name"), syntax.document), syntax, function)
+
+    def owner(self, syntax: Syntax, occurrence: Occurrence) -> Type | None:
+        """Returns the class of which an occurrence declares a member."""
+        role, (name, _), (holder, step) = occurrence.role, *occurrence.path[:2]
+        document = syntax.document
+        is_dynamic = document.language.family in _SET_BY_ASSIGNMENT
+        if role == "parameters":
+            is_member = _PROPERTY.match(text_of(holder, document)) or "promotion" in occurrence.path[-1].name
+            return self.enclosing_class(syntax, name) if is_member else None
+        if role in ("definitions", "variables"):
+            is_in_class = occurrence.scopes and occurrence.scopes[0].is_class
+            is_method = step == "method_declaration.name"
+            if not (is_in_class or is_method) or step.startswith("type_parameter"):
+                return None
+            return self.enclosing_class(syntax, holder if role == "definitions" and not is_method else name)
+        if role == "keys" and is_dynamic and (literal := next(filter(_is_literal, (holder, holder.parent)), None)):
+            return None if self.literal_type(syntax, literal) else self.as_class(syntax, literal)
+        if role == "accesses" and is_dynamic:
+            is_set = _ASSIGNED.match(document.text, occurrence.end) or name.type == "simple_symbol"
+            is_method = (holder.parent or holder).type == "function_declaration"
+            if is_method or (is_set and (before := receiver_of(name)) and self._is_open(syntax, before)):
+                return self.type_of(syntax, receiver_of(name))
+            return self.enclosing_class(syntax, name) if is_set and not receiver_of(name) else None
+        return None
+
+    def _is_open(self, syntax: Syntax, receiver: "Node") -> bool:
+        """Returns whether an assignment to a member of this receiver declares that member."""
+        word = text_of(receiver, syntax.document).lstrip("$")
+        return word in ("self", "this", "cls") or word.endswith(".prototype") or syntax.document.language.name == "lua"
+
+    @remembered
+    def own_members(self, owner: Type, word: str) -> list[Symbol]:
+        """Returns the declarations of a member in a class itself."""
+        if not (syntax := owner.syntax) or not owner.node:
+            return []
+        language, words = syntax.document.language.name, "|".join(map(re.escape, self.spellings(word)))
+        files, span = [syntax], None
+        if language == "go":
+            files += self.neighbours(syntax, word)
+        elif language == "rust":
+            folder = syntax.document.path.rpartition("src/")[0]
+            paths = (path for path in self.mentioning(word, folder) if path != syntax.document.path)
+            files += self.files(paths, rf"(?s)impl\b[^{{;]*\b{owner.name}\b.*\b(?:fn|const) (?:{words})\b")
+        elif language not in ("lua", "javascript", "cpp"):
+            span = owner.node.start_byte, owner.node.end_byte
+        found = [(file, each) for file in files for each in self.names(file, word).within(span)]
+        found = [(file, each) for file, each in found if self.owner(file, each) == owner]
+        found.sort(key=lambda pair: pair[1].role == "accesses")
+        return [Symbol(file, each.path[0].node) for file, each in found]
+
+    def members(self, owner: Type, word: str, is_method: bool | None = None) -> list[tuple[Type, Symbol]]:
+        """Returns each declaration of a member in a class and its bases, nearest first, with its class."""
+        found = [(each, symbol) for each in self.lineage(owner) for symbol in self.own_members(each, word) or ()]
+        return [pair for pair in found if is_method in (None, self.is_function(pair[1]))]
+
+    def member(self, owner: Type | None, word: str, is_method: bool | None = None) -> Symbol | None:
+        """Returns what `owner.word` means. `is_method` chooses, where a field and a method may share a name."""
+        for each in self.lineage(owner) if owner else ():
+            for symbol in self.own_members(each, word) or ():
+                is_field = symbol.node.type in ("field_declaration", "variable_declarator")
+                if is_method is None or not (is_field if is_method else self.is_function(symbol)):
+                    return replace(symbol, is_certain=each.is_certain)
+        return None
+
+    def is_function(self, symbol: Symbol) -> bool:
+        return symbol.node.type in entries(symbol.syntax.grammar, "functions") or "function" in symbol.node.type
+
+    def lineage(self, owner: Type) -> Iterator[Type]:
+        """Yields a class and all its bases, nearest first."""
+        found = [owner]
+        for each in found:
+            yield each
+            bases = (self.bases(each) or ()) if len(found) < _MAX_LINEAGE else ()
+            found += [replace(b, is_certain=b.is_certain and each.is_certain) for b in bases if b not in found]
+
+    @remembered
+    def bases(self, owner: Type) -> list[Type]:
+        """Returns what a class extends, implements or embeds."""
+        if not (syntax := owner.syntax) or not (node := owner.node):
+            return []
+        nodes = list(_heritage(node))
+        if node.type == "class_body" and node.parent:
+            return list(filter(None, [self.type_of(syntax, field(node.parent, "type")) or self._around(syntax, node)]))
+        if node.type == "type_spec" and (body := field(node, "type")):
+            fields = parts(parts(body)[0]) if body.type == "struct_type" else parts(body)
+            embedded = [each for each in fields if each.type in ("field_declaration", "type_elem")]
+            nodes = [field(each, "type") or each for each in embedded if not field(each, "name")]
+        if syntax.document.language.name == "rust" and owner.name:
+            for found in re.finditer(rf"\bfor {re.escape(owner.name)}\b", syntax.document.text):
+                nodes += filter(None, [field(step.node, "trait") for step in syntax.path(found.start())[1:2]])
+        return list(filter(None, (self.type_of(syntax, each) for each in nodes)))
+
+    def _around(self, syntax: Syntax, node: "Node") -> Type | None:
+        return self.enclosing_class(syntax, node)
+
+    def root(self, symbol: Symbol, owner: Type, word: str) -> Type:
+        """Returns the farthest class with a member that this one overrides or implements, or else its own."""
+        language = symbol.syntax.document.language.name
+        is_method = self.is_function(symbol)
+        if language == "rust":
+            impl = next((each for each in ancestors(symbol.name) if each.type == "impl_item"), None)
+            return self.type_of(symbol.syntax, field(impl, "trait")) or owner
+        if language == "go" or (language == "java" and not is_method):
+            return owner
+        return [owner, *(each for each, _ in self.members(owner, word, is_method if language == "java" else None))][-1]
+
+    def implements(self, owner: Type, interface: Type) -> bool:
+        """Returns whether a Go type has all the methods of an interface, each with as many parameters."""
+        for each in self.lineage(interface):
+            for method in parts(field(each.node, "type")) if each.syntax else ():
+                if each.syntax and (name := field(method, "name")):
+                    own = self.member(owner, text_of(name, each.syntax.document), True)
+                    if not own or _shape(own.node, own.syntax) != _shape(method, each.syntax):
+                        return False
+        return True
+
+
+def _shape(method: "Node", syntax: Syntax) -> list[str]:
+    """Returns the types of a Go method's parameters and results, without their packages."""
+    result = field(method, "result")
+    listed = parts(field(method, "parameters")) + (parts(result) if result and result.type == "parameter_list" else [])
+    types = [field(each, "type") for each in listed for _ in each.children_by_field_name("name") or [each]]
+    types += [result] if result and result.type != "parameter_list" else []
+    return [re.sub(r"\w+\.", "", text_of(each, syntax.document)) for each in types]
+
+
+def _heritage(node: "Node") -> Iterator["Node"]:
+    for child in parts(node):
+        if child.type in HERITAGE:
+            yield from _heritage(child)
+        elif node.type in HERITAGE and child.type not in ("keyword_argument", "type_arguments", "value_arguments"):
+            yield child
+
+
+def _is_literal(node: "Node | None") -> bool:
+    return node is not None and node.type in LITERALS

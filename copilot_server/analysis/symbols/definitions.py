@@ -1,0 +1,320 @@
+"""Which definition a name of a module means, followed through imports, aliases, re-exports and packages."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.table import family_of
+from copilot_server.analysis.symbols.imports import imports_of, slashed
+from copilot_server.analysis.symbols.nodes import ancestors, field, last_name, parts, receiver_of
+from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
+from copilot_server.analysis.symbols.resolve import resolve
+from copilot_server.analysis.symbols.scopes import Names
+from copilot_server.analysis.symbols.sources import Sources
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_MAX_DEPTH = 48  # questions that wait for each other's answers
+_MAX_PARSED_FILES = 40  # for one look-up
+_STAR = re.compile(r"\*(?<=import \*)|\*(?<=export \*)(?= from)|\*(?<=::\*)|\*(?<=\.\*)(?=;)")
+_PACKAGE = re.compile(r"^package ([\w.]+)", re.MULTILINE)
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_D = TypeVar("_D", bound="Definitions")
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A definition: the name in its declaration, or else the import of a module."""
+
+    syntax: Syntax
+    name: "Node"
+    module: str | None = None  # written as in `Import`, and seen from this file; "" is the file itself
+    is_certain: bool = True
+    is_aliased: bool = False  # on the way here, the name was another
+
+    @property
+    def node(self) -> "Node":
+        """The node that holds the name: a function, a class, a parameter, a declarator."""
+        return self.name.parent or self.name
+
+    @property
+    def path(self) -> str:
+        return self.syntax.document.path
+
+
+def remembered(method: Callable[Concatenate[_D, _P], _R]) -> Callable[Concatenate[_D, _P], _R | None]:
+    """Makes a method answer each question once, and with None where the answer depends on itself."""
+
+    @wraps(method)
+    def ask(self: _D, /, *args: _P.args, **kwargs: _P.kwargs) -> _R | None:
+        key = (method, *args)
+        if key not in self.answers and self.depth < _MAX_DEPTH:
+            self.answers[key], self.depth = None, self.depth + 1
+            self.answers[key] = method(self, *args, **kwargs)
+            self.depth -= 1
+        return cast("_R | None", self.answers.get(key))
+
+    return ask
+
+
+class Definitions:
+    """A project's modules at one moment. Files are parsed when a question leads to them."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        parse: Callable[[Document], Syntax],
+        documents: Iterable[Document] = (),
+        synonyms: Collection[str] = (),
+    ) -> None:
+        """`documents` count before the sources. `synonyms` are taken for one name, as a rename's old and new are."""
+        self._sources, self._parse, self._synonyms = sources, parse, tuple(synonyms)
+        self._documents: dict[str, Document | None] = {each.path: each for each in documents}
+        self._names: dict[tuple[Syntax, tuple[str, ...]], Names] = {}
+        self.answers: dict[tuple[Any, ...], object] = {}
+        self.depth = 0
+
+    def close(self) -> None:
+        """Lets go of the trees at once, which would else wait for a full collection."""
+        self.answers.clear()
+        self._names.clear()
+
+    def definition(self, syntax: Syntax, name: "Node") -> Symbol | None:
+        raise NotImplementedError
+
+    def spellings(self, word: str) -> tuple[str, ...]:
+        """Returns the words that count as this one."""
+        return self._synonyms if word in self._synonyms else (word,)
+
+    def names(self, syntax: Syntax, word: str) -> Names:
+        """Returns a word's occurrences in a file."""
+        key = syntax, self.spellings(word)
+        if key not in self._names:
+            self._names[key] = Names(*key)
+        return self._names[key]
+
+    def files(self, paths: Iterable[str], pattern: str = "") -> list[Syntax]:
+        """Returns the trees of those files that can be read and that match the pattern."""
+        found = []
+        for path in paths:
+            if path not in self._documents:
+                self._documents[path] = self._sources.read(path)
+            if (document := self._documents[path]) and re.search(pattern, document.text):
+                found.append(document)
+        return [self._parse(document) for document in found[:_MAX_PARSED_FILES]]
+
+    def mentioning(self, word: str, folder: str) -> list[str]:
+        """Returns the files in or under a folder that may have a word."""
+        if min(map(len, self.spellings(word))) < 3:  # shorter words are not indexed
+            paths = {posixpath.join(folder, name) for name in self._sources.listing.entries(folder)}
+        else:
+            paths = {path for each in self.spellings(word) for path in self._sources.mentioning(each)}
+        return sorted(path for path in paths.union(self._documents) if path.startswith(folder))
+
+    def neighbours(self, syntax: Syntax, word: str) -> list[Syntax]:
+        """Returns the other files of a file's package that may declare a word."""
+        own, package = syntax.document.path, _package(syntax)
+        folder, family = posixpath.dirname(own), family_of(own)
+        paths = [p for p in self.mentioning(word, folder) if posixpath.dirname(p) == folder and family_of(p) == family]
+        if family == "java":  # its tests have a tree of their own
+            paths += resolve(self._sources, f"{package.replace('.', '/')}/{word}", own).paths if package else ()
+        files = self.files((path for path in dict.fromkeys(paths) if path != own), self._declaring(word, family))
+        return [each for each in files if _package(each) == package]
+
+    def _declaring(self, word: str, family: str) -> str:
+        """Returns a pattern that a file matches if it declares the word. It saves parsing those that only use it."""
+        words = "|".join(map(re.escape, self.spellings(word)))
+        before = {"go": r"(?m)^(?:func (?:\([^()]*\) )?|(?:type |var |const |\t)(?:\w+, )*)", "java": r"[a-z] "}
+        return rf"{before.get(family, '')}(?:{words})\b"
+
+    def declared_in(self, syntax: Syntax, scope: "Node | None", word: str) -> list[Occurrence]:
+        """Returns the declarations of a word that lie directly in a scope, or else at the top of the file."""
+        found = self.names(syntax, word).within((scope.start_byte, scope.end_byte) if scope else None)
+        return [
+            each
+            for each in found
+            if each.role in DECLARING and (each.scopes[0].node if each.scopes else None) == scope
+            if not (field(each.path[1].node, "receiver") or _has_alias(each.path[0].node))
+        ]
+
+    def followed(self, syntax: Syntax, declaration: Occurrence) -> Symbol | None:
+        """Returns what a declaration declares, or what it imports."""
+        name = declaration.path[0].node
+        is_import = declaration.role == "imports" or _required(syntax, name) is not None
+        return self.imported(syntax, name) if is_import else Symbol(syntax, name)
+
+    @remembered
+    def in_file(self, syntax: Syntax, scope: "Node | None", word: str) -> Symbol | None:
+        """Returns what a word means at the top of a file, or of a module that is written inside it."""
+        if declarations := self.declared_in(syntax, scope, word):
+            found = [self.followed(syntax, each) for each in declarations]
+            places = {each and (each.path, each.module) for each in found}  # as of `try: import a / except: import b`
+            return found[0] and replace(found[0], is_certain=found[0].is_certain and len(places) == 1)
+        document = syntax.document
+        imports = imports_of(document.text, document.path) if syntax.grammar.shares_folder else ()
+        for each in imports if document.language.name == "go" else ():
+            if word in each.aliases and syntax.tree:
+                return Symbol(syntax, syntax.tree.root_node, each.module)
+        for neighbour in self.neighbours(syntax, word) if syntax.grammar.shares_folder else ():
+            for declaration in self.declared_in(neighbour, None, word):
+                if declaration.role != "imports":
+                    return Symbol(neighbour, declaration.path[0].node)
+        return next(filter(None, (self.in_module(each, word) for each in self._wildcards(syntax, scope))), None)
+
+    @remembered
+    def in_module(self, module: Symbol, word: str) -> Symbol | None:
+        """Returns what `module.word` means."""
+        if module.module is None:
+            return self.in_file(module.syntax, module.node, word) if module.node.type == "mod_item" else None
+        paths, is_certain = resolve(self._sources, module.module, module.path) if module.module else ([], True)
+        family = family_of(module.path)
+        files = self.files(paths, self._declaring(word, family) if family == "go" else "") if module.module else []
+        for syntax in files if module.module else [module.syntax]:
+            if found := self._exported(syntax, word):
+                return replace(found, is_certain=found.is_certain and is_certain and module.is_certain)
+        if family in ("python", "rust"):
+            return replace(module, module=posixpath.join(module.module or "self", word))
+        files = self.files(resolve(self._sources, f"{module.module}/{word}", module.path).paths[:1])
+        return self.in_file(files[0], None, word) if files and family == "java" else None
+
+    def _exported(self, syntax: Syntax, word: str) -> Symbol | None:
+        if syntax.document.language.family != "javascript":
+            return self.in_file(syntax, None, word)
+        text = syntax.document.text
+        if word == "default" and syntax.tree and (found := re.search(r"(?m)^export default |^module.exports = ", text)):
+            statement = syntax.path(found.start())[-2].node
+            value = field(statement, "declaration", "value") or field(parts(statement)[0], "right")
+            name = value and (field(value, "name") or last_name(value))
+            return _aliased(self.definition(syntax, name)) if name else None
+        for each in self.names(syntax, word).within(None):
+            name, holder = each.path[0].node, each.path[1].node
+            if holder.type in ("export_specifier", "namespace_export") and not _has_alias(name):
+                return self.imported(syntax, name)
+            if each.role in DECLARING and not each.scopes and each.path[-2].node.type == "export_statement":
+                return Symbol(syntax, name)
+            is_listed = len(each.path) > 4 and text_of(each.path[-2].node, syntax.document).startswith("module.exports")
+            if each.receiver == "exports" or (is_listed and not each.scopes and each.role in ("keys", "uses")):
+                value = name if each.is_shorthand else field(holder, "value") or field(holder.parent, "right")
+                is_name = value is not None and value.type.endswith("identifier")
+                meant = self.in_file(syntax, None, text_of(value, syntax.document)) if is_name else None
+                return _aliased(meant) or Symbol(syntax, name)
+        return next(filter(None, (self.in_module(each, word) for each in self._wildcards(syntax, None))), None)
+
+    @remembered
+    def imported(self, syntax: Syntax, name: "Node") -> Symbol | None:
+        """Returns what a name in an import or a re-export means."""
+        document, holder = syntax.document, name.parent or name
+        word = text_of(name, document)
+        if (required := _required(syntax, name)) is not None:
+            module = Symbol(syntax, name, required)
+            if holder.type == "variable_declarator":
+                return self.in_module(module, "default") or module
+            key = text_of(field(holder, "key") or name, document)
+            return _aliased(self.in_module(module, key), key != word)
+        if name == field(holder, "alias") and (original := field(holder, "name", "path")):
+            found = self.imported(syntax, last_name(original) or original)
+            return _aliased(found, text_of(original, document) not in self.spellings(word))
+        statement = next((each for each in ancestors(name) if _is_import(each)), holder)
+        if source := field(statement, "source", "module_name", "path"):
+            module = Symbol(syntax, name, _module(source, document))
+            if holder.type in ("namespace_import", "namespace_export", "import_spec") or name.end_byte <= (
+                source.end_byte if source.type != "string" else 0
+            ):
+                return module
+            return self.in_module(module, "default" if holder.type == "import_clause" else word)
+        if statement.type == "export_statement":
+            return self.in_file(syntax, None, word)
+        if statement.type == "use_declaration":
+            return self._used(syntax, name)
+        path = slashed(document.text[holder.start_byte : name.end_byte])
+        if document.language.family == "python":
+            return Symbol(syntax, name, path)
+        outer = (before := receiver_of(name)) and (before := last_name(before)) and self.imported(syntax, before)
+        paths, is_certain = resolve(self._sources, path, document.path) if word[:1].isupper() else ([], False)
+        if outer:
+            return self.inside(outer, name, syntax)
+        return next((self.in_file(each, None, word) for each in self.files(paths[:1]) if is_certain), None)
+
+    def inside(self, outer: Symbol, name: "Node", syntax: Syntax) -> Symbol | None:
+        raise NotImplementedError
+
+    def _used(self, syntax: Syntax, name: "Node") -> Symbol | None:
+        """Returns what a step of a Rust path means."""
+        above = (each for each in ancestors(name) if each.type == "use_list")
+        before = receiver_of(name) or field(next((each.parent for each in above), None), "path")
+        outer = self._used(syntax, last_name(before) or before) if before else None
+        if name.type == "self" and before:
+            return outer
+        if name.type in ("crate", "self", "super"):
+            if outer and outer.module:
+                return replace(outer, module=f"{outer.module}/super")
+            inline = [each for each in ancestors(outer.node if outer else name) if each.type == "mod_item"]
+            steps_up = name.type == "super" and not outer
+            if name.type != "crate" and (own := field(next(iter(inline[steps_up:]), None), "name")):
+                return Symbol(syntax, own)
+            is_own = name.type == "self" or (name.type == "super" and (inline or (outer and outer.module is None)))
+            return Symbol(syntax, name, "" if is_own else name.type)
+        if before:
+            return outer and self.inside(outer, name, syntax)
+        scope = next((each for each in ancestors(name) if each.type == "mod_item"), None)
+        word = text_of(name, syntax.document)
+        return self.in_file(syntax, scope, word) or Symbol(syntax, name, word)
+
+    def _wildcards(self, syntax: Syntax, scope: "Node | None") -> Iterator[Symbol]:
+        """Yields the modules from which a scope takes all names."""
+        document = syntax.document
+        for each in imports_of(document.text, document.path) if syntax.grammar.includes and syntax.tree else ():
+            yield Symbol(syntax, syntax.path(0)[-1].node, each.module)
+        for found in _STAR.finditer(document.text):
+            path = [step.node for step in syntax.path(found.start())]
+            statement = next(filter(_is_import, path), None)
+            if not statement or next((each for each in path if each.type == "mod_item"), None) != scope:
+                continue
+            if source := field(statement, "source", "module_name"):
+                yield Symbol(syntax, source, _module(source, document))
+                continue
+            lists = (field(each.parent, "path") for each in path if each.type == "use_list")
+            source = next(iter(parts(path[1] if path[1].type == "use_wildcard" else statement)), None)
+            source = source or next(lists, None)
+            if source and (name := last_name(source)):
+                package = Symbol(syntax, name, _module(source, document))
+                yield self.imported(syntax, name) or package
+
+
+def _is_import(node: "Node") -> bool:
+    return node.type.startswith(("import", "use_", "export_")) and node.type.endswith(
+        ("statement", "declaration", "import", "_spec")
+    )
+
+
+def _module(source: "Node", document: Document) -> str:
+    written = text_of(source, document)
+    return written[1:-1] if document.language.imports.as_paths else slashed(written)
+
+
+def _has_alias(name: "Node") -> bool:
+    return field(name.parent, "alias") not in (None, name) and field(name.parent, "name") == name
+
+
+def _aliased(symbol: Symbol | None, is_aliased: bool = True) -> Symbol | None:
+    return symbol and replace(symbol, is_aliased=symbol.is_aliased or is_aliased)
+
+
+def _package(syntax: Syntax) -> str:
+    return found[1] if (found := _PACKAGE.search(syntax.document.text)) else ""
+
+
+def _required(syntax: Syntax, name: "Node") -> str | None:
+    """Returns the module if the name is declared as in `const { name } = require("module")`."""
+    holder = name.parent
+    while holder and holder.type in ("pair_pattern", "object_pattern"):
+        holder = holder.parent
+    value = text_of(field(holder, "value"), syntax.document) if holder and holder.type == "variable_declarator" else ""
+    return found[1] if (found := re.fullmatch(r"(?:require|await import)\(['\"]([^'\"]+)['\"]\)", value)) else None

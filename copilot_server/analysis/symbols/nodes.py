@@ -1,0 +1,63 @@
+"""Small questions about a syntax tree's nodes, which have the same answer in every grammar."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from copilot_server.analysis.languages.expressions import CALLS, DOTS, GENERICS
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+
+def field(node: "Node | None", *names: str) -> "Node | None":
+    """Returns the child in the first of these fields that the node has."""
+    return next(filter(None, map(node.child_by_field_name, names)), None) if node else None
+
+
+def parts(node: "Node | None") -> list["Node"]:
+    """Returns the named children, without comments."""
+    return [child for child in node.named_children if not child.is_extra] if node else []
+
+
+def ancestors(node: "Node") -> Iterator["Node"]:
+    """Yields the nodes around this one, the nearest first."""
+    while parent := node.parent:
+        yield (node := parent)
+
+
+def receiver_of(name: "Node") -> "Node | None":
+    """Returns what stands before the dot, arrow or `::` that stands before a name."""
+    dot = _before(name)
+    if dot is None or (parent := name.parent) is None:
+        return None
+    if dot.type == "->" and not parent.type.startswith(("field_expression", "member_")):
+        return None
+    return _before(dot) if dot.type in DOTS or parent.type == "method_index_expression" else None
+
+
+def last_name(node: "Node") -> "Node | None":
+    """Returns the name that an expression ends in: `c` of `c`, `a.b.c` and `a::c<T>`."""
+    inner = parts(node)
+    if not inner:
+        return node
+    if node.type in GENERICS:
+        return last_name(inner[0])
+    return last_name(inner[-1]) if receiver_of(inner[-1]) or node.type in ("variable_name", "dotted_name") else None
+
+
+def callee_of(call: "Node") -> "Node | None":
+    """Returns the name that a call calls."""
+    callee = field(call, "function", "constructor", "name", "method", "type") or next(iter(parts(call)), None)
+    return last_name(callee) if callee and call.type in CALLS else None
+
+
+def call_of(argument: "Node") -> "Node | None":
+    """Returns the call that has this node as an argument, or as the keyword of one."""
+    return next((node for _, node in zip(range(4), ancestors(argument), strict=False) if node.type in CALLS), None)
+
+
+def _before(node: "Node") -> "Node | None":
+    before = node.prev_sibling
+    while before and (before.is_extra or before.type == "type_arguments"):
+        before = before.prev_sibling
+    return before
