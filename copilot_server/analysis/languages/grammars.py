@@ -1,4 +1,4 @@
-"""One row for each grammar: where its names are declared, and how far they are seen.
+"""Each grammar has a row here, which says where its names are declared and how far they are seen.
 
 A step is a node's type and the field in which a name lies, as in `assignment.left`; `a<b` is the step `a` inside `b`.
 """
@@ -19,6 +19,7 @@ class Grammar:
     # What a name is, by the steps above it.
     patterns: str = ""  # passed over on the way up
     definitions: str = ""  # names the node, in the scope around it
+    generics: str = ""  # a type parameter, which is no member of its class
     imports: str = ""
     parameters: str = ""
     variables: str = ""  # of the nearest scope
@@ -33,6 +34,7 @@ class Grammar:
     no_variable: str = "type_identifier"  # leaves and steps that never mean a variable
     outside: str = ""  # does not see what its own node declares
     ordered: bool = False  # a local variable is seen only below its declaration
+    overloads: bool = False  # functions of one name are told apart by their parameters
     rebinds: bool = False  # declaring it again makes another
     shares_folder: bool = False  # files of one folder see each other's names
     includes: bool = False  # an import brings all of a file's names
@@ -47,7 +49,8 @@ PYTHON = Grammar(
     imports="dotted_name<import_statement.name dotted_name<import_from_statement.name aliased_import.alias",
     parameters="parameters lambda_parameters default_parameter.name typed_parameter typed_default_parameter.name",
     variables="assignment.left augmented_assignment.left for_statement.left for_in_clause.left as_pattern_target "
-    "dotted_name<case_pattern dotted_name<keyword_pattern splat_pattern",
+    "dotted_name<case_pattern dotted_name<keyword_pattern dotted_name<union_pattern as_pattern<case_pattern "
+    "splat_pattern",
     hoisted="named_expression.name",
     links="global_statement nonlocal_statement",
     keywords="keyword_argument.name keyword_pattern",
@@ -60,15 +63,17 @@ SCRIPT = Grammar(
     leaves="shorthand_property_identifier_pattern",
     functions="function_declaration function_expression generator_function_declaration generator_function "
     "arrow_function method_definition method_signature abstract_method_signature function_signature function_type "
-    "call_signature construct_signature index_signature",
-    blocks="statement_block for_statement for_in_statement catch_clause switch_body type_alias_declaration",
+    "call_signature construct_signature constructor_type index_signature",
+    blocks="statement_block for_statement for_in_statement catch_clause switch_body type_alias_declaration "
+    "conditional_type",
     classes="class_declaration abstract_class_declaration class interface_declaration enum_declaration object_type",
     patterns="object_pattern array_pattern rest_pattern pair_pattern.value assignment_pattern.left "
     "object_assignment_pattern.left",
     definitions="function_declaration.name generator_function_declaration.name function_signature.name "
     "class_declaration.name abstract_class_declaration.name interface_declaration.name enum_declaration.name "
     "type_alias_declaration.name internal_module.name method_definition.name<class_body "
-    "method_definition.name<class_body.member method_signature.name abstract_method_signature.name type_parameter.name",
+    "method_definition.name<class_body.member method_signature.name abstract_method_signature.name",
+    generics="type_parameter.name mapped_type_clause.name infer_type",
     imports="import_clause import_specifier.name import_specifier.alias namespace_import",
     parameters="formal_parameters required_parameter.pattern optional_parameter.pattern arrow_function.parameter "
     "function_expression.name index_signature.name",
@@ -77,31 +82,34 @@ SCRIPT = Grammar(
     "enum_assignment.name",
     hoisted="variable_declarator.name<variable_declaration",
     keys="pair.key pair_pattern.key method_definition.name<object jsx_attribute",
-    labels="export_specifier.alias labeled_statement.label break_statement.label continue_statement.label",
+    labels="export_specifier.alias labeled_statement.label break_statement.label continue_statement.label "
+    "required_parameter.name optional_parameter.name",
+    no_variable="type_identifier nested_type_identifier.module",
     outside="for_in_statement.right",
 )
 GO = Grammar(
     functions="function_declaration method_declaration func_literal function_type method_elem",
     blocks="block if_statement for_statement expression_switch_statement type_switch_statement expression_case "
-    "type_case default_case communication_case",
+    "type_case default_case communication_case type_spec",
     classes="struct_type interface_type",
     patterns="expression_list",
-    definitions="function_declaration.name method_declaration.name method_elem.name type_spec.name type_alias.name "
-    "type_parameter_declaration.name",
+    definitions="function_declaration.name method_declaration.name method_elem.name type_spec.name type_alias.name",
+    generics="type_parameter_declaration.name",
     imports="import_spec.name",
     parameters="parameter_declaration.name variadic_parameter_declaration.name",
     variables="short_var_declaration.left var_spec.name const_spec.name range_clause.left receive_statement.left "
     "type_switch_statement.alias field_declaration.name",
     keys="literal_element<keyed_element.key",
     labels="package_clause",
+    no_variable="type_identifier package_identifier",
     outside="short_var_declaration.right var_spec.value range_clause.right type_switch_statement.value "
     "parameter_declaration.type",
     ordered=True,
     shares_folder=True,
 )
 RUST = Grammar(
-    functions="function_item function_signature_item closure_expression",
-    blocks="block match_arm for_expression if_expression while_expression",
+    functions="function_item function_signature_item closure_expression function_type",
+    blocks="block match_arm for_expression if_expression while_expression type_item",
     classes="struct_item enum_item union_item impl_item trait_item",
     open_classes="mod_item",
     opaque="function_item",
@@ -109,8 +117,9 @@ RUST = Grammar(
     "mut_pattern or_pattern captured_pattern field_pattern.pattern field_pattern.name match_pattern",
     definitions="function_item.name function_signature_item.name struct_item.name enum_item.name union_item.name "
     "trait_item.name type_item.name const_item.name static_item.name mod_item.name macro_definition.name "
-    "enum_variant.name type_parameter.name associated_type.name",
-    imports="use_list use_as_clause.alias scoped_identifier.name<use_declaration.argument "
+    "enum_variant.name associated_type.name",
+    generics="type_parameter.name const_parameter.name",
+    imports="use_list use_declaration.argument use_as_clause.alias scoped_identifier.name<use_declaration.argument "
     "scoped_identifier.name<use_list",
     parameters="parameter.pattern closure_parameters",
     variables="let_declaration.pattern let_condition.pattern for_expression.pattern match_arm.pattern "
@@ -128,15 +137,19 @@ JAVA = Grammar(
     blocks="block for_statement enhanced_for_statement catch_clause try_with_resources_statement switch_block",
     open_classes="class_declaration interface_declaration enum_declaration record_declaration",
     definitions="class_declaration.name interface_declaration.name enum_declaration.name record_declaration.name "
-    "method_declaration.name enum_constant.name type_parameter",
+    "method_declaration.name enum_constant.name",
+    generics="type_parameter",
     imports="scoped_identifier.name<import_declaration",
     parameters="formal_parameter.name inferred_parameters lambda_expression.parameters",
     variables="variable_declarator.name enhanced_for_statement.name resource.name catch_formal_parameter.name "
-    "instanceof_expression.name formal_parameter.name<formal_parameters<record_declaration.parameters",
+    "instanceof_expression.name type_pattern record_pattern_component "
+    "formal_parameter.name<formal_parameters<record_declaration.parameters",
     labels="scoped_identifier.scope element_value_pair.key labeled_statement break_statement continue_statement",
     apart="method_declaration.name method_invocation.name",
     outside="enhanced_for_statement.value",
     ordered=True,
+    overloads=True,
+    rebinds=True,
     shares_folder=True,
 )
 CSHARP = Grammar(
@@ -147,8 +160,8 @@ CSHARP = Grammar(
     open_classes="class_declaration struct_declaration interface_declaration enum_declaration record_declaration",
     patterns="tuple_pattern.name",
     definitions="class_declaration.name struct_declaration.name interface_declaration.name enum_declaration.name "
-    "record_declaration.name delegate_declaration.name method_declaration.name local_function_statement.name "
-    "type_parameter.name",
+    "record_declaration.name delegate_declaration.name method_declaration.name local_function_statement.name",
+    generics="type_parameter.name",
     parameters="parameter.name parameter_list.name lambda_expression.parameters",
     variables="variable_declarator.name variable_declarator<variable_declaration property_declaration.name "
     "enum_member_declaration.name foreach_statement.left catch_declaration.name declaration_expression.name "
@@ -160,6 +173,7 @@ CSHARP = Grammar(
     "method_declaration.returns type_argument_list",
     outside="foreach_statement.right",
     ordered=True,
+    overloads=True,
     shares_folder=True,
     includes=True,
 )
@@ -179,14 +193,15 @@ C = Grammar(
     labels="labeled_statement.label goto_statement.label",
     outside="for_range_loop.right",
     ordered=True,
+    overloads=True,
     includes=True,
 )
 KOTLIN = Grammar(
     functions="function_declaration lambda_literal anonymous_function secondary_constructor setter",
     blocks="block for_statement catch_block when_expression",
     open_classes="class_declaration object_declaration",
-    definitions="class_declaration.name object_declaration.name function_declaration.name enum_entry type_parameter "
-    "type_alias.type",
+    definitions="class_declaration.name object_declaration.name function_declaration.name enum_entry type_alias.type",
+    generics="type_parameter",
     imports="qualified_identifier<import",
     parameters="parameter",
     variables="variable_declaration class_parameter catch_block",
@@ -195,6 +210,7 @@ KOTLIN = Grammar(
     no_variable="user_type",
     outside="property_declaration",
     ordered=True,
+    overloads=True,
     shares_folder=True,
 )
 RUBY = Grammar(
@@ -207,7 +223,7 @@ RUBY = Grammar(
     definitions="method.name singleton_method.name class.name module.name",
     parameters="method_parameters block_parameters lambda_parameters optional_parameter.name splat_parameter.name "
     "hash_splat_parameter.name keyword_parameter.name block_parameter.name",
-    assignments="assignment.left operator_assignment.left for.pattern exception_variable",
+    assignments="assignment.left operator_assignment.left for.pattern exception_variable array_pattern",
     keywords="pair.key",
     no_variable="call.method",
     ordered=True,
@@ -251,6 +267,7 @@ BASH = Grammar(
     definitions="function_definition.name",
     variables="variable_assignment.name<declaration_command declaration_command",
     globals="variable_assignment.name for_statement.variable",
+    labels="variable_assignment.name<command",
     apart="function_definition.name command_name",
     outside="variable_assignment.value",
     ordered=True,

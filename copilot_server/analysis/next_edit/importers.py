@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.renames import Replacement, remaining, rename_edits
+from copilot_server.analysis.next_edit.renames import remaining, rename_edits
+from copilot_server.analysis.next_edit.replacements import Replacement
 from copilot_server.analysis.symbols.imports import Import, imports_of
 from copilot_server.analysis.symbols.resolve import resolve
 from copilot_server.analysis.symbols.scopes import Binding, Names

@@ -1,11 +1,12 @@
-"""The rules that carry a rename on: to a tag's partner, through its file, and to other files."""
+"""These rules carry a rename on: to a tag's partner, through its file, and to other files."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.importers import importer_edits
-from copilot_server.analysis.next_edit.renames import Replacement, rename_edits
+from copilot_server.analysis.next_edit.renames import rename_edits
+from copilot_server.analysis.next_edit.replacements import Replacement
 from copilot_server.analysis.next_edit.tags import partner_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 
@@ -45,7 +46,8 @@ def imported_rename_edits(workspace: Workspace) -> Iterator[NextEdit]:
             for binding in workspace.renamed(source, replacement) if replacement.stands_in(document) else ():
                 if not binding.span:
                     syntax = workspace.syntax(document)
-                    yield from importer_edits(workspace.sources, syntax, source, replacement, binding, workspace.cursor)
+                    here = replacement.continued_by(workspace.replacements(document))
+                    yield from importer_edits(workspace.sources, syntax, source, here, binding, workspace.cursor)
 
 
 def renamed_words(workspace: Workspace) -> Iterator[str]:

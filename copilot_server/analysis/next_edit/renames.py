@@ -1,166 +1,127 @@
-"""From one renamed name to its remaining uses."""
+"""This module decides whether a replaced word is a rename, and finds the uses that are still to be renamed."""
 
 import re
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import accumulate
+from collections.abc import Iterator
+from dataclasses import replace
 
 from rapidfuzz.distance import Indel
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.next_edit.changes import Change, NextEdit, paired_lines
-from copilot_server.analysis.next_edit.tokens import MAX_COMPARED_CHARS, compare
+from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.next_edit.replacements import Replacement
 from copilot_server.analysis.symbols.occurrences import Occurrence
 from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.sources import Sources
 
-_MAX_CONFLICTING_EXAMPLES = 20  # with more, what looks like a conflict is an example that the history has lost
-_MAX_LINE_CHARS = 2000
+_MANY_EXAMPLES = 20  # with more, what looks like a namesake is an example that the history has lost
+_MAX_FILES_READ = 10
 _FREE_IMPORTS = ("import_clause", "namespace_import", "import_spec.name")
+_PATTERN_VALUES = ("pair_pattern.value", "field_pattern.pattern", "assignment_pattern.left")
 _LEAST_IMPORT_LIKENESS = 0.6
-_LAST_PART = re.compile(r"[A-Za-z][a-z]{2,40}$")
+_LEAST_RESPELLING_LIKENESS = 0.8
 _KEYWORD = re.compile(r"[(,]\s*$")
+_PART = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])")
 
 
-@dataclass(eq=False)
-class Replacement:
-    """One word was replaced by another, in some places."""
-
-    old: str
-    new: str
-    starts: list[int] = field(default_factory=list)  # of the new word, oldest first
-    age: int = 0  # the number of changes since the latest
-
-    @property
-    def rule(self) -> str:
-        return f"rename {self.old} {self.new}"
-
-    def edit(self, start: int, text: str = "") -> NextEdit:
-        """In place of the old word at `start`: the new one, unless a text is given."""
-        return NextEdit(start, start + len(self.old), text or self.new, self.rule, examples=len(self.starts))
-
-    def stands_in(self, document: Document) -> bool:
-        """Whether the old word is still there."""
-        return _count(self.old, document.text) > 0
-
-    def may_be_two_words(self, cursor: int) -> bool:
-        """Whether letters were typed in front of the old word, as on the way to `mut x` or `self.x`."""
-        front = self.new.removesuffix(self.old)
-        return front != self.new and front[-1:].isalnum() and cursor - len(front) in self.starts
-
-    def may_be_unfinished(self, document: Document, cursor: int) -> bool:
-        """Whether the cursor is in the new name, and not just after a part of it that the file has elsewhere too."""
-        start = next((start for start in self.starts if start < cursor <= start + len(self.new)), None)
-        if start is None:
-            return False
-        part = _LAST_PART.search(self.new[: cursor - start])
-        if not part or self.new[cursor - start :][:1].islower():
-            return True
-        first = part[0][0]
-        uses = re.findall(rf"[{first.lower()}{first.upper()}]{part[0][1:]}(?![a-z])", document.text)
-        return len(uses) <= len(self.starts)
-
-    def is_made_by(self, before: str, after: str) -> bool:
-        return _count(self.old, before) > 0 and _count(self.new, after) > _count(self.new, before)
-
-
-def _count(word: str, text: str) -> int:
-    return len(re.findall(rf"{re.escape(word)}(?<!\w{re.escape(word)})(?!\w)", text))
-
-
-def replacements(document: Document, changes: Sequence[Change], word: str) -> list[Replacement]:
-    """The words that were replaced in a document and still stand there, latest first. `word` is a pattern."""
-    found: dict[tuple[str, str], Replacement] = {}
-    later: dict[tuple[int, str], str] = {}  # what a word on a row has since become
-    written: set[str] = set()  # who writes the old word anew still wants it
-    for age, change in enumerate(reversed(changes)):
-        if change.path != document.path:
-            continue
-        for line, column, old, new in _replaced_words(change.before, change.after, word):
-            if old in written:
-                continue
-            row = change.row + line
-            new = later[row, old] = later.get((row, new), new)
-            text = document.lines(row, row + 1)[:_MAX_LINE_CHARS]
-            columns = [match.start() for match in re.finditer(word, text) if match[0] == new]
-            if columns and old != new:
-                start = document.offset(row) + min(columns, key=lambda each: abs(each - column))
-                found.setdefault((old, new), Replacement(old, new, age=age)).starts.insert(0, start)
-        written |= _added_words(change.before, change.after, word)
-    return list(found.values())
-
-
-@lru_cache(maxsize=256)
-def _replaced_words(before: str, after: str, word: str) -> list[tuple[int, int, str, str]]:
-    """Each with its line in `after`, and its column. A line that was changed in much else has none."""
-    found = []
-    for line, *texts in paired_lines(before, after) if max(len(before), len(after)) <= MAX_COMPARED_CHARS else ():
-        old, new = (re.findall(rf"{word}|\s+|.", text) for text in texts)
-        offsets, words, rest = [0, *accumulate(map(len, new))], [], 0
-        for start, end, new_start, new_end in compare(old, new):
-            pair = (old[start], new[new_start]) if end - start == new_end - new_start == 1 else ("", "")
-            if all(re.fullmatch(word, each) and not each[0].isdigit() and each != "_" for each in pair):
-                words.append((line, offsets[new_start], *pair))
-            else:
-                rest += bool("".join(old[start:end] + new[new_start:new_end]).strip())
-        found += words if rest <= 1 else []
-    # Not where the words only moved, as in a list that was wrapped anew.
-    added, removed = _added_words(before, after, word), _added_words(after, before, word)
-    return [(line, column, old, new) for line, column, old, new in found if old in removed and new in added]
-
-
-@lru_cache(maxsize=512)
-def _added_words(before: str, after: str, word: str) -> set[str]:
-    return set(Counter(re.findall(word, after)) - Counter(re.findall(word, before)))
-
-
-def renamed(names: Names, replacement: Replacement, document: Document, cursor: int) -> Iterator[Binding]:
-    """What the replacement renames, latest first. To use another name that exists already is no rename."""
+def renamed(
+    names: Names, replacement: Replacement, document: Document, cursor: int, sources: Sources
+) -> Iterator[Binding]:
+    """Yields what the replacement renames, latest first. A switch of one use to another name renames nothing."""
+    before = names.only({*names.spelled(replacement.old), *_done(names, replacement)})
     examples: dict[Binding, list[Occurrence]] = {}
     for example in filter(None, map(names.at, reversed(replacement.starts))):
-        if not example.is_broken and (binding := names.binding(example)):
+        if not example.is_broken and _counts(example, replacement, document) and (binding := before.binding(example)):
             examples.setdefault(binding, []).append(example)
     for binding, own in examples.items():
-        starts = (start for start in names.ends if _is_word_at(names, document, start, replacement.new))
-        others = filter(None, (names.at(start) for start in starts if start not in replacement.starts))
-        if all(_imports_another(each, replacement) for each in own):
-            continue
-        if len(own) > _MAX_CONFLICTING_EXAMPLES:
+        declarations = list(before.declarations(binding))
+        if any(
+            each.role == "imports" and each.start not in replacement.starts and not _is_alias(each)
+            for each in declarations
+        ):
+            continue  # the other module still calls it by the old name
+        if len(own) > _MANY_EXAMPLES or any(map(before.declares, own)):
             yield binding
-        elif any(map(names.declares, own)):
-            if not any(names.declares(each) and names.binding(each) == binding for each in others):
+        elif declarations and not _is_half_typed(own[0], document, cursor):
+            is_variable = (binding.span or binding.owner) and declarations[0].role not in ("definitions", "imports")
+            if (is_variable or _is_derived(replacement)) and not _exists(names, replacement, document, sources):
                 yield binding
-        elif not any(others) and names.is_declared(binding) and not _is_half_typed(own[0], document, cursor):
-            yield binding
 
 
-def _imports_another(example: Occurrence, replacement: Replacement) -> bool:
-    """An import that is changed to an unlike name brings in something else. Only an alias is free to choose."""
-    is_alias = "alias" in example.path[1].name or example.path[1].name in _FREE_IMPORTS
-    likeness = Indel.normalized_similarity(replacement.old.lower(), replacement.new.lower())
-    return example.role == "imports" and not is_alias and likeness < _LEAST_IMPORT_LIKENESS
+def _done(names: Names, replacement: Replacement) -> set[int]:
+    """Returns the places where the new word stands for the old name."""
+    starts = set(names.spelled(replacement.new))
+    return starts if len(replacement.starts) > 2 * _MANY_EXAMPLES else starts & replacement.written
 
 
-def _is_word_at(names: Names, document: Document, start: int, word: str) -> bool:
-    return document.text[start : names.ends[start]] == word
+def _counts(example: Occurrence, replacement: Replacement, document: Document) -> bool:
+    """Returns False for an import of something else, and for `a as b`, `a: b` and `b: a` where these rename nothing."""
+    old, new = replacement.old, replacement.new
+    if example.role == "imports":
+        return _is_alias(example) or Indel.normalized_similarity(old.lower(), new.lower()) >= _LEAST_IMPORT_LIKENESS
+    if re.match(rf": {re.escape(old)}\s*[,}})]", document.text[example.end : example.end + 200]):
+        return example.role == "keys"
+    is_added = document.text.endswith((f"{old} as ", f"{old}: ", f"{old}:"), 0, example.start)
+    return not is_added or example.path[1].name in _PATTERN_VALUES
+
+
+def _is_alias(imported: Occurrence) -> bool:
+    return "alias" in imported.path[1].name or imported.path[1].name in _FREE_IMPORTS
+
+
+def _is_derived(replacement: Replacement) -> bool:
+    """Returns whether the new name is made from the old, unlike `max` from `middle` or `IOError` from `MyError`."""
+    old, new = (_PART.findall(each) for each in (replacement.old, replacement.new))
+    shared = {each.lower() for each in old} & {each.lower() for each in new}
+    if len(old) > 1 and replacement.old[0].isupper() and shared == {old[-1].lower()}:
+        return False
+    likeness = Indel.normalized_similarity("".join(old).lower(), "".join(new).lower())
+    return likeness >= _LEAST_RESPELLING_LIKENESS or 0 < len(shared) < len(new)
+
+
+def _exists(names: Names, replacement: Replacement, document: Document, sources: Sources) -> bool:
+    """Returns whether the new word is a name already: of this file, of the language, or of the project's top level."""
+    new = replacement.new
+    if any(map(names.at, set(names.spelled(new)) - replacement.written)):
+        return True
+    declaration = re.compile(rf"^(?:\S[^\n(]*?\b|\t)?{re.escape(new)}\b", re.MULTILINE)
+    paths = [path for path in sources.mentioning(new) if path != document.path][:_MAX_FILES_READ]
+    others = (each for each in map(sources.read, paths) if each and each.language.family == document.language.family)
+    return any(declaration.search(each.text) for each in others)
 
 
 def _is_half_typed(example: Occurrence, document: Document, cursor: int) -> bool:
-    """Whether the user may be on the way to another name of the file."""
+    """Returns whether the user may be on the way to another name of the file."""
     word = re.escape(document.text[example.start : example.end])
     return cursor == example.end and re.search(rf"{word}(?<!\w{word})\w", document.text) is not None
 
 
 def remaining(names: Names, replacement: Replacement, document: Document, cursor: int) -> Iterator[int]:
-    """Where the old word still stands: from the cursor's line down, then from the top."""
-    starts = [start for start in names.ends if _is_word_at(names, document, start, replacement.old)]
+    """Yields the places where the old word still stands: from the cursor's line down, then from the top."""
+    starts = names.spelled(replacement.old)
     first = bisect_left(starts, document.offset(document.row(cursor)))
     return iter(starts[first:] + starts[:first])
 
 
 def rename_edits(
+    names: Names, replacement: Replacement, binding: Binding, document: Document, cursor: int
+) -> Iterator[NextEdit]:
+    """Yields the edits that finish a rename in one document, or none if they would change what any name means.
+
+    For a rename that was begun in another document, pass `replacement.continued_by(...)`.
+    """
+    done = _done(names, replacement)
+    before = names.only({*names.spelled(replacement.old), *done})
+    edits = _edits(before, replacement, binding, document, cursor)
+    if before is not names:
+        edits = iter(found := list(edits))
+        own = (each.start for each in filter(None, map(names.at, done)) if before.binding(each) == binding)
+        if not names.keeps_bindings({*own, *(each.start for each in found)}, replacement.new):
+            return
+    yield from edits
+
+
+def _edits(
     names: Names, replacement: Replacement, binding: Binding, document: Document, cursor: int
 ) -> Iterator[NextEdit]:
     old, new = replacement.old, replacement.new
@@ -171,10 +132,19 @@ def rename_edits(
         occurrence = names.at(start)
         if not occurrence or (occurrence.is_broken and not binding.span):
             continue
+        edit = replacement.edit(start)
         if names.binding(occurrence) == binding:
-            yield replacement.edit(start, f"{old}: {new}" if occurrence.is_shorthand else new)
+            yield _spelled_out(edit, occurrence, old, new, document) if occurrence.is_shorthand else edit
         elif binding.owner and occurrence.is_shorthand and names.member_binding(occurrence) == binding:
-            yield replacement.edit(start, f"{new}: {old}")
+            yield _spelled_out(edit, occurrence, new, old, document)
+
+
+def _spelled_out(edit: NextEdit, shorthand: Occurrence, key: str, variable: str, document: Document) -> NextEdit:
+    """Returns the edit that writes a shorthand in full, with Rust's `ref mut` before the variable."""
+    holder = shorthand.path[1].node
+    start = holder.start_byte if holder.type == "field_pattern" else edit.start
+    end = edit.end + document.text.startswith(":", edit.end)  # Ruby's has its colon already
+    return replace(edit, start=start, end=end, text=f"{key}: {document.text[start : edit.start]}{variable}")
 
 
 def _may_be_keyword(text: str, start: int, end: int) -> bool:

@@ -1,11 +1,12 @@
-"""From a renamed tag to its partner."""
+"""This module finds the partner of a renamed tag."""
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, NextEdit
-from copilot_server.analysis.next_edit.renames import Replacement, replacements
+from copilot_server.analysis.next_edit.replacements import Replacement, replacements
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 _NAME = r"\w[\w.:-]*"
@@ -33,15 +34,17 @@ def partner_edits(syntax: Syntax, replacement: Replacement) -> Iterator[NextEdit
     start, old = replacement.starts[-1], replacement.old
     partner = _partner_in_tree(syntax, start, old) if is_jsx else _partner_in_text(syntax.document.text, replacement)
     if partner is not None:
-        yield replacement.edit(partner)
+        yield replace(replacement.edit(partner), why=f"You renamed its partner to `{replacement.new}`.")
 
 
 def _partner_in_tree(syntax: Syntax, start: int, old: str) -> int | None:
-    """The grammar pairs tags whatever their names."""
+    """Returns where the partner's name starts. The grammar pairs tags whatever their names."""
     for node, name in syntax.path(start)[1:5]:
         if name in ("jsx_element.open_tag", "jsx_element.close_tag"):
             tag = node.child_by_field_name("close_tag" if name.endswith("open_tag") else "open_tag")
             partner = tag.child_by_field_name("name") if tag else None
+            if tag and not partner and not old:  # a fragment
+                return tag.end_byte - 1
             return partner.start_byte if partner and text_of(partner, syntax.document) == old else None
         if node.type == "jsx_self_closing_element":
             break
@@ -49,7 +52,7 @@ def _partner_in_tree(syntax: Syntax, start: int, old: str) -> int | None:
 
 
 def _partner_in_text(text: str, replacement: Replacement) -> int | None:
-    """Tags of both names are paired as if they had one, so that pairs which were renamed earlier stay pairs."""
+    """Returns where the partner's name starts. Both names count as one, so that pairs renamed earlier stay pairs."""
     unclosed: list[re.Match[str]] = []
     for tag in _TAG.finditer(text):
         if tag["name"] not in (replacement.old, replacement.new) or tag["attributes"].endswith("/"):

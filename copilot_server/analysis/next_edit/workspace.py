@@ -6,7 +6,8 @@ from functools import cache
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, count_lines
 from copilot_server.analysis.next_edit.findings import Findings
-from copilot_server.analysis.next_edit.renames import Replacement, renamed, replacements
+from copilot_server.analysis.next_edit.renames import renamed
+from copilot_server.analysis.next_edit.replacements import Replacement, replacements
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite, rewrites
 from copilot_server.analysis.next_edit.tags import renamed_tags
 from copilot_server.analysis.symbols.program import Program
@@ -76,8 +77,9 @@ class Workspace:
         grammar = document.language.scopes
         tags = {start for tag in self.tags(document) for start in tag.starts}
         found = replacements(document, self.changes, grammar.word) if grammar else []
-        return [each for each in found if not tags.issuperset(each.starts)]
+        return [each for each in found if each.old and not tags.issuperset(each.starts)]
 
     def _renamed(self, document: Document, replacement: Replacement) -> list[Binding]:
         names = self.names(document, replacement.old, replacement.new)
-        return list(renamed(names, replacement, document, self.cursor if document is self.document else -1))
+        cursor = self.cursor if document is self.document else -1
+        return list(renamed(names, replacement, document, cursor, self.sources))

@@ -1,12 +1,14 @@
-"""Which declaration each occurrence of a name means."""
+"""This module says which declaration each occurrence of a name means."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence, Scope, entries, occurrence_at
+from copilot_server.analysis.symbols.overloads import Signature, chosen, signature
 from copilot_server.analysis.symbols.receivers import (
     SELF,
     Receivers,
@@ -25,15 +27,20 @@ _DYNAMIC = ("python", "javascript", "ruby", "lua", "php", "typescript", "tsx")
 
 
 class Binding(NamedTuple):
-    """A name of the file as a whole, unless it has an `owner` or a `span`."""
+    """What a name means. It is a name of the file as a whole, unless it has an `owner` or a `span`."""
 
     apart: bool = False
     owner: str = ""  # the class that it is a member of
     span: tuple[int, int] | None = None  # where it is seen, if it is local
+    overload: tuple[str, ...] | None = None  # its parameters' types, if other functions have the name too
+
+
+def _holder(declaration: Occurrence) -> int:
+    return declaration.path[declaration.level].node.id
 
 
 class Names:
-    """The occurrences of some words in one file, all taken for one name, as the old and the new are in a rename."""
+    """The occurrences of some words in one file. All count as one name, as the old and the new do in a rename."""
 
     def __init__(self, syntax: Syntax, words: Collection[str], outside_owner: str = "") -> None:
         """`outside_owner` is a class of another file that has such a member."""
@@ -42,10 +49,48 @@ class Names:
         self._receivers, self._outside_owner = Receivers(syntax.document), outside_owner
         self._occurrences: dict[int, Occurrence | None] = {}
         self._declared: dict[int, list[Occurrence]] = {}
+        self._signatures: dict[Binding, set[Signature]] = {}
         text, letter = syntax.document.text, self._grammar.word.partition("+")[0]
         patterns = (rf"{re.escape(word)}(?<!{letter}{re.escape(word)})(?!{letter})" for word in words)
         self.ends = dict(sorted(match.span() for pattern in patterns for match in re.finditer(pattern, text)))
         self._starts = list(self.ends)
+
+    def only(self, starts: Collection[int]) -> "Names":
+        """Returns the names as they would be bound if the words stood only in these places."""
+        if len(starts) == len(self._starts):
+            return self
+        view = copy(self)
+        vars(view).pop("_owners", None)
+        view._starts, view._declared, view._signatures = sorted(starts), {}, {}
+        return view
+
+    def spelled(self, word: str) -> list[int]:
+        """Returns the places where one of the words stands."""
+        return [start for start in self._starts if self._document.text[start : self.ends[start]] == word]
+
+    def keeps_bindings(self, renamed: Collection[int], new: str) -> bool:
+        """Returns whether every name is bound as before once `new` stands in all of the places in `renamed`.
+
+        These are the places of one rename, both those that are done and those that are still to do.
+        """
+        namesakes = set(self.spelled(new)).difference(renamed)
+        if not namesakes:
+            return True
+        old, others = self.only(set(self._starts) - namesakes), self.only(namesakes)
+        after = self.only(namesakes.union(renamed))
+        moved = {old.binding(each) for each in filter(None, map(self.at, renamed))} - {None}
+        spans = [each.span for each in moved if each and each.span]
+        if len(spans) == len(moved):  # only the names in their sight can change
+            namesakes = {start for start in namesakes if any(first <= start < end for first, end in spans)}
+        for before, starts in ((others, namesakes), (old, renamed)):
+            for each in filter(None, map(self.at, starts)):
+                now = after._meanings(each)
+                if before.binding(each) != now[0] or (before is others and moved.intersection(now)):
+                    return False
+        return len(self._occurrences) < _MAX_OCCURRENCES
+
+    def _meanings(self, occurrence: Occurrence) -> list[Binding | None]:
+        return [self.binding(occurrence), self.member_binding(occurrence) if occurrence.is_shorthand else None]
 
     def at(self, start: int) -> Occurrence | None:
         if start not in self._occurrences and start in self.ends and len(self._occurrences) < _MAX_OCCURRENCES:
@@ -59,11 +104,30 @@ class Names:
     def declares(self, occurrence: Occurrence) -> bool:
         return occurrence.role in DECLARING or self._declared_owner(occurrence) is not None
 
+    def declarations(self, binding: Binding) -> Iterator[Occurrence]:
+        return (each for each in self.within(binding.span) if self.declares(each) and self.binding(each) == binding)
+
     def is_declared(self, binding: Binding) -> bool:
-        return any(self.declares(each) and self.binding(each) == binding for each in self.within(binding.span))
+        return any(self.declarations(binding))
 
     def binding(self, occurrence: Occurrence) -> Binding | None:
-        """None for what is no name of this file's, such as a member of a library's class."""
+        """Returns what an occurrence means, or None if that is unknown or no name of this file's."""
+        binding = self._named(occurrence)
+        if not binding or binding.span or not self._grammar.overloads:
+            return binding
+        if binding not in self._signatures:
+            own = [each for each in self.within(None) if self._named(each) == binding]
+            found = (signature(each, self._document) for each in own)
+            is_class = any(each.role == "definitions" and not signature(each, self._document) for each in own)
+            self._signatures[binding] = set() if is_class else set(filter(None, found))
+        if len({each.types for each in self._signatures[binding]}) < 2 or self._document.language.name == "c":
+            return binding
+        types = chosen(occurrence, self._signatures[binding], self._document)
+        return None if types is None else binding._replace(overload=types)
+
+    def _named(self, occurrence: Occurrence) -> Binding | None:
+        if occurrence.role == "slots":
+            return self._slot(occurrence)
         if owner := self._declared_owner(occurrence):
             return self._member(owner, occurrence)
         if occurrence.role == "labels":
@@ -90,8 +154,17 @@ class Names:
         fitting = {self._member(owner, occurrence) for owner, by in self._owners.items() if self._fits(occurrence, by)}
         return fitting.pop() if len(fitting) == 1 else None
 
+    def _slot(self, string: Occurrence) -> Binding | None:
+        """Returns the member that a string names, which is the one that its class declares or reads from `self`."""
+        owner = next((scope for scope in string.scopes if scope.is_class), None)
+        for each in self.within((owner.node.start_byte, owner.node.end_byte)) if owner else ():
+            is_own = each.receiver in SELF or (each.role in DECLARING and each.scopes[0] == owner)
+            if is_own and next(scope for scope in each.scopes if scope.is_class) == owner:
+                return self._named(each)
+        return None
+
     def _is_qualified(self, occurrence: Occurrence) -> bool:
-        """Whether an access is only a longer way to write the plain name, as `super::f` and `A::A` are."""
+        """Returns whether an access is only a longer way to write the plain name, as `super::f` and `A::A` are."""
         through_path = self._document.text[occurrence.start - 2 : occurrence.start] == "::"
         return through_path and (occurrence.receiver in ("super", "crate") or occurrence.receiver in self._words)
 
@@ -161,6 +234,8 @@ class Names:
             if scope.is_class:
                 if assigned:
                     break
+                if any(each.role == "generics" for each in self._declarations(scope, occurrence.apart)):
+                    return Binding(occurrence.apart, span=span)
                 if (depth == 0 or scope.kind == "open_classes") and (member := self._own_member(scope, occurrence)):
                     return member
             else:
@@ -171,7 +246,9 @@ class Names:
                     continue
                 found = [each for each in found if self._is_seen(each, occurrence, scope, sees_variables)]
                 if any(each.role != "assignments" for each in found):
-                    first = found[-1].start if grammar.rebinds and found[-1].role == "variables" else span[0]
+                    first = span[0]
+                    if grammar.rebinds and found[-1].role == "variables":  # `A(x) | B(x)` declares one variable
+                        first = next(each.start for each in found if _holder(each) == _holder(found[-1]))
                     return Binding(occurrence.apart, span=(first, span[1]))
                 if found:
                     assigned = Binding(occurrence.apart, span=span)
@@ -204,7 +281,7 @@ class Names:
         return member if is_bare or scope.kind == "open_classes" else None
 
     def _is_seen(self, declaration: Occurrence, occurrence: Occurrence, scope: Scope, sees_variables: bool) -> bool:
-        if declaration is occurrence or declaration.role in ("definitions", "imports"):
+        if declaration is occurrence or declaration.role in ("definitions", "generics", "imports"):
             return True
         if not sees_variables or (scope.horizon is not None and declaration.start >= scope.horizon):
             return False

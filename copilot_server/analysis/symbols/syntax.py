@@ -1,6 +1,7 @@
-"""A document's syntax tree, parsed again only where it changed."""
+"""A document's syntax tree is kept here, and is parsed again only where the text changed."""
 
 import re
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from copilot_server.analysis.document import Document
@@ -16,6 +17,11 @@ _MAX_TREES = 24
 _MAX_DEPTH = 200
 _NOT_ASCII = re.compile(r"[^\x01-\x7f]")
 _QUOTED = re.compile("string|escape_seq|heredoc|regex|char.*_literal|attribute_value|quote_scalar|^(?:jsx_|raw_)?text$")
+# Rust's macros that take expressions. Without its name, a call of one is parsed as a tuple or an array.
+_PLAIN_MACRO = re.compile(
+    r"\b(?:\w+::)?(?:e?print(?:ln)?|write(?:ln)?|format(?:_args)?|(?:debug_)?assert(?:_eq|_ne)?|panic|unreachable|dbg"
+    r"|trace|debug|info|warn|error|anyhow|bail|ensure|vec)!(?=[(\[](?![^\n;]{0,200}[(,=] ?[%?]\w))"
+)
 _PROBE = "\ue000"
 
 
@@ -30,7 +36,7 @@ class Syntax:
         self.grammar = document.language.scopes or Grammar()
 
     def path(self, offset: int) -> list[Step]:
-        """From the leaf at an offset up to the root. Empty without a tree, and in code that is nested too deep."""
+        """Returns the steps from the leaf at an offset up to the root. Code that is nested too deep has none."""
         if not self.tree:
             return []
         cursor, steps = self.tree.walk(), list[Step]()
@@ -42,7 +48,7 @@ class Syntax:
         return []
 
     def kind(self, offset: int) -> str:
-        """Whether an offset lies in "code", a "comment" or a "string". Their ends lie in code."""
+        """Returns whether an offset lies in "code", a "comment" or a "string". Their ends lie in code."""
         if not self.tree:
             return self._kind_by_lexer(offset)
         kind = self._kind_of_character(offset)
@@ -65,7 +71,7 @@ class Syntax:
 
 
 class Trees:
-    """The trees of the latest few files."""
+    """A cache that holds the trees of the latest few files."""
 
     def __init__(self) -> None:
         self._latest: dict[tuple[str, str], tuple[bytes, Tree | None]] = {}
@@ -75,7 +81,8 @@ class Trees:
         if not grammar:
             return Syntax(document, None)
         # One byte for each character, so that the tree's offsets are the text's.
-        source = _NOT_ASCII.sub(lambda match: "z" if match[0].isalnum() else " ", document.text).encode() + b"\n"
+        text = _NOT_ASCII.sub(lambda match: "z" if match[0].isalnum() else " ", document.text)
+        source = (_without_macros(text) if grammar == "rust" else text).encode() + b"\n"
         old_source, tree = self._latest.pop((document.path, grammar), (b"", None))
         if source != old_source:
             if tree:
@@ -86,6 +93,16 @@ class Trees:
         if len(self._latest) > _MAX_TREES:
             del self._latest[next(iter(self._latest))]
         return Syntax(document, tree)
+
+
+def _without_macros(text: str) -> str:
+    """Returns Rust source in which the names of plain macros are blank."""
+    pieces = text.split("!")
+    for index, (piece, following) in enumerate(pairwise(pieces)):
+        tail = piece[-40:]
+        found = _PLAIN_MACRO.search(f"{tail}!{following[:200]}") if following[:1] in ("(", "[") else None
+        pieces[index] = piece[: 1 - len(found[0])] + " " * len(found[0]) if found else f"{piece}!"
+    return "".join(pieces)
 
 
 def text_of(node: "Node | None", document: Document) -> str:
