@@ -93,7 +93,7 @@ def _is_shorthand(syntax: Syntax, path: list[Step]) -> bool:
 
 
 def _follows_operator(path: list[Step], language: str) -> bool:
-    """Returns False where `->` starts a lambda's body or a return type, or a full stop is only text or joins strings."""
+    """Returns False where `->` starts a lambda's body or a return type, or a full stop is text or joins strings."""
     before = path[0].node.prev_sibling or path[1].node.prev_sibling if path[0].name != "preproc_arg" else path[0].node
     if before is None or before.is_extra or language == "bash" or (language, before.type) == ("php", "."):
         return False
