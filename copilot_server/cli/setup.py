@@ -10,7 +10,7 @@ from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
 from copilot_server.local.editors import EDITORS, VSIX, config_for, find_editor
-from copilot_server.local.vsix import write_vsix
+from copilot_server.local.vsix import run_code, write_vsix
 
 
 def setup(
@@ -19,22 +19,34 @@ def setup(
         str | None,
         typer.Option(metavar="URL", help="Use this server, not the local one. End it with /k/KEY if it has a key."),
     ] = None,
+    install: Annotated[bool, typer.Option("--install", help="Put it in the editor's own settings.")] = False,
 ) -> None:
-    """Print the config that connects an editor."""
+    """Print the config that connects an editor, or install it."""
     if editor is None:
         for name, each in EDITORS.items():
             typer.echo(f"copilot-server setup {name:<16}{each.title}")
         return
-    chosen = find_editor(editor)
+    chosen = EDITORS[name := find_editor(editor)]
+    if install and not chosen.place:
+        raise UserError(f"{chosen.title} has no file that is safe to write; leave out --install to print its config")
     config = config_for(chosen, lambda: _server_url(server), pinned=server is not None)
-    if chosen is EDITORS["vscode"]:
+    if name == "vscode":
         write_vsix(VSIX)
-    # Apart from the config, so that the output can be appended to a file.
-    typer.echo(f"{chosen.instructions}\n", err=True)
+    if not install:  # apart from the config, so that the output can go to a file
+        typer.echo(f"{chosen.instructions}\n", err=True)
     with suppress(UserError):  # an editor will say what is wrong with the settings
         if server is None and (own := local_server.for_editors(SettingSources({}))) and own.detour:
             typer.echo(f"Note: {own.detour}.\n", err=True)
-    typer.echo(config, nl=False)
+    if not install:
+        typer.echo(config, nl=False)
+        return
+    from copilot_server.local import installed
+
+    typer.echo(installed.install(name, config))
+    if name == "vscode":
+        typer.echo(run_code("Installed the extension.", "--install-extension", str(VSIX), "--force"))
+    elif name != "helix" and chosen.advice:
+        typer.echo(chosen.advice)
 
 
 def _server_url(given: str | None) -> str:

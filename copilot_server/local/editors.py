@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import platformdirs
 
 from copilot_server.errors import UserError
+from copilot_server.local import places
 
 VSIX = platformdirs.user_cache_path("copilot-server", appauthor=False) / "copilot-server.vsix"
 _ADAPTER = '"copilot-lsp"'
@@ -24,14 +25,20 @@ _ADAPTER = '"copilot-lsp"'
 class Editor:
     title: str
     config: str  # under editor-configs/
-    instructions: str
+    advice: str
+    place: Callable[[], Path] | None = None  # the file that it goes in, if `--install` can put it there
     # To tie the adapter to one server: what follows its path, and a line for the key. On a command line,
     # a key would show in the list of processes.
     server: str = ""
     key: str = ""
 
+    @property
+    def instructions(self) -> str:
+        where = f"This belongs in {places.shown(self.place())}, and `--install` puts it there." if self.place else ""
+        return " ".join(filter(None, (where, self.advice)))
 
-_SERVE = "Keep `copilot-server serve` running."
+
+_SERVE = "Run `copilot-server start` before you use it."
 _RAN = "This config was run against the real plug-in."
 _READ = "This config was read from the client's source, not run against it."
 _EMACS_SERVER = {"server": ' "--server" $url', "key": '(setenv "COPILOT_SERVER_API_KEY" $key)'}
@@ -39,22 +46,24 @@ EDITORS = {
     "neovim": Editor(
         "Neovim 0.12 or later, no account",
         "neovim/init.lua",
-        "Add this to ~/.config/nvim/init.lua.",
+        "",
+        places.neovim,
         server=', "--server", $url',
-        key="  cmd_env = { COPILOT_SERVER_API_KEY = $key },",
+        key="    cmd_env = { COPILOT_SERVER_API_KEY = $key },",
     ),
     "helix": Editor(
         "Helix, no account",
         "helix/languages.toml",
-        "Add this to ~/.config/helix/languages.toml. Where that file already has a language, merge the two entries.",
+        "Where that file already has a language, the two entries must be merged.",
+        places.helix,
         server='\nargs = ["--server", $url]',
         key="environment = { COPILOT_SERVER_API_KEY = $key }",
     ),
     "vscode": Editor(
         "VS Code, no account",
         "vscode/settings.json",
-        "`copilot-server setup vscode` writes the extension. "
-        f'Install it with `code --install-extension "{VSIX}"`, then add this to your user settings.json.',
+        f'It also installs the extension, which `setup` writes: `code --install-extension "{VSIX}"`.',
+        places.vscode,
         server=',\n  "copilotServer.server": $url_with_key',
     ),
     "jetbrains": Editor(
@@ -64,37 +73,28 @@ EDITORS = {
         server=" --server $url",
         key="  Environment variables: COPILOT_SERVER_API_KEY=$bare_key",
     ),
-    "lsp-mode": Editor(
-        "Emacs with lsp-mode, no account", "emacs/lsp-mode.el", f"Add this to your init file. {_RAN}", **_EMACS_SERVER
-    ),
-    "eglot": Editor(
-        "Emacs with Eglot, no account", "emacs/eglot.el", f"Add this to your init file. {_RAN}", **_EMACS_SERVER
-    ),
+    "lsp-mode": Editor("Emacs with lsp-mode, no account", "emacs/lsp-mode.el", _RAN, places.emacs, **_EMACS_SERVER),
+    "eglot": Editor("Emacs with Eglot, no account", "emacs/eglot.el", _RAN, places.emacs, **_EMACS_SERVER),
     "sublime": Editor(
         "Sublime Text with LSP, no account",
         "sublime/LanguageServers.sublime-settings",
-        f"Install the LSP package, and add this under Preferences: LSP Server Configurations. {_READ}",
+        f"Install the LSP package. {_READ}",
+        places.sublime,
         server=', "--server", $url',
         key='    "env": { "COPILOT_SERVER_API_KEY": $key },',
     ),
-    "copilot-vscode": Editor(
-        "GitHub Copilot in VS Code", "copilot/vscode-settings.json", f"Add this to your user settings.json. {_SERVE}"
-    ),
+    "copilot-vscode": Editor("GitHub Copilot in VS Code", "copilot/vscode-settings.json", _SERVE, places.vscode),
     "copilot.vim": Editor(
         "GitHub Copilot in Vim or Neovim", "copilot/copilot.vim", f"Add this to your vimrc. {_SERVE}"
     ),
-    "copilot.lua": Editor(
-        "GitHub Copilot in Neovim", "copilot/copilot.lua", f"Add this to ~/.config/nvim/init.lua. {_SERVE}"
-    ),
+    "copilot.lua": Editor("GitHub Copilot in Neovim", "copilot/copilot.lua", f"Add this to your init.lua. {_SERVE}"),
     "llama.vim": Editor("llama.vim", "llama.vim/llama.vim", f"Add this to your vimrc. {_SERVE} {_RAN}"),
-    "llama.vscode": Editor(
-        "llama.vscode", "llama.vscode/settings.json", f"Add this to your user settings.json. {_SERVE} {_READ}"
-    ),
+    "llama.vscode": Editor("llama.vscode", "llama.vscode/settings.json", f"{_SERVE} {_READ}", places.vscode),
     "continue": Editor(
         "Continue", "continue/config.yaml", f"Save this as ~/.continue/config.yaml, or add its model. {_SERVE} {_READ}"
     ),
-    "zed": Editor("Zed", "zed/settings.json", f"Add this to ~/.config/zed/settings.json. {_SERVE} {_READ}"),
-    "minuet": Editor("minuet", "minuet/minuet.lua", f"Add this to ~/.config/nvim/init.lua. {_SERVE} {_RAN}"),
+    "zed": Editor("Zed", "zed/settings.json", f"{_SERVE} {_READ}", places.zed),
+    "minuet": Editor("minuet", "minuet/minuet.lua", f"Add this to your init.lua. {_SERVE} {_RAN}"),
     "twinny": Editor(
         "twinny",
         "twinny/providers.json",
@@ -110,11 +110,11 @@ EDITORS = {
 _ALIASES = {"nvim": "neovim", "hx": "helix", "code": "vscode", "emacs": "eglot", "lsp4ij": "jetbrains"}
 
 
-def find_editor(name: str) -> Editor:
-    editor = EDITORS.get(_ALIASES.get(name.lower(), name.lower()))
-    if editor is None:
+def find_editor(name: str) -> str:
+    """Returns its key in `EDITORS`."""
+    if (key := _ALIASES.get(name.lower(), name.lower())) not in EDITORS:
         raise UserError(f"there is no setup for {name!r}; choose one of {', '.join(EDITORS)}")
-    return editor
+    return key
 
 
 def config_for(editor: Editor, server_url: Callable[[], str], *, pinned: bool = False) -> str:

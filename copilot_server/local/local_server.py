@@ -13,7 +13,6 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
 
-import platformdirs
 import psutil
 from pydantic import BaseModel, Field, ValidationError
 
@@ -21,7 +20,7 @@ from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import state_folder
 from copilot_server.local.client import Endpoint, NoAnswerError, UnprovenError
-from copilot_server.settings import APP_NAME, Settings
+from copilot_server.settings import Settings
 
 IDLE_EXIT_SECONDS = 30 * 60  # for a server that an editor started
 ANSWER_SECONDS = 5
@@ -259,7 +258,7 @@ def last_error(log: Path) -> str | None:
 def _records() -> list[LocalServer]:
     """Returns the newest of each process, since a folder that has become read-only keeps its last one."""
     records = {}
-    for file in _files("*.json"):
+    for file in _files("[0-9]*.json"):
         with suppress(OSError, ValidationError):
             record = LocalServer.model_validate_json(file.read_bytes())
             records[record.pid] = record
@@ -278,7 +277,7 @@ def _files(pattern: str) -> list[Path]:
 
 
 def _folder() -> Path:
-    return platformdirs.user_state_path(APP_NAME, appauthor=False) / "servers"
+    return state_folder.usual() / "servers"
 
 
 def _file_of_stderr() -> Path | None:

@@ -1,6 +1,7 @@
 """The user's own folders for records, locks and logs, and a spare one for when those are full or read-only."""
 
 import os
+import shutil
 import sys
 import tempfile
 import warnings
@@ -15,10 +16,14 @@ from copilot_server.settings import APP_NAME
 _ROOM_BYTES = 16_384  # for a record and the start of a log
 
 
-def writable(usual: Path) -> Path:
+def usual() -> Path:
+    return platformdirs.user_state_path(APP_NAME, appauthor=False)
+
+
+def writable(folder: Path) -> Path:
     """Returns this folder, or else the spare one. Raises UserError, with the cause, if neither takes a file."""
     try:
-        return _with_room(usual)
+        return _with_room(folder)
     except OSError as error:
         cause = error.strerror
     with suppress(OSError):
@@ -27,23 +32,25 @@ def writable(usual: Path) -> Path:
         spare.mkdir(mode=0o700, exist_ok=True)
         if _is_private(spare):
             return _with_room(spare)
-    raise UserError(f"{cause}: cannot write in {usual}")
+    raise UserError(f"{cause}: cannot write in {folder}")
 
 
-def readable(usual: Path) -> list[Path]:
+def readable(folder: Path) -> list[Path]:
     """Returns the folders that `writable` may have chosen."""
     with suppress(OSError):
         if _is_private(spare := _spare()):
-            return [usual, spare]
-    return [usual]
+            return [folder, spare]
+    return [folder]
 
 
 def replace_file(file: Path, text: str) -> None:
-    """Write a file that only its user can read, and that nobody sees half written."""
+    """Writes a file that nobody sees half written. It keeps its permissions, and a new one is only its user's."""
     descriptor, name = tempfile.mkstemp(dir=file.parent)
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as draft:
-            draft.write(text)
+        with os.fdopen(descriptor, "wb") as draft:
+            draft.write(text.encode(errors="surrogateescape"))
+        with suppress(FileNotFoundError):
+            shutil.copymode(file, name)
         Path(name).replace(file)
     finally:
         Path(name).unlink(missing_ok=True)

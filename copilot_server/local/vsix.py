@@ -1,6 +1,8 @@
 """Packages the VS Code extension. It has no dependencies, so a .vsix is only its files and a manifest in a zip."""
 
 import json
+import shutil
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -9,6 +11,8 @@ from xml.sax.saxutils import escape
 from copilot_server.errors import UserError
 from copilot_server.local.editors import configs_folder
 
+EXTENSION = "copilot-server.copilot-server"
+_CODE_SECONDS = 120
 _MANIFEST = """\
 <?xml version="1.0" encoding="utf-8"?>
 <PackageManifest Version="2.0.0" xmlns="http://schemas.microsoft.com/developer/vsx-schema/2011">
@@ -47,6 +51,19 @@ def write_vsix(target: Path) -> None:
                 vsix.write(file, f"extension/{file.name}")
     except OSError as error:
         raise UserError(f"cannot write the extension to {target}: {error.strerror}") from None
+
+
+def run_code(success: str, *arguments: str) -> str:
+    """Runs VS Code's command. Returns `success`, or else what is left for the user to do."""
+    on_mac = "/Applications/Visual Studio Code.app/Contents/Resources/app/bin"
+    cause = "VS Code's `code` command was not found"
+    if program := shutil.which("code") or shutil.which("code", path=on_mac):
+        try:
+            subprocess.run([program, *arguments], check=True, capture_output=True, timeout=_CODE_SECONDS)
+            return success
+        except (OSError, subprocess.SubprocessError):
+            cause = f"{program} failed"
+    return f"{cause}, so run this yourself: {subprocess.list2cmdline(['code', *arguments])}"
 
 
 if __name__ == "__main__":
