@@ -33,7 +33,7 @@ def add(text: str, config: str) -> str:
     # No header can add to what is written inline.
     if "language" in tables[0]:
         while new_languages:
-            tables[0]["language"].append(_inline(new_languages.pop(0)))  # type: ignore[union-attr]
+            tables[0]["language"].append(_inline(new_languages.pop(0)))
     if not has_server and isinstance(inline := tables[0].get(_SERVERS), InlineTable):
         inline[APP_NAME], has_server = _inline(own), True
     comment, server_table, *language_tables = _tables(config)
@@ -53,7 +53,7 @@ def remove(text: str, config: str, before: str) -> str:
     tables = list(_tables(text))
     for source, following in zip(tables, [*tables[1:], ""], strict=True):
         table = tomlkit.parse(source)
-        is_own = bool(kept) and APP_NAME in table.get(_SERVERS, {}) and re.match(r"\s*\[[^]]*\.", source)
+        is_own = bool(APP_NAME in table.get(_SERVERS, {}) and re.match(r"\s*\[[^]]*\.", source))
         for language in _languages(table):
             name = language.get("name")
             if name in lists and language.get(_LISTED) == lists[name] and old_lists.get(name) is None:

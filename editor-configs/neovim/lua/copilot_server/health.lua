@@ -40,7 +40,7 @@ function M.check()
   if not config then
     return health.error('it is not set up', 'It needs Neovim 0.12, and what `copilot-server setup neovim` prints.')
   elseif vim.fn.executable(config.cmd[1]) == 0 then
-    return health.error(config.cmd[1] .. ' cannot be run', 'Run `copilot-server setup neovim` again.')
+    return health.error(config.cmd[1] .. ' cannot be run', 'Run `copilot-server setup neovim --install` again.')
   end
   health.ok(config.cmd[1])
   check_adapters()
