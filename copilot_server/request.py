@@ -9,6 +9,7 @@ from typing import Literal
 Finish = Literal["stop", "length", "cancelled"]
 DocumentEvent = Literal["opened", "cursor", "closed"]
 SessionKey = tuple[str, str | None]  # a user and a session
+NEXT_EDIT_ID = "edit-"  # starts the id by which an editor reports a next edit, as opposed to a completion
 
 
 class Mode(Flag):

@@ -189,6 +189,8 @@ def _use(figures: dict[str, Any]) -> Iterator[Row]:
     if not editors:
         yield "editors", "no editor has called yet; `copilot-server setup EDITOR` prints what connects one"
     yield "suggestions", f"{counts['shown']} shown, {counts['accepted']} accepted"
+    if counts := figures.get("next_edits"):
+        yield "next edits", f"{counts['shown']} shown, {counts['accepted']} accepted"
 
 
 def _health_at(settings: Settings) -> dict[str, Any]:

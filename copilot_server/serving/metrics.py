@@ -34,6 +34,10 @@ class Metrics:
         self._shed = self._counter("shed", "Completions that the queue dropped or refused", "reason")
         self.shown = self._counter("suggestions_shown", "Distinct suggestions sent to editors")
         self.accepted = self._counter("suggestions_accepted", "Suggestions that ended up in the file")
+        self.next_edits = {  # by the type of the event that reports one
+            "view": self._counter("next_edits_shown", "Distinct next edits that editors showed"),
+            "select": self._counter("next_edits_accepted", "Next edits that were taken"),
+        }
         self.running = self._gauge("queue_running", "Completions in the pipeline")
         self.waiting = self._gauge(
             "queue_waiting", "Completions that wait for their turn, a model or room in its cache"

@@ -14,7 +14,7 @@ class Adapter {
   #lastId = 0;
   #received = Buffer.alloc(0);
 
-  // `handlers` are for notifications, by method. `log` gets what the program prints besides.
+  // `handlers` are for notifications and requests, by method. `log` gets what the program prints besides.
   constructor(command, args, options, handlers, log) {
     this.#handlers = handlers;
     this.#process = spawn(command, args, { ...options, windowsHide: true });
@@ -76,6 +76,9 @@ class Adapter {
       this.#settle(id, result);
     } else if (id === undefined) {
       this.#handlers[method]?.(params);
+    } else if (this.#handlers[method]) {
+      const answer = (result) => this.#send({ id, result });
+      this.#handlers[method](params).then(answer, () => answer(null));
     } else {
       this.#send({ id, error: { code: METHOD_NOT_FOUND, message: method } });
     }

@@ -12,6 +12,7 @@ const isSynced = (document) => SCHEMES.includes(document.uri.scheme);
 const identify = ({ uri, version }) => ({ uri: uri.toString(), version });
 const whole = (document) => ({ ...identify(document), languageId: document.languageId, text: document.getText() });
 const at = (document, { line, character }) => ({ textDocument: identify(document), position: { line, character } });
+const toPosition = ({ line, character }) => new vscode.Position(line, character);
 const toRange = ({ start, end }) => new vscode.Range(start.line, start.character, end.line, end.character);
 const folder = ({ uri, name }) => ({ uri: uri.toString(), name });
 
@@ -85,4 +86,4 @@ function syncNotebooks(adapter) {
 
 const sync = (adapter) => vscode.Disposable.from(...syncFiles(adapter), ...syncNotebooks(adapter));
 
-module.exports = { SELECTOR, at, folder, identify, isSynced, sync, toRange };
+module.exports = { SELECTOR, at, folder, identify, isSynced, sync, toPosition, toRange };

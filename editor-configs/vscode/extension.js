@@ -4,6 +4,7 @@ const vscode = require('vscode');
 const { Adapter } = require('./adapter');
 const { SELECTOR, at, folder, isSynced, sync, toRange } = require('./documents');
 const { NextEdit } = require('./nextEdit');
+const { QUESTIONS, passOnErrors } = require('./servers');
 const { Status } = require('./status');
 
 const SECTION = 'copilotServer';
@@ -12,7 +13,13 @@ const CAPABILITIES = {
   textDocument: { inlineCompletion: {} },
   notebookDocument: { synchronization: {} },
   workspace: { workspaceFolders: true },
-  experimental: { copilotInlineEdit: true, longMessages: true },
+  experimental: {
+    copilotInlineEdit: true,
+    editDetails: true,
+    editsInOtherDocuments: true,
+    languageServers: true,
+    longMessages: true,
+  },
 };
 const [INVOKED, AUTOMATIC] = [1, 2];
 const WARNING = 2;
@@ -39,6 +46,7 @@ function spawnAdapter() {
   const [, url, key] = settings().get('server').trim().match(/^(.*?)(?:\/k\/([^/]+)(?:\/v1)?\/?)?$/s);
   const env = { ...process.env, ...(key && { COPILOT_SERVER_API_KEY: key }) };
   const handlers = {
+    ...QUESTIONS,
     '$/copilot-server/status': (reported) => status.report(reported),
     'window/logMessage': ({ message }) => output.info(message),
     'window/showMessage': ({ type, message }) =>
@@ -68,7 +76,8 @@ async function start() {
   adapter.notify('initialized', {});
   const synced = sync(adapter);
   const nextEdit = new NextEdit(adapter);
-  running = { adapter, nextEdit, subscriptions: vscode.Disposable.from(synced, nextEdit) };
+  const errors = passOnErrors(adapter, () => nextEdit.reconsider());
+  running = { adapter, nextEdit, subscriptions: vscode.Disposable.from(synced, errors, nextEdit) };
   const since = Date.now();
   adapter.ended.then(() => {
     if (running?.adapter !== adapter) return;
@@ -158,6 +167,8 @@ const COMMANDS = {
   explain,
   accepted: (command) => execute(command.command, ...command.arguments),
   takeEdit: () => running?.nextEdit.take(),
+  takeAllEdits: () => running?.nextEdit.take(true),
+  recallEdit: () => running?.nextEdit.recall(),
   dismissEdit: () => running?.nextEdit.dismiss(),
 };
 

@@ -1,10 +1,11 @@
-// The next edit: when to ask for it, drawing it, and its two commands. Only VS Code's stable API is used.
+// The next edit: when to ask for it, drawing it, and its commands. Only VS Code's stable API is used.
 
 const vscode = require('vscode');
-const { changesBetween } = require('./diff');
-const { at, identify, isSynced, toRange } = require('./documents');
+const { at, identify, isSynced, toPosition, toRange } = require('./documents');
 
 const TYPING_MS = 300;
+const WAIT_MS = 3000;
+const [INVOKED, AUTOMATIC] = [1, 2];
 
 const color = (name) => new vscode.ThemeColor(name);
 const ADDED = { backgroundColor: color('diffEditor.insertedTextBackground'), color: color('editor.foreground') };
@@ -13,11 +14,22 @@ const HINT = { color: color('editorCodeLens.foreground'), margin: '0 0 0 3ch', f
 // A decoration's text is one line, and its spaces would collapse.
 const visible = (text) => text.replace(/\r?\n/g, '⏎').replace(/[ \t]/g, '\u00a0');
 
+const contexts = {};
+function setContext(name, value) {
+  if (contexts[name] !== !!value) vscode.commands.executeCommand('setContext', `copilotServer.${name}`, !!value);
+  contexts[name] = !!value;
+}
+
 class NextEdit {
   #adapter;
   #timer;
   #asking;
-  #offer; // { editor, command, changes: [{ range, text }] }; any change to the document drops it
+  #offer; // { editor, edit, spans: [{ range, text }] }, with no spans for a jump; any change to the document drops it
+  #run; // { document, line, hole }: where the last edit left the cursor, and the document's version if in a hole
+  #isAnswered = false; // the adapter has said that nothing follows
+  #isDismissed = false;
+  #isTaking = false;
+  #keys = Promise.resolve();
   #removed = vscode.window.createTextEditorDecorationType({
     backgroundColor: color('diffEditor.removedTextBackground'),
     textDecoration: 'line-through',
@@ -27,7 +39,7 @@ class NextEdit {
   #hint = vscode.window.createTextEditorDecorationType({ after: HINT });
   #subscriptions = [
     vscode.workspace.onDidChangeTextDocument((event) => this.#changed(event)),
-    vscode.window.onDidChangeActiveTextEditor(() => this.#askAfter(0)),
+    vscode.window.onDidChangeActiveTextEditor(() => this.#isTaking || this.#askAfter(0)),
     vscode.window.onDidChangeTextEditorSelection(() => this.#draw()),
     vscode.window.onDidChangeTextEditorVisibleRanges(() => this.#draw()),
   ];
@@ -37,6 +49,7 @@ class NextEdit {
   }
 
   dispose() {
+    this.#run = undefined;
     this.clear();
     vscode.Disposable.from(...this.#subscriptions, this.#removed, this.#added, this.#hint).dispose();
   }
@@ -44,99 +57,151 @@ class NextEdit {
   clear() {
     clearTimeout(this.#timer);
     this.#asking?.cancel();
-    if (this.#offer) {
-      for (const type of [this.#removed, this.#added, this.#hint]) this.#offer.editor.setDecorations(type, []);
-      this.#offer = undefined;
-      vscode.commands.executeCommand('setContext', 'copilotServer.editShows', false);
-    }
+    for (const type of [this.#removed, this.#added, this.#hint]) this.#offer?.editor.setDecorations(type, []);
+    this.#offer = undefined;
+    this.#isAnswered = this.#isDismissed = false;
+    this.#draw();
   }
 
-  // Tab: jump to the edit or, once there, apply it.
-  async take() {
-    if (!this.#offer) return vscode.commands.executeCommand('tab'); // the key was pressed as the offer went
-    const { editor, changes, command } = this.#offer;
-    if (!(this.#isReached() && this.#isOnScreen())) {
-      editor.selection = new vscode.Selection(changes[0].range.start, changes[0].range.start);
-      return editor.revealRange(changes[0].range, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
-    }
-    this.clear();
-    // VS Code refuses this if the document has changed without the extension having heard of it yet.
-    if (await editor.edit((builder) => changes.forEach(({ range, text }) => builder.replace(range, text)))) {
-      editor.selection = new vscode.Selection(editor.selection.end, editor.selection.end); // or Tab would indent
-      this.#adapter.request('workspace/executeCommand', command);
-      this.#askAfter(0);
-    }
+  // Tab, or with `allCertain` the key for all. Keys that come while one is at work wait their turn.
+  take(allCertain = false) {
+    const isInRun = this.#isTaking || this.#isAwaited();
+    const inTurn = async () => {
+      if (!this.#offer && !isInRun) return vscode.commands.executeCommand(allCertain ? 'outdent' : 'tab');
+      this.#isTaking = true;
+      if (allCertain || (!this.#offer && this.#isAwaited())) await this.#askAndWait(allCertain);
+      if (this.#offer) await this.#take(this.#offer);
+    };
+    const done = this.#keys.then(inTurn).finally(() => {
+      this.#isTaking = false;
+      this.#draw();
+    });
+    this.#keys = done.catch(() => {});
+    return done;
   }
 
   dismiss() {
-    if (this.#offer) {
-      this.#adapter.notify('$/copilot-server/dismiss', { textDocument: identify(this.#offer.editor.document) });
-      this.clear();
+    const offer = this.#offer;
+    this.#run = undefined;
+    this.clear();
+    if (offer) this.#adapter.notify('$/copilot-server/dismiss', { textDocument: identify(offer.editor.document) });
+    this.#isDismissed = !!offer;
+    this.#draw();
+  }
+
+  async recall() {
+    const uri = vscode.window.activeTextEditor?.document.uri.toString();
+    await this.#adapter.request('workspace/executeCommand', { command: 'copilot-server.recall', arguments: [uri] });
+    this.#askAfter(0);
+  }
+
+  // After the errors have changed. An edit that shows stays, but a jump to an error may be out of date.
+  reconsider() {
+    if (!this.#isTaking && (this.#isAnswered || this.#offer?.edit.spans.length === 0)) this.#askAfter(0);
+  }
+
+  // Apply the edit if the user can see it, or if it leaves the cursor alone; else go to it.
+  async #take({ editor, edit, spans }) {
+    if (spans.length && (this.#isOnScreen() || !edit.cursor)) {
+      // VS Code refuses this if the document has changed without the extension having heard of it yet.
+      if (!(await editor.edit((builder) => spans.forEach(({ range, text }) => builder.replace(range, text))))) return;
+      this.#adapter.request('workspace/executeCommand', edit.command);
+      const { line } = this.#moveTo(editor, edit.cursor ?? editor.selection.end);
+      this.#run = { document: editor.document, line, hole: edit.hasHole && editor.document.version };
+      if (edit.hasHole) vscode.commands.executeCommand('editor.action.inlineSuggest.trigger');
+    } else if (spans.length) {
+      this.#moveTo(editor, edit.start);
+      return;
+    } else {
+      const uri = vscode.Uri.parse(edit.textDocument.uri);
+      const isHere = uri.toString() === editor.document.uri.toString();
+      const there = isHere ? editor : await vscode.window.showTextDocument(uri, { preview: false });
+      const { line } = this.#moveTo(there, edit.start);
+      this.#run = edit.spans.length ? { document: there.document, line } : undefined;
     }
+    this.#askAfter(0);
+  }
+
+  #moveTo(editor, place) {
+    const position = toPosition(place);
+    editor.selection = new vscode.Selection(position, position);
+    editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
+    return position;
   }
 
   #changed({ document, contentChanges }) {
     if (!contentChanges.length || document !== vscode.window.activeTextEditor?.document) return;
-    this.clear();
     // After a line break or an indent, Tab is wanted for indenting.
-    if (!contentChanges.every(({ text }) => /^\s+$/.test(text))) this.#askAfter(TYPING_MS);
+    if (contentChanges.every(({ text }) => /^\s+$/.test(text))) this.clear();
+    else this.#askAfter(TYPING_MS);
   }
 
   #askAfter(delay) {
     this.clear();
-    this.#timer = setTimeout(() => this.#ask(), delay);
+    this.#timer = setTimeout(() => this.#ask({ triggerKind: AUTOMATIC }), delay);
   }
 
-  async #ask() {
+  #askAndWait(allCertain) {
+    this.clear();
+    const overdue = new Promise((resolve) => setTimeout(resolve, WAIT_MS));
+    return Promise.race([this.#ask({ triggerKind: INVOKED, allCertain }), overdue]);
+  }
+
+  async #ask(context) {
     const editor = vscode.window.activeTextEditor;
     if (!editor || !isSynced(editor.document)) return;
     const { document } = editor;
+    if (this.#isAwaited() && this.#run.hole === document.version) return; // it is still to be written
     const { token } = (this.#asking = new vscode.CancellationTokenSource());
-    const params = at(document, editor.selection.active);
+    const params = { ...at(document, editor.selection.active), context };
     const edit = (await this.#adapter.request('textDocument/copilotInlineEdit', params, token))?.edits[0];
-    if (!edit || token.isCancellationRequested || edit.textDocument.version !== document.version) return;
-
-    const range = toRange(edit.range);
-    const position = (offset) => document.positionAt(document.offsetAt(range.start) + offset);
-    const changes = changesBetween(document.getText(range), edit.text).map(({ start, end, text }) => ({
-      range: new vscode.Range(position(start), position(end)),
-      text,
-    }));
-    if (changes.length) {
-      this.#offer = { editor, changes, command: edit.command };
-      vscode.commands.executeCommand('setContext', 'copilotServer.editShows', true);
-      this.#draw();
-    }
+    if (token.isCancellationRequested || params.textDocument.version !== document.version) return;
+    const isHere = edit?.textDocument.uri === params.textDocument.uri;
+    const spans = isHere ? edit.spans.map(({ range, text }) => ({ range: toRange(range), text })) : [];
+    [this.#offer, this.#isAnswered] = [edit && { editor, edit, spans }, !edit];
+    this.#draw();
   }
 
-  #isReached() {
-    const { editor, changes } = this.#offer;
-    const { line } = editor.selection.active;
-    return changes[0].range.start.line <= line && line <= changes.at(-1).range.end.line;
+  // Whether the cursor is still on the line of the last edit, and another may follow.
+  #isAwaited() {
+    const editor = vscode.window.activeTextEditor;
+    const isThere = editor && editor.document === this.#run?.document && editor.selection.active.line === this.#run.line;
+    return isThere && !this.#isAnswered;
   }
 
   #isOnScreen() {
-    const { editor, changes } = this.#offer;
-    const { line } = changes[0].range.start;
-    return editor.visibleRanges.some(({ start, end }) => start.line <= line && line <= end.line);
+    const { editor, spans } = this.#offer;
+    const [first, last] = [spans[0].range.start.line, spans.at(-1).range.end.line];
+    const isReached = first <= editor.selection.active.line && editor.selection.active.line <= last;
+    return isReached || editor.visibleRanges.some(({ start, end }) => start.line <= first && last <= end.line);
   }
 
   #draw() {
+    setContext('editShows', this.#offer || this.#isTaking || this.#isAwaited());
+    setContext('editsRemain', this.#offer?.spans.length && this.#offer.edit.hasMore);
+    setContext('editDismissed', this.#isDismissed);
     if (!this.#offer) return;
-    const { editor, changes } = this.#offer;
+    const { editor, edit, spans } = this.#offer;
     const after = (position, contentText) => ({
       range: new vscode.Range(position, position),
       renderOptions: { after: { contentText } },
     });
-    let [line, hint] = [changes[0].range.start.line, this.#isReached() ? 'apply' : 'jump'];
-    if (!this.#isOnScreen()) {
-      hint = `edit at line ${line + 1} ${line < editor.selection.active.line ? '↑' : '↓'}`;
-      line = editor.selection.active.line;
+    const lineEnd = (line) => editor.document.lineAt(line).range.end;
+    // Whole lines hang from the end of the line above them.
+    const added = ({ range: { end }, text }) =>
+      text.endsWith('\n') && end.line && !end.character
+        ? after(lineEnd(end.line - 1), visible(`\n${text.replace(/\r?\n$/, '')}`))
+        : after(end, visible(text));
+    let [line, hint] = [editor.selection.active.line, edit.summary];
+    if (spans.length && this.#isOnScreen()) {
+      [line, hint] = [edit.start.line, 'apply'];
+    } else if (spans.length) {
+      hint = `${edit.cursor ? 'edit' : hint} at line ${edit.start.line + 1} ${edit.start.line < line ? '↑' : '↓'}`;
     }
-    const additions = changes.filter(({ text }) => text).map(({ range, text }) => after(range.end, visible(text)));
-    editor.setDecorations(this.#removed, changes.map(({ range }) => range));
-    editor.setDecorations(this.#added, additions);
-    editor.setDecorations(this.#hint, [after(editor.document.lineAt(line).range.end, `Tab: ${hint}`)]);
+    const more = spans.length && edit.hasMore ? ', Shift+Tab: all' : '';
+    editor.setDecorations(this.#removed, spans.map(({ range }) => range));
+    editor.setDecorations(this.#added, spans.filter(({ text }) => text).map(added));
+    editor.setDecorations(this.#hint, [after(lineEnd(line), `Tab: ${hint}${more}`)]);
   }
 }
 

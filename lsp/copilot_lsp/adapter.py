@@ -18,12 +18,12 @@ from copilot_lsp.documents import Document, folders_of, open_document
 from copilot_lsp.explain import describe
 from copilot_lsp.hints import Hints
 from copilot_lsp.items import inline_item, menu_item, text_edits
-from copilot_lsp.next_edits import NextEdits
+from copilot_lsp.next_edits import NextEdits, Wish
 from copilot_lsp.notices import Notices, Status
 from copilot_lsp.offers import Offer
 from copilot_lsp.options import Options, mentions_options
 from copilot_lsp.privacy import Policy
-from copilot_lsp.protocol import InlineEditParams
+from copilot_lsp.protocol import InlineEditContext, InlineEditParams, declares
 from copilot_server.analysis.files.own_files import OwnFiles
 
 
@@ -34,8 +34,10 @@ class Adapter:
         self._connection = Connection(remote, self._notices, given.client_info)
         self._completions = Completions(self._workspace, self._connection, self._notices)
         self.counts = Counts(self._connection.report)
-        self._edits = NextEdits(self._workspace, self._connection, self._notices)
-        self.hints = Hints(server, self._edits, self._offer_shown)
+        self.edits = NextEdits(server, self._connection, self._completions.projects, self._notices)
+        self.hints = Hints(server, self.edits, self._offer_shown)
+        self._has_details = declares(given.capabilities, "editDetails")
+        self._crosses_files = declares(given.capabilities, "editsInOtherDocuments")
         self._is_neovim = given.client_info is not None and given.client_info.name == "Neovim"
         self._offered: tuple[Cursor, Sequence[Choice]] = (Cursor("", ""), ())
         self._offered_in: tuple[str, str] | None = None  # a URI and its session
@@ -95,23 +97,39 @@ class Adapter:
         return [menu_item(edit, command, cursor, document.language) for edit in edits]
 
     async def inline_edits(self, params: InlineEditParams) -> list[dict[str, object]]:
-        """At most one, since some clients apply all and others only the first."""
+        """Returns at most one edit, since some clients apply all and others only the first."""
         self.hints.stop()
         uri, version = params.text_document.uri, params.text_document.version
         if (document := self._open(uri)) is None or version not in (None, document.version):
             return []
-        offer = await self._edits.find(document, len(document.cursor_at(params.position).prefix))
-        if offer is None:
+        context = params.context or InlineEditContext()
+        wish = Wish(
+            len(document.cursor_at(params.position).prefix),
+            holes=self._has_details,
+            details=self._has_details,
+            other_documents=self._crosses_files,
+            is_invoked=context.trigger_kind == types.InlineCompletionTriggerKind.Invoked,
+            all_certain=context.all_certain,
+        )
+        if (offer := await self.edits.find(document, wish)) is None:
             return []
-        edit = offer.whole_lines()
         # Neovim's buffers hold no CR, so its plug-ins would draw one as a part of the change.
-        text = edit.new_text.replace("\r\n", "\n") if self._is_neovim else edit.new_text
-        name = {"uri": uri, "version": document.version}
-        return [{"text": text, "range": edit.range, "textDocument": name, "command": self._offer_shown(offer)}]
+        edit, line_end = offer.whole_lines(), "\n" if self._is_neovim else "\r\n"
+        name = {"uri": offer.document.uri, "version": offer.document.version}
+        item = {"text": edit.new_text.replace("\r\n", line_end), "range": edit.range, "textDocument": name}
+        command = {} if offer.is_visit else {"command": self._offer_shown(offer)}
+        return [item | command | (offer.details(line_end) if self._has_details else {})]
+
+    async def recall(self, uri: str) -> bool:
+        """Takes back the latest dismissal, and returns whether there was one."""
+        if (document := self._open(uri)) is None or not await self.edits.recall(document):
+            return False
+        self.hints.opened(document)
+        return True
 
     def dismiss(self, uri: str) -> None:
         if document := self._open(uri):
-            self._edits.dismiss(document)
+            self.edits.dismiss(document)
             self.hints.clear()
 
     def opened(self, uri: str) -> None:
@@ -130,12 +148,12 @@ class Adapter:
         yield
         if before and (after := self._open(uri)):
             self.counts.changed(after.uri, before.text, after.text)
-            for listener in (self._completions, self._edits, self.hints):
+            for listener in (self._completions, self.edits, self.hints):
                 listener.edited(before.text, after)
 
     def closing(self, uri: str) -> None:
         if document := self._open(uri):
-            for listener in (self._completions, self._edits, self.hints):
+            for listener in (self._completions, self.edits, self.hints):
                 listener.closed(document)
 
     def configure(self, settings: object) -> None:
@@ -150,7 +168,7 @@ class Adapter:
         policy = Policy(self._options, folders_of(self._workspace), self._warn_once, self._own_files)
         self._offered = Cursor("", ""), ()
         self._completions.configure(policy)
-        self._edits.configure(policy)
+        self.edits.configure(policy)
         self.hints.clear()
 
     def toggle(self) -> Status:
@@ -176,9 +194,10 @@ class Adapter:
             message = "the editor has not asked for a suggestion yet"
         elif (document := self._open(at.text_document.uri)) is None:
             message = "the editor has not opened this file with copilot-lsp"
-        else:
+        elif not (message := self.edits.explanation(document)):
             answer = await self._completions.explain(document, document.cursor_at(at.position))
             message = describe(answer) if answer else self._notices.status["detail"]
+            message = ". ".join(filter(None, (message, self.edits.silence())))
         if place is None:
             self._notices.say(message)
         return {"message": message}
@@ -201,7 +220,7 @@ class Adapter:
         return self.counts.shown(document.uri, [choice.applied_at(cursor) for choice in choices])
 
     def _offer_shown(self, offer: Offer) -> types.Command:
-        return self.counts.shown(offer.document.uri, [offer.outcome])
+        return self.counts.shown(offer.document.uri, [offer.outcome], is_next_edit=True)
 
 
 def _followed(

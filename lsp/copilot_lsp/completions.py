@@ -34,6 +34,7 @@ class Completions:
         self._latest = Debouncer[Answer]()
         self._explaining = Debouncer[Answer]()
         self._snippets = Snippets(notices)
+        self.projects = self._snippets.projects
         self._warming = DelayedTask()
         self._file_pass = DelayedTask()
         self._unread: tuple[Document, Cursor] | None = None  # the file that the server has yet to compute, as it was

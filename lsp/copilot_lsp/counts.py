@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from lsprotocol import types
 
 from copilot_server.analysis.text import changed_span
+from copilot_server.request import NEXT_EDIT_ID
 
 ACCEPTED = "copilot-server.accepted"
 _MAX_OPEN = 4  # an editor may ask for the next suggestion before it says that it took the last
@@ -17,11 +18,11 @@ class Counts:
         self._report = report
         self._open: dict[str, tuple[str, Sequence[str]]] = {}  # by id: the URI, and the texts that accepting leads to
 
-    def shown(self, uri: str, outcomes: Sequence[str]) -> types.Command:
+    def shown(self, uri: str, outcomes: Sequence[str], is_next_edit: bool = False) -> types.Command:
         """The command for the editor to run on accepting. A suggestion that is typed along stays the same one."""
         known = (name for name, (at, texts) in self._open.items() if at == uri and outcomes[0] in texts)
         if (name := next(known, None)) is None:
-            name = uuid.uuid4().hex
+            name = NEXT_EDIT_ID * is_next_edit + uuid.uuid4().hex
             self._report("view", name)
         self._open[name] = uri, outcomes
         if len(self._open) > _MAX_OPEN:

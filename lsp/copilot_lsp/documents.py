@@ -67,6 +67,12 @@ def open_document(workspace: Workspace, uri: str) -> Document | None:
     return Document(item.uri, item.source, item.language_id or "", path, root, encoding, item.version, is_cell)
 
 
+def named_document(workspace: Workspace, uri: str) -> Document:
+    """Returns the open document, or else one with no text and no version."""
+    path, root = _locate(uri, folders_of(workspace))
+    return open_document(workspace, uri) or Document(uri, "", "", path, root, "utf-16", None)
+
+
 def open_documents(workspace: Workspace) -> list[Document]:
     """In the order in which they were opened."""
     return list(filter(None, (open_document(workspace, item.uri) for item in workspace.text_documents.values())))

@@ -6,8 +6,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from copilot_lsp.documents import Document, open_document, open_documents
-from copilot_lsp.explain import quoted
-from copilot_lsp.next_edits import NextEdits
+from copilot_lsp.next_edits import NextEdits, Wish
 from copilot_lsp.notices import NAME
 from copilot_lsp.offers import Offer
 from copilot_lsp.prefetch import DelayedTask
@@ -69,11 +68,15 @@ class Hints:
         apply = types.CodeAction(hint.message, kind, [hint], is_preferred=True, command=accepted)
         apply.edit = self._workspace_edit(document, offer.whole_lines())
         dismiss = types.Command(title="Dismiss", command=DISMISS_COMMAND, arguments=[document.uri])
-        return [apply, types.CodeAction("Dismiss this next edit", kind, [hint], command=dismiss)]
+        actions = [apply, types.CodeAction("Dismiss this next edit", kind, [hint], command=dismiss)]
+        if offer.edit.is_certain and len((whole := await self._edits.all_certain(document) or offer).parts) > 1:
+            edit = self._workspace_edit(document, whole.whole_lines())
+            actions.append(types.CodeAction(f"Apply all {len(whole.parts)} certain next edits", kind, edit=edit))
+        return actions
 
     async def _look_around(self, old_text: str, document: Document) -> None:
         """These editors do not say which file is in view, so a rename that is done here is followed into the others."""
-        if offer := await self._edits.find(document, cursor=changed_span(old_text, document.text)[2]):
+        if offer := await self._edits.find(document, Wish(changed_span(old_text, document.text)[2])):
             self._show(offer)
         else:
             others = [each for each in reversed(open_documents(self._server.workspace)) if each.uri != document.uri]
@@ -81,7 +84,7 @@ class Hints:
 
     async def _look_in(self, documents: list[Document]) -> None:
         for document in documents:
-            if offer := await self._edits.find(document, cursor=0, ask_model=False):
+            if offer := await self._edits.find(document, Wish(0, model=False)):
                 self._show(offer)
                 return
 
@@ -104,11 +107,4 @@ class Hints:
 
 
 def _diagnostic(offer: Offer) -> types.Diagnostic:
-    old, new = offer.document.text[offer.edit.start : offer.edit.end], offer.edit.text
-    if old.strip() and new.strip():
-        what = f"change {quoted(old)} to {quoted(new)}"
-    elif old.strip() or new.strip():
-        what = f"insert {quoted(new)}" if new.strip() else f"delete {quoted(old)}"
-    else:
-        what = "change the white space"
-    return types.Diagnostic(offer.place, f"Next edit: {what}", types.DiagnosticSeverity.Hint, source=NAME)
+    return types.Diagnostic(offer.place, f"Next edit: {offer.summary}", types.DiagnosticSeverity.Hint, source=NAME)

@@ -32,4 +32,5 @@ def main() -> None:
 
     # pygls quotes whole messages, and so the user's code, when it logs a fault.
     logging.getLogger("pygls").setLevel(logging.CRITICAL)
+    sys.setswitchinterval(0.001)  # so that a thread at work on a next edit or an index does not hold up a key
     serve(create_server(remote))

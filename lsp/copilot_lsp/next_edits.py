@@ -1,45 +1,61 @@
-"""Next edits: from the rules, which need no server, and else from the server's edit model if it has one."""
+"""Next edits, from the first source that has one: the rules, a quick fix, another file, a new error, an edit model."""
 
 import asyncio
 import time
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeVar
+from dataclasses import dataclass, replace
 
-from pygls.workspace import Workspace
+from pygls.lsp.server import LanguageServer
 
 from copilot_lsp.connection import Connection
 from copilot_lsp.debounce import Debouncer
-from copilot_lsp.documents import Document, open_document, open_documents
+from copilot_lsp.documents import Document, open_document
 from copilot_lsp.edit_tracker import EditTracker, Step
+from copilot_lsp.edit_worker import EditWorker
+from copilot_lsp.language_servers import LanguageServers
 from copilot_lsp.notices import Notices
 from copilot_lsp.offers import Offer
 from copilot_lsp.privacy import Policy
+from copilot_lsp.project_view import ProjectView, as_read
+from copilot_lsp.projects import Projects
+from copilot_lsp.protocol import ErrorsParams
 from copilot_server.analysis.next_edit import NextEdit
-from copilot_server.analysis.retrieval.thread import IndexThread
-from copilot_server.analysis.text import changed_span
 
-T = TypeVar("T")
-
-_MAX_WAITING_STEPS = 16  # each holds two whole texts
 _PAUSE_SECONDS = 1  # after a key, until a name that may be unfinished is taken as it is
+_SETTLE_SECONDS = 0.7  # after a change, until a language server has withdrawn the errors that it fixed
+_FIRST_SCAN_SECONDS = 1  # from its start; most projects are indexed by then
+_SCAN_SECONDS = 3  # before saying that no other file needs a change
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What an editor asks for, and what it can take."""
+
+    cursor: int
+    model: bool = True
+    holes: bool = True  # edits that leave a part to be written
+    details: bool = False  # it draws offers itself, and can go to a place where nothing changes
+    other_documents: bool = False
+    is_invoked: bool = False  # by a key, so the user has stopped typing
+    all_certain: bool = False
 
 
 class NextEdits:
-    """A key only leaves a note here. The history hears of it, on a thread of its own, once an edit is asked for."""
+    """The offers of an editor's documents: at most one for each, for as long as it stays as it is."""
 
-    def __init__(self, workspace: Workspace, connection: Connection, notices: Notices) -> None:
-        self._workspace = workspace
+    def __init__(self, server: LanguageServer, connection: Connection, projects: Projects, notices: Notices) -> None:
+        self._workspace = server.workspace
         self._connection = connection
         self._notices = notices
-        self._worker = IndexThread()
+        self._worker = EditWorker(server.workspace, projects, notices)
+        self._servers = LanguageServers(server, self._worker)
         self._policy = Policy()
-        self._tracker = EditTracker(self._policy)
         self._latest = Debouncer[Offer | None]()
-        self._steps: list[Step] = []
-        self._typing_line: int | None = None  # where the line starts that the last step stayed in
-        self._edited_at = 0.0
-        self._offers: dict[str, Offer] = {}  # by URI, for as long as that document stays as it is
+        self._edited_at = float("-inf")
+        self._offers: dict[str, Offer] = {}  # by the URI of the document for which each was asked
+        self._has_dismissed = False  # since the latest change
+        self._together: Offer | None = None  # the latest offer of several edits
+        self._taken: NextEdit | None = None  # if that was the latest change
+        self._unfinished: NextEdit | None = None  # the latest taken edit that leaves something to say
 
     @property
     def enabled(self) -> bool:
@@ -47,106 +63,153 @@ class NextEdits:
 
     def configure(self, policy: Policy) -> None:
         if _scope(policy) != _scope(self._policy):
-            self._policy, self._tracker = policy, EditTracker(policy)
+            self._policy, self._taken, self._unfinished = policy, None, None
+            self._worker.reset(policy)
             self._latest.drop()
-            self._steps.clear()
             self._offers.clear()
 
     def edited(self, old_text: str, document: Document) -> None:
         if not self.enabled or old_text == document.text:
             return
         self._latest.drop()
-        self._edited_at = time.monotonic()
-        offer = self._offers.pop(document.uri, None)
-        step = Step(old_text, document, is_accept=offer is not None and offer.outcome == document.text)
-        line = None if step.is_accept else _only_changed_line(old_text, document.text)
-        last = self._steps[-1] if self._steps else None
-        if last and last.document.uri == document.uri and line is not None and line == self._typing_line:
-            self._steps[-1] = replace(last, document=document)
-        else:
-            self._steps.append(step)
-        self._typing_line = line
-        if len(self._steps) >= _MAX_WAITING_STEPS:
-            self._catch_up()
+        offers = filter(None, (self._together, *self._offers.values()))
+        taken = (each for each in offers if each.document.uri == document.uri and each.outcome == document.text)
+        self._taken, self._together = next((each.edit for each in taken), None), None
+        self._offers.pop(document.uri, None)
+        self._unfinished = self._taken if self._taken and self._taken.unfinished else None
+        self._edited_at, self._has_dismissed = time.monotonic(), False
+        self._worker.note(Step(old_text, document, is_accept=self._taken is not None))
 
     def closed(self, document: Document) -> None:
-        """Its unsaved text must not live on in the history."""
         self._latest.drop()
         self._offers.pop(document.uri, None)
-        self._call(lambda tracker: tracker.forget(document))
+        self._taken, self._together, self._has_dismissed = None, None, False
+        self._worker.tell(document, lambda tracker, view: tracker.closed(view, document))
+
+    def report(self, errors: ErrorsParams) -> None:
+        if self.enabled:
+            self._servers.report(errors)
 
     def dismiss(self, document: Document) -> None:
-        if offer := self._offers.pop(document.uri, None):
-            self._call(lambda tracker: tracker.dismiss(offer.document, offer.edit))
+        if (offer := self._offers.pop(document.uri, None)) is None:
+            return
+        self._has_dismissed = True
+        if offer.files or offer.is_visit:
+            self._worker.tell(document, lambda tracker, _: tracker.session.dismiss_jump(offer.edit))
+        else:
+            self._worker.tell(document, lambda tracker, _: tracker.session.dismiss(as_read(offer.document), offer.edit))
+
+    async def recall(self, document: Document) -> bool:
+        """Takes back the latest dismissal in the document's project, and returns whether there was one."""
+        self._has_dismissed = False
+        return bool(await self._worker.tell(document, lambda tracker, _: tracker.session.recall()))
+
+    def explanation(self, document: Document) -> str:
+        """Returns why the document's offer is made, or nothing if it has none."""
+        if (offer := self._offers.get(document.uri)) is None:
+            return ""
+        edit = offer.edit
+        reason = "" if offer.is_visit else edit.why or f"It follows from your latest changes ({edit.kind or 'model'})."
+        return " ".join(filter(None, [f"next edit: {offer.summary}.", reason, edit.unfinished]))
+
+    def silence(self) -> str:
+        """Returns why there is no offer, if there is more to say than that nothing calls for one."""
+        if self._has_dismissed:
+            return "A next edit was dismissed; recall brings it back."
+        if self._taken:
+            return self._taken.unfinished or "No next edit is left: no other place is known to need that change."
+        return ""
 
     async def stands(self, offer: Offer) -> bool:
         """Returns whether an offer is still its document's, and the policy still allows it."""
-        document, opened = offer.document, open_documents(self._workspace)
-        is_allowed = await self._call(lambda tracker: tracker.may_still_offer(document, opened))
-        is_current = (
-            self._offers.get(document.uri) is offer and open_document(self._workspace, document.uri) == document
-        )
-        return bool(is_allowed) and is_current
+        document = offer.document
+        is_allowed = await self._worker.tell(document, lambda _, view: view.own and all(map(view.read, offer.drawn_on)))
+        is_current = open_document(self._workspace, document.uri) == document
+        return bool(is_allowed) and is_current and self._offers.get(document.uri) is offer
 
-    async def find(self, document: Document, cursor: int, ask_model: bool = True) -> Offer | None:
-        """None too if the document has changed meanwhile, or a newer call has taken this one's place."""
+    async def find(self, document: Document, wish: Wish) -> Offer | None:
+        """Returns the offer; None too if the document has changed meanwhile, or a newer call took this one's place."""
         if not self.enabled:
             return None
-        offer = await self._latest.run(lambda: self._look_up(document, cursor, ask_model))
+        offer = await self._latest.run(lambda: self._look_up(document, wish))
         if offer is None or open_document(self._workspace, document.uri) != document:
             return None
         self._offers[document.uri] = offer
         return offer
 
-    async def _look_up(self, document: Document, cursor: int, ask_model: bool) -> Offer | None:
-        opened = open_documents(self._workspace)
-        edit = await self._call(lambda tracker: tracker.predict(document, cursor, opened))
-        if edit is None and ask_model and self._connection.has_edit_model:
-            edit = await self._ask_model(document, cursor, opened)
-        if edit is None:
-            self._offers.pop(document.uri, None)
-            return None
-        if edit.needs_pause:
-            await asyncio.sleep(self._edited_at + _PAUSE_SECONDS - time.monotonic())
-        return Offer(document, edit)
+    async def all_certain(self, document: Document) -> Offer | None:
+        """Returns the document's certain offers as one."""
+        self._together = await self._worker.ask(document, EditTracker.predict_all)
+        return self._together
 
-    async def _ask_model(self, document: Document, cursor: int, opened: list[Document]) -> NextEdit | None:
-        history = await self._call(lambda tracker: tracker.history_to_send(document, opened))
-        if not history:
+    async def _look_up(self, document: Document, wish: Wish) -> Offer | None:
+        if wish.is_invoked:
+            self._worker.tell(document, lambda tracker, _: tracker.session.history.close())
+        if wish.all_certain:
+            return await self.all_certain(document)
+        was_indexed = await self._worker.is_indexed(document, _FIRST_SCAN_SECONDS, since_start=True)
+        offer = await self._from_rules(document, wish)
+        if not (offer and offer.edit.unfinished) and self._unfinished:
+            self._notices.say(self._unfinished.unfinished)
+        self._unfinished = None
+        if offer is None and (changes := await self._worker.tell(document, lambda t, _: t.session.history.changes())):
+            offer = await self._from_further(document, wish, was_indexed, changes[-1].is_typed_at(wish.cursor))
+        if offer is None:
+            self._offers.pop(document.uri, None)
+        elif offer.edit.needs_pause:
+            await self._rest(_PAUSE_SECONDS)
+        return offer
+
+    async def _from_rules(self, document: Document, wish: Wish) -> Offer | None:
+        def predict(tracker: EditTracker, view: ProjectView) -> Offer | None:
+            return tracker.predict(view, wish.cursor, wish.holes, counts=wish.details)
+
+        return await self._worker.ask(document, predict)
+
+    async def _from_further(self, document: Document, wish: Wish, was_indexed: bool, is_typing: bool) -> Offer | None:
+        """Tries the sources that cost more than the rules, of which only the model is asked between keys."""
+        if is_typing and (offer := await self._from_model(document, wish)):
+            return offer
+        if is_typing and (wish.other_documents or self._servers.can_ask):
+            await self._rest(_PAUSE_SECONDS)
+        is_indexed = was_indexed or await self._worker.is_indexed(document, _SCAN_SECONDS * wish.other_documents)
+        knows_more = await self._servers.learn_references(document) or is_indexed != was_indexed
+        if knows_more and (offer := await self._from_rules(document, wish)):
+            return offer
+        fix, visit = await self._from_errors(document, wish) if self._servers.has_errors else (None, None)
+        if fix:
+            return fix
+        if wish.other_documents and (offer := await self._worker.ask(document, EditTracker.elsewhere)):
+            return replace(offer, is_exact=offer.is_exact and is_indexed)
+        if visit:
+            await self._rest(_SETTLE_SECONDS)
+            return (await self._from_errors(document, wish))[1]
+        return None if is_typing else await self._from_model(document, wish)
+
+    async def _from_errors(self, document: Document, wish: Wish) -> tuple[Offer | None, Offer | None]:
+        """Returns the fix for a new error in this document, and the next new error to visit."""
+        found = await self._worker.ask(document, lambda tracker, view: tracker.errors(view, wish.cursor))
+        here, visits = found or ([], [])
+        fixes = await self._servers.quick_fixes(sorted(here, key=lambda each: abs(each.edit.start - wish.cursor)))
+        fix = await self._worker.tell(document, lambda tracker, view: tracker.first_allowed(view, fixes))
+        reachable = (each for each in visits if wish.other_documents or each.document.uri == document.uri)
+        return fix, next(reachable, None) if wish.details else None
+
+    async def _from_model(self, document: Document, wish: Wish) -> Offer | None:
+        can_ask = wish.model and self._connection.has_edit_model
+        if not (can_ask and (history := await self._worker.tell(document, EditTracker.history_to_send))):
             return None
         labels = {name: each for name, each in (("path", document.label), ("language", document.language)) if each}
-        body = {"text": document.text, "cursor": cursor, "history": history, "rules": False, **labels}
-        edits = [NextEdit(each.start, each.end, each.text) for each in await self._connection.edits(body)]
-        return await self._call(lambda tracker: tracker.first_allowed(document, edits))
+        body = {"text": document.text, "cursor": wish.cursor, "history": history, "rules": False, **labels}
+        edits = [
+            NextEdit(each.start, each.end, each.text, is_guess=True) for each in await self._connection.edits(body)
+        ]
+        return await self._worker.tell(document, lambda tracker, view: tracker.first_allowed(view, edits))
 
-    def _call(self, job: Callable[[EditTracker], T]) -> asyncio.Future[T | None]:
-        self._catch_up()
-        return self._submit(job)
-
-    def _catch_up(self) -> None:
-        steps, self._steps = self._steps, []
-        if steps:
-            self._submit(lambda tracker: tracker.record(steps))
-
-    def _submit(self, job: Callable[[EditTracker], T]) -> asyncio.Future[T | None]:
-        """A job that fails gives None. The log gets only the error's type, since its text may quote the user's code."""
-        tracker, loop = self._tracker, asyncio.get_running_loop()
-
-        def guarded() -> T | None:
-            try:
-                return job(tracker)
-            except Exception as error:
-                loop.call_soon_threadsafe(self._notices.log, f"no next edit here ({type(error).__name__})")
-                return None
-
-        return asyncio.wrap_future(self._worker.call(guarded))
+    async def _rest(self, seconds: float) -> None:
+        """Waits until the latest change is so old. Another change ends the look-up."""
+        await asyncio.sleep(self._edited_at + seconds - time.monotonic())
 
 
 def _scope(policy: Policy) -> object:
     return policy.scope, policy.options.next_edit, policy.options.project_context
-
-
-def _only_changed_line(old: str, new: str) -> int | None:
-    """Where it starts. None if the change spans lines."""
-    start, old_end, new_end = changed_span(old, new)
-    return None if "\n" in old[start:old_end] or "\n" in new[start:new_end] else new.rfind("\n", 0, start)

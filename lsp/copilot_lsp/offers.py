@@ -1,31 +1,80 @@
-"""A next edit together with the one text that it holds for."""
+"""A next edit together with the one text that it holds for, and its forms for editors."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from lsprotocol import types
 
 from copilot_lsp.cursor import LINE_END, Cursor
 from copilot_lsp.documents import Document
-from copilot_server.analysis.next_edit import NextEdit
+from copilot_lsp.explain import quoted
+from copilot_server.analysis import next_edit
+from copilot_server.analysis.next_edit import NextEdit, Span, spans_of
+
+_MAX_MESSAGE_CHARS = 80
 
 
 @dataclass(frozen=True)
 class Offer:
+    """An edit of `document`. One that changes nothing is a place to visit."""
+
     document: Document
     edit: NextEdit
+    drawn_on: frozenset[str] = frozenset()  # the project's files that it may quote
+    has_more: bool = False  # it is certain, and so are others in its document
+    files: int = 0  # for one in another document: how many need a change, this one among them
+    is_exact: bool = True  # else there may be more
+    parts: tuple[Span, ...] = ()  # of several edits that are taken together
 
     @cached_property
     def outcome(self) -> str:
         return self.edit.applied(self.document.text)
 
     @property
+    def is_visit(self) -> bool:
+        return self.edit.start == self.edit.end and not self.edit.text
+
+    @property
     def place(self) -> types.Range:
-        """Of the very characters that change."""
+        """The range of the very characters that change."""
         return self._range(self.edit.start, self.edit.end)
 
+    @property
+    def summary(self) -> str:
+        """What it does, in a few words."""
+        old, new = self.document.text[self.edit.start : self.edit.end], self.edit.text
+        if self.is_visit:
+            message = " ".join(self.edit.why.split())
+            return f"error in {self.document.label}: {message[:_MAX_MESSAGE_CHARS]}"
+        if self.files:
+            more = f"{self.files - 1}{'' if self.is_exact else '+'} more file{'s' * (self.files != 2)}"
+            rest = more if self.files > 1 else "the last file" if self.is_exact else "perhaps more files"
+            return f"edit in {self.document.label} ({rest})"
+        if old.strip() and new.strip():
+            return f"change {quoted(old)} to {quoted(new)}"
+        if old.strip() or new.strip():
+            return f"insert {quoted(new)}" if new.strip() else f"delete {quoted(old)}"
+        return "change the white space"
+
+    def details(self, line_end: str) -> dict[str, object]:
+        """Returns the fields that let an editor draw and take it. `line_end` stands in for CRLF in its texts."""
+        edit, text = self.edit, self.document.text
+        spans = self.parts or spans_of(next_edit.Document("", text), edit)
+        pieces = [(self._range(start, end), new.replace("\r\n", line_end)) for start, end, new in spans]
+        keeps_cursor = edit.keeps_cursor or not spans
+        return {
+            "spans": [{"range": span, "text": new} for span, new in pieces],
+            "start": pieces[0][0].start if pieces else self.place.start,
+            "cursor": None if keeps_cursor else position_at(self.outcome, self._cursor(spans), self.document.encoding),
+            "hasHole": edit.hole is not None,
+            "hasMore": self.has_more,
+            "summary": self.summary,
+        }
+
     def whole_lines(self) -> types.TextEdit:
-        """From column 0 to column 0, which is right even for a client that counts in other units than it agreed to."""
+        """Returns it from column 0 to column 0, which is right even for a client that miscounts columns."""
         text, edit = self.document.text, self.edit
         start = edit.start - _is_inside_crlf(text, edit.start)
         start -= len(Cursor(text[:start], "").line_before)
@@ -36,10 +85,29 @@ class Offer:
             end = line_end.end() if (line_end := LINE_END.search(text, end)) else len(text)
         return types.TextEdit(self._range(start, end), new + text[edit.end : end])
 
+    def _cursor(self, spans: Sequence[Span]) -> int:
+        """Returns the offset in the outcome of the hole, or else of the end of the new text."""
+        if self.edit.hole is not None:
+            return self.edit.start + self.edit.hole
+        last = spans[-1]
+        end = last.end + len(self.outcome) - len(self.document.text)
+        return end - len(last.text) + len(last.text.rstrip("\r\n"))
+
     def _range(self, start: int, end: int) -> types.Range:
-        text, encoding = self.document.text, self.document.encoding
-        offsets = (at - _is_inside_crlf(text, at) for at in (start, end))
-        return types.Range(*(Cursor(text[:at], "").position(encoding) for at in offsets))
+        return types.Range(*(position_at(self.document.text, at, self.document.encoding) for at in (start, end)))
+
+
+def together(document: Document, edits: Sequence[NextEdit]) -> Offer:
+    """Returns one offer for edits that are sorted and apart. Taking it leaves the cursor where it is."""
+    first, last = edits[0], edits[-1]
+    gaps = [document.text[a.end : b.start] for a, b in pairwise(edits)]
+    text = "".join(edit.text + gap for edit, gap in zip(edits, [*gaps, ""], strict=True))
+    whole = replace(first, end=last.end, text=text, keeps_cursor=True)
+    return Offer(document, whole, parts=tuple(Span(edit.start, edit.end, edit.text) for edit in edits))
+
+
+def position_at(text: str, offset: int, encoding: str) -> types.Position:
+    return Cursor(text[: offset - _is_inside_crlf(text, offset)], "").position(encoding)
 
 
 def _is_inside_crlf(text: str, offset: int) -> bool:

@@ -1,11 +1,13 @@
 """The indexes of an editor's projects, fed with its buffers. All the work is the worker thread's."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from pathlib import Path
 
 from copilot_lsp.choices import Choice
@@ -14,8 +16,11 @@ from copilot_lsp.documents import Document
 from copilot_lsp.notices import Notices
 from copilot_lsp.privacy import Policy
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets
+from copilot_server.analysis.retrieval.index import IndexedFile
 from copilot_server.analysis.retrieval.project import MAX_FILES, Project
 from copilot_server.analysis.retrieval.thread import IndexThread
+from copilot_server.analysis.symbols.sources import Sources
+from copilot_server.analysis.text import terms
 from copilot_server.postprocess import language_of
 from copilot_server.request import Snippet
 
@@ -31,6 +36,9 @@ class _Indexed:
     scan: Future[None]
     first_scan: asyncio.Future[None]
     scanned_at: float  # when the last one began
+    started_at: float = field(default_factory=time.monotonic)
+    # For words that are too short for the index: whether each file has them.
+    having: Callable[[str], dict[IndexedFile, bool]] = field(default_factory=lambda: lru_cache(16)(lambda word: {}))
 
 
 class Projects:
@@ -71,16 +79,39 @@ class Projects:
     def first_scan(self, document: Document) -> asyncio.Future[None]:
         return self._find(document).first_scan
 
+    async def is_scanned(self, document: Document, seconds: float, since_start: bool) -> bool:
+        """Waits for the first scan, for so long from now or from its start. Returns whether it has ended."""
+        indexed = self._find(document)
+        left = seconds - since_start * (time.monotonic() - indexed.started_at)
+        if left > 0 and not indexed.first_scan.done():
+            await asyncio.wait([indexed.first_scan], timeout=left)
+        return indexed.first_scan.done()
+
+    def sources(self, document: Document) -> Sources:
+        """Returns the listing and the search of a document's project as it was last scanned, for another thread."""
+        indexed = self._fresh(document)
+
+        def mentioning(word: str) -> list[str]:
+            if term := max(terms(word), key=len, default=""):
+                return self._worker.call(lambda: list(indexed.project.sources().mentioning(term))).result()
+            known, has_word = (
+                indexed.having(word),
+                re.compile(rf"{re.escape(word)}(?<!\w{re.escape(word)})(?!\w)").search,
+            )
+            now = {each: known.get(each) for each in list(indexed.project.index.sources.values())}
+            known.clear()
+            known |= {each: bool(has_word(each.text())) if has is None else has for each, has in now.items()}
+            return [each.path for each, has in known.items() if has]
+
+        return Sources(indexed.project.index.listing, mentioning=cache(mentioning))
+
     def look_up(
         self, document: Document, cursor: Cursor, held: RetrievedSnippets
     ) -> asyncio.Future[tuple[RetrievedSnippets, bool]]:
         """The context for a cursor, and whether all of `held` may still be sent."""
         while self._unsent:
             self.open(self._unsent.pop(next(iter(self._unsent))))
-        indexed, path, options = self._find(document), document.in_project[1], self._policy.options
-        interval = _RESCAN_SECONDS + _RESCAN_SECONDS_PER_FILE * len(indexed.project.index.sources)
-        if indexed.scan.done() and time.monotonic() - indexed.scanned_at > interval:
-            indexed.scan, indexed.scanned_at = self._worker.chore(indexed.project.scan(path)), time.monotonic()
+        indexed, path, options = self._fresh(document), document.in_project[1], self._policy.options
 
         def job() -> tuple[RetrievedSnippets, bool]:
             context = indexed.project.context(path, cursor.prefix, cursor.suffix)
@@ -99,6 +130,15 @@ class Projects:
             return [project.valid_length(path, cursor.prefix, cursor.suffix[c.replaces :], c.text) for c in choices]
 
         return asyncio.wrap_future(self._worker.call(job))
+
+    def _fresh(self, document: Document) -> _Indexed:
+        """Returns a document's project, and has it scanned again if that is due."""
+        indexed = self._find(document)
+        interval = _RESCAN_SECONDS + _RESCAN_SECONDS_PER_FILE * len(indexed.project.index.sources)
+        if indexed.scan.done() and time.monotonic() - indexed.scanned_at > interval:
+            indexed.scan = self._worker.chore(indexed.project.scan(document.in_project[1]))
+            indexed.scanned_at = time.monotonic()
+        return indexed
 
     def _find(self, document: Document) -> _Indexed:
         root, path = document.in_project

@@ -1,7 +1,7 @@
 """The messages that are not in the specification, and the places where pygls needs correcting."""
 
 from collections.abc import Generator
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 from cattrs import Converter
@@ -13,6 +13,9 @@ from pygls.protocol.json_rpc import RPCMessage, RPCRequest
 INLINE_EDIT = "textDocument/copilotInlineEdit"
 CURSOR = "$/copilot-server/cursor"
 DISMISS = "$/copilot-server/dismiss"
+ERRORS = "$/copilot-server/errors"
+REFERENCES = "$/copilot-server/references"
+QUICK_FIXES = "$/copilot-server/quickFixes"
 DISMISS_COMMAND = "copilot-server.dismiss"  # the same, for a quick fix to run
 
 # After null or an error, Neovim leaves the old suggestion on screen, and copilot-lsp.nvim raises an error of its own.
@@ -23,10 +26,51 @@ _NOTHING: dict[str, object] = {
 }
 
 
+Encoding = Literal["utf-8", "utf-16", "utf-32"]  # in whose units another language server counts columns
+
+
+@attrs.define
+class InlineEditContext:
+    trigger_kind: int = types.InlineCompletionTriggerKind.Automatic
+    all_certain: bool = False
+
+
 @attrs.define
 class InlineEditParams:
     text_document: types.OptionalVersionedTextDocumentIdentifier
     position: types.Position
+    context: InlineEditContext | None = None
+
+
+@attrs.define
+class ReportedError:
+    range: types.Range
+    message: str
+
+
+@attrs.define
+class ErrorsParams:
+    uri: str
+    errors: list[ReportedError]
+    encoding: Encoding = "utf-16"
+
+
+@attrs.define
+class References:
+    locations: list[types.Location]
+    encoding: Encoding = "utf-16"
+
+
+@attrs.define
+class QuickFix:
+    title: str
+    edits: list[types.TextEdit]
+
+
+@attrs.define
+class QuickFixes:
+    fixes: list[QuickFix]
+    encoding: Encoding = "utf-16"
 
 
 @attrs.define
@@ -34,29 +78,21 @@ class DismissParams:
     text_document: types.TextDocumentIdentifier
 
 
-@attrs.define
-class _InlineEditRequest:
-    id: int | str
-    method: str
-    jsonrpc: str
-    params: InlineEditParams
+def _message(**fields: object) -> type:
+    typed = {name: attrs.field(type=kind) for name, kind in {"jsonrpc": str, **fields}.items()}  # type: ignore[call-overload]
+    return attrs.make_class("Message", typed)
 
 
-@attrs.define
-class _CursorNotification:
-    method: str
-    jsonrpc: str
-    params: types.TextDocumentPositionParams
-
-
-@attrs.define
-class _DismissNotification:
-    method: str
-    jsonrpc: str
-    params: DismissParams
-
-
-_OWN_MESSAGES = {INLINE_EDIT: _InlineEditRequest, CURSOR: _CursorNotification, DISMISS: _DismissNotification}
+_OWN_MESSAGES = {
+    INLINE_EDIT: _message(id=int | str, method=str, params=InlineEditParams),
+    CURSOR: _message(method=str, params=types.TextDocumentPositionParams),
+    DISMISS: _message(method=str, params=DismissParams),
+    ERRORS: _message(method=str, params=ErrorsParams),
+}
+_OWN_RESULTS = {
+    REFERENCES: _message(id=int | str, result=References | None),
+    QUICK_FIXES: _message(id=int | str, result=QuickFixes | None),
+}
 
 
 class Protocol(LanguageServerProtocol):
@@ -64,6 +100,9 @@ class Protocol(LanguageServerProtocol):
 
     def get_message_type(self, method: str) -> type[Any] | None:  # type: ignore[override]
         return _OWN_MESSAGES.get(method) or super().get_message_type(method)
+
+    def get_result_type(self, method: str) -> type[Any] | None:  # type: ignore[override]
+        return _OWN_RESULTS.get(method) or super().get_result_type(method)
 
     def structure_message(self, data: dict[str, Any]) -> Any:
         if "jsonrpc" in data and data.get("method") == types.INITIALIZE:

@@ -21,8 +21,10 @@ from copilot_lsp.protocol import (
     CURSOR,
     DISMISS,
     DISMISS_COMMAND,
+    ERRORS,
     INLINE_EDIT,
     DismissParams,
+    ErrorsParams,
     InlineEditParams,
     Protocol,
     converter,
@@ -141,12 +143,14 @@ def create_server(remote: Address | None) -> Server:
     server.feature(types.TEXT_DOCUMENT_INLINE_COMPLETION, types.InlineCompletionOptions())(_inline_completion)
     server.feature(INLINE_EDIT)(_inline_edit)
     server.feature(DISMISS)(_dismiss)
+    server.feature(ERRORS)(_errors)
     server.feature(CURSOR)(_cursor_rests)
     server.command("copilot-server.toggle")(_toggle)
     server.command("copilot-server.status")(_status)
     server.command("copilot-server.restart")(_restart)
     server.command("copilot-server.explain")(_explain)
     server.command(DISMISS_COMMAND)(_dismiss_in)
+    server.command("copilot-server.recall")(_recall)
     server.command(ACCEPTED)(_accepted)
     return server
 
@@ -201,6 +205,14 @@ def _dismiss(server: Server, params: DismissParams) -> None:
 def _dismiss_in(server: Server, *uris: object) -> None:
     for uri in uris:
         server.adapter.dismiss(str(uri))
+
+
+async def _recall(server: Server, *uris: object) -> bool:
+    return any([await server.adapter.recall(str(uri)) for uri in uris])
+
+
+def _errors(server: Server, params: ErrorsParams) -> None:
+    server.adapter.edits.report(params)
 
 
 def _toggle(server: Server, *_: object) -> Status:

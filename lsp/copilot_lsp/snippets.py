@@ -40,7 +40,7 @@ class _Held:
 class Snippets:
     def __init__(self, notices: Notices) -> None:
         self._notices = notices
-        self._projects = Projects(notices)
+        self.projects = Projects(notices)
         self._policy = Policy()
         self._held: dict[Path, _Held] = {}
         self._review: asyncio.TimerHandle | None = None
@@ -50,27 +50,27 @@ class Snippets:
         if (before.scope, before.options.project_context) != (policy.scope, policy.options.project_context):
             self._held.clear()
             self._cancel_review()
-            self._projects.reset(policy)
+            self.projects.reset(policy)
             for document in documents:
                 self.opened(document)
 
     def indexing_paused(self) -> AbstractContextManager[None]:
-        return self._projects.paused()
+        return self.projects.paused()
 
     def opened(self, document: Document) -> None:
         if self._applies_to(document) and document.is_file:
-            self._projects.open(document)
+            self.projects.open(document)
 
     def edited(self, document: Document) -> None:
         if self._applies_to(document) and document.is_file:
-            self._projects.change(document)
+            self.projects.change(document)
             for path, held in self._held.items():
                 held.outdated |= path != document.path
 
     def closed(self, document: Document) -> None:
         """Its unsaved text must not live on in another document's context."""
         if self._applies_to(document) and document.is_file:
-            self._projects.close(document)
+            self.projects.close(document)
         self._held.pop(document.path, None)
         for path, held in self._held.items():
             if any(snippet.path == document.in_project[1] for snippet in held.context.snippets):
@@ -83,7 +83,7 @@ class Snippets:
             return []
         held, row = self._held.setdefault(document.path, _Held()), cursor.prefix.count("\n")
         self._cancel_review()
-        completed = held.provisional and self._projects.first_scan(document).done()
+        completed = held.provisional and self.projects.first_scan(document).done()
         if held.row is None or abs(row - held.row) > _JUMP_LINES or held.outdated or completed:
             await asyncio.wait([self._renew(document, cursor, held, at_pause=False)], timeout=_MAX_WAIT_SECONDS)
         else:
@@ -106,7 +106,7 @@ class Snippets:
         """Cut before any name that its module or class lacks. If the index is slow to say, all of it stands."""
         if not (answer.choices and self._applies_to(document)):
             return answer
-        look_up = self._projects.valid_lengths(document, cursor, answer.choices)
+        look_up = self.projects.valid_lengths(document, cursor, answer.choices)
         try:
             lengths = await asyncio.wait_for(look_up, _MAX_CHECK_SECONDS)
         except TimeoutError:
@@ -121,7 +121,7 @@ class Snippets:
     def _renew(
         self, document: Document, cursor: Cursor, held: _Held, at_pause: bool = True
     ) -> asyncio.Future[tuple[RetrievedSnippets, bool]]:
-        row, provisional = cursor.prefix.count("\n"), not self._projects.first_scan(document).done()
+        row, provisional = cursor.prefix.count("\n"), not self.projects.first_scan(document).done()
         is_far = held.row is None or abs(row - held.row) > _WINDOW_LINES
         must_change = is_far or held.outdated or (held.provisional and not provisional)
         if not at_pause:
@@ -140,7 +140,7 @@ class Snippets:
                 held.context = found
                 held.changed_at = now if at_pause else held.changed_at
 
-        look_up = self._projects.look_up(document, cursor, held.context)
+        look_up = self.projects.look_up(document, cursor, held.context)
         look_up.add_done_callback(settle)
         return look_up
 

@@ -3,12 +3,17 @@
 import json
 import random
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from copilot_lsp.documents import Document
+from copilot_lsp.offers import Offer, together
+from copilot_lsp.protocol import converter
+from copilot_server.analysis.next_edit import NextEdit
 from tests.editors.cases import counting
 from tests.editors.neovim import Neovim
-from tests.lsp.editor import ADAPTER
+from tests.lsp.editor import ADAPTER, wait_for
 from tests.lsp.scripted import ScriptedServer
 from tests.support.needs import ROOT, program
 
@@ -39,7 +44,7 @@ def renamed(neovim, request):
     neovim.type("^ciwamount")
     neovim.expect("amount = 0")
     neovim.leave_insert_mode()
-    neovim.expect("totalamount += item Tab: jump")
+    neovim.expect("totalamount += item Tab: apply, S-Tab: all")
     return neovim
 
 
@@ -49,55 +54,93 @@ def tab_after(editor, *hints):
         editor.press("Tab")
 
 
-def test_tab_jumps_and_applies_until_the_rename_is_done(renamed):
-    tab_after(renamed, "item Tab: jump", "item Tab: apply", "totalamount) Tab: jump", "totalamount) Tab: apply")
+def test_one_tab_applies_what_is_on_screen_and_two_what_is_not(renamed):
+    tab_after(renamed, "item Tab: apply", "totalamount) Tab: apply")
     tab_after(renamed, "amount) Tab: edit at line 66 ↓", "return totalamount Tab: apply")
+    renamed.command("CopilotServer why")
+    renamed.expect("No next edit is left")
     assert renamed.saved() == counting("amount")
     renamed.press("Tab")
     renamed.expect("my-normal-tab")
 
 
 def test_one_undo_takes_one_edit_back(renamed):
-    tab_after(renamed, "item Tab: jump", "item Tab: apply", "totalamount) Tab: jump", "totalamount) Tab: apply")
-    renamed.press("u")
+    renamed.type("\t\tu")
     assert renamed.saved() == counting("amount", uses=1)
 
 
+def test_one_key_takes_all_and_one_undo_takes_them_back(renamed):
+    renamed.press("BTab")
+    assert renamed.saved() == counting("amount")
+    renamed.press("u")
+    assert renamed.saved() == counting("amount", uses=0)
+
+
+def test_in_insert_mode_quick_tabs_wait_for_their_edits_and_insert_nothing(neovim):
+    neovim.append("inserting", counting("total"), line=2)
+    neovim.leave_insert_mode()
+    neovim.type("^ciwamount")
+    neovim.expect("item Tab: apply")
+    neovim.type("\t" * 5 + " + 1")
+    neovim.expect("return amount + 1")
+    assert neovim.saved() == counting("amount").replace(b"return amount", b"return amount + 1")
+
+
 def test_escape_dismisses_and_the_buffers_own_tab_comes_back(renamed):
-    renamed.press("i")
-    renamed.expect_no("Tab: ")
-    renamed.press("C-o")
+    renamed.type("ix")
+    renamed.press("BSpace", "C-o")
     renamed.type(":lua vim.keymap.set('n', '<Tab>', function() print(6 * 7111) end, { buffer = true })\r")
     renamed.leave_insert_mode()
-    renamed.expect("Tab: jump")
+    renamed.expect("Tab: apply")
     renamed.press("Escape")
     renamed.expect_no("Tab: ")
     renamed.press("Tab")
     renamed.expect("42666")
     assert renamed.saved() == counting("amount", uses=0)
+    renamed.press("M-]")
+    renamed.expect("item Tab: apply")
 
 
-def test_an_offer_outlives_saving(renamed):
+def test_an_offer_outlives_saving_and_is_explained(renamed):
     renamed.saved()
-    tab_after(renamed, "item Tab: jump", "item Tab: apply")
+    renamed.command("CopilotServer why")
+    renamed.expect("next edit: change `total` to `amount`")
+    tab_after(renamed, "item Tab: apply")
     assert renamed.saved() == counting("amount", uses=1)
 
 
 def test_a_stale_offer_is_not_applied(renamed):
-    tab_after(renamed, "item Tab: jump")
-    renamed.expect("item Tab: apply")
     renamed.type(":noautocmd call setline(4, '        changed')\r\t")  # one burst, as from a macro or a slow link
     renamed.expect("my-normal-tab")
     assert renamed.saved() == counting("amount", uses=0).replace(b"total += item", b"changed")
 
 
+def test_tab_goes_on_to_files_that_are_not_open_and_saves_nothing(neovim):
+    project, user = neovim.home / "shop", b"from prices import total\r\n\r\nprint(total())\r\n"
+    subprocess.run(["git", "init", "-q", project], check=True)
+    for name, text in {"prices.py": b"def total():\n    pass\n", "cart.py": user, "report.py": user}.items():
+        (project / name).write_bytes(text)
+    neovim.command("set autowriteall nohidden | edit! shop/prices.py")
+    neovim.wait_until(lambda screen: "shop/prices.py" in screen and "copilot: ready" in screen)
+    neovim.type("wciwamount")
+    neovim.leave_insert_mode()
+    tab_after(neovim, "Tab: edit in cart.py (1 more file)", "import totalamount Tab", "print(totalamount()) Tab")
+    neovim.expect("Tab: edit in report.py (the last file)")
+    neovim.type("\t\t\t")
+    neovim.wait_until(lambda screen: "report.py [+]" in screen and "print(amount())" in screen)
+    assert not any(b"amount" in file.read_bytes() for file in project.glob("*.py"))
+    neovim.command("set noautowriteall hidden | for b in ['cart', 'report'] | exe 'buffer' b | write | endfor")
+    wait_for(lambda: (project / "report.py").read_bytes() == user.replace(b"total", b"amount"))
+    assert (project / "cart.py").read_bytes() == user.replace(b"total", b"amount")
+
+
 APPLY_EACH = """
-local diff, results = require('copilot_server.diff'), {}
+local spans, results = require('copilot_server.spans'), {}
 for _, case in ipairs(vim.json.decode(io.read('*a'))) do
   vim.api.nvim_buf_set_lines(0, 0, -1, true, case.lines)
-  local changes = diff.changes({ offset_encoding = 'utf-16' }, case.edit)
-  diff.draw(vim.api.nvim_create_namespace(''), changes)
-  diff.apply(changes)
+  local read = spans.read({ offset_encoding = 'utf-16' }, case.spans)
+  spans.draw(vim.api.nvim_create_namespace(''), read)
+  spans.apply(read)
   table.insert(results, vim.api.nvim_buf_get_lines(0, 0, -1, true))
 end
 io.write(vim.json.encode(results))
@@ -112,15 +155,15 @@ def test_any_edit_is_drawn_and_applied_exactly(tmp_path):
 
     cases, expected = [], []
     for _ in range(500):
-        old, new = lines(rng.randint(1, 5)), lines(rng.randrange(4))
-        first, end = sorted(rng.choices(range(len(old) + 1), k=2))
-        edit = {"text": "".join(f"{line}\n" for line in new)}
-        edit["range"] = {"start": {"line": first, "character": 0}, "end": {"line": end, "character": 0}}
-        if new and first < end and rng.random() < 0.5:  # as for a last line with no line break
-            edit["text"] = "\n".join(new)
-            edit["range"]["end"] = {"line": end - 1, "character": len(old[end - 1].encode("utf-16-le")) // 2}
-        cases.append({"lines": old, "edit": edit})
-        expected.append([*old[:first], *new, *old[end:]] or [""])
+        old = lines(rng.randint(1, 5))
+        text = "\n".join(old) + rng.choice(["\n", "\n", ""])
+        start, end = sorted(rng.choices(range(len(text) + 1), k=2))
+        edit = NextEdit(start, end, "\n".join(lines(rng.randrange(4))))
+        if edit.applied(text).endswith("\n") == text.endswith("\n") and old[-1]:  # the last line end is an option
+            offer = Offer(Document("", text, "", Path(), None, "utf-16", 1), edit)
+            for each in (offer, together(offer.document, [edit])):
+                cases.append({"lines": old, "spans": converter().unstructure(each.details("\n")["spans"])})
+                expected.append(edit.applied(text).removesuffix("\n").split("\n"))
     (tmp_path / "apply.lua").write_text(APPLY_EACH)
     command = [program("nvim"), "--clean", "--cmd", f"set runtimepath+={PLUGIN}", "-l", tmp_path / "apply.lua"]
     run = subprocess.run(command, input=json.dumps(cases), capture_output=True, text=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from copilot_lsp.documents import Document
 from copilot_lsp.edit_tracker import EditTracker, Step
-from copilot_lsp.offers import Offer
 from copilot_lsp.privacy import Policy
+from copilot_lsp.project_view import ProjectView
 from copilot_server.analysis.languages.parser import count_errors
 from copilot_server.analysis.languages.table import LANGUAGES
 from copilot_server.analysis.retrieval.cursor import Query
@@ -123,15 +123,18 @@ async def next_edit(folder, files, text):
         path, parts = Path(folder, name), marked.replace(HOLE, text).split("▮")
         texts = ["b".join(parts[: n + 1]) + "".join(f"a{part}" for part in parts[n + 1 :]) for n in range(len(parts))]
         versions = [Document(path.as_uri(), each, "", path, path.parent, "utf-16", 1) for each in texts]
-        tracker.record([Step(old, new, is_accept=True) for old, new in zip(texts, versions[1:], strict=False)])
+        tracker.record([Step(old, new) for old, new in zip(texts, versions[1:], strict=False)])
+        tracker.session.history.close()
         opened.append(versions[-1])
     document = opened[-1]
-    tracker.history_to_send(document, opened)
-    if edit := tracker.predict(document, 0, opened):
-        Offer(document, edit).whole_lines()
-        tracker.dismiss(document, edit)
-        tracker.predict(document, len(document.text), opened)
-    return edit
+    view = ProjectView(Policy(), document, opened)
+    tracker.history_to_send(view)
+    if offer := tracker.predict(view, 0):
+        offer.whole_lines()
+        offer.details("\n")
+        tracker.session.dismiss(view.own, offer.edit)
+        tracker.predict(view, len(document.text))
+    return offer
 
 
 async def rewrite(layout, text):

@@ -57,6 +57,7 @@ class Editor:
         """`through` is a command that runs the adapter. `more` replaces parameters of `initialize`."""
         self.inline, self.encoding, self.root = inline, encoding, root
         self.received = []
+        self.answers = {}  # to the adapter's requests, by method
         self._waiting = {}
         self._ids = itertools.count(1)
         self.versions = {}  # of the open documents, by URI
@@ -109,13 +110,13 @@ class Editor:
         del self.versions[uri]
         self.notify("textDocument/didClose", textDocument={"uri": uri})
 
-    def ask_edit(self, uri, line=0, character=0):
+    def ask_edit(self, uri, line=0, character=0, **more):
         document = {"uri": uri, "version": self.versions[uri]}
         position = {"line": line, "character": character}
-        return self.request("textDocument/copilotInlineEdit", textDocument=document, position=position)
+        return self.request("textDocument/copilotInlineEdit", textDocument=document, position=position, **more)
 
-    def next_edits(self, uri, line=0, character=0):
-        return self.ask_edit(uri, line, character).result(PATIENCE)["result"]["edits"]
+    def next_edits(self, uri, line=0, character=0, **more):
+        return self.ask_edit(uri, line, character, **more).result(PATIENCE)["result"]["edits"]
 
     def ask(self, marked, name="a.py", language="python", **context):
         """Ask at the cursor mark, as typing would."""
@@ -189,7 +190,7 @@ class Editor:
             if "method" not in message:
                 self._waiting.pop(message["id"]).set_result(message)
             elif "id" in message:
-                self._send(id=message["id"], result=None)
+                self._send(id=message["id"], result=self.answers.get(message["method"]))
 
 
 def items(reply):

@@ -73,13 +73,13 @@ class ProjectFiles:
         folder, _, name = path.rpartition("/")
         return is_code(name) and _is_own_folder(folder) and self.shares(path)
 
-    def read(self, path: str) -> str | None:
-        """Returns the text of a file that `walk` found, with LF line ends; None if it must not or cannot be used."""
+    def read(self, path: str, keeps_line_ends: bool = False) -> str | None:
+        """Returns the text of a file that `walk` found, by default with LF; None if it must not or cannot be used."""
         file = self.root / path
         try:
             if not (self._may_open(file) and file.is_file()) or file.stat().st_size > MAX_FILE_BYTES:
                 return None
-            text = plain_lines(decode_source(file.read_bytes(), path))
+            text = decode_source(file.read_bytes(), path)
         except OSError:
             return None
         except UserError as error:
@@ -87,7 +87,8 @@ class ProjectFiles:
                 self._has_met_unreadable = True
                 self._policy.warn(f"{error}. Such files give no context")
             return None
-        return text if is_handwritten(text) else None
+        plain = plain_lines(text)
+        return (text if keeps_line_ends else plain) if is_handwritten(plain) else None
 
     def _may_open(self, file: Path) -> bool:
         if _UNSPELLABLE.search(file.as_posix().removeprefix(self._base)):

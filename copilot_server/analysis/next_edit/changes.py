@@ -36,6 +36,10 @@ class Change:
     def end_row(self) -> int:
         return self.row + count_lines(self.after)
 
+    def is_typed_at(self, cursor: int) -> bool:
+        """Returns whether its latest step was a key that left the cursor here."""
+        return self.typed_at is not None and self.typed_at[0] <= cursor <= self.typed_at[1]
+
     def covers(self, path: str, row: int) -> bool:
         return path == self.path and self.row <= row < self.end_row
 
@@ -55,6 +59,7 @@ class NextEdit:
     why: str = ""  # a sentence for the user. It may quote the user's code
     hole: int | None = None  # the offset in `text` of a part that no rule can write, but a model or the user can
     keeps_cursor: bool = False  # taking it leaves the cursor where it is, as an import does
+    unfinished: str = ""  # a sentence about the places that its cause may concern, but that get no offer
 
     @property
     def is_certain(self) -> bool:

@@ -1,6 +1,7 @@
 """One user's next edits: the history of their changes, and what is offered after them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,8 +13,10 @@ from copilot_server.analysis.next_edit.findings import NO_FINDINGS, Findings
 from copilot_server.analysis.next_edit.history import EditHistory
 from copilot_server.analysis.next_edit.predictor import Predictor
 from copilot_server.analysis.symbols.sources import Sources
+from copilot_server.analysis.text import terms
 
 _MAX_CANDIDATES = 2000
+_MAX_REMEMBERED = 200  # dismissals, and errors that were seen
 _MAX_FILES_COUNTED = 12  # that are read only to say how many remain
 
 
@@ -35,6 +38,8 @@ class EditSession:
         self.predictor = Predictor()
         self._needs: dict[str, tuple[int, bool]] = {}  # by path: a hash of what was judged, and whether it had an offer
         self._judged: set[tuple[str, str, str]] = set()  # the changes that those verdicts took in
+        self._dismissed: deque[str | None] = deque(maxlen=_MAX_REMEMBERED)  # a jump's rule, or None for an edit
+        self._seen: deque[str] = deque(maxlen=_MAX_REMEMBERED)  # the rules of errors whose line the cursor was on
 
     def record(self, path: str, old: str, new: str, is_accepted: bool = False) -> None:
         """Notes a change to a file, however small. `is_accepted` says that it was an offer."""
@@ -42,12 +47,18 @@ class EditSession:
 
     def dismiss(self, document: Document, edit: NextEdit) -> None:
         self.history.dismiss(document, edit)
+        self._dismissed.append(None)
+        self._needs.pop(document.path, None)
+
+    def dismiss_jump(self, edit: NextEdit) -> None:
+        """Ends the jumps to other places for this edit's cause. The edits are still offered to one who goes there."""
+        self._dismissed.append(edit.rule)
         self._needs = {path: verdict for path, verdict in self._needs.items() if not verdict[1]}
 
     def recall(self) -> bool:
         """Takes back the latest dismissal, and returns whether there was one."""
         self._needs.clear()
-        return self.history.recall()
+        return bool(self._dismissed) and (self._dismissed.pop() is not None or self.history.recall())
 
     def offers(
         self, document: Document, cursor: int, sources: Sources | None = None, findings: Findings = NO_FINDINGS
@@ -71,30 +82,53 @@ class EditSession:
         edits = (edit for edit in self.offers(document, cursor, sources, findings) if edit.is_certain)
         return sorted(apart(edits), key=lambda edit: edit.start)
 
-    def elsewhere(
-        self,
-        document: Document,
-        sources: Sources,
-        findings: Findings = NO_FINDINGS,
-        is_wanted: Callable[[], bool] = lambda: True,
-    ) -> Elsewhere | None:
-        """Returns the nearest other file with an offer. It asks `is_wanted` before each file, and may give up."""
+    def elsewhere(self, document: Document, sources: Sources, findings: Findings = NO_FINDINGS) -> Elsewhere | None:
+        """Returns the nearest other file with an offer."""
         first, files, counted = None, 0, 0
         for path, takes_guesses in self._worth_visiting(document, sources, findings).items():
-            if counted == _MAX_FILES_COUNTED or not is_wanted():
-                return Elsewhere(*first, files, is_exact=False) if first else None
+            if counted == _MAX_FILES_COUNTED and first:
+                return Elsewhere(*first, files, is_exact=False)
             if not (other := sources.read(path)):
                 continue
             judged = hash((other.text, takes_guesses, findings.within(path)))
             known, needs = self._needs.get(path, (None, False))
             if known != judged or (needs and not first):
                 counted += first is not None
-                offers = self.offers(other, 0, sources, findings)
+                offers = (each for each in self.offers(other, 0, sources, findings) if each.rule not in self._dismissed)
                 edit = next((each for each in offers if takes_guesses or not each.is_guess), None)
                 self._needs[path] = judged, (needs := edit is not None)
                 first = first or (edit and (other, edit))
             files += needs
         return Elsewhere(*first, files, is_exact=True) if first else None
+
+    def visits(
+        self, document: Document, cursor: int, sources: Sources, findings: Findings
+    ) -> list[tuple[Document, NextEdit]]:
+        """Returns the new errors that the user has not seen, as edits that change nothing, the next one first.
+
+        There are none while the latest change has an error itself, since that may be the cause of the others.
+        """
+        latest, found = self.history.changes()[-1:], []
+        for error in (each for each in findings.diagnostics if each.is_new):
+            if file := document if error.path == document.path else sources.read(error.path):
+                row = file.row(error.start)
+                rule = f"error {file.path} {error.message} {file.lines(row, row + 1).strip()}"
+                if any(each.covers(file.path, row) and not each.is_accepted for each in latest):
+                    return []
+                if file is document and row == document.row(cursor) and rule not in self._seen:
+                    self._seen.append(rule)
+                if rule not in self._seen and rule not in self._dismissed:
+                    edit = NextEdit(error.start, error.start, "", rule, is_guess=True, kind="error", why=error.message)
+                    found.append(
+                        ((file is not document, file.path, file is document and error.start < cursor), file, edit)
+                    )
+        return [(file, edit) for _, file, edit in sorted(found, key=lambda each: (each[0], each[2].start))]
+
+    def words(self, document: Document, sources: Sources) -> set[str]:
+        """Returns the names that the user's changes concern: those that the rules follow, and those that went."""
+        changes = self.changes(document, sources)
+        gone = (terms(each.before) - terms(each.after) for each in changes if not each.is_accepted)
+        return self.predictor.words(document, changes, sources).union(*gone)
 
     def changes(self, document: Document, sources: Sources) -> list[Change]:
         """Returns the changes that may lead to an offer in a document: its own, and those of files in `sources`."""

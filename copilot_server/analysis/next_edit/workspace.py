@@ -30,8 +30,7 @@ class Workspace:
         self.findings = findings
         changed = map(sources.read, dict.fromkeys(each.path for each in changes if each.path != document.path))
         self.documents = {each.path: each for each in (*changed, document) if each}  # this one and the changed ones
-        typed_at = changes[-1].typed_at if changes and changes[-1].path == document.path else None
-        self.is_typing = typed_at is not None and typed_at[0] <= cursor <= typed_at[1]
+        self.is_typing = bool(changes) and changes[-1].path == document.path and changes[-1].is_typed_at(cursor)
         self.syntax = cache(trees.read)
         self.program = Program(sources, self.syntax, self.documents.values())
         self.names = cache(self._names)

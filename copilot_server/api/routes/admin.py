@@ -139,11 +139,14 @@ def _status(state: State) -> web.Response:
         {"editor": last.editor, "user": last.user, "seconds_since_request": round(now - last.at, 1)}
         for last in reversed(state.clients.values())
     ]
-    counts = {name: int(count(f"copilot_server_suggestions_{name}_total") or 0) for name in ("shown", "accepted")}
+    counts = {
+        kind: {name: int(count(f"copilot_server_{kind}_{name}_total") or 0) for name in ("shown", "accepted")}
+        for kind in ("suggestions", "next_edits")
+    }
     queue = {"running": state.router.running, "waiting": state.router.waiting}
     keys = {name for name, field in Settings.model_fields.items() if not field.repr}
     settings = state.router.default.settings.model_dump(mode="json", exclude=keys)
-    return json_reply({"models": models, **queue, "editors": editors, "suggestions": counts, "settings": settings})
+    return json_reply({"models": models, **queue, "editors": editors, **counts, "settings": settings})
 
 
 def _describe(host: ModelHost) -> dict[str, object]:

@@ -13,7 +13,7 @@ from copilot_server.api.replies import Call, TextCompletionReply
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import UnavailableError
-from copilot_server.request import CompletionRequest, Sampling, Snippet, Suggestion
+from copilot_server.request import NEXT_EDIT_ID, CompletionRequest, Sampling, Snippet, Suggestion
 
 routes = web.RouteTableDef()
 
@@ -103,7 +103,10 @@ async def settings(_: web.Request) -> web.Response:
 async def events(request: web.Request) -> web.Response:
     body, user = parse(EventBody, await read_json(request)), request[CALLER].user
     acceptance = request.app[STATE].router.acceptance
-    if body.session and body.type in ("view", "select"):
+    if body.completion_id.startswith(NEXT_EDIT_ID):
+        if counter := request.app[STATE].router.metrics.next_edits.get(body.type):
+            counter.inc()
+    elif body.session and body.type in ("view", "select"):
         acceptance.told((user, body.session), accepted=body.type == "select")
     elif body.type == "select":
         acceptance.reported((user, None))

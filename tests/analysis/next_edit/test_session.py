@@ -10,8 +10,8 @@ USER = "from lib import total\n\nprint(total([1]))\n"
 PIECES = st.lists(st.sampled_from(["a", "bc", "(", " ", "\n", "\r\n", "😀"]), max_size=10).map("".join)
 
 
-def elsewhere(editor, **options):
-    return editor.session.elsewhere(editor.document, editor.sources, **options)
+def elsewhere(editor):
+    return editor.session.elsewhere(editor.document, editor.sources)
 
 
 def test_a_rename_outlasts_many_accepted_edits_in_many_files():
@@ -26,11 +26,14 @@ def test_a_rename_outlasts_many_accepted_edits_in_many_files():
     assert not any("total" in text for text in editor.files.values())
 
 
-def test_a_namesake_is_not_visited_and_a_search_can_be_given_up():
+def test_a_namesake_is_not_visited_and_a_dismissed_jump_leaves_the_edit():
     editor = Editor({"lib.py": LIBRARY, "other.py": "total = 1\n", "user.py": USER})
     editor.change("total", "amount")
-    assert elsewhere(editor, is_wanted=lambda: False) is None
     assert (elsewhere(editor).document.path, elsewhere(editor).files) == ("user.py", 1)
+    editor.session.dismiss_jump(elsewhere(editor).edit)
+    assert elsewhere(editor) is None
+    editor.open("user.py")
+    assert editor.offer().start == USER.index("total")
 
 
 def test_a_file_that_needed_nothing_is_looked_at_again_after_another_cause():

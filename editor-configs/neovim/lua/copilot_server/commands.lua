@@ -4,22 +4,9 @@ local lsp = require('copilot_server.lsp')
 local next_edit = require('copilot_server.next_edit')
 local status = require('copilot_server.status')
 
-local M = {}
+local execute = lsp.execute
 
-local function execute(name, arguments, on_result)
-  local client = lsp.client()
-  if not client then
-    return vim.notify('copilot-server: not attached to this buffer; see :checkhealth copilot_server')
-  end
-  local params = { command = 'copilot-server.' .. name, arguments = arguments and { arguments(client) } }
-  client:request('workspace/executeCommand', params, function(failure, result)
-    if failure then
-      vim.notify('copilot-server: ' .. failure.message, vim.log.levels.ERROR)
-    elseif on_result then
-      on_result(result)
-    end
-  end)
-end
+local M = {}
 
 --- Leaving insert mode steps back from the place that the user is wondering about.
 local function where_typing_stopped(client)
@@ -32,7 +19,7 @@ local function where_typing_stopped(client)
   return params
 end
 
-local commands = {}
+local commands = { recall = next_edit.recall_edit }
 
 function commands.toggle()
   local enabled = vim.lsp.config[lsp.name].init_options.enabled == false

@@ -3,6 +3,7 @@
 local ghost = require('copilot_server.ghost')
 local lsp = require('copilot_server.lsp')
 local next_edit = require('copilot_server.next_edit')
+local servers = require('copilot_server.servers')
 local status = require('copilot_server.status')
 local suggest = require('copilot_server.suggest')
 
@@ -20,8 +21,19 @@ local actions = {
     ghost.accept('^\\_s*[^\n]*')
   end,
   next = suggest.next,
-  dismiss = suggest.dismiss,
+  dismiss = function()
+    return (next_edit.wants('dismiss_edit') and next_edit.dismiss_edit or suggest.dismiss)()
+  end,
+  edit = next_edit.edit,
+  all_edits = next_edit.all_edits,
 }
+
+local function has_work(name)
+  if next_edit.keys[name] ~= nil then
+    return next_edit.wants(name)
+  end
+  return name == 'next' or ghost.follow() or (name == 'dismiss' and next_edit.wants('dismiss_edit'))
+end
 
 local function feed(keys)
   vim.api.nvim_feedkeys(vim.keycode(keys), 'im', false)
@@ -41,12 +53,13 @@ function M.accept()
   return showing
 end
 
---- Without a suggestion on screen, the key does what it did before; only `next` is always ours.
+--- With nothing on screen, the key does what it did before; only `next` is always ours. Two actions may share a key.
 local function map(key, name)
   local theirs, description = ('<Plug>(copilot-server-not-%s)'):format(name), 'copilot-server: ' .. name
   local earlier = vim.fn.maparg(key, 'i', false, true)
+  local is_mapped = M.keys[name] == key and vim.startswith(earlier.desc or '', 'copilot-server: ')
   M.keys[name] = key
-  if earlier.desc == description then
+  if is_mapped or earlier.desc == description then
     return
   elseif earlier.lhs and earlier.buffer == 0 then
     earlier.lhs, earlier.lhsraw, earlier.lhsrawalt = theirs, vim.keycode(theirs), nil
@@ -57,7 +70,7 @@ local function map(key, name)
   -- Not an expression map: after fast typing, those run before the previous key is in the buffer.
   local either = ('<Plug>(copilot-server-maybe-%s)'):format(name)
   vim.keymap.set('i', either, function()
-    if ghost.follow() or name == 'next' then
+    if has_work(name) then
       run(name)
     else
       feed(theirs)
@@ -77,7 +90,12 @@ local function map_keys(keys)
       next_edit.keys[name] = key
     elseif not actions[name] then
       vim.notify('copilot-server: no key action is called ' .. name, vim.log.levels.ERROR)
-    elseif key then
+    end
+  end
+  -- The later of two actions on one key is tried first, and `accept` before `edit`.
+  for _, name in ipairs({ 'edit', 'all_edits', 'dismiss', 'next', 'line', 'word', 'accept' }) do
+    local key = keys[name] or (next_edit.keys.edit and next_edit.keys[name])
+    if key then
       map(key, name)
     end
   end
@@ -102,10 +120,15 @@ local function watch()
   on('ModeChanged', vim.schedule_wrap(status.give_warning), '*:n')
   on('User', suggest.retry, 'CopilotServerLoaded')
   on({ 'CursorMoved', 'BufEnter', 'LspAttach' }, suggest.moved)
-  on({ 'TextChanged', 'BufEnter' }, next_edit.update)
-  on('ModeChanged', next_edit.update, '[iR]*:n')
-  on({ 'InsertEnter', 'BufLeave', 'LspDetach' }, next_edit.clear)
-  on({ 'CursorMoved', 'WinScrolled' }, next_edit.draw)
+  on({ 'TextChanged', 'TextChangedI', 'TextChangedP', 'BufEnter', 'LspAttach' }, next_edit.update)
+  on('ModeChanged', next_edit.reconsider, '[iR]*:n')
+  on({ 'BufLeave', 'LspDetach' }, next_edit.clear)
+  on({ 'CursorMoved', 'CursorMovedI', 'WinScrolled' }, next_edit.draw)
+  on('ModeChanged', vim.schedule_wrap(next_edit.draw), '*:i*')
+  on('DiagnosticChanged', function(event)
+    servers.report(event.buf)
+    next_edit.reconsider()
+  end)
   on('ColorScheme', set_highlights)
 end
 
@@ -114,19 +137,23 @@ function M.setup(config)
   if vim.fn.has('nvim-0.12') == 0 then
     return vim.notify('copilot-server needs Neovim 0.12 or later', vim.log.levels.ERROR)
   end
+  map_keys(config.keys or { accept = '<Tab>' })
+  local abilities = { copilotInlineEdit = true, longMessages = true }
+  for _, name in ipairs({ 'editDetails', 'editsInOtherDocuments', 'languageServers' }) do
+    abilities[name] = next_edit.keys.edit and true -- another plug-in that asks through this client has none of them
+  end
   vim.lsp.config(lsp.name, {
     cmd = config.cmd,
     cmd_env = config.cmd_env,
     root_markers = { '.git' },
     init_options = vim.tbl_extend('keep', config.options or {}, { replaceClosers = true }),
-    capabilities = { experimental = { copilotInlineEdit = true, longMessages = true } },
-    handlers = status.handlers,
+    capabilities = { experimental = abilities },
+    handlers = vim.tbl_extend('error', status.handlers, servers.handlers),
     on_init = function(client)
       vim.lsp.inline_completion.enable(false, { client_id = client.id }) -- or both would draw
     end,
   })
   vim.lsp.enable(lsp.name)
-  map_keys(config.keys or { accept = '<Tab>' })
   set_highlights()
   watch()
   require('copilot_server.commands').create()

@@ -17,6 +17,22 @@ function M.column(client, line, position)
   return vim.str_byteindex(line, client.offset_encoding, position.character, false)
 end
 
+--- Run one of the adapter's commands. `arguments` makes its argument from the client.
+function M.execute(name, arguments, on_result)
+  local client = M.client()
+  if not client then
+    return vim.notify('copilot-server: not attached to this buffer; see :checkhealth copilot_server')
+  end
+  local params = { command = 'copilot-server.' .. name, arguments = arguments and { arguments(client) } }
+  client:request('workspace/executeCommand', params, function(failure, result)
+    if failure then
+      vim.notify('copilot-server: ' .. failure.message, vim.log.levels.ERROR)
+    elseif on_result then
+      on_result(result)
+    end
+  end)
+end
+
 --- A function that tells the adapter that an item was accepted, once however often it is called.
 function M.reporter(client, item)
   local command = item.command

@@ -2,6 +2,7 @@
 
 local ghost = require('copilot_server.ghost')
 local lsp = require('copilot_server.lsp')
+local next_edit = require('copilot_server.next_edit')
 local status = require('copilot_server.status')
 
 local INVOKED, AUTOMATIC = 1, 2
@@ -47,6 +48,7 @@ local function receive(request, items)
   local index = on_screen and choices[1] and choices[1].text == on_screen.text and 2 or 1
   if choices[index] then
     ghost.show(choices, index)
+    next_edit.draw()
   end
   status.set_activity(not choices[index] and 'nothing' or nil, request.explicit)
 end
@@ -71,6 +73,7 @@ end
 function M.dismiss()
   cancel()
   ghost.clear()
+  next_edit.draw()
   if asked then
     asked.spot = ghost.spot()
   end

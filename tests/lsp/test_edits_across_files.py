@@ -1,0 +1,173 @@
+"""Next edits that see the whole project and the editor's language servers, through the real adapter."""
+
+import pytest
+
+from tests.lsp.conftest import DEFAULTS
+from tests.lsp.editor import Editor, applied, private_environment
+
+ABILITIES = dict.fromkeys(["copilotInlineEdit", "editDetails", "editsInOtherDocuments", "languageServers"], True)
+LIBRARY = "def total(items):\n    return sum(items)\n"
+RENAMED = LIBRARY.replace("total", "amount")
+USER = "from lib import total\r\n\r\nprint('😀', total([1]))\r\n"
+
+
+@pytest.fixture(scope="module")
+def _able(_scripted, tmp_path_factory):
+    env, capabilities = (
+        private_environment(tmp_path_factory.mktemp("home"), _scripted.port),
+        {"experimental": ABILITIES},
+    )
+    editor = Editor(env=env, rootUri=None, capabilities=capabilities).initialized()
+    yield editor
+    assert editor.close() == ""
+
+
+@pytest.fixture
+def project(tmp_path):
+    def write(**files):
+        (tmp_path / ".hg").mkdir(exist_ok=True)
+        for name, text in ({"lib": LIBRARY} | files).items():
+            (tmp_path / f"{name}.py").write_bytes(text.encode())
+
+    return write
+
+
+@pytest.fixture
+def able(_able, scripted, tmp_path):
+    _able.root, _able.answers = tmp_path, {}
+    _able.configure(DEFAULTS)
+    yield _able
+    assert not [each for each in _able.told("window/logMessage") if "no next edit" in each["message"]]
+
+
+def rename(editor, old=LIBRARY, new=RENAMED):
+    editor.write(old, "lib.py")
+    return editor.write(new, "lib.py")
+
+
+def summaries(editor, uri, line=0):
+    return [edit["summary"] for edit in editor.next_edits(uri, line)]
+
+
+def span(line, start, end):
+    return {"start": {"line": line, "character": start}, "end": {"line": line, "character": end}}
+
+
+def report(editor, uri, *errors):
+    editor.notify("$/copilot-server/errors", uri=uri, errors=[{"range": at, "message": text} for at, text in errors])
+
+
+def test_an_edit_in_a_file_that_is_not_open_is_exact_and_counts_the_rest(able, project, tmp_path):
+    project(a=USER, b=USER, c=USER, namesake="total = 1\n")
+    [edit] = able.next_edits(rename(able))
+    assert edit["textDocument"] == {"uri": (tmp_path / "a.py").as_uri(), "version": None}
+    assert applied(USER, edit["range"], edit["text"]) == USER.replace("total", "amount", 1)
+    assert edit["summary"] == "edit in a.py (2 more files)"
+
+
+def test_a_client_that_does_not_declare_it_gets_no_edit_in_another_document(new_editor, scripted, project, tmp_path):
+    project(a=USER)
+    editor = new_editor(scripted.port, root=tmp_path).initialized()
+    assert editor.next_edits(rename(editor)) == []
+    [edit] = editor.next_edits(editor.write(USER, "a.py"))
+    assert set(edit) == {"text", "range", "textDocument", "command"}
+
+
+def test_a_buffer_counts_in_place_of_its_file(able, project):
+    project(a=USER, b="")
+    able.write("", "a.py")
+    able.write(USER, "new.py")
+    assert summaries(able, rename(able)) == ["edit in new.py (the last file)"]
+
+
+def test_a_name_too_short_for_the_index_is_followed(able, project):
+    project(lib="def go():\n    pass\n", a="from lib import go\n")
+    assert summaries(able, rename(able, "def go():\n    pass\n", "def start():\n    pass\n"))[0].startswith(
+        "edit in a.py"
+    )
+
+
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_closing_forgets_only_what_was_not_saved(able, project, is_saved):
+    project(a=USER)
+    uri = rename(able)
+    project(lib=RENAMED if is_saved else LIBRARY)
+    able.write(RENAMED + "unsaved = 1\n", "lib.py")
+    able.close_document(uri)
+    assert summaries(able, able.write(USER, "a.py")) == ["change `total` to `amount`"] * is_saved
+
+
+@pytest.mark.parametrize("ignore_file", [".gitignore", ".copilotignore"])
+@pytest.mark.parametrize("ignored", ["a.py", "lib.py"])
+def test_nothing_goes_to_or_from_a_file_that_is_ignored_after_the_scan(able, project, tmp_path, ignore_file, ignored):
+    project(a=USER)
+    uri = rename(able)
+    assert summaries(able, uri)
+    (tmp_path / ignore_file).write_text(ignored)
+    assert able.next_edits(uri) == []
+
+
+def test_a_dismissed_jump_can_be_recalled(able, project):
+    project(a=USER)
+    uri = rename(able)
+    offered = summaries(able, uri)
+    able.notify("$/copilot-server/dismiss", textDocument={"uri": uri})
+    assert summaries(able, uri) == []
+    assert (
+        "dismissed"
+        in able.command("explain", {"textDocument": {"uri": uri}, "position": span(0, 0, 0)["end"]})["message"]
+    )
+    assert [able.command("recall", uri) for _ in range(2)] == [True, False]
+    assert summaries(able, uri) == offered != []
+
+
+def test_all_certain_edits_come_as_one(able, project):
+    project()
+    rename(able)
+    uri = able.write(USER, "a.py")
+    assert able.next_edits(uri)[0]["hasMore"]
+    [edit] = able.next_edits(uri, context={"allCertain": True})
+    assert [(each["range"], each["text"]) for each in edit["spans"]] == [
+        (span(0, 16, 21), "amount"),
+        (span(2, 12, 17), "amount"),
+    ]
+    assert (applied(USER, edit["range"], edit["text"]), edit["cursor"]) == (USER.replace("total", "amount"), None)
+
+
+CODE = "limit = 1\nold = unknown\n\nprint(limit + 1)\n"
+CHANGED = CODE.replace("= 1", "= None")
+
+
+def test_only_errors_that_a_change_brought_are_visited_and_each_once(able, project):
+    project()
+    uri, old = able.write(CODE), (span(1, 6, 13), "unknown is not defined")
+    report(able, uri, old)
+    able.write(CHANGED)
+    report(able, uri, old, (span(3, 6, 15), "None + int"))
+    able.write("import os\n" + CHANGED)
+    [edit] = able.next_edits(uri)
+    assert (edit["summary"], edit["start"], edit["spans"]) == ("error in a.py: None + int", span(4, 6, 6)["end"], [])
+    assert summaries(able, uri, line=4) == summaries(able, uri) == []
+
+
+def test_in_a_file_first_heard_of_after_a_change_an_error_must_name_what_changed(able, project, tmp_path):
+    project(a="x = unknown\nthing().size\n", secret="thing().size\n")
+    (tmp_path / ".copilotignore").write_text("secret.py")
+    uri = rename(able, "class A:\n    size = 1\n", "class A:\n    pass\n")
+    report(able, (tmp_path / "secret.py").as_uri(), (span(0, 8, 12), "no size"))
+    assert summaries(able, uri) == []
+    report(able, (tmp_path / "a.py").as_uri(), (span(0, 4, 11), "undefined"), (span(1, 8, 12), "no size"))
+    assert summaries(able, uri) == ["error in a.py: no size"]
+
+
+def test_a_new_error_gets_the_language_servers_fix(able, project):
+    project()
+    uri = able.write("x = 1\r\n")
+    report(able, uri)
+    able.write(text := "x = zzyzx.a\r\n")
+    report(able, uri, (span(0, 4, 9), "zzyzx is not defined"))
+    fix = {"title": "Import it", "edits": [{"range": span(0, 0, 0), "newText": "import zzyzx\n"}]}
+    able.answers["$/copilot-server/quickFixes"] = {"fixes": [fix]}
+    [edit] = able.next_edits(uri)
+    assert (applied(text, edit["range"], edit["text"]), edit["cursor"]) == ("import zzyzx\r\n" + text, None)
+    assert able.told("$/copilot-server/quickFixes")[-1] == {"textDocument": {"uri": uri}, "range": span(0, 4, 9)}
