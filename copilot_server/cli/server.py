@@ -21,6 +21,7 @@ from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
 from copilot_server.local.local_server import LocalServer
+from copilot_server.serving.fallback import FallbackWatch
 from copilot_server.serving.keys import Keys
 from copilot_server.serving.router import ModelRouter
 from copilot_server.serving.service import ModelCard
@@ -73,7 +74,12 @@ async def run(settings: Settings, sources: SettingSources, by_editor: bool, hand
         progress.to_log = True
         handover.previous = None  # these settings work
         _welcome(state.card(), settings, port)
-        await _keep_house(state, keys, certificate)
+        fallback = FallbackWatch(state.router.default)
+        watching = asyncio.create_task(fallback.run())
+        try:
+            await _keep_house(state, keys, certificate, fallback)
+        finally:
+            watching.cancel()
 
     stopped, again = _on_stop_signal(), None
     try:
@@ -133,7 +139,7 @@ def _leave_on_stop_signal() -> None:
         signal.signal(number, leave_now)
 
 
-async def _keep_house(state: State, keys: Keys, certificate: Certificate | None) -> None:
+async def _keep_house(state: State, keys: Keys, certificate: Certificate | None, fallback: FallbackWatch) -> None:
     """Returns when the server has been idle for long enough to exit."""
     settings, router, ready = state.settings, state.router, time.monotonic()
     while not any(host.status == "failed" for host in router.hosts):
@@ -144,7 +150,7 @@ async def _keep_house(state: State, keys: Keys, certificate: Certificate | None)
         if settings.idle_unload:
             for host in router.hosts:
                 host.sleep_if_idle(settings.idle_unload)
-        busy = router.admission.running or any(host.changing for host in router.hosts)
+        busy = router.admission.running or fallback.is_downloading or any(host.changing for host in router.hosts)
         idle = 0 if busy else time.monotonic() - max(ready, state.last.at if state.last else ready)
         if settings.idle_exit and idle > settings.idle_exit:
             return

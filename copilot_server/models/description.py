@@ -20,4 +20,5 @@ class ModelDescription:
     context_limit: int
     end_tokens: frozenset[int]
     warning: str | None = None  # set when the user gets another model, or a slower device, than they would expect
+    is_fallback: bool = False  # it stands in for the default model, which could not be downloaded
     footprint: Footprint = field(default=Footprint(), compare=False)

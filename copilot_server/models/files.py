@@ -46,4 +46,7 @@ def replacing(target: Path) -> Iterator[Path]:
 def require_space(folder: Path, size: int, what: str) -> None:
     free = shutil.disk_usage(folder).free
     if free < size:
-        raise UserError(f"{what} needs {size / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB; free some space")
+        raise UserError(
+            f"the disk is full: {what} needs {size / 1e6:,.0f} MB in {folder}, which has {free / 1e6:,.0f} MB; "
+            "free some space"
+        )

@@ -1,7 +1,9 @@
 """A repository on the hub, downloaded into the Hugging Face cache by huggingface_hub."""
 
+import errno
 import hashlib
 import io
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,19 +13,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import huggingface_hub as hub
-from huggingface_hub.errors import OfflineModeIsEnabled
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from tqdm import tqdm
 
 from copilot_server.errors import UserError
+from copilot_server.models import downloads
 from copilot_server.models.errors import DownloadError
 from copilot_server.models.files import locked, replacing, require_space
+from copilot_server.models.hub_faults import explained, is_passing
 from copilot_server.models.sources import COMMIT, HubName
 from copilot_server.progress import Progress
 
-_MAX_WAIT_SECONDS = 300  # a caching mirror may fetch a whole file before it describes it
+_FILE_TIMEOUT_SECONDS = 30, 300  # a caching mirror may fetch a whole file before it describes it
 _RETRY_SECONDS = (1, 2, 4)
-_PASSING_STATUSES = (429, 500, 502, 503, 504)
+_XET_IS_OFF = hub.constants.HF_HUB_DISABLE_XET
 
 T = TypeVar("T")
 
@@ -36,28 +39,34 @@ class HubSource:
         hub.logging.set_verbosity_error()  # type: ignore[no-untyped-call]  # it would print over the progress display
         # Otherwise the library makes a request of its own, in order to report what is running it.
         hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+        for variable, value in os.environ.items():  # GNOME names a proxy so, and the HTTP client refuses it
+            if variable.lower().endswith("_proxy") and value.startswith("socks://"):
+                os.environ[variable] = value.replace("socks", "socks5", 1)
         self._name = name
         self._progress = progress
         self._metadata: dict[str, hub.HfFileMetadata] = {}
         progress.update(f"Looking up {name.repository}")
-        info = self._asked(lambda: hub.HfApi().model_info(name.repository, revision=name.revision, timeout=patience))
+        info = self._asked(
+            lambda timeout: hub.HfApi().model_info(name.repository, revision=name.revision, timeout=timeout),
+            (patience, patience),
+        )
         self._commit = info.sha or ""
         self.files = [each.rfilename for each in info.siblings or () if _stays_inside(each.rfilename)]
         if not COMMIT.fullmatch(self._commit):
-            raise self._failure("the hub named no commit")
+            raise DownloadError(name, "the hub named no commit", "check HF_ENDPOINT")
 
     def size(self, file: str) -> int:
         if file not in self._metadata:
             url = self._url(file)
-            self._metadata[file] = self._asked(lambda: hub.get_hf_file_metadata(url, timeout=_MAX_WAIT_SECONDS))
+            self._metadata[file] = self._asked(lambda timeout: hub.get_hf_file_metadata(url, timeout=timeout))
         return self._metadata[file].size or 0
 
     def start(self, file: str, count: int) -> bytes:
         headers = build_hf_headers() | {"Range": f"bytes=0-{count - 1}"}
-        options: dict[str, Any] = {"headers": headers, "follow_redirects": True, "timeout": _MAX_WAIT_SECONDS}
+        options: dict[str, Any] = {"headers": headers, "follow_redirects": True}
 
-        def read() -> bytes:
-            with hub.get_session().stream("GET", self._url(file), **options) as reply:
+        def read(timeout: float) -> bytes:
+            with hub.get_session().stream("GET", self._url(file), timeout=timeout, **options) as reply:
                 return next(reply.raise_for_status().iter_bytes(count), b"")
 
         return self._asked(read)
@@ -68,6 +77,7 @@ class HubSource:
         for file in files:
             size, target = self.size(file), snapshot / file
             if not (target.is_file() and target.stat().st_size == size):
+                downloads.note(self._name.cache, target)
                 require_space(snapshot, size, file)
                 self._download(file, again=target.exists())
         return snapshot
@@ -83,12 +93,14 @@ class HubSource:
 
     def _download(self, file: str, again: bool) -> None:
         bar: Any = partial(_ProgressBar, partial(self._progress.update, f"Downloading {file}"))
-        with self._explained():
-            path = Path(
-                hub.hf_hub_download(
-                    self._name.repository, file, revision=self._commit, force_download=again, tqdm_class=bar
-                )
-            )
+        options: dict[str, Any] = {"revision": self._commit, "force_download": again, "tqdm_class": bar}
+        # Xet comes from hosts that mirrors and proxies often block, and the library has no way back from it.
+        hub.constants.HF_HUB_DISABLE_XET = _XET_IS_OFF or self.size(file) <= hub.constants.MAX_HTTP_DOWNLOAD_SIZE
+
+        def download(timeout: float) -> Path:
+            return Path(hub.hf_hub_download(self._name.repository, file, etag_timeout=timeout, **options))
+
+        path = self._asked(download)
         # The library checks only the size. A large file's tag is its SHA-256.
         if re.fullmatch("[0-9a-f]{64}", tag := self._metadata[file].etag or ""):
             self._progress.update(f"Checking {file}")
@@ -96,37 +108,37 @@ class HubSource:
                 intact = hashlib.file_digest(opened, "sha256").hexdigest() == tag
             if not intact:
                 path.resolve().unlink()
-                raise self._failure(f"{file} arrived damaged and was discarded; try again")
+                raise DownloadError(self._name, "the file arrived damaged", f"{file} was discarded, so try again")
 
     def _url(self, file: str) -> str:
         return hub.hf_hub_url(self._name.repository, file, revision=self._commit)
 
-    def _asked(self, request: Callable[[], T]) -> T:
-        """Again if the hub is busy. The library does that by itself only for downloads."""
+    def _asked(self, request: Callable[[float], T], timeouts: tuple[float, float] = _FILE_TIMEOUT_SECONDS) -> T:
+        """Asks again after a passing fault, but waits in vain twice at most. The first timeout is the first try's."""
+        deadline, timeout = time.monotonic() + 1.5 * timeouts[1], timeouts[0]
         with self._explained():
             for seconds in _RETRY_SECONDS:
                 try:
-                    return request()
+                    return request(timeout)
                 except Exception as error:
-                    if _status(error) not in _PASSING_STATUSES:
+                    if not is_passing(error) or time.monotonic() + seconds > deadline:
                         raise
                 time.sleep(seconds)
-            return request()
+                timeout = timeouts[1]
+            return request(timeout)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        """The library's errors as one line each. Its own run to many, and may hold signed addresses."""
         try:
             yield
         except UserError:
             raise
-        except Exception as error:  # its HTTP client's classes differ between releases
-            if isinstance(error, OSError) and error.errno:  # the disk's
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise DownloadError(self._name, "the disk is full", f"free some space in {self._name.cache}") from error
+            if isinstance(error, OSError) and error.filename:  # the disk's too
                 raise
-            raise self._failure(_cause(error)) from error
-
-    def _failure(self, reason: str) -> DownloadError:
-        return DownloadError(f"cannot download {self._name}: {reason}")
+            raise explained(error, self._name) from error
 
 
 class _ProgressBar(tqdm):  # type: ignore[misc]
@@ -138,25 +150,6 @@ class _ProgressBar(tqdm):  # type: ignore[misc]
 
     def display(self, *_: Any, **__: Any) -> None:
         self._report(min(1, self.n / self.total) if self.total else None)
-
-
-def _status(error: Exception) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
-
-
-def _cause(error: Exception) -> str:
-    status = _status(error)
-    if isinstance(error, OfflineModeIsEnabled):
-        return "HF_HUB_OFFLINE is set; unset it, or name a local model"
-    if status in (401, 403):
-        return f"the hub answered {status}; check the name, and set HF_TOKEN if the model is gated or private"
-    if status == 404:
-        return "the hub has no such repository or revision; check the name"
-    if status == 429:
-        return "the hub answered 429; try again in five minutes, or set HF_TOKEN, which raises its limit"
-    if status:
-        return f"the hub answered {status}; try again later"
-    return f"no usable answer from the hub ({type(error).__name__}); check the network and try again"
 
 
 def _stays_inside(file: str) -> bool:

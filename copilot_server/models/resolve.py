@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from copilot_server.errors import UserError
-from copilot_server.models import backend_choice, gguf_file
+from copilot_server.models import backend_choice, downloads, gguf_file
 from copilot_server.models.advice import announce
 from copilot_server.models.convert import cache as conversions
 from copilot_server.models.description import Format, ModelDescription
@@ -25,20 +25,37 @@ from copilot_server.progress import Progress
 T = TypeVar("T")
 
 _HUB_TIMEOUT_SECONDS = 30  # seconds for the hub's first answer
-_HUB_TIMEOUT_WITH_FALLBACK_SECONDS = 4
+_HUB_TIMEOUT_WITH_FALLBACK_SECONDS = 4  # if another model is on disk, and can serve meanwhile
 _HEADER_BYTES = 2**16  # a GGUF file's settings take a few thousand
 _MAX_UNSEEN_BYTES = 2**26  # a smaller file is downloaded without a look at its header first
 
 
-def resolve_model(name: str | None, machine: Machine, progress: Progress) -> ModelDescription:
+def resolve_model(
+    name: str | None, machine: Machine, progress: Progress, may_fall_back: bool = True
+) -> ModelDescription:
     """Choose the copy and the backend, say where it will run, then download and convert as needed."""
     resolver = _Resolver(machine, progress)
     try:
-        model = resolver.default() if name is None else resolver.named(name)
+        downloads.clear_partial_files(machine.settings.cache_dir)
+        model = resolver.default(may_fall_back) if name is None else resolver.named(name)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise UserError(f"cannot prepare {name or 'the default model'}: {place}{error.strerror or error}") from error
     return replace(model, warning=" ".join(filter(None, [model.warning, resolver.warning])) or None)
+
+
+def fallback_warning(error: UserError) -> str:
+    """Returns why the default model is not in use. The cause comes early, since an editor may show only the start."""
+    why = _without_default(error) if isinstance(error, DownloadError) else error
+    return (
+        f"No code model yet: {why}. The server keeps trying, and runs on {FALLBACK} meanwhile, "
+        "a tiny general model whose suggestions are poor."
+    )
+
+
+def _without_default(error: DownloadError) -> str:
+    remedies = filter(None, (error.remedy, "set `model` or --model to a code model's GGUF file or folder"))
+    return f"{error.cause}, so {error.name} cannot be downloaded; {', or '.join(remedies)}"
 
 
 def from_hub(
@@ -66,12 +83,18 @@ class _Resolver:
         self.warning: str | None = None
         self._announced = announced
 
-    def default(self) -> ModelDescription:
+    def default(self, may_fall_back: bool) -> ModelDescription:
         preset, candidates, reason = default_preset(self.machine)
         self.progress.note(f"No model was named. Choosing {preset}: {reason}.")
+        stored = (each.on_disk for name in DEFAULTS for each in PRESETS[name].candidates(None, self.machine))
+        has_another = may_fall_back and (FALLBACK.cached() or any(stored))
         try:
-            return self._preset(preset, candidates, _HUB_TIMEOUT_WITH_FALLBACK_SECONDS)
+            return self._preset(
+                preset, candidates, _HUB_TIMEOUT_WITH_FALLBACK_SECONDS if has_another else _HUB_TIMEOUT_SECONDS
+            )
         except DownloadError as error:
+            if not may_fall_back:
+                raise
             return self._stored([preset, *DEFAULTS], error) or self._fallback(error)
 
     def named(self, name: str) -> ModelDescription:
@@ -97,14 +120,9 @@ class _Resolver:
         try:
             description = self._hub(FALLBACK, _HUB_TIMEOUT_SECONDS)
         except DownloadError:
-            raise UserError(f"{cause}, or set `model` or --model to a GGUF file or model folder") from cause
-        warning = (
-            f"Running on {FALLBACK}, a tiny general model whose suggestions are poor, because the server {cause}. "
-            "For a proper model, start again once it can be downloaded, or set `model` or --model to a GGUF file "
-            "of a code model such as Qwen2.5-Coder."
-        )
-        self.progress.warn(warning)
-        return replace(description, warning=warning)
+            raise UserError(_without_default(cause)) from cause
+        self.progress.warn(warning := fallback_warning(cause))
+        return replace(description, warning=warning, is_fallback=True)
 
     def _named_preset(self, name: str, quant: str | None) -> ModelDescription:
         if quant and "llamacpp" not in self.backends:
@@ -120,7 +138,7 @@ class _Resolver:
         """A copy that was downloaded when the machine's memory or backends called for another."""
         for name in presets:
             if stored := [each for each in PRESETS[name].candidates(None, self.machine) if each.on_disk]:
-                self.progress.note(f"Using a copy of {name} that is already here, because the server {cause}.")
+                self.progress.note(f"Using a copy of {name} that is already here, because {cause.cause}.")
                 self._announced = False
                 with suppress(DownloadError):
                     return self._preset(name, stored, _HUB_TIMEOUT_WITH_FALLBACK_SECONDS)

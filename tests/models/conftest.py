@@ -1,8 +1,9 @@
+import os
 import socket
 from contextlib import closing
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import close_session, constants
 
 from tests.models import tiny
 from tests.models.mock_hub import MockHub
@@ -19,7 +20,9 @@ def hub(monkeypatch, tmp_path):
         return look_up(host, *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for variable in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(variable)
+    close_session()  # it holds the proxies that were set when it was made
     monkeypatch.setattr("copilot_server.models.hub._RETRY_SECONDS", (0, 0, 0))
     with closing(MockHub()) as mock:
         monkeypatch.setattr(constants, "ENDPOINT", mock.url)
@@ -35,6 +38,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setenv("HF_HUB_OFFLINE", "0")
         monkeypatch.setenv("HF_TOKEN", "hf_test")
         yield mock
+    close_session()
 
 
 @pytest.fixture(scope="session")

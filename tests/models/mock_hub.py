@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -17,6 +18,8 @@ class MockHub:
         self.busy = None  # answer the first request for each path with this
         self.most_bytes = None  # drop each large transfer after this many
         self.stall = None  # or wait for this event there
+        self.fault = lambda method, path: None  # may return "drop", a status, or seconds to wait first
+        self.xet = False  # mark large files as Xet's, whose service then refuses
         self._servers = [ThreadingHTTPServer(("127.0.0.1", 0), _Handler) for _ in range(2)]
         self.url, self.storage_url = (f"http://127.0.0.1:{server.server_port}" for server in self._servers)
         for server in self._servers:
@@ -50,8 +53,13 @@ class _Handler(BaseHTTPRequestHandler):
         hub = self.server.hub
         is_first = all(path != self.path for _, path, _ in hub.requests)
         hub.requests.append((self.command, self.path, self.headers))
+        if (fault := hub.fault(self.command, self.path)) == "drop":
+            return
+        time.sleep(fault if isinstance(fault, float) else 0)
         try:
-            if hub.status:
+            if isinstance(fault, int) or "xet" in self.path:
+                self._reply(fault or 403)
+            elif hub.status:
                 self._reply(hub.status)
             elif hub.busy and is_first and not self.path.startswith("/storage/"):
                 self._reply(hub.busy)
@@ -69,6 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self._reply(404)
         except KeyError:
             self._reply(404)
+        except ConnectionError:
+            pass  # the client has given up
 
     do_HEAD = do_GET
 
@@ -80,6 +90,8 @@ class _Handler(BaseHTTPRequestHandler):
         content, digest = files[name], _sha256(files[name])
         if name.endswith((".gguf", ".safetensors")):
             linked = {"X-Linked-Etag": f'"{digest}"', "X-Linked-Size": len(content), "X-Repo-Commit": commit}
+            if hub.xet:
+                linked |= {"X-Xet-Hash": digest, "X-Xet-Refresh-Route": f"{hub.url}/xet-token"}
             self._reply(302, headers={"Location": f"{hub.storage_url}/storage/{digest}"} | linked)
         else:
             self._reply(200, content, {"ETag": f'"{digest[:40]}"', "X-Repo-Commit": commit})

@@ -9,7 +9,7 @@ from huggingface_hub import constants, try_to_load_from_cache
 
 from copilot_server.errors import UserError
 from copilot_server.machine.gpus import Gpu
-from copilot_server.models import resolve
+from copilot_server.models import downloads, resolve
 from copilot_server.models.footprint import working_bytes
 from tests.models import tiny
 from tests.models.test_gguf_file import write_split
@@ -70,17 +70,20 @@ def test_a_killed_download_leaves_no_model_and_blocks_no_later_one(hub, coder, g
         deadline = time.monotonic() + 20
         while not hub.transfers and time.monotonic() < deadline:
             time.sleep(0.01)
+        downloads.clear_partial_files(tmp_path)  # it is still being written
         process.kill()
-    assert hub.transfers
+    assert list(tmp_path.rglob("*.incomplete"))
     assert not list(tmp_path.rglob("*.gguf"))
     hub.stall.set()
     hub.most_bytes = None
     assert tiny.resolve(coder, tmp_path).path.read_bytes() == gguf_bytes
+    assert not list(tmp_path.rglob("*.incomplete"))
 
 
-def test_a_transfer_that_gets_nowhere_gives_up(hub, coder, tmp_path):
+def test_a_transfer_that_gets_nowhere_gives_up(hub, coder, tmp_path, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
     hub.most_bytes = 0
-    with pytest.raises(UserError, match="cannot download acme/coder: no usable answer"):
+    with pytest.raises(UserError, match="dropped the connection: cannot download acme/coder"):
         tiny.resolve(coder, tmp_path)
 
 
@@ -223,7 +226,7 @@ def test_a_hub_that_is_busy_for_a_moment_is_asked_again(hub, coder, gguf_bytes, 
 )
 def test_a_refusal_is_explained_in_one_line(hub, tmp_path, status, cause):
     hub.status = status
-    with pytest.raises(UserError, match=rf"\Acannot download acme/coder: .*{cause}.*\Z"):
+    with pytest.raises(UserError, match=rf"\A(?=.*: cannot download acme/coder; ).*{cause}.*\Z"):
         tiny.resolve("acme/coder", tmp_path)
 
 

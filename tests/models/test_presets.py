@@ -65,12 +65,12 @@ def test_a_silent_hub_does_not_hold_up_a_cached_fallback(hub, tmp_path, monkeypa
     monkeypatch.setattr(resolve, "_HUB_TIMEOUT_WITH_FALLBACK_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
-        assert "ReadTimeout" in tiny.resolve(None, tmp_path).warning
+        assert "did not answer in time" in tiny.resolve(None, tmp_path).warning
 
 
 def test_with_no_model_to_be_had_the_error_names_the_way_out(hub, tmp_path):
     hub.status = 403
-    with pytest.raises(UserError, match=r"Qwen2\.5-Coder.*403.*--model"):
+    with pytest.raises(UserError, match=r"403.*Qwen2\.5-Coder.*--model"):
         tiny.resolve(None, tmp_path)
 
 

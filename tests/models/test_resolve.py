@@ -132,5 +132,5 @@ def test_a_bad_name_gives_one_line_without_asking_the_hub(hub, tmp_path, monkeyp
 def test_a_mistyped_relative_path_is_not_blamed_on_the_hub_alone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models").mkdir()
-    with pytest.raises(UserError, match="models/coder does not exist, and cannot download"):
+    with pytest.raises(UserError, match="models/coder does not exist, and the hub has no such"):
         tiny.resolve("models/coder", tmp_path)
