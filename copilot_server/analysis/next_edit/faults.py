@@ -73,6 +73,29 @@ def edited(document: Document, edit: NextEdit) -> Document:
     return Document(document.path, edit.applied(document.text), document.language_id)
 
 
+def reach(workspace: Workspace, document: Document, word: str, start: int, end: int) -> str:
+    """Returns what the first use of a word in a span means, or "" if the span has none.
+
+    That is a "local" name, a "member", the file's own "variable", another name of the "file", or "none".
+    """
+    names = workspace.names(document, word)
+    use = next((each for each in names.within((start, end)) if each.role == "uses"), None)
+    if not use or not (binding := names.binding(use)):
+        return ""
+    if binding.owner:
+        return "member"
+    found = [each for each in names.within(binding.span) if each.role in DECLARING and names.binding(each) == binding]
+    functions = [[scope.node for scope in each.scopes if scope.kind == "functions"][:1] for each in (use, *found)]
+    for each, function in zip(found, functions[1:], strict=True):
+        is_assigned_here = any(
+            node.byte_range[0] <= each.start < node.byte_range[1] and step.endswith((".right", ".value"))
+            for node, step in use.path
+        )
+        if each.role != "variables" or function != functions[0] or (each.start < use.start and not is_assigned_here):
+            return "local" if binding.span else "variable" if each.role in ("variables", "hoisted") else "file"
+    return "none"
+
+
 def _tree_faults(syntax: Syntax, span: tuple[int, int]) -> Iterator[str]:
     """Yields the file's syntax errors, and what is doubled or out of place in the nodes that touch the span."""
     document, pending = syntax.document, [(syntax.tree.root_node, False)] if syntax.tree else []

@@ -15,6 +15,7 @@ from copilot_server.analysis.next_edit.rename_rules import (
     tag_edits,
 )
 from copilot_server.analysis.next_edit.repeats import repeat_edits, repeated_words
+from copilot_server.analysis.next_edit.signature_rules import signature_edits, signature_words
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Trees
@@ -34,6 +35,7 @@ RULES = (
     Rule("tag", tag_edits),
     Rule("rename", own_rename_edits),
     Rule("rename", imported_rename_edits, renamed_words),
+    Rule("signature", signature_edits, signature_words),
     Rule("repeat", repeat_edits, repeated_words),
 )
 

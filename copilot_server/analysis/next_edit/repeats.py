@@ -1,5 +1,6 @@
 """Which of the places that a repeated rewrite fits are worth offering."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, islice
@@ -9,14 +10,16 @@ from rapidfuzz.distance import Prefix
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
+from copilot_server.analysis.next_edit.callers import is_meant
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.evidence import Evidence, Features, probability
-from copilot_server.analysis.next_edit.faults import breaks, edited
+from copilot_server.analysis.next_edit.faults import breaks, edited, reach
 from copilot_server.analysis.next_edit.patterns import Piece
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite
 from copilot_server.analysis.next_edit.sites import anchor, sites
 from copilot_server.analysis.next_edit.tokens import is_word
 from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols.functions import calls_of
 from copilot_server.analysis.symbols.occurrences import DECLARING
 from copilot_server.analysis.symbols.scopes import Binding
 from copilot_server.analysis.text import IDENTIFIER, terms
@@ -25,6 +28,8 @@ _MAX_REWRITES = 16
 _MAX_SITES = 5  # of one rule, that are weighed
 _LEAST_PROBABILITY = 0.67
 _LINES_BEHIND = 2
+# Where a name is declared at a place, and where at all the examples.
+_OUT_OF_SCOPE = (("none", {"local"}), ("none", {"member"}), ("local", {"file"}), ("local", {"variable"}))
 
 
 class Candidate(NamedTuple):
@@ -90,39 +95,50 @@ class Repeat:
         """This parses the file, so it is asked last."""
         if self._leaves_new_lines(edit) or self._is_rename or not self._is_like_an_example(edit):
             return False
-        return self._sees_the_same_names(edit) and not breaks(self._workspace, edit)
+        return (
+            not self._is_for_a_signature(edit) and self._sees_the_same_names(edit) and not breaks(self._workspace, edit)
+        )
 
     def line(self, edit: NextEdit) -> tuple["Repeat", str]:
         """Returns what is equal for two places of which neither may be skipped for the other."""
         row = self._document.row(edit.start)
         return self, self._document.lines(row, row + 1).strip()
 
+    def _is_for_a_signature(self, edit: NextEdit) -> bool:
+        """Returns whether it changes a list that follows the name of a changed function, whose own rule knows better.
+
+        Two examples by the user's own hand still reach the calls of which that rule cannot be sure.
+        """
+        workspace, is_taught = self._workspace, sum(not each.change.is_accepted for each in self._examples) > 1
+        for function in (each.function for each in workspace.signatures()):
+            syntax, line = workspace.syntax(self._document), self.line(edit)[1]
+            for call in calls_of(syntax, function.called_as):
+                if call.name_node.start_byte < edit.end and edit.start < call.list_node.end_byte:
+                    return not is_taught or is_meant(workspace, function, call) is False
+            if not is_taught and re.search(rf"\b{re.escape(function.name)}\(", line):
+                return True
+        return False
+
     def _sees_the_same_names(self, edit: NextEdit) -> bool:
         """Returns whether each name that the edit brings is in scope, and is not hidden by a local namesake."""
         document, after = self._document, edited(self._document, edit)
         brought = set(IDENTIFIER.findall(edit.text)) - set(IDENTIFIER.findall(document.text, edit.start, edit.end))
         for word in brought if document.language.scopes else ():
-            here = self._reach(after, word, edit.start, edit.start + len(edit.text))
+            here = reach(self._workspace, after, word, edit.start, edit.start + len(edit.text))
             there = {
-                self._reach(source, word, source.offset(each.row), source.offset(each.row) + len(each.form.after))
+                reach(
+                    self._workspace,
+                    source,
+                    word,
+                    source.offset(each.row),
+                    source.offset(each.row) + len(each.form.after),
+                )
                 for each in self._examples[:_MAX_SITES]
                 if (source := self._workspace.documents.get(each.path))
             }
-            if (here, there) in (("none", {"local"}), ("none", {"member"}), ("local", {"file"})):
+            if (here, there) in _OUT_OF_SCOPE:
                 return False
         return True
-
-    def _reach(self, document: Document, word: str, start: int, end: int) -> str:
-        """Returns where the first use of a word in a span is declared: "local", "member", "file" or "none"."""
-        names = self._workspace.names(document, word)
-        use = next((each for each in names.within((start, end)) if each.role == "uses"), None)
-        if not use or not (binding := names.binding(use)):
-            return ""
-        if not binding.span:
-            return "member" if binding.owner else "file" if names.is_declared(binding) else "none"
-        earlier = (each for each in names.within(binding.span) if each.role in DECLARING)
-        is_set = any(each.role != "variables" or document.row(each.start) < document.row(use.start) for each in earlier)
-        return "local" if is_set or use.scopes[0].node.type != "function_definition" else "none"
 
     def _edits(self, first_row: int, end_row: int) -> Iterator[NextEdit]:
         """One for each line."""

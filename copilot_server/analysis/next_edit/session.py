@@ -72,7 +72,8 @@ class EditSession:
         """Yields those edits, from any source, that change something, and were neither dismissed nor undone."""
         for edit in islice(edits, _MAX_CANDIDATES):
             is_real = 0 <= edit.start <= edit.end <= len(document.text)
-            if is_real and document.text[edit.start : edit.end] != edit.text and self.history.allows(document, edit):
+            has_effect = document.text[edit.start : edit.end] != edit.text or edit.hole is not None
+            if is_real and has_effect and self.history.allows(document, edit):
                 yield edit
 
     def certain(

@@ -9,6 +9,7 @@ from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.renames import renamed
 from copilot_server.analysis.next_edit.replacements import Replacement, replacements
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite, rewrites
+from copilot_server.analysis.next_edit.signatures import Signature, changed_signatures
 from copilot_server.analysis.next_edit.tags import renamed_tags
 from copilot_server.analysis.symbols.program import Program
 from copilot_server.analysis.symbols.scopes import Binding, Names
@@ -38,11 +39,12 @@ class Workspace:
         self.replacements = cache(self._replacements)
         self.renamed = cache(self._renamed)
         self.rewrites = cache(self._rewrites)
+        self.signatures = cache(self._signatures)
 
     def close(self) -> None:
         """The caches refer back to this, so its trees would wait for a full collection, which stops every thread."""
         self.program.close()
-        del self.syntax, self.names, self.tags, self.replacements, self.renamed, self.rewrites
+        del self.syntax, self.names, self.tags, self.replacements, self.renamed, self.rewrites, self.signatures
 
     def added_by(self, example: Example) -> Change | None:
         """The earlier change that brought the example's line into the file."""
@@ -58,6 +60,9 @@ class Workspace:
         return [
             each for each in found if len(each.examples) > 1 or not (self.is_typing or self._is_new(each.examples[0]))
         ]
+
+    def _signatures(self) -> list[Signature]:
+        return changed_signatures(self.documents, self.changes, self.syntax)
 
     def _still_stands(self, example: Example) -> bool:
         document, after = self.documents.get(example.path), example.form.after

@@ -1,0 +1,38 @@
+"""The rule that follows a changed signature: into its body and its documentation, to its overrides and its calls."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from copilot_server.analysis.next_edit.callers import call_edits, heirs
+from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.next_edit.overrides import override_edits
+from copilot_server.analysis.next_edit.parameter_docs import documentation_edits
+from copilot_server.analysis.next_edit.signatures import Signature
+from copilot_server.analysis.next_edit.stores import store_edits
+from copilot_server.analysis.next_edit.workspace import Workspace
+
+
+def signature_edits(workspace: Workspace) -> Iterator[NextEdit]:
+    """Yields what the changed signatures call for in the workspace's document."""
+    for signature in workspace.signatures():
+        if signature.function.syntax.document.language.family == workspace.document.language.family:
+            for part, edit in _edits(workspace, signature):
+                yield replace(edit, rule=f"{part} {signature.function.called_as}", needs_pause=workspace.is_typing)
+
+
+def signature_words(workspace: Workspace) -> Iterator[str]:
+    """Yields the names by which other files may call or override the changed functions."""
+    for function in (each.function for each in workspace.signatures()):
+        yield function.called_as
+        yield from heirs(workspace, function)
+
+
+def _edits(workspace: Workspace, signature: Signature) -> Iterator[tuple[str, NextEdit]]:
+    """Yields each edit after the name of its part, which is dismissed apart from the others."""
+    function = signature.function
+    if function.syntax.document is workspace.document and signature.is_recent:
+        if not (workspace.is_typing and function.list_node.end_byte < workspace.cursor < function.node.end_byte + 200):
+            yield from (("store", edit) for edit in store_edits(workspace, signature))
+        yield from (("document", edit) for edit in documentation_edits(signature))
+    yield from (("override", edit) for edit in override_edits(workspace, signature))
+    yield from (("call", edit) for edit in call_edits(workspace, signature))
