@@ -17,7 +17,7 @@ from copilot_server.settings import APP_NAME, Settings, from_home
 from copilot_server.textfile import read_text
 
 ENV_PREFIX = "COPILOT_SERVER_"
-_CONFIG_VARIABLE = ENV_PREFIX + "CONFIG"
+CONFIG_VARIABLE = ENV_PREFIX + "CONFIG"
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 # A setting's value, and where it came from for an error to name.
@@ -40,7 +40,7 @@ class SettingSources:
     @property
     def file(self) -> Path:
         """The default one need not exist."""
-        return from_home(self.config or os.environ.get(_CONFIG_VARIABLE) or _default_file())
+        return from_home(self.config or os.environ.get(CONFIG_VARIABLE) or _default_file())
 
     def given(self) -> Source:
         """By a flag or the environment, and so to this very command."""
@@ -85,7 +85,7 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
 def _from_environment() -> Source:
     source: Source = {}
     for variable, value in os.environ.items():
-        if not variable.startswith(ENV_PREFIX) or variable == _CONFIG_VARIABLE or not value:
+        if not variable.startswith(ENV_PREFIX) or variable == CONFIG_VARIABLE or not value:
             continue
         name = variable.removeprefix(ENV_PREFIX).lower()
         if name.startswith(("service_", "port_")) or (name == "port" and value.startswith("tcp://")):

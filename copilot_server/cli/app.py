@@ -13,7 +13,9 @@ from copilot_server.cli.eval import evaluate
 from copilot_server.cli.models import models
 from copilot_server.cli.serve import serve
 from copilot_server.cli.setup import setup
+from copilot_server.cli.start import start
 from copilot_server.cli.status import restart, status, stop
+from copilot_server.cli.uninstall import uninstall
 from copilot_server.errors import RequestError, UnavailableError, UserError
 
 app = typer.Typer(
@@ -22,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (setup, serve, status, restart, stop, models, complete, doctor):
+for command in (setup, start, serve, status, restart, stop, models, complete, doctor, uninstall):
     app.command()(command)
 app.command("eval")(evaluate)
 

@@ -91,12 +91,12 @@ async def listen(
     raise failure
 
 
-def ports_to_try(settings: Settings, by_editor: bool, kept: int | None) -> Iterator[int]:
-    """Yields the port from before a restart, then the settings', and for an editor's server others that may be free."""
+def ports_to_try(settings: Settings, may_move: bool, kept: int | None) -> Iterator[int]:
+    """Yields the port from before a restart, then the settings', and if it may move, others that may be free."""
     if kept:
         yield kept
     yield settings.port
-    if by_editor:
+    if may_move:
         yield from local_server.ports_used_instead_of(settings.port)
         for _ in range(_FREE_PORT_TRIES):
             # Port 0 would give each address of a name such as localhost a port of its own.

@@ -32,14 +32,14 @@ class Restarts:
     """A server gives way only to settings that have passed every check, and whose model has loaded in a trial."""
 
     def __init__(
-        self, state: State, sources: SettingSources, progress: Progress, began: Handover, by_editor: bool
+        self, state: State, sources: SettingSources, progress: Progress, began: Handover, may_move: bool
     ) -> None:
         self.due = asyncio.Event()
         self._state = state
         self._sources = sources
         self._progress = progress
         self._began = began
-        self._by_editor = by_editor
+        self._may_move = may_move
         self._next: Handover | None = None
         self._one_check = asyncio.Lock()
         if began.failure:
@@ -140,7 +140,7 @@ class Restarts:
         old = self._state.settings
         if (settings.host, settings.port) != (old.host, old.port):
             try:
-                try_port(settings, 0 if settings.port == old.port or self._by_editor else settings.port)
+                try_port(settings, 0 if settings.port == old.port or self._may_move else settings.port)
             except (OSError, UnicodeError) as error:
                 raise cannot_listen(settings, error) from None
         ModelRouter(settings, self._progress)

@@ -12,22 +12,28 @@ from copilot_server.cli.logs import start_logging
 from copilot_server.cli.options import with_flags
 from copilot_server.config import SettingSources
 from copilot_server.errors import UserError, log_fault
-from copilot_server.local.local_server import IDLE_EXIT_SECONDS
+from copilot_server.local.local_server import IDLE_EXIT_SECONDS, Starter
 
 log = logging.getLogger(__name__)
 
 # With a line for each request, the log would record when each key was pressed.
-_FOR_AN_EDITOR = {"idle_exit": IDLE_EXIT_SECONDS, "log": "off"}
+_DEFAULTS: dict[str, dict[str, object]] = {
+    "editor": {"idle_exit": IDLE_EXIT_SECONDS, "log": "off"},
+    "start": {"log": "off"},
+}
 
 
 @with_flags("model", "port", "host", "api_key", "threads", "confidence", hide_rest=False)
 def serve(
-    sources: SettingSources, by_editor: Annotated[bool, typer.Option("--by-editor", hidden=True)] = False
+    sources: SettingSources,
+    by_editor: Annotated[bool, typer.Option("--by-editor", hidden=True)] = False,
+    by_start: Annotated[bool, typer.Option("--by-start", hidden=True)] = False,
 ) -> None:
     """Serve completions over HTTP."""
     from copilot_server.cli.server import run
 
-    sources = replace(sources, defaults=_FOR_AN_EDITOR) if by_editor else sources
+    starter: Starter = "editor" if by_editor else "start" if by_start else "serve"
+    sources = replace(sources, defaults=_DEFAULTS.get(starter, {}))
     if handover := Handover.received():
         sources = replace(sources, table=handover.table)
     else:
@@ -38,7 +44,7 @@ def serve(
         load_on_trial(settings)
     start_logging(settings)
     try:
-        again = asyncio.run(run(settings, sources, by_editor, handover))
+        again = asyncio.run(run(settings, sources, starter, handover))
     except Exception as error:
         if again := handover.back(error):
             log.error("going back to the previous settings: %s", again.failure)

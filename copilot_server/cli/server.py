@@ -20,7 +20,7 @@ from copilot_server.cli.restarts import Restarts
 from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
-from copilot_server.local.local_server import LocalServer
+from copilot_server.local.local_server import LocalServer, Starter
 from copilot_server.serving.fallback import FallbackWatch
 from copilot_server.serving.keys import Keys
 from copilot_server.serving.router import ModelRouter
@@ -46,14 +46,15 @@ class _Progress(TerminalProgress):
         log.warning("%s", message) if self.to_log else super().warn(message)
 
 
-async def run(settings: Settings, sources: SettingSources, by_editor: bool, handover: Handover) -> Handover | None:
+async def run(settings: Settings, sources: SettingSources, starter: Starter, handover: Handover) -> Handover | None:
     """Returns what to start again with, if anything."""
     exposure = check_exposure(settings)
     keys, certificate = Keys(settings), Certificate(settings) if settings.tls_cert else None
     progress = _Progress()
     progress.to_log = settings.log == "json"
     state = State(settings, ModelRouter(settings, progress))
-    restarts = Restarts(state, sources, progress, handover, by_editor)
+    may_move = starter == "editor" or (starter == "start" and "port" not in sources.given())
+    restarts = Restarts(state, sources, progress, handover, may_move)
     state.restart = restarts.request
     app = make_app(state, keys)
     app.on_response_prepare.append(drop_if_unread)
@@ -61,8 +62,8 @@ async def run(settings: Settings, sources: SettingSources, by_editor: bool, hand
         app, access_log=None, handler_cancellation=True, keepalive_timeout=_IDLE_CONNECTION_SECONDS, shutdown_timeout=1
     )
     await runner.setup()
-    port = await listen(runner, settings, certificate, ports_to_try(settings, by_editor, handover.port_for(settings)))
-    record = LocalServer.this_process(settings, sources, port, keys.own, by_editor)
+    port = await listen(runner, settings, certificate, ports_to_try(settings, may_move, handover.port_for(settings)))
+    record = LocalServer.this_process(settings, sources, port, keys.own, starter)
     record.restart_failure = handover.failure
     _announce(record, handover, progress)
 
@@ -103,7 +104,7 @@ def _announce(record: LocalServer, handover: Handover, progress: _Progress) -> N
     try:
         record.announce()
     except UserError as error:
-        if record.by_editor:
+        if record.starter != "serve":
             raise
         # A service may have no home, and is then managed by its supervisor.
         progress.warn(f"{error}. So `status` and `stop` cannot find this server, and editors need --server URL.")

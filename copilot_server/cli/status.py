@@ -19,7 +19,7 @@ from copilot_server.settings import APP_NAME, Settings
 
 Row = tuple[str, str]
 
-_HOW_TO_START = "an editor starts one when it needs it, and so does `copilot-server serve`"
+_HOW_TO_START = "an editor starts one when it needs it, and so does `copilot-server start`"
 _POLL_SECONDS = 0.1
 _MAX_EDITORS = 10
 _MAX_ROW_CHARS = 500
@@ -40,7 +40,7 @@ def stop(
     servers = local_server.running() if every else _one_of(sources)
     for server in servers:
         server.stop()
-        again = " An editor that is still open starts it again when you type." * server.by_editor
+        again = " An editor that is still open starts it again when you type or open a file." * server.by_editor
         typer.echo(f"Stopped the server at {server.url}.{again}")
     if not servers:
         typer.echo("No server of yours is running.")
@@ -65,7 +65,7 @@ def restart(sources: SettingSources) -> None:
             raise server.failure()
     if loaded.restart_failure:
         raise local_server.not_restarted(loaded.restart_failure)
-    show(_own(loaded))
+    show(describe(loaded))
 
 
 def wait_until_loaded(server: LocalServer, progress: Progress) -> LocalServer | None:
@@ -100,7 +100,7 @@ def report(sources: SettingSources) -> Iterator[Row]:
     servers = own_servers(sources)
     for server in servers:
         yield from [("", "")] * (server is not servers[0])
-        yield from _own(server)
+        yield from describe(server)
     if not servers:
         yield from _other(sources.load())
         yield "settings", str(sources.file) + " (not written yet)" * (not sources.file.exists())
@@ -129,14 +129,15 @@ def _why_not_own() -> str:
     return "it is another user's, or in a container"
 
 
-def _own(server: LocalServer) -> Iterator[Row]:
+def describe(server: LocalServer) -> Iterator[Row]:
     health = server.report("/health")
     yield "server", f"{_state(health)} at {server.url}" if health else f"not answering at {server.url}"
     if server.detour:
         yield "port", server.detour
     yield from _model(health)
     if process := server.process:
-        since = f"started by {'an editor' if server.by_editor else '`serve`'} {_span(time.time() - server.started)}"
+        starter = "an editor" if server.by_editor else f"`{server.starter}`"
+        since = f"started by {starter} {_span(time.time() - server.started)}"
         yield "process", f"{server.pid}, {since} ago, using {process.memory_info().rss / 2**20:,.0f} MiB"
     yield "settings", str(server.settings_file) + " (not written yet)" * (not server.settings_file.exists())
     yield "log", str(server.log or "the standard error of that process")
@@ -187,7 +188,7 @@ def _use(figures: dict[str, Any]) -> Iterator[Row]:
     if len(editors) > _MAX_EDITORS:
         yield "", f"and {len(editors) - _MAX_EDITORS} more"
     if not editors:
-        yield "editors", "no editor has called yet; `copilot-server setup EDITOR` prints what connects one"
+        yield "editors", "no editor has called yet; `copilot-server setup EDITOR --install` connects one"
     yield "suggestions", f"{counts['shown']} shown, {counts['accepted']} accepted"
     if counts := figures.get("next_edits"):
         yield "next edits", f"{counts['shown']} shown, {counts['accepted']} accepted"

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import psutil
 from pydantic import BaseModel, Field, ValidationError
@@ -30,6 +30,8 @@ _EXIT_SECONDS = 5  # beyond the time that open requests get
 _START_SECONDS = 60
 _POLL_SECONDS = 0.05
 
+Starter = Literal["serve", "start", "editor"]
+
 
 class LocalServer(BaseModel):
     """A later version must still read this record, to stop the server that it replaces: give new fields a default."""
@@ -46,13 +48,15 @@ class LocalServer(BaseModel):
     drain_timeout: float
     settings_file: Path
     log: Path | None
-    by_editor: bool
+    starter: Starter = "serve"
     wanted_port: int | None = None  # the one in its settings, which may have been taken
     port_from_file: bool = False  # and not from a flag or the environment
     restart_failure: str | None = None  # why it went back to its previous settings
 
     @classmethod
-    def this_process(cls, settings: Settings, sources: SettingSources, port: int, key: str, by_editor: bool) -> Self:
+    def this_process(
+        cls, settings: Settings, sources: SettingSources, port: int, key: str, starter: Starter = "serve"
+    ) -> Self:
         return cls(
             pid=os.getpid(),
             command=psutil.Process().cmdline(),
@@ -64,10 +68,14 @@ class LocalServer(BaseModel):
             drain_timeout=settings.drain_timeout,
             settings_file=sources.file.absolute(),
             log=_file_of_stderr(),
-            by_editor=by_editor,
+            starter=starter,
             wanted_port=settings.port,
             port_from_file="port" not in sources.given(),
         )
+
+    @property
+    def by_editor(self) -> bool:
+        return self.starter == "editor"
 
     @property
     def endpoint(self) -> Endpoint:

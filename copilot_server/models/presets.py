@@ -34,6 +34,10 @@ class Preset:
     active_share: float = 1
 
     @property
+    def repositories(self) -> set[str]:
+        return {_parsed(name).repository for name in (self.original, self.gptq, *self.ggufs) if name}
+
+    @property
     def hub_name(self) -> HubName:
         return _parsed(self.original or self.ggufs[0])
 

@@ -22,9 +22,10 @@ from copilot_lsp.client import (
     Receipt,
     Reply,
 )
-from copilot_lsp.launcher import Launcher, address_of, failure
+from copilot_lsp.launcher import Launcher, address_of
 from copilot_lsp.notices import Notices
 from copilot_server.errors import UserError
+from copilot_server.local.background import failure
 from copilot_server.local.local_server import LocalServer
 
 _COMPLETIONS, _EDITS, _EVENTS = "/v1/completions", "/v1/edits", "/v1/events"

@@ -53,6 +53,9 @@ def test_both_editors_suggest_and_keep_their_own_settings(user):
         assert editor.saved() == CASE.after
     health = subprocess.run([program("hx"), "--health", "python"], env=user.env, capture_output=True, text=True)
     assert "pyright" in health.stdout
+    user.run("uninstall", "--yes")
+    left = {path: path.is_file() and path.read_text() for path in (user.home / "config").glob("*/*")}
+    assert (left, user.records) == ({user.home / "config" / name: text for name, text in OWN.items()}, [])
 
 
 def test_editors_start_without_an_error_once_the_product_is_gone(user):

@@ -24,7 +24,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.port}"
         self.own_key = OWN_KEY
         sources = SettingSources({"port": self.port})
-        record = LocalServer.this_process(Settings(port=self.port), sources, self.port, OWN_KEY, by_editor=False)
+        record = LocalServer.this_process(Settings(port=self.port), sources, self.port, OWN_KEY)
         RECORDS[self.port] = record.model_dump(mode="json")
         self.answering = threading.Event()  # clear it to hold answers back
         self.reset()

@@ -149,7 +149,7 @@ def test_the_files_that_the_settings_name_are_secret(repo, home, monkeypatch):
         repo, {"mine.toml": "half = \nkeys-file = 'people.toml'\n", "served.toml": f'keys_file = "{repo}/staff.toml"'}
     )
     assert secret() == {"mine", "people"}
-    LocalServer.this_process(Settings(), SettingSources({}, repo / "served.toml"), 1, "key", by_editor=False).announce()
+    LocalServer.this_process(Settings(), SettingSources({}, repo / "served.toml"), 1, "key").announce()
     assert secret() == {"mine", "people", "served", "staff"}
 
 
