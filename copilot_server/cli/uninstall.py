@@ -112,7 +112,10 @@ def _models(caches: set[Path]) -> Iterator[Step]:
             yield text, partial(stored.remove_download, repository, files)
         if others := downloads.files_of(repository) - files:
             size = megabytes(stored.size_of(others))
-            yield f"Keep {size} in {shown(repository)}, which may be another program's; see `models --remove`", lambda: None
+            yield (
+                f"Keep {size} in {shown(repository)}, which may be another program's; see `models --remove`",
+                lambda: None,
+            )
     for cache in sorted(caches):
         for path in (*stored.made_folders(cache), *(path for pattern in _IN_CACHE for path in cache.glob(pattern))):
             yield f"Delete {shown(path)} ({megabytes(stored.size_of([path]))})", partial(stored.delete, path)

@@ -5,9 +5,9 @@ import subprocess
 import sys
 from contextlib import closing
 
-import psutil
 import pytest
 
+from copilot_server.local.local_server import LocalServer
 from tests.lsp.test_own_server import User, ready
 from tests.models import tiny as tiny_models
 from tests.models.mock_hub import MockHub
@@ -28,7 +28,7 @@ def user(tmp_path):
 
 
 def files(user):
-    """Python's libraries may leave notes of their own in the hub's cache."""
+    """The hub's library marks its cache as one, for backup programs."""
     found = (path for path in user.home.rglob("*") if not path.is_dir() and path.name != "CACHEDIR.TAG")
     return {str(path.relative_to(user.home)) for path in found}
 
@@ -58,7 +58,7 @@ def test_uninstall_leaves_only_what_was_there(user):
     for listed in (record["url"], "languages.toml", "models--acme--coder", "converted", "copilot-lsp"):
         assert listed in asked.stdout
     assert answer(user, "y\n").returncode == 0
-    assert editor.process.wait(10) and not psutil.pid_exists(record["pid"])
+    assert editor.process.wait(10) and LocalServer(**record).process is None
     assert {name for name in files(user) - before if not re.search(r"/refs|/\.locks/", name)} == set()
     assert before <= files(user)
 
