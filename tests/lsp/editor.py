@@ -52,7 +52,7 @@ def applied(text, span, new, encoding="utf-16"):
 
 class Editor:
     def __init__(
-        self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project"), through=(), **more
+        self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project"), through=(), program=ADAPTER, **more
     ):
         """`through` is a command that runs the adapter. `more` replaces parameters of `initialize`."""
         self.inline, self.encoding, self.root = inline, encoding, root
@@ -64,7 +64,7 @@ class Editor:
         self._writing = threading.Lock()
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*through, ADAPTER, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, env=env
+            [*through, program, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, env=env
         )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
