@@ -32,6 +32,7 @@ class Grammar:
     labels: str = ""  # none of this file's names
     apart: str = ""  # in a namespace of its own
     no_variable: str = "type_identifier"  # leaves and steps that never mean a variable
+    two_faced: str = ""  # declares a type and a value. If any does, other types and values may share a name
     outside: str = ""  # does not see what its own node declares
     ordered: bool = False  # a local variable is seen only below its declaration
     overloads: bool = False  # functions of one name are told apart by their parameters
@@ -85,6 +86,8 @@ SCRIPT = Grammar(
     labels="export_specifier.alias labeled_statement.label break_statement.label continue_statement.label "
     "required_parameter.name optional_parameter.name",
     no_variable="type_identifier nested_type_identifier.module",
+    two_faced="class_declaration.name abstract_class_declaration.name enum_declaration.name internal_module.name "
+    "export_specifier.name",
     outside="for_in_statement.right",
 )
 GO = Grammar(
@@ -126,7 +129,9 @@ RUST = Grammar(
     "field_declaration.name",
     keys="field_initializer.field",
     labels="lifetime label attribute use_as_clause.path scoped_identifier.name<use_as_clause.path",
-    no_variable="type_identifier scoped_identifier.path scoped_type_identifier.path macro_invocation.macro",
+    no_variable="type_identifier scoped_identifier.path scoped_type_identifier.path scoped_use_list.path "
+    "macro_invocation.macro macro_definition.name mod_item.name",
+    two_faced="struct_item.name enum_variant.name const_item.name token_tree",
     outside="let_declaration.value let_declaration.alternative let_condition.value for_expression.value "
     "if_expression.alternative",
     ordered=True,

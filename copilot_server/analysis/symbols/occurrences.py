@@ -19,6 +19,7 @@ _SCOPES = ("functions", "blocks", "classes", "open_classes")
 _ACCESS = re.compile(r"[$#]?\s*(?:\.(?!\.)[?!&]?|>-\??|::)\s*([\w$]*)")
 _LUA_ACCESS = re.compile(r"(?:\.(?!\.)|:)(\w*)")
 _RECEIVER_CHARS = 100
+_MACRO_CHARS = 2000
 _BEFORE_FUNCTION = {"java": ("::",), "bash": ("trap ",)}
 
 
@@ -95,6 +96,8 @@ def _is_shorthand(syntax: Syntax, path: list[Step]) -> bool:
 def _follows_operator(path: list[Step], language: str) -> bool:
     """Returns False where `->` starts a lambda's body or a return type, or a full stop is text or joins strings."""
     before = path[0].node.prev_sibling or path[1].node.prev_sibling if path[0].name != "preproc_arg" else path[0].node
+    if before and before.type == "$":
+        before = path[1].node.prev_sibling
     if before is None or before.is_extra or language == "bash" or (language, before.type) == ("php", "."):
         return False
     if path[0].name == "string_content":
@@ -158,10 +161,9 @@ def _corrected(syntax: Syntax, path: list[Step], role: str, level: int, end: int
         case "go", "uses" if steps.startswith("type_elem") and "method_declaration.receiver" in steps:
             return "generics"
         case "rust", "uses" if steps.startswith(("token_tree", "assignment_expression.left tuple_expression")):
-            before = leaf.node.prev_sibling or path[1].node.prev_sibling
-            is_listed = before is not None and before.type in ("{", ",")
-            is_keyword = re.match("=[^=>]", following) and before is not None and before.type == ","
-            return "labels" if is_keyword or (is_listed and re.match(":[^:]", following)) else role
+            return role if _is_macro_argument(document, path, end) else "labels"
+        case "go", "keys" if _is_indexed(path[3].node, document):
+            return "uses"
         case "c" | "cpp", "definitions" if node.type.endswith("_specifier") and not node.child_by_field_name("body"):
             return "uses"
         case "rust", "variables" | "parameters" if leaf.name == "field_identifier" and level > 1:
@@ -170,8 +172,6 @@ def _corrected(syntax: Syntax, path: list[Step], role: str, level: int, end: int
             return "uses"
         case "ruby", "assignments" if leaf.name == "constant":
             return "definitions"
-        case "go", "keys" if len(path) > 4 and text_of(path[4].node, document).startswith("map["):
-            return "uses"
         case "lua", "keys" if following[:1] != "=":
             return "uses"
         case "php", "assignments" if node.type == "foreach_statement" and re.match(r"as\b", following):
@@ -181,6 +181,30 @@ def _corrected(syntax: Syntax, path: list[Step], role: str, level: int, end: int
         case "css", "globals" if leaf.name != "property_name":
             return "uses"
     return role
+
+
+def _is_macro_argument(document: Document, path: list[Step], end: int) -> bool:
+    """Returns False for a key among a macro's tokens, and for a name that they seem to declare."""
+    text, word = document.text, re.escape(text_of(path[0].node, document))
+    before = path[0].node.prev_sibling or path[1].node.prev_sibling
+    if before and re.match(r",=[^=>]|[{,]:[^:]", before.type + text[end : end + 20].lstrip()):
+        return False
+    call = next((node for node, _ in path if node.type == "macro_invocation"), None)
+    binds = rf"(?:[(,=] ?(?:move )?\||\b(?:let|for) )[\w&(, ]*?\b{word}\b|matches!\([^,]*,(?:(?! if )[^;])*?\b{word}\b"
+    start = max(call.start_byte, end - _MACRO_CHARS) if call else end
+    return not (word[0].islower() and re.search(binds, text[start:end]))
+
+
+def _is_indexed(literal: "Node", document: Document) -> bool:
+    """Returns whether a Go literal is a map or an array, whose keys are expressions."""
+    depth, holder = 0, literal.parent
+    while holder and holder.type != "composite_literal":
+        depth, holder = depth + (holder.type == "literal_value"), holder.parent
+    kind = holder.child_by_field_name("type") if holder else None
+    for _ in range(depth):
+        kind = kind and (kind.child_by_field_name("value") or kind.child_by_field_name("element"))
+    name = text_of(kind, document)
+    return name.startswith(("map[", "[")) or any(f"type {name} {each}" in document.text for each in ("map[", "["))
 
 
 def _scopes(grammar: Grammar, path: list[Step], role: str, level: int) -> list[Scope]:

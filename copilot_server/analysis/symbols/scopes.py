@@ -60,7 +60,8 @@ class Names:
         if len(starts) == len(self._starts):
             return self
         view = copy(self)
-        vars(view).pop("_owners", None)
+        for cached in ("_owners", "_at_top"):
+            vars(view).pop(cached, None)
         view._starts, view._declared, view._signatures = sorted(starts), {}, {}
         return view
 
@@ -113,8 +114,25 @@ class Names:
     def binding(self, occurrence: Occurrence) -> Binding | None:
         """Returns what an occurrence means, or None if that is unknown or no name of this file's."""
         binding = self._named(occurrence)
-        if not binding or binding.span or not self._grammar.overloads:
+        if not binding or binding.span:
             return binding
+        if self._grammar.two_faced and not binding.owner:
+            return binding._replace(apart=self._is_other_kind(occurrence))
+        return self._overload(occurrence, binding) if self._grammar.overloads else binding
+
+    def _is_other_kind(self, occurrence: Occurrence) -> bool:
+        """Returns whether it names a type where the file's name is a value, or a value where that is only a type."""
+        both = entries(self._grammar, "two_faced")
+        declared = [each for each in self._at_top if each.role in DECLARING]
+        if not declared or any(each.role == "imports" or each.path[1].name in both for each in (*declared, occurrence)):
+            return False
+        return occurrence.no_variable != all(each.no_variable for each in declared)
+
+    @cached_property
+    def _at_top(self) -> list[Occurrence]:
+        return [each for each in self.within(None) if not each.scopes]
+
+    def _overload(self, occurrence: Occurrence, binding: Binding) -> Binding | None:
         if binding not in self._signatures:
             own = [each for each in self.within(None) if self._named(each) == binding]
             found = (signature(each, self._document) for each in own)
@@ -236,7 +254,8 @@ class Names:
                     break
                 if any(each.role == "generics" for each in self._declarations(scope, occurrence.apart)):
                     return Binding(occurrence.apart, span=span)
-                if (depth == 0 or scope.kind == "open_classes") and (member := self._own_member(scope, occurrence)):
+                is_inside = scope.kind == "open_classes" or (depth == 0 and self._is_set_above(occurrence, scope))
+                if is_inside and (member := self._own_member(scope, occurrence)):
                     return member
             else:
                 found = self._declarations(scope, occurrence.apart)
@@ -260,10 +279,15 @@ class Names:
                 sees_variables = False
         return self._of_file(occurrence, assigned, sees_variables)
 
+    def _is_set_above(self, occurrence: Occurrence, scope: Scope) -> bool:
+        """Returns whether a class's body has set the name by now. Until then, it means what it does outside."""
+        statements = (each.path[each.level].node for each in self._declarations(scope, occurrence.apart))
+        return occurrence.role in DECLARING or any(each.end_byte <= occurrence.start for each in statements)
+
     def _of_file(self, occurrence: Occurrence, assigned: Binding | None, sees_variables: bool) -> Binding | None:
         grammar = self._grammar
         if assigned or grammar.rebinds or grammar.assignments:
-            at_top = [each for each in self.within(None) if not each.scopes and each.apart == occurrence.apart]
+            at_top = [each for each in self._at_top if each.apart == occurrence.apart]
             variables = [each for each in at_top if each.role in ("variables", "assignments")]
             above = [each for each in variables if each.start <= occurrence.start]
             if assigned and not above:

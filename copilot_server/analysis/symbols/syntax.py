@@ -82,7 +82,7 @@ class Trees:
             return Syntax(document, None)
         # One byte for each character, so that the tree's offsets are the text's.
         text = _NOT_ASCII.sub(lambda match: "z" if match[0].isalnum() else " ", document.text)
-        source = (_without_macros(text) if grammar == "rust" else text).encode() + b"\n"
+        source = (_without_macros(text) if document.language.name == "rust" else text).encode() + b"\n"
         old_source, tree = self._latest.pop((document.path, grammar), (b"", None))
         if source != old_source:
             if tree:
