@@ -35,16 +35,14 @@ def renamed(
             examples.setdefault(binding, []).append(example)
     for binding, own in examples.items():
         declarations = list(before.declarations(binding))
-        if any(
-            each.role == "imports" and each.start not in replacement.starts and not _is_alias(each)
-            for each in declarations
-        ):
-            continue  # the other module still calls it by the old name
+        if any(each.role == "imports" and each.start not in replacement.starts for each in declarations):
+            continue  # something else is still to be imported
         if len(own) > _MANY_EXAMPLES or any(map(before.declares, own)):
             yield binding
         elif declarations and not _is_half_typed(own[0], document, cursor):
-            is_variable = (binding.span or binding.owner) and declarations[0].role not in ("definitions", "imports")
-            if (is_variable or _is_derived(replacement)) and not _exists(names, replacement, document, sources):
+            is_variable = (binding.span or binding.owner) and declarations[0].role != "definitions"
+            is_free = is_variable and replacement.old[0].isupper() == replacement.new[0].isupper()
+            if (is_free or _is_derived(replacement)) and not _exists(names, replacement, document, sources):
                 yield binding
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.grammars import Grammar
 from copilot_server.analysis.symbols.quoted import quoted_role
 from copilot_server.analysis.symbols.syntax import Step, Syntax, text_of
