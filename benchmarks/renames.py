@@ -1,10 +1,10 @@
 """Renames random names in real code, accepts every offer, and lets each language's own server judge the result.
 
-    python -m benchmarks.renames                      # 500 renames in each language; `make tools` installs what it needs
+    python -m benchmarks.renames                      # 500 renames in each language, after `make tools`
     python -m benchmarks.renames --language go DIR    # in another project
 
 A third of the renames go to a name that is in use nearby. An offer is wrong if the server says that its place means
-something else, or that any name means something else afterwards. A rename is complete if no reference in its file is left.
+something else, or that any name means something else afterwards. A rename is complete if its file has no use left.
 """
 
 import argparse
@@ -82,9 +82,20 @@ class Judge:
             needs = [{"crate": index, "name": names[index]} for index in range(len(standard))]
             module = str(RUST / name / "src/lib.rs")
             standard.append({"display_name": name, "root_module": module, "edition": "2024", "deps": needs})
-        project = {"sysroot": str(TOOLS), "sysroot_src": str(RUST), "sysroot_project": {"crates": standard}, "crates": crates}
+        project = {
+            "sysroot": str(TOOLS),
+            "sysroot_src": str(RUST),
+            "sysroot_project": {"crates": standard},
+            "crates": crates,
+        }
         off = {"enable": False}
-        return {"linkedProjects": [project], "cachePriming": off, "procMacro": off, "diagnostics": off, "checkOnSave": False}
+        return {
+            "linkedProjects": [project],
+            "cachePriming": off,
+            "procMacro": off,
+            "diagnostics": off,
+            "checkOnSave": False,
+        }
 
     def ask(self, method: str, document: Document, offset: int) -> set[Place]:
         """Returns the places that the server gives for a request about the name at an offset."""
@@ -102,7 +113,9 @@ class Judge:
         for each in [found] if isinstance(found, dict) else found:
             line, column = each["range"]["start"]["line"], each["range"]["start"]["character"]
             is_here = each.get("uri", self._uri) == self._uri
-            places.add(("", document.offset(line) + column) if is_here else (each["uri"].rpartition("/")[2], (line, column)))
+            places.add(
+                ("", document.offset(line) + column) if is_here else (each["uri"].rpartition("/")[2], (line, column))
+            )
         return places
 
     def close(self) -> None:
@@ -111,9 +124,9 @@ class Judge:
         self._client.close()
 
 
-def references(judge: Judge, document: Document, offset: int, word: str) -> set[int]:
+def references(judge: Judge, document: Document, offset: int, word: str, is_thorough: bool = False) -> set[int]:
     """Returns the places in the file where a word means what it does at an offset."""
-    method = "references" if document.language.name in ("go", "rust") else "documentHighlight"
+    method = "references" if is_thorough or document.language.name in ("go", "rust") else "documentHighlight"
     starts = (at for path, at in judge.ask(method, document, offset) if not path)
     return {at + (document.text[at] in "\"'#") for at in starts} & {*places_of(word, document.text)}
 
@@ -136,7 +149,9 @@ class Rename:
 
     @property
     def kind(self) -> str:
-        is_member = any(re.search(r"(?<!\.)\.#?$|::$", self.document.text[max(0, at - 2) : at]) for at in self.references)
+        is_member = any(
+            re.search(r"(?<!\.)\.#?$|::$", self.document.text[max(0, at - 2) : at]) for at in self.references
+        )
         return "members" if is_member else "other names"
 
     def line(self, offset: int) -> str:
@@ -153,11 +168,15 @@ def draw(judge: Judge, syntax: Syntax, rng: random.Random) -> Iterator[Rename]:
             places.setdefault(match[0], []).append(match.start())
     words = [word for word, starts in places.items() if len(starts) > 1]
     for old in rng.sample(words, len(words)):
-        declared = judge.ask("definition", document, rng.choice(places[old]))
+        use = rng.choice(places[old])
+        declared = judge.ask("definition", document, use)
         start = min((at for path, at in declared if not path and at in places[old]), default=None)
-        if start is None or len(meant := references(judge, document, start, old)) < 2:
+        if start is None or syntax.path(use)[0].name.startswith("shorthand"):  # which is two names
             continue
         steps = [step.name for step in syntax.path(start)]
+        meant = references(judge, document, use if steps[0].startswith("shorthand") else start, old)
+        if len(meant) < 2 or start not in meant:
+            continue
         if any(re.match("import|use_declaration|mod_item.name|lifetime|label$", step) for step in steps):
             continue
         nearby = [
@@ -199,7 +218,7 @@ def judged(judge: Judge, rename: Rename, after: Document, moved: dict[int, int])
     """Yields what the offers did wrong."""
     before = rename.document
     for at in sorted(rename.edited - rename.references):
-        if not references(judge, before, at, rename.old) & rename.references:  # as an override's do
+        if not references(judge, before, at, rename.old, is_thorough=True) & rename.references:  # as an override's do
             yield f"renamed another name on line {rename.line(at)}"
     is_plain = len(after.text) - len(before.text) == len(rename.edited) * (len(rename.new) - len(rename.old))
     if len(rename.edited) == 1 or (rename.is_fresh and is_plain):
@@ -211,7 +230,10 @@ def judged(judge: Judge, rename: Rename, after: Document, moved: dict[int, int])
             yield f"was captured on line {rename.line(at)}"
     for at, declared in namesakes.items():
         wanted = {(path, moved.get(place) if not path else place) for path, place in declared}
-        now = {(path, place if path or place in moved.values() else None) for path, place in judge.ask("definition", after, moved[at])}
+        now = {
+            (path, place if path or place in moved.values() else None)
+            for path, place in judge.ask("definition", after, moved[at])
+        }
         if declared and now != wanted:
             yield f"captured the name on line {rename.line(at)}"
 
@@ -258,7 +280,7 @@ def main() -> None:
             totals.update({group: 1, f"{group}, complete": not left})
             notes = rename.faults or ([f"left line {rename.line(left[0])}"] if left and rename.is_fresh else [])
             if notes:
-                title = f"{rename.document.path} {rename.old} to {rename.new} ({rename.kind}) at {rename.line(rename.start)}"
+                title = f"{rename.old} to {rename.new} in {rename.document.path}:{rename.line(rename.start)}"
                 print("WRONG" if rename.faults else "SHORT", title, "\n     ", notes[0], flush=True)
         print(language, dict(sorted(totals.items())), flush=True)
 

@@ -52,7 +52,16 @@ def applied(text, span, new, encoding="utf-16"):
 
 class Editor:
     def __init__(
-        self, *flags, env, inline=True, encoding="utf-16", options=None, root=Path("/project"), through=(), program=ADAPTER, **more
+        self,
+        *flags,
+        env,
+        inline=True,
+        encoding="utf-16",
+        options=None,
+        root=Path("/project"),
+        through=(),
+        program=ADAPTER,
+        **more,
     ):
         """`through` is a command that runs the adapter. `more` replaces parameters of `initialize`."""
         self.inline, self.encoding, self.root = inline, encoding, root

@@ -33,7 +33,7 @@ class Grammar:
     apart: str = ""  # in a namespace of its own
     no_variable: str = "type_identifier"  # leaves and steps that never mean a variable
     two_faced: str = ""  # declares a type and a value. If any does, other types and values may share a name
-    outside: str = ""  # does not see what its own node declares
+    outside: str = ""  # does not see what its own node declares. `.a` is the field `a` of any node
     ordered: bool = False  # a local variable is seen only below its declaration
     overloads: bool = False  # functions of one name are told apart by their parameters
     rebinds: bool = False  # declaring it again makes another
@@ -104,9 +104,9 @@ GO = Grammar(
     "type_switch_statement.alias field_declaration.name",
     keys="literal_element<keyed_element.key",
     labels="package_clause",
-    no_variable="type_identifier package_identifier",
+    no_variable="",
     outside="short_var_declaration.right var_spec.value range_clause.right type_switch_statement.value "
-    "parameter_declaration.type",
+    "var_spec.type const_spec.value .receiver .parameters .result",
     ordered=True,
     shares_folder=True,
 )

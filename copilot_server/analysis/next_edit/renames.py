@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, pairwise
 
 from rapidfuzz.distance import Indel
 
@@ -16,6 +17,7 @@ from copilot_server.analysis.symbols.sources import Sources
 
 _MANY_EXAMPLES = 20  # with more, what looks like a namesake is an example that the history has lost
 _MAX_FILES_READ = 10
+_MAX_LISTED_LINES = 5
 _FREE_IMPORTS = ("import_clause", "namespace_import", "import_spec.name")
 _PATTERN_VALUES = ("pair_pattern.value", "field_pattern.pattern", "assignment_pattern.left")
 _LEAST_IMPORT_LIKENESS = 0.6
@@ -116,7 +118,31 @@ def rename_edits(
         own = (each.start for each in filter(None, map(names.at, done)) if before.binding(each) == binding)
         if not names.keeps_bindings({*own, *(each.start for each in found)}, replacement.new):
             return
-    yield from edits
+    for edit, following in pairwise(chain(edits, [None])):
+        if edit:
+            yield edit if following else replace(edit, unfinished=_unfinished(before, replacement, binding, document))
+
+
+def _unfinished(names: Names, replacement: Replacement, binding: Binding, document: Document) -> str:
+    """Returns a sentence about the places that are left alone although they may mean the renamed name, if any."""
+    old, rows = replacement.old, set()
+    is_parameter = any(each.role == "parameters" for each in names.declarations(binding))
+    for start in names.spelled(old):
+        in_reach = not binding.span or binding.span[0] <= start < binding.span[1]
+        around = document.text[start - 1 : start] + document.text[start + len(old) :][:1]
+        if not in_reach and not (is_parameter and _may_be_keyword(document.text, start, start + len(old))):
+            continue
+        if not (each := names.at(start)):
+            is_open = around in ('""', "''") and not binding.span
+        elif each.role == "labels":
+            is_open = each.path[1].name == "token_tree" and not around.endswith(":")
+        elif names.binding(each):
+            is_open = each.is_broken and not binding.span
+        else:
+            is_open = is_parameter if each.role == "keywords" else bool(binding.owner or binding.overload)
+        rows |= {document.row(start) + 1} if is_open else set()
+    listed = ", ".join(map(str, sorted(rows)[:_MAX_LISTED_LINES])) + " and more" * (len(rows) > _MAX_LISTED_LINES)
+    return f"The rename may be unfinished: `{old}` is left on line{'s' * (len(rows) > 1)} {listed}." if rows else ""
 
 
 def _edits(

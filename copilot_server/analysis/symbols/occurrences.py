@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
+from itertools import dropwhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from copilot_server.analysis.document import Document
@@ -214,8 +215,9 @@ def _scopes(grammar: Grammar, path: list[Step], role: str, level: int) -> list[S
     scopes: list[Scope] = []
     horizon = None
     for index, (node, name) in enumerate(path[1:-1], 1):
-        kind = kinds.get(name.partition(".")[0])
-        if name in outside and (role not in DECLARING or (scopes and not grammar.ordered)):
+        kind = kinds.get(node.type)
+        is_outside = name in outside or name.removeprefix(node.type) in outside
+        if is_outside and (role not in DECLARING or (scopes and not grammar.ordered)):
             horizon = node.start_byte
         if horizon is not None and kind in ("functions", "classes") and not grammar.ordered:
             horizon = None  # a default or a base class is read in the scope around
@@ -226,7 +228,9 @@ def _scopes(grammar: Grammar, path: list[Step], role: str, level: int) -> list[S
             scopes.append(Scope(node, kind, horizon))
             horizon = None
     if role == "hoisted":
-        return scopes[next((i for i, scope in enumerate(scopes) if scope.kind == "functions"), len(scopes)) :]
+        return list(dropwhile(lambda scope: scope.kind != "functions", scopes))
+    if path[level].name == "infer_type":
+        return list(dropwhile(lambda scope: scope.node.type != "conditional_type", scopes))
     if role == "parameters" and not (scopes and scopes[0].kind in ("functions", "blocks")):
         return [Scope(path[level].node, "functions", None), *scopes]  # of a prototype
     return scopes
