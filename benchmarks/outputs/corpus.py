@@ -14,6 +14,7 @@ from benchmarks.corpus import read_source
 from benchmarks.holes import CUTTERS
 from copilot_server.request import ScoredToken
 
+CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'", "`": "`"}
 _KINDS = ("mid-line", "in-brackets", "block", "line")
 _TYPED_LINES, _MISSING_LINES, _MAX_TYPED_CHARS = 2, 3, 90
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
@@ -67,6 +68,17 @@ def _holes(text: str, rng: random.Random) -> list[Hole]:
         spans = (CUTTERS[kind](text, *line, rng) for line in rng.sample(near, len(near)))
         holes += [Hole(kind, *span) for span in islice(filter(None, spans), 1)]
     return holes
+
+
+def editors_closers(head: str) -> str:
+    """What an editor has put after the cursor, once the start of a line is typed."""
+    closers = ""
+    for character in head:
+        if closers.startswith(character):
+            closers = closers[1:]
+        elif character in CLOSERS and not closers.startswith(("'", '"', "`")):
+            closers = CLOSERS[character] + closers
+    return closers
 
 
 def write(path: Path, place: Place) -> None:

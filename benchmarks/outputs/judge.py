@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.outputs.corpus import Hole, Place, read
+from benchmarks.outputs.corpus import CLOSERS, Hole, Place, editors_closers, read
 from benchmarks.report import print_table
 from copilot_server.completion.trimming import Trimmer
 from copilot_server.evaluation.typist import characters_entered, first_line
@@ -21,8 +21,6 @@ from copilot_server.request import Chunk, CompletionRequest, Edit
 from copilot_server.settings import Settings
 from copilot_server.tokens import common_length
 from tests.postprocess.cases import CASES, passes
-
-_CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'"}
 
 
 def replay(place: Place, hole: Hole, confidence: float, closers: str = "", can_replace: bool = False) -> Edit:
@@ -54,24 +52,14 @@ def type_lines(place: Place, confidence: float, tally: Counter[str]) -> list[tup
     return shown
 
 
-def _auto_closers(head: str) -> str:
-    closers = ""
-    for character in head:
-        if closers.startswith(character):
-            closers = closers[1:]
-        elif character in _CLOSERS and not closers.startswith(("'", '"')):
-            closers = _CLOSERS[character] + closers
-    return closers
-
-
 def _documents(place: Place, confidence: float, tally: Counter[str]) -> Iterator[tuple[str, str, Edit]]:
     """The text on both sides of each shown suggestion; just after an opener, also as an editor closes it."""
     text = place.text
     others = [(hole, replay(place, hole, confidence)) for hole in place.holes if hole.kind != "key"]
     for hole, edit in type_lines(place, confidence, tally) + others:
         yield text[: hole.start], text[hole.end :], edit
-    for hole in (hole for hole in place.holes if hole.kind == "key" and text[hole.start - 1] in _CLOSERS):
-        if closers := _auto_closers(text[: hole.start].rpartition("\n")[2]):
+    for hole in (hole for hole in place.holes if hole.kind == "key" and text[hole.start - 1] in CLOSERS):
+        if closers := editors_closers(text[: hole.start].rpartition("\n")[2]):
             for can_replace in (False, True):
                 yield (
                     text[: hole.start],

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, replace
 
+from copilot_server.languages.table import row_for
 from copilot_server.postprocess import auto_closers, writes_over
 from copilot_server.request import CompletionRequest, Edit, Mode, Suggestion, Usage
 
@@ -80,7 +81,7 @@ def _repeatable(request: CompletionRequest) -> bool:
 
 
 def _closers(request: CompletionRequest) -> str:
-    return auto_closers(request.suffix or "")
+    return auto_closers(request.suffix or "", row_for(request.language, request.path))
 
 
 def _options(request: CompletionRequest) -> CompletionRequest:

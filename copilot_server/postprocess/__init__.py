@@ -6,6 +6,7 @@
     the output     `reader` makes a `candidate` of it, a line at a time, after `cleanup` and `indentation`
     when to stop   `stop_rules`
     what to keep   `selector` lists the cuts, `seams` among them, and takes the best by `safety`; `render` writes it out
+    before code    `rest_of_line` cuts where an `overlap` with the code after the cursor starts
     past closers   `write_through`, and `pairs` for those that the editor typed
     the judges     the lexer, `balance` and `line_patterns` on every line; the parser on an excerpt in doubt
 """

@@ -7,16 +7,22 @@ from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.cursor_context import CursorContext
 
+_END_TAGS = r"</(?:s|think|MID|(?i:completion|middle|answer))>"
 _KNOWN = (
-    r"<\|(?:fim_\w+|file_sep\w*|repo_name|endoftext|end_of_text|im_start|im_end|eot_id|EOT|end)\|>",
-    r"<(?:fim[_-](?:prefix|suffix|middle|pad)|file_sep|repo_name|end_of_turn)>",
+    r"<\|/?[^\W\d][\w▁-]{2,40}\|>",
+    r"</?(?:(?i:fim)[_-]\w{1,20}|file_sep|repo_name|(?:start|end)_of_turn)>",
     r"<｜[\w▁]+｜>",
     r"<\[(?:fim-\w+|end▁of▁sentence)\]>",
-    r"[ ▁]?<(?:EOT|MID|SUF)>|</s>",
+    r"[ ▁]?<(?:EOT|MID|SUF)>|\[/INST\]",
+    _END_TAGS,
 )
 # Spellings that are also ordinary text: a tag, a type argument, a word in a usage line.
-_ORDINARY = re.compile(r"</?(?:s|PRE|filename|reponame|pad|unk|eos|bos)>|\[[A-Z]+\]")
+_ORDINARY = re.compile(rf"{_END_TAGS}|</?(?:s|PRE|filename|reponame|pad|unk|eos|bos)>|\[[A-Z]+\]")
 _ECHO_LINES = 8
+_OPENING_FENCE = re.compile(r"\s*```[\w+#-]+\n")
+_THOUGHTS = re.compile(r"\s*<think>.*?(?:</think>\s*\n|</think>|\Z)", re.DOTALL)
+_STARTS_SCALAR = re.compile(r"[:-] +[|>][-+\d]{0,2}\s*(?:#.*)?$")
+_LINE_MARK = re.compile(r"\s*((?:[-*+>]|\d+[.)]|#+|//[/!]?|--) )(\[[ xX]\] )?")
 
 
 class Sentinels:
@@ -51,6 +57,26 @@ class Sentinels:
         return language.tags or language.prose or bool(quotes)
 
 
+def preamble(cursor: CursorContext, raw: str) -> tuple[int, str]:
+    """The length of what a chat model puts before its code, and its name: "```python" or `<think>…</think>`."""
+    if (thoughts := _THOUGHTS.match(raw)) and not (cursor.language.tags or cursor.uses("<think>")):
+        return thoughts.end(), "the model's reasoning"
+    if (fence := _OPENING_FENCE.match(raw)) and not _is_in_text(cursor):
+        return fence.end(), "Markdown fence"
+    return 0, ""
+
+
+def _is_in_text(cursor: CursorContext) -> bool:
+    """Whether the cursor is in prose, a long string, or YAML's lines under `body: |`."""
+    level = indent_of(cursor.head) or indent_of(cursor.previous) + 1
+    for line in reversed(cursor.above) if cursor.language.block_scalars else ():
+        if line.strip() and indent_of(line) < level:
+            if _STARTS_SCALAR.search(line):
+                return True
+            level = indent_of(line)
+    return cursor.language.prose or bool(cursor.start.inside)
+
+
 def echoes(cursor: CursorContext) -> list[str]:
     """The ends of the prefix that a model which starts over would write again, longest first."""
     typed = cursor.head.lstrip()
@@ -73,6 +99,15 @@ def echoes(cursor: CursorContext) -> list[str]:
         if cursor.above[-count].strip():
             found.append("\n".join([*cursor.above[-count:], cursor.head]).lstrip())
     return found[::-1]
+
+
+def repeated_mark(cursor: CursorContext, line: str) -> int:
+    """How much of the output's start repeats the bullet, number or comment mark that is typed: `- ` and `- Nuts`."""
+    typed, again = _LINE_MARK.fullmatch(cursor.head), _LINE_MARK.match(line)
+    if not (typed and again) or cursor.uses(typed[1] + again[1]):
+        return 0
+    is_same = typed[1] == again[1] or (typed[1][0].isdigit() and again[1][0].isdigit())
+    return (again.end() if typed[2] else again.end(1)) if is_same else 0
 
 
 def repeated_word(cursor: CursorContext, line: str) -> int:

@@ -17,6 +17,7 @@ _WIDE_CHARS = 8_000
 _MAX_LINES = 80
 _MAX_LINE_CHARS = 1_000
 _MINIFIED_LINE_CHARS = 120
+_MAX_VOTING_QUOTES = 8
 _EXCERPT_REACH_CHARS = 600  # characters each way
 # Error recovery can take quadratic time, so past these sizes the lexer decides alone.
 _MAX_PARSED_CHARS = 2_000
@@ -61,9 +62,17 @@ def _first_code(lexer: Lexer, text: str) -> int:
             lines = text[: max(at, 0)].split("\n")
             commented = all(line.lstrip()[:1] in ("", "#", "/", "*") for line in lines[-4:])
             alone = at >= 0 and quote not in text[at + len(quote) :].partition("\n")[0]
-            if alone and not commented and closes_literal(OpenLiteral(literal, quote, quote), text):
+            if alone and _starts_inside(OpenLiteral(literal, quote, quote), text, commented):
                 return 0 if lexer.skim(text[: at + len(quote)]) is None else at + len(quote)
     return 0
+
+
+def _starts_inside(string: OpenLiteral, text: str, follows_comments: bool) -> bool:
+    """Whether the first quote ends a string. It does if the second, the fourth and so on look like starts."""
+    parts = text.split(string.closer, _MAX_VOTING_QUOTES)
+    opens = [not closes_literal(string, left[-200:] + string.closer + right[:1]) for left, right in pairwise(parts)]
+    votes = sum(opens[1::2]) - sum(opens[::2]) if len(string.closer) > 1 else 0  # comments have backticks too
+    return votes > 0 if votes else not (opens[0] or follows_comments)
 
 
 class CursorContext:
@@ -73,6 +82,8 @@ class CursorContext:
         self.language = language
         # Counted from the line's start, so that what lies above stays the same while the line is typed.
         earliest = max(0, max(prefix.rfind("\n", -_NEAR_CHARS), len(prefix) - _NEAR_CHARS) - _FAR_CHARS)
+        if earliest:  # half a line may start inside a string, and would turn all later ones inside out
+            earliest = prefix.find("\n", earliest, earliest + _MAX_LINE_CHARS) + 1 or earliest
         self.prefix, self.suffix = with_lf(prefix[earliest:]), with_lf(suffix[:_FAR_CHARS])
         ends = Counter(_LINE_END.findall(f"{prefix[-_NEAR_CHARS:]} {suffix[:_NEAR_CHARS]}"))
         self.newline = max(("\n", "\r\n", "\r"), key=ends.__getitem__)
@@ -176,7 +187,8 @@ class CursorContext:
         """Whether a closer that matches nothing may have its opener above the lines that we follow."""
         if state.extra == self.start.extra:
             return False
-        if not any(line[:1].strip() for line in (*self.above, self.head)):
+        level = max(state.indent, 1) if self.rest.strip() else 1  # a line further out is outside the bracket too
+        if not any(line.strip() and indent_of(line) < level for line in (*self.above, self.head)):
             return True
         is_cut = self.prefix.count("\n", -_NEAR_CHARS - _MAX_LINE_CHARS) > len(self.above)
         return is_cut and bool(line_patterns.CLOSES.match(state.code))  # a namespace's contents are seldom indented

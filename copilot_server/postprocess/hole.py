@@ -60,7 +60,8 @@ class Hole:
 
     @cached_property
     def closers(self) -> str:
-        return auto_closers(self.cursor.suffix) if self.is_begun else ""
+        """The rest of the cursor's line, up to any comment, if it is only closers that the editor typed."""
+        return auto_closers(self.cursor.suffix, self.cursor.language) if self.is_begun else ""
 
     @cached_property
     def extent(self) -> Extent:

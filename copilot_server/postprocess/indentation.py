@@ -96,7 +96,9 @@ def _stray_indent(cursor: CursorContext, lead: str, line: str) -> int:
         return int(not code.endswith((",", "(", "[")) and not line_patterns.ends_in_operator(code))
     if lead.startswith(" \t") and not cursor.head:
         return 1
-    if not cursor.head or cursor.language.prose:
+    if not cursor.head:
+        return _unexpected_indent(cursor, lead, line)
+    if cursor.language.prose:
         return 0
     if cursor.opens_block(cursor.start):
         return len(lead) if have > cursor.start.indent and total != cursor.next_indent else 0
@@ -104,3 +106,14 @@ def _stray_indent(cursor: CursorContext, lead: str, line: str) -> int:
     if total in (indent_of(cursor.previous), cursor.next_indent) or have < cursor.start.indent:
         return 0
     return len(lead) if not carries_on or lead == cursor.head else 0
+
+
+def _unexpected_indent(cursor: CursorContext, lead: str, line: str) -> int:
+    """How far a line is deeper than the statement above, where that is an error: `  c = 3` under Python's `b = 2`."""
+    above = cursor.start
+    goes_on = above.stack or above.code.endswith((":", ",")) or line_patterns.ends_in_operator(above.code)
+    if not (cursor.language.needs_body and above.code) or goes_on or cursor.is_comment(line):
+        return 0
+    if cursor.next_indent > above.indent or cursor.rest.strip():
+        return 0  # the header of those lines is missing
+    return next(count for count in range(len(lead) + 1) if indent_of(lead[count:]) <= above.indent)

@@ -4,8 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from copilot_server.languages.lexer import State, lexer_for
+from copilot_server.languages.table import Language
+
 _OPENERS = dict(zip(")]}>”’）】」』》»", "([{<“‘（【「『《«", strict=True))
 _QUOTE = re.compile(r"\"\"\"|'''|[\"']|`+")
+_OPENS_STRING = re.compile(r"[\"']\w", re.ASCII)
 _EMPHASIS = re.compile(r"\*{1,3}|_{1,2}|~~|\$\$?")
 _ESCAPE_OR_APOSTROPHE = r"\\.|(?<=\w\w)['’](?=\w)|(?<=\bI)['’](?=\w)"
 # A command in a shell's string has quotes of its own, and SQL doubles an apostrophe.
@@ -13,12 +17,13 @@ _INSIDE_QUOTES = {'"': r"|\$\((?:[^()]|\([^()]{0,200}\)){0,400}\)", "'": r"|(?<=
 # A `>` in an arrow, a comparison or an attribute's value closes nothing.
 _NOT_AN_ANGLE = r"[=-]>| [<>]=? |<!--|\"[^\"\n]{0,200}\"|'[^'\n]{0,200}'|\{(?:[^{}]|\{[^{}]{0,200}\}){0,400}\}"
 _CLOSERS = re.compile(r"[)\]}\"'`](?: ?[)\]}]){0,40}")
-_AUTO_CLOSERS = re.compile(r"([ \t]{0,8}[)\]}\"'`][)\]}\"'`;:, \t]{0,80}+)(?![^\r\n])")
+_AUTO_CLOSERS = re.compile(r"([ \t]{0,8}[)\]}\"'`][)\]}\"'`;:, \t]{0,80}+)([^\r\n]{0,1000})")
 
 
-def auto_closers(suffix: str) -> str:
-    """The rest of the line, if it is only closers that the editor typed along with their openers."""
-    return match[1].rstrip() if (match := _AUTO_CLOSERS.match(suffix)) else ""
+def auto_closers(suffix: str, language: Language) -> str:
+    """The rest of the line up to any comment, if it is only closers that the editor typed: `"})` of `"})  # note`."""
+    match = _AUTO_CLOSERS.match(suffix)
+    return match[1].rstrip() if match and not lexer_for(language).advance(State(), match[2]).has_code else ""
 
 
 def leading_closers(rest: str) -> str:
@@ -58,6 +63,8 @@ class Pair(NamedTuple):
 def pair_at(head: str, rest: str, prose: bool) -> Pair | None:
     """The pair that `head` leaves open and `rest` starts by closing."""
     wanted = rest.lstrip()
+    if _OPENS_STRING.match(wanted):
+        return None
     if mark := _QUOTE.match(wanted) or (_EMPHASIS.match(rest) if prose else None):
         pair = Pair(mark[0], mark[0])
     elif wanted[:2] in ("\\)", "\\]"):

@@ -82,7 +82,7 @@ class Postprocessor:
         text, replaces, is_misleading = insertion(cut), 0, write_through.is_needed(cut, raw, closers, worth)
         if self._writes_through or is_misleading:
             beyond, why = self._select(self._unclosed, raw, finish, worth)
-            through = write_through.replacement(beyond, closers)
+            through = "" if write_through.is_worse(beyond, cut) else write_through.replacement(beyond, closers)
             if through.endswith(closers) and (self._can_replace or "\n" not in through):
                 cut, text, reasons = beyond, through.removesuffix(closers), (*why, _REASONS["rest"])
             elif through and self._can_replace:

@@ -1,16 +1,15 @@
 """Feeds the model's text through the rules. Whole lines are read once, so a token costs little."""
 
 import copy
-import re
 
 from copilot_server.postprocess import cleanup, line_patterns, repetition, seams, stop_rules
 from copilot_server.postprocess.candidate import Candidate
 from copilot_server.postprocess.hole import Hole
 from copilot_server.postprocess.indentation import Indenter, stray_space
+from copilot_server.postprocess.rest_of_line import takes_in_rest
 from copilot_server.postprocess.selector import Ending, Finish
 
 _MAX_LINE_CHARS = 4_000
-_OPENING_FENCE = re.compile(r"\s*```[\w+#-]+\n")
 _ECHO = "repeats the text before the cursor"
 
 
@@ -47,7 +46,7 @@ class Reader:
             if (skip := self._false_start(raw, final)) is None:
                 return None
             self._skipped, self.read = skip, raw[:skip]
-            self.reasons = ("Markdown fence" if _OPENING_FENCE.fullmatch(self.read) else _ECHO,) * bool(skip)
+            self.reasons = (cleanup.preamble(self.candidate.cursor, raw)[1] or _ECHO,) * bool(skip)
         while not self.ending and (end := raw.find("\n", len(self.read))) >= 0:
             self._take(raw[len(self.read) : end], None)
             self.read = raw[: end + 1]
@@ -59,10 +58,9 @@ class Reader:
             self._take(tail or "", finish)
 
     def _false_start(self, raw: str, final: bool) -> int | None:
-        """The length of an opening fence or an echo of the prefix; None if more text could still make one."""
-        cursor = self.candidate.cursor
-        if not cursor.language.prose and not cursor.start.inside and (fence := _OPENING_FENCE.match(raw)):
-            return fence.end()
+        """The length of a preamble or an echo of the prefix; None if more text could still make or lengthen one."""
+        if length := cleanup.preamble(self.candidate.cursor, raw)[0]:
+            return length if final or length < len(raw) else None
         text = raw.lstrip(" \t")
         for echo in self._echoes:
             if text.startswith(echo):
@@ -148,14 +146,16 @@ class Reader:
     def _placed(self, line: str) -> str:
         """The line as it will stand in the document."""
         candidate, hole = self.candidate, self.candidate.hole
-        if self._skipped and not candidate.count and not _OPENING_FENCE.fullmatch(self.read):
+        if self._skipped and not candidate.count and _ECHO in self.reasons:
             return self._typed + line
         if not candidate.count and (stray := stray_space(hole, line)):
             self.reasons += ("leading space",)
             self._indenter.surplus = "" if hole.is_begun else line[:stray]
-            return self._typed + line[stray:]
+            line = line[stray:]
+            if not self._typed:
+                return line
         if self._typed:
-            repeated = cleanup.repeated_word(hole.cursor, line)
+            repeated = cleanup.repeated_mark(hole.cursor, line) or cleanup.repeated_word(hole.cursor, line)
             self.reasons += (_ECHO,) * bool(repeated)
             return self._typed + line[repeated:]
         text = self._indenter.reindent(candidate, line)
@@ -167,10 +167,7 @@ class Reader:
         root, hole = self.candidate, self.candidate.hole
         if root.count or hole.is_begun or not hole.rest:
             return
-        if finish:
-            is_above = bool(text.strip()) and seams.is_own_line(root, text)
-        else:
-            met = seams.at_rest(root.plus(text, 0), complete=True)
-            is_above = not (met and met.line.strip() and text[len(met.line) :].strip() == hole.rest.strip())
-        if is_above:
+        if takes_in_rest(root.plus(text, 0), "stop" if finish else "break"):
+            return
+        if not finish or (text.strip() and seams.is_own_line(root, text)):
             self.candidate = Candidate(Hole(hole.cursor.pushed_down(), hole.client, pushes_down=True))

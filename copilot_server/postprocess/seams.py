@@ -1,4 +1,4 @@
-"""Cuts at which the output runs into text that is already there: the rest of the line, the lines below, a closer."""
+"""Cuts at which the output runs into text that is already there: the lines below, or a closer."""
 
 import re
 
@@ -8,83 +8,7 @@ from copilot_server.postprocess.candidate import Candidate
 from copilot_server.postprocess.hole import Hole
 
 _MAX_CUTS = 12
-_MAX_PARSED_CUTS = 3
 _MAX_COPIED_LINES = 40
-_OFTEN_DOUBLED = frozenset("*/&|=+-#.")
-_LAST_RESORT = -2  # a cut of this rank or lower is taken only if it mends the brackets
-
-
-def at_rest(whole: Candidate, complete: bool) -> Candidate | None:
-    """The cut in the last line that the rest of the cursor's line follows best.
-
-    None if the line is best left whole. `complete` says that the model ended the line itself.
-    """
-    hole, line = whole.hole, whole.line
-    if pair := hole.pair:
-        if not pair.depth_after(whole.text):
-            column = len(line) - len(whole.text) + next(at for at, depth in pair.depths(whole.text) if not depth)
-            if column >= whole.column:
-                return whole.cut(column - _spare_space(whole, column))
-        elif pair.closer == ">":
-            return None  # any `>` in it closes a `<` of its own
-    if complete and whole.count > 1 and hole.rest_closes_bracket and whole.is_in_cursor_bracket:
-        return None  # a line in the middle of the bracket's contents
-    ranks = {whole.cut(column): rank for column, rank in _overlaps(whole, complete).items()} | {whole: 0}
-    costs = {cut: cut.imbalance.cost + (cut is whole and _comments_out_closer(cut)) for cut in ranks}
-    best = [cut for cut in ranks if costs[cut] == min(costs.values())]
-    best = [cut for cut in best if whole not in best or ranks[cut] > _LAST_RESORT]
-    # Brackets in a string or a comment mean nothing to the lexer, but they mostly come in pairs too.
-    in_code = len(set(costs.values())) > 1
-    best.sort(key=lambda cut: (0 if in_code else _lopsided(cut), -ranks[cut], -len(cut.line)))
-    if len(best) > 1 and not (complete and ranks[best[0]] > 0):
-        best = sorted(best[:_MAX_PARSED_CUTS], key=lambda cut: cut.errors != 0)
-    return None if best[0] is whole else best[0]
-
-
-def _comments_out_closer(candidate: Candidate) -> bool:
-    """Whether the line closes the cursor's bracket itself, and then ends in a comment that would swallow the rest."""
-    has_closed = candidate.hole.rest_closes_bracket and not candidate.is_in_cursor_bracket
-    return has_closed and candidate.joined.closers == candidate.state.closers
-
-
-def _lopsided(candidate: Candidate) -> int:
-    """How far the kind of bracket that starts the rest of the line is from pairing up."""
-    text, closer = candidate.lines + candidate.hole.rest, candidate.hole.rest.lstrip()[0]
-    opener = {")": "(", "]": "[", "}": "{"}.get(closer)
-    return abs(text.count(opener) - text.count(closer)) if opener else 0
-
-
-def _overlaps(candidate: Candidate, complete: bool) -> dict[int, int]:
-    """Columns from which the line reads like the rest, ranked: above 0 is likelier a repeat than not."""
-    text, rest, first = candidate.line, candidate.hole.rest, candidate.column
-    wanted = "".join(rest.split())
-    ranks = dict.fromkeys((c for c in candidate.state.closers[-_MAX_CUTS:] if c >= first), _LAST_RESORT - 1)
-    at, found = len(text), 0
-    while found < 4 * _MAX_CUTS and (at := text.rfind(wanted[0], first, at)) >= 0:
-        found += 1
-        tail = "".join(text[at:].split())
-        column = at - _spare_space(candidate, at)
-        if tail == wanted and (complete or wanted not in _OFTEN_DOUBLED):
-            ranks[column] = len(tail) + 1
-        elif wanted.startswith(tail) and not complete:
-            exact = rest.startswith(text[column:])
-            ranks[column] = len(tail) if exact and _is_telling(text, at) else -1
-        elif len(ranks) < _MAX_CUTS and tail.startswith(wanted):
-            ranks[column] = _LAST_RESORT
-    return ranks
-
-
-def _spare_space(candidate: Candidate, column: int) -> int:
-    """How much white space before `column` the rest of the line brings along, and is not needed twice."""
-    space = margin(candidate.hole.rest)
-    return len(space) if candidate.line.endswith(space, candidate.column, column) else 0
-
-
-def _is_telling(text: str, at: int) -> bool:
-    """Whether having the end of `text` in common is more than chance."""
-    tail = text[at:].strip()
-    starts_token = not re.fullmatch(r"\w\w", text[max(0, at - 1) : at + 1])
-    return len(tail) > 3 or (starts_token and (len(tail) > 1 or tail.isalnum()))
 
 
 def at_copy(whole: Candidate, partial: bool = False) -> Candidate | None:
@@ -166,6 +90,8 @@ def _reads_apart(hole: Hole, text: str, is_code: bool) -> bool:
     if left and right:  # two words, or two halves of one?
         is_word = cursor.uses_word(right[0]) if is_code else bool(re.search(r"\w\(| = ", rest))
         return is_spaced and not cursor.uses_word(left[0] + right[0]) and (is_word or len(text) > len(text.lstrip()))
+    if line_patterns.LEAVES.match(text.lstrip()):
+        return False  # the line under it would never run
     if left:
         return is_spaced and rest[0].isspace()
     return (is_spaced and text[-1] in ",:)]") or (text[-1] == ")" and rest[0].isalpha())

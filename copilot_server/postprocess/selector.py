@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.postprocess import line_patterns, repetition, safety, seams
 from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.rest_of_line import at_rest
 
 # Why there is no more output. The model ended it, or a rule did; or the last line is unfinished, for want of tokens,
 # confidence or time.
@@ -54,8 +55,7 @@ def _seam(written: Candidate, ending: Ending) -> tuple[Cut, bool]:
     """The most that can be kept, and whether the output or the file says that it ends there."""
     hole, has_ended = written.hole, ending in ("stop", "rule")
     whole = written.stripped if ending == "rule" else written
-    kept = seams.at_rest(whole, complete=ending == "rule") if hole.rest else None
-    if kept and (has_ended or hole.pair or whole.line[len(kept.line) :].strip() == hole.rest.strip()):
+    if hole.rest and (kept := at_rest(whole, "break" if ending == "rule" else "stop" if has_ended else "cut")):
         return Cut(kept, "rest"), True
     if kept := seams.at_copy(written, partial=ending != "rule" and written.is_filled):
         return Cut(kept, "copy"), has_ended or len(written.filled) > len(kept.filled) + 1
@@ -78,7 +78,7 @@ def _shorter(longest: Candidate, ending: Ending, is_natural: bool, closes: bool)
                 yield Cut(_closed(each), "line")
         else:
             yield Cut(_closed(each) if closes else each, "line")
-    if not filled:
+    if not filled or longest.hole.pushes_down:  # half a line is of no use above the cursor's
         return
     first = filled[0]
     is_header = not first.hole.rest and first.state.code.endswith(("{", ":"))
@@ -123,6 +123,8 @@ def _may_end_on(line: Candidate, word: re.Match[str], ending: Ending) -> bool:
 
 def _is_sound(cut: Cut, ending: Ending) -> bool:
     kept = cut.kept if cut.kept.hole.rest else cut.kept.stripped
+    if cut.kind in ("word", "line") and kept.hole.rest and at_rest(kept, "cut"):
+        return False  # a shorter cut may end inside the model's version of the rest of the line
     if cut.kind == "word":
         return safety.does_no_harm(kept) and safety.adds_no_error(kept)
     if cut.kind == "line":

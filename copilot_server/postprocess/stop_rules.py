@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable
+from itertools import takewhile
 
 from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.postprocess import line_patterns, repetition, seams
 from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.rest_of_line import at_rest
 
 _MAX_LINES = 400
 _MAX_BLANK_LINES = 4
@@ -14,9 +16,11 @@ _CHATTER = re.compile(
     r"</code>$|Explanation:"
     r"|(?:Th(?:is|e|ese)|Here|In|Note|It|You|I)\b[^\s=(]{0,2}(?: [^\s={};]+){3,}[.:]$"
 )
+_GIT_LOG = re.compile(r"diff --git |--- a/|index \w+\.\.\w|@@ -\d|commit [0-9a-f]{40}|Change-Id: I")
 _HEADING = re.compile(r"#+ |###")
 _LEADS_ON = re.compile(rf"^(?:{_HEADING.pattern}|=+ |\\(?:sub)*section|[=~^-]{{3,}}$)|:$")
 _LAST_CLAUSE = re.compile(r"[\s}]*((?i:else)(?!\s*(?i:if))|finally|ensure|default(?= ?[:-])|catch|except|rescue)\b")
+_ENTRY = re.compile(r"\s*(?:[-*] [^:]+|[\w.\"-]+ ?[:=] ?.*[^\s{\[|>]|[a-z][\w.=<>~-]+)")
 _TYPE = re.compile(r"\b[A-Z]\w*|\w+(?:(?:::|\.)\w+)+")
 _CANNOT_FOLLOW = {
     "else": "else|elif|elsif|elseif|when|except|rescue",
@@ -56,6 +60,14 @@ def left_the_block(candidate: Candidate, line: str) -> bool:
         # Finishing an outer block is welcome where it takes none of the file's lines away from theirs.
         stays = indent > max(cursor.next_indent, 0) and not line_patterns.DEFINES.match(line)
     return not (stays or candidate.imbalance.stray)  # the opener of a stray closer below may be still to come
+
+
+def skipped_the_body(candidate: Candidate, line: str) -> bool:
+    """A first line that is outside a block which must have a statement: `return 1` in column 0, under `def f():`."""
+    cursor, header = candidate.cursor, candidate.cursor.start
+    if not cursor.language.needs_body or candidate.filled or cursor.head or header.stack or header.inside:
+        return False
+    return header.code.endswith(":") and indent_of(line) <= header.indent and not cursor.is_comment(line)
 
 
 def _is_within_bracket(candidate: Candidate, line: str) -> bool:
@@ -138,6 +150,16 @@ def chatter(candidate: Candidate) -> Candidate | None:
     return candidate.above if _CHATTER.match(line) else None
 
 
+def git_output(candidate: Candidate) -> Candidate | None:
+    """What follows a commit message in a log or in git's template: `diff --git a/x b/x`, or `# On branch main`."""
+    cursor, line = candidate.cursor, candidate.line
+    if cursor.language.name != "text" or candidate.is_users_line:
+        return None
+    has_template = any(below.startswith("# ") for below in cursor.following[:1]) and "#" in cursor.following
+    is_gits = _GIT_LOG.match(line) and not any(map(_GIT_LOG.match, cursor.above))
+    return candidate.above if is_gits or (has_template and line.startswith("#")) else None
+
+
 def second_clause(candidate: Candidate) -> Candidate | None:
     """An `else`, `catch` or `finally` of the enclosing statement, where the file has one that cannot follow it."""
     cursor, ours, level = candidate.cursor, _LAST_CLAUSE.match(candidate.line), indent_of(candidate.line)
@@ -157,9 +179,11 @@ def reached_rest_of_line(candidate: Candidate) -> Candidate | None:
     if not rest:
         return None
     # While the brackets that the rest of the line closes are open, their contents may take several lines.
-    closes = candidate.state.faults == cursor.start.faults and cursor.lexer.advance(candidate.state, rest).closers
+    after = cursor.lexer.advance(candidate.state, rest)
+    is_comment = after.comment is not None and not after.has_code
+    closes = candidate.state.faults == cursor.start.faults and after.closers and not is_comment
     is_waiting = closes or line_patterns.CLOSES.match(rest) or candidate.leaves_open
-    return candidate if not is_waiting or seams.at_rest(candidate, complete=True) else None
+    return candidate if not is_waiting or at_rest(candidate, "break") else None
 
 
 def closed_twice(candidate: Candidate) -> Candidate | None:
@@ -174,6 +198,22 @@ def repeats_suffix(candidate: Candidate) -> Candidate | None:
     whole = state.has_code and len(state.stack) <= len(kept.state.stack) and not state.inside
     whole = whole and not (candidate.dangles or candidate.cursor.opens_block(state) or state.code.endswith(","))
     return candidate if count >= 4 or (whole and (count > 1 or kept.filled)) else None
+
+
+def repeats_entry(candidate: Candidate) -> Candidate | None:
+    """An import, a setting or an item that its list has further down: `import sys`, two lines above `import sys`."""
+    cursor, line, level = candidate.cursor, candidate.line.rstrip(), indent_of(candidate.line)
+    if line not in cursor.following[1:] or candidate.is_users_line or candidate.hole.rest or candidate.before.inside:
+        return None
+
+    def is_entry(text: str) -> bool:
+        if cursor.language.config or cursor.language.prose:
+            return indent_of(text) == level and bool(_ENTRY.fullmatch(text))
+        is_import = any(re.match(pattern, text.strip() + "\n") for pattern in cursor.language.imports.patterns)
+        return indent_of(text) == level and is_import and not text.endswith(("(", "{"))
+
+    entries = takewhile(is_entry, [*(each.line.rstrip() for each in candidate.filled), *cursor.following])
+    return candidate.above if list(entries).count(line) > 1 else None
 
 
 def repeats_to_no_effect(candidate: Candidate) -> Candidate | None:
@@ -206,6 +246,7 @@ def is_endless(candidate: Candidate) -> bool:
 BEFORE_A_LINE: dict[Callable[[Candidate, str], bool], str] = {
     fence: "Markdown fence",
     left_the_block: "past the end of the block",
+    skipped_the_body: "past the end of the block",
     next_statement: "past the end of the statement",
     next_definition: "a further definition",
     next_paragraph: "a further paragraph",
@@ -213,15 +254,17 @@ BEFORE_A_LINE: dict[Callable[[Candidate, str], bool], str] = {
 AFTER_A_LINE: dict[Callable[[Candidate], Candidate | None], str] = {
     prompt_label: "text that is not part of the file",
     chatter: "text that is not part of the file",
+    git_output: "text that is not part of the file",
     second_clause: "clause that the file already has",
     reached_rest_of_line: "past the end of the line",
     repeats_suffix: "repeats the lines below",
+    repeats_entry: "repeats the lines below",
     closed_twice: "closer that the file already has",
     repeats_to_no_effect: "repeats itself",
     repetition.before_loop: "repeats itself",
     line_is_whole: "past the end of the line",
 }
 # The other rules save writing more, which is over once a line has no line break.
-ON_A_LAST_LINE = (prompt_label, chatter, second_clause, repeats_to_no_effect)
+ON_A_LAST_LINE = (prompt_label, chatter, git_output, second_clause, repeats_entry, repeats_to_no_effect)
 # A loop shows nothing about where the code ends, so what it leaves is cut like output that ran out of tokens.
 LOOPS = (repeats_to_no_effect, repetition.before_loop)

@@ -6,15 +6,21 @@ from copilot_server.postprocess.pairs import writes_over
 from copilot_server.postprocess.render import insertion
 from copilot_server.postprocess.selector import Cut, Worth
 
-_GOES_ON = re.compile(r"([)\]}\"'`]+) ?(?:[,%+.*/<>&|?-]|[=!]=|(?:and|or|if|for|in|is)\b)")
+_GOES_ON = re.compile(r"([)\]}\"'`]+) ?(?:[,:%+.*/<>&|?-]|[=!]=|(?:and|or|if|for|in|is)\b)")
 _PUNCTUATION = ",;: \t"
 
 
 def is_needed(cut: Cut, raw: str, closers: str, worth: Worth | None) -> bool:
     """Whether the model wrote something between two closers that the line's meaning needs: `f("%s▮", x)`."""
     more = _GOES_ON.match(raw, cut.kept.offset)
-    is_between = cut.kind == "rest" and more and re.match(rf"{re.escape(more[1])} ?[)\]]", closers)
+    is_between = cut.kind == "rest" and more and re.match(rf"{re.escape(more[1])} ?[)\]}}]", closers)
     return bool(more and is_between and (not worth or worth(more.end()) > 0))
+
+
+def is_worse(beyond: Cut, before: Cut) -> bool:
+    """Whether all of the output fits in front of the closers, and better than in their place: `a).g(` for `f(▮)`."""
+    leaves_more_open = beyond.kept.imbalance.cost > before.kept.imbalance.cost
+    return before.kind == "whole" and (leaves_more_open or beyond.kind in ("line", "word"))
 
 
 def replacement(cut: Cut, closers: str) -> str:

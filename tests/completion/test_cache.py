@@ -107,3 +107,11 @@ async def test_following_the_suggestion_needs_no_pass_even_from_another_client(l
             suggestion = await service.complete(replace(request, prefix=BOX_PREFIX + BOX_ANSWER[:typed], **options))
             assert texts(suggestion) == [BOX_ANSWER[typed:]]
     assert not passes
+
+
+def test_an_edit_through_closers_is_followed_in_front_of_a_comment():
+    cache, request = SuggestionCache(), CompletionRequest('f("', '")  # note\n', language="python", can_replace=True)
+    cache.remember(request, Suggestion((Edit(0, 'a", g(b))', "stop", end=2),)))
+    suffix = "))  # note\n"
+    (edit,) = cache.recall(replace(request, prefix='f("a", g(', suffix=suffix)).edits
+    assert edit.text + suffix[edit.end :] == "b))  # note\n"

@@ -8,8 +8,8 @@ from copilot_server.postprocess import Postprocessor
 
 CASES = [
     json.loads(line)
-    for name in ("suggestions.jsonl", "more_suggestions.jsonl", "field_suggestions.jsonl", "varied_suggestions.jsonl")
-    for line in Path(__file__).with_name(name).read_text(encoding="utf-8").split("\n")
+    for path in sorted(Path(__file__).parent.glob("*suggestions.jsonl"))
+    for line in path.read_text(encoding="utf-8").split("\n")
     if line
 ]
 

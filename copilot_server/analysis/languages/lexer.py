@@ -55,9 +55,10 @@ class State(NamedTuple):
     extra: int = 0  # so far: closers that nothing opened
     indent: int = 0  # of the latest statement
     code: str = ""  # the latest line that had code, without comments and with `""` for each string
-    has_code: bool = False  # this field and the next two are about the last line alone
+    has_code: bool = False  # this field and those below are about the last line alone
     closers: tuple[int, ...] = ()  # columns at which something closed
     unmatched: tuple[Closer, ...] = ()
+    comment: int | None = None  # the column from which there are only comments
 
     @property
     def in_text(self) -> bool:
@@ -197,8 +198,11 @@ class _Scan:
         self.code: list[str] = []
         self.closers: list[int] = []
         self.unmatched: list[Closer] = []
+        self.comments: list[tuple[int, int]] = []  # the column of each, and the length of `code` before it
 
     def enter(self, inside: OpenLiteral, position: int) -> int:
+        if inside.literal.comment:
+            self.comments.append((position - len(inside.opener), len(self.code)))
         if inside.literal.closer is None:
             return len(self.line)
         if not inside.literal.comment:
@@ -235,6 +239,7 @@ class _Scan:
 
     def result(self) -> State:
         before, code = self.before, "".join(self.code).strip()
+        trailing = [column for column, at in self.comments if not "".join(self.code[at:]).strip()]
         return State(
             tuple(self.stack),
             self.inside,
@@ -246,6 +251,7 @@ class _Scan:
             bool(code),
             tuple(self.closers),
             tuple(self.unmatched),
+            trailing[0] if trailing else None,
         )
 
 

@@ -51,7 +51,10 @@ HASH = line_comment("#")
 SPACED_HASH = line_comment(r"#(?<!\S#)")
 DASHES = line_comment("--")
 MARKUP_COMMENT = block_comment("<!--", "-->")
-DIRECTIVE = line_comment(r"#(?<!\S#)(?=\s*(?:if|el|endif|include|pragma|region|endregion|error|warning|undef))")
+# One that goes on in the next line is read as code, since its brackets close there.
+DIRECTIVE = line_comment(
+    r"#(?<!\S#)(?=\s*(?:if|el|endif|include|pragma|region|endregion|error|warning|undef))(?![^\n]{0,200}\\(?![^\n]))"
+)
 
 DOUBLE = Literal('"', '"', escapes=True)
 SINGLE = Literal("'", "'", escapes=True)

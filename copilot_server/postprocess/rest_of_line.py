@@ -1,0 +1,186 @@
+"""Where to cut a line that the model wrote in front of code, so that the code is not there twice.
+
+The model may write only what is missing, or go on into the rest of the line: exactly, in part, or in its own way.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from copilot_server.postprocess import line_patterns
+from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.overlap import Overlap, code_of, overlaps, squeezed
+
+# The model ended the line with a line break, or ended its output there; or we ended it.
+LineEnd = Literal["break", "stop", "cut"]
+
+_MAX_CLOSERS = 12
+_MAX_PARSED_CUTS = 3
+_MAX_CHANCE_CHARS = 16  # a longer overlap is surely a repeat
+_TERMINATORS = (";", ":", "{")
+
+
+def at_rest(whole: Candidate, end: LineEnd) -> Candidate | None:
+    """The cut in the last line that the rest of the cursor's line follows best.
+
+    None if the line is best left whole, and the root if it would double the rest and has no sound cut.
+    """
+    hole, pair = whole.hole, whole.hole.pair
+    if pair and pair.closer == ">" and pair.depth_after(whole.text):
+        return None  # any `>` in it closes a `<` of its own
+    if end == "break" and whole.count > 1 and hole.rest_closes_bracket and whole.is_in_cursor_bracket:
+        return None  # a line in the middle of the bracket's contents
+    found = overlaps(whole)
+    closers = [Overlap(whole, at) for at in whole.state.closers[-_MAX_CLOSERS:] if at >= whole.column]
+    sound = _soundest([whole, *(each.kept for each in found + closers)])
+    found = [each for each in found if each.kept in sound]
+    if whole in sound:  # brackets in a string or a comment mean nothing to the lexer, but they mostly pair up too
+        found = [each for each in found if _lopsided(each.kept) <= _lopsided(whole)]
+    if kept := _before_repeat(whole, found, end) or _before_end_of_pair(whole):
+        return kept
+    rewrites = [each for each in found if each.shared]
+    if end == "break" and not _stands_alone(whole, sound[0]) and (whole in sound or whole.leaves_open):
+        return next((each.kept for each in rewrites if each.stands_once), None)  # more lines are to come
+    if whole not in sound:
+        kept = _likest([each for each in found if each.is_start or each.shared])
+        kept = kept or _unless_doubled([each.kept for each in closers if each.kept in sound])
+        return None if kept and kept.errors and whole.errors == 0 else kept  # the parser may know better
+    if end == "cut":
+        return _before_unfinished(whole, found)
+    if _has_terminator(whole) and (rewrites or whole.errors != 0):
+        return _likest(rewrites) or _unless_doubled([whole.cut(len(code_of(whole)[:-1].rstrip()))])
+    return _before_rewrite(whole, rewrites) if end == "break" else _before_doubt(whole, found)
+
+
+def takes_in_rest(line: Candidate, end: LineEnd) -> bool:
+    """Whether a line that is written in front of a line of code is a new start for it, and not a line to go above it.
+
+    It is if it ends with that code, or with its own version of code that cannot stand alone: `x = 2` for `▮ = 1`.
+    """
+    rest, kept = line.hole.rest, at_rest(line, end)
+    if not (kept and kept.is_filled):
+        return False
+    overlap = Overlap(line, len(kept.line))
+    if overlap.is_exact and overlap.theirs.strip():
+        return True
+    may_lead = line_patterns.STARTS_STATEMENT.match(rest) or line_patterns.CLOSES.match(rest)
+    return bool(overlap.shared) and not may_lead and (overlap.stands_once or line.root.errors != 0)
+
+
+def _soundest(cuts: list[Candidate]) -> list[Candidate]:
+    """Those that leave the fewest brackets and quotes unmatched."""
+    costs = [cut.imbalance.cost + _comments_out_closer(cut) for cut in cuts]
+    return [cut for cut, cost in zip(cuts, costs, strict=True) if cost == min(costs)]
+
+
+def _comments_out_closer(cut: Candidate) -> bool:
+    """Whether the line closes the cursor's bracket itself, and then ends in a comment that would swallow the rest."""
+    return cut.hole.rest_closes_bracket and not cut.is_in_cursor_bracket and cut.joined.closers == cut.state.closers
+
+
+def _lopsided(cut: Candidate) -> int:
+    """How far the kind of bracket that starts the rest of the line is from pairing up."""
+    text, closer = cut.lines.removesuffix(cut.line) + code_of(cut) + cut.hole.rest, cut.hole.rest.lstrip()[0]
+    opener = {")": "(", "]": "[", "}": "{"}.get(closer)
+    return abs(text.count(opener) - text.count(closer)) if opener else 0
+
+
+def _before_repeat(whole: Candidate, found: list[Overlap], end: LineEnd) -> Candidate | None:
+    """The model wrote all of the rest again: `id FROM orders;` for `select ▮ from orders;`."""
+    pair = whole.hole.pair
+    for each in reversed(found):
+        if each.is_exact and (not pair or pair.depth_after(each.kept.text) == 1):
+            is_chance = end != "break" and each.kept.errors and whole.errors == 0
+            return None if is_chance else each.kept
+    return None
+
+
+def _before_end_of_pair(whole: Candidate) -> Candidate | None:
+    """The model closed what the rest of the line closes: `very** useful.` for `**▮**`."""
+    pair, text = whole.hole.pair, whole.text
+    if not pair or pair.depth_after(text):
+        return None
+    column = len(whole.line) - len(text) + next(at for at, depth in pair.depths(text) if not depth)
+    if column < whole.column:
+        return None
+    kept = Overlap(whole, column).kept
+    return None if kept.imbalance.open_literal > whole.imbalance.open_literal else kept
+
+
+def _stands_alone(whole: Candidate, best: Candidate) -> bool:
+    """Whether the brackets of the model's line need nothing from the rest, as those of `f(a,` would."""
+    return whole.cursor.imbalance(whole.state).cost <= best.imbalance.cost
+
+
+def _has_terminator(whole: Candidate) -> bool:
+    """Whether the model ended its statement as the rest of the line does: `1;` for `SELECT ▮ FROM t;`."""
+    mark = code_of(whole)[whole.column :][-1:]
+    if mark not in _TERMINATORS or not whole.state.code.endswith(mark) or whole.cursor.language.prose:
+        return False
+    return squeezed(Overlap(whole, len(whole.line)).theirs).endswith(mark)
+
+
+def _likest(rewrites: Sequence[Overlap]) -> Candidate | None:
+    """The cut before the best likeness of the rest: `self.name` of `self.name.lower();` for `▮.strip();`."""
+    ranked = sorted(rewrites, key=lambda each: (not each.is_start, -each.likeness))
+    return _first_to_parse([each.kept for each in ranked])
+
+
+def _first_to_parse(cuts: list[Candidate]) -> Candidate | None:
+    """The first of the cuts that has no syntax error, or else the first."""
+    if len(cuts) < 2:
+        return next(iter(cuts), None)
+    return next((cut for cut in cuts[:_MAX_PARSED_CUTS] if not cut.errors), cuts[0])
+
+
+def _unless_doubled(cuts: list[Candidate]) -> Candidate | None:
+    """The longest cut that parses, where the model wrote nothing like the start of the rest: `a` of `a)` for `f(▮.b)`.
+
+    Nothing, if it ends in the same word as the rest does: `a, c)` for `f(▮b, c)`.
+    """
+    if not (kept := _first_to_parse(cuts[::-1])):
+        return None
+    ours, theirs = (re.findall(r"\w+", text)[-1:] for text in (kept.text, Overlap(kept, len(kept.line)).theirs))
+    return kept.root if ours and ours == theirs else kept
+
+
+def _before_unfinished(whole: Candidate, found: list[Overlap]) -> Candidate | None:
+    """We ended the line, so any sign of the rest ends it sooner: `row` of `row in table` for `for ▮ in rows:`."""
+    repeats = (each.kept for each in found if each.is_start or each.shared > 1 or (each.shared and each.stands_once))
+    return next(repeats, None) or _before_comment(whole)
+
+
+def _before_rewrite(whole: Candidate, rewrites: list[Overlap]) -> Candidate | None:
+    """The model wrote a whole line, so its end may be its own version of the rest: `x = 2` for `▮ = 1`."""
+    likely = [each for each in rewrites if each.stands_once or each.is_start or each.shared > 1 or each.likeness > 0.5]
+    if kept := _likest(likely or (rewrites if whole.errors else [])):
+        return kept
+    kept = _unless_doubled([_before_comment(whole) or whole])
+    return None if kept is whole else kept
+
+
+def _before_doubt(whole: Candidate, found: list[Overlap]) -> Candidate | None:
+    """The model stopped by itself, and may have meant all of it, as with `0, 0` for `f(▮, 0, 1)`.
+
+    The parser decides. Where it accepts the line both whole and cut, nothing is offered.
+    """
+    start = next((each for each in found if each.is_start and not each.may_join), None)
+    if start and len(start.ours) > _MAX_CHANCE_CHARS and not start.kept.errors:
+        return start.kept
+    rewrites = [each for each in found if each.shared]
+    alike = [each for each in rewrites if each.ends_alike and each.likeness > 0.5 and _stands_alone(whole, whole)]
+    likely = alike or [each for each in rewrites if each.stands_once]
+    kept = start.kept if start else _likest(likely) or _before_comment(whole)
+    if not kept:
+        kept = _likest(rewrites) if rewrites and whole.errors else None
+        return kept if kept and not kept.errors else None
+    if kept.errors is None or whole.errors is None or (whole.errors and not kept.errors):
+        return kept
+    return None if kept.errors and not whole.errors else whole.root
+
+
+def _before_comment(whole: Candidate) -> Candidate | None:
+    """A comment of the model's would swallow the rest: `a` of `a  # note` for `x = ▮ + 1`."""
+    code, comment = code_of(whole), whole.joined.comment
+    swallows = comment is not None and code != whole.line and comment < len(whole.line) and whole.state.has_code
+    return whole.cut(max(len(code), whole.column)) if swallows else None

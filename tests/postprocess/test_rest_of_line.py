@@ -1,0 +1,92 @@
+"""A suggestion in front of code never doubles that code. In these tables ▮ is the cursor."""
+
+import random
+import sysconfig
+from collections import Counter
+from itertools import chain, islice
+from pathlib import Path
+
+import pytest
+
+from benchmarks.holes import pieces
+from benchmarks.mid_line import lines
+from tests.postprocess.cases import hole_at, written
+
+METHOD = '    def m{0}(self):\n        """Doc.\n\n        More.\n        """\n        return {0}\n\n'
+
+
+def accepted(document, language, raw, **options):
+    prefix, suffix = document.split("▮")
+    hole = hole_at(document, language, **options)
+    fit = hole.fit(written(hole, raw), "stop")
+    return prefix + fit.text + suffix[fit.replaces :]
+
+
+@pytest.mark.parametrize("can_replace", [False, True])
+@pytest.mark.parametrize("comment", ["", "  # note"])
+@pytest.mark.parametrize("methods", [0, 99, 102, 126])
+def test_a_closer_is_not_doubled_whatever_stands_above_or_after_it(methods, comment, can_replace):
+    above = "class A:\n" + "".join(map(METHOD.format, range(methods))) + "    def f(self):\n        return "
+    raw = "ession)\n\n    def other(self):\n"
+    document = accepted(f"{above}g(a, s▮){comment}\n", "python", raw, can_replace=can_replace)
+    assert document == f"{above}g(a, session){comment}\n"
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw", "replaced", "inserted"),
+    [
+        ("python", 'f(x={"▮"})  # note', 'uri": uri})\n', 'f(x={"uri": uri})  # note', 'f(x={""})  # note'),
+        ("python", "f(▮)  # note", "a).g()  # other\n", "f(a).g()  # note", "f(a).g()  # note"),
+        ("javascript", 'log("▮"); // note', '%s", a);\n', 'log("%s", a); // note', 'log(""); // note'),
+        ("c", "f(g(▮)); /* note */", "a), b);\n", "f(g(a), b); /* note */", "f(g()); /* note */"),
+        ("python", "x = ▮  # note", "1  # other\n", "x = 1  # note", "x = 1  # note"),
+        ("python", "x = ▮ + 1", "a  # other\n", "x = a + 1", "x = a + 1"),
+    ],
+)
+def test_the_files_comment_stays_and_the_models_goes(language, document, raw, replaced, inserted):
+    assert accepted(document, language, raw, can_replace=True) == replaced
+    assert accepted(document, language, raw) == inserted
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "missing", "more"),
+    [
+        ("python", "for ▮ in rows:\n    pass\n", "row", " in table:\n"),
+        ("python", "item = x = 0\nx▮ += item.price\n", "s", " += item.price\n"),
+        ("python", "item = 0\n▮ += item.price\n", "self.total", " += item.cost * 2\n"),
+        ("python", "send(▮, retries=3)  # note\n", "a.b", ", retries=5, wait=1)\n"),
+        ("javascript", "console.▮('saved');\n", "log", '("Saved!");\n'),
+        ("sql", "select ▮ from orders;\n", "id, total", " FROM invoices WHERE a = 1;\n"),
+    ],
+)
+def test_no_cut_keeps_any_of_the_models_version_of_the_rest(language, document, missing, more):
+    raw, hole, texts = missing + more, hole_at(document, language), set()
+    for start in pieces(raw):
+        texts |= {hole.fit(start, finish).text for finish in ("length", "deadline", "unsure")}
+        texts.add(hole.fit(raw, "stop", lambda offset, sure=start: offset * (offset <= len(sure))).text)
+        assert not hole.settled(start)
+    assert missing in texts
+    assert all(map(missing.startswith, texts))
+
+
+def test_nothing_is_offered_where_the_text_may_be_a_repeat_or_not():
+    assert hole_at("f(▮, 0, 1)\n", "python").fit("0, 0", "stop").text == ""
+
+
+def test_a_window_that_starts_inside_a_string_does_not_turn_the_file_inside_out():
+    for padding in range(30):
+        above = 'const A: &str = "some text";\n' * 2000 + " " * padding + "\n"
+        assert not hole_at(above + "g(▮)\n", "rust").hole.typed.inside
+
+
+def test_a_first_long_string_that_stands_alone_is_not_taken_for_the_end_of_one():
+    above = 'x = (1)\n"""\nAbout x.\n"""\n\n\ndef f():\n    """\n    About f.\n    """\n'
+    assert not hole_at(above + "    g(▮)\n", "python").hole.typed.inside
+
+
+def test_real_lines_come_out_whole_and_never_wrong():
+    paths = sorted(Path(sysconfig.get_path("stdlib"), "json").glob("*.py"))
+    trials = list(chain.from_iterable(islice(lines(paths, "python", random.Random(1)), 60)))
+    assert [trial for trial in trials if trial.outcome()[0] == "wrong"] == []
+    outcomes = Counter(trial.outcome()[0] for trial in trials if not trial.kind.startswith("cut short"))
+    assert outcomes["whole"] >= 0.95 * outcomes.total() > 200
