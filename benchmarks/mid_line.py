@@ -22,8 +22,8 @@ from benchmarks.corpus import find_sources, read_source
 from benchmarks.holes import any_span, mid_line, pieces
 from benchmarks.outputs.corpus import editors_closers
 from benchmarks.report import print_table
-from copilot_server.languages.lexer import State, lexer_for
-from copilot_server.languages.table import row_for
+from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.table import row_for
 from copilot_server.postprocess import Postprocessor, writes_over
 from copilot_server.postprocess.selector import Finish
 

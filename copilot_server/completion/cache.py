@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, replace
 
-from copilot_server.languages.table import row_for
+from copilot_server.analysis.languages.table import row_for
 from copilot_server.postprocess import auto_closers, writes_over
 from copilot_server.request import CompletionRequest, Edit, Mode, Suggestion, Usage
 

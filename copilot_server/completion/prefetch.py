@@ -11,10 +11,10 @@ from copilot_server.completion.ranking import filter_and_rank
 from copilot_server.completion.sessions import Sessions
 from copilot_server.errors import RequestError, UnavailableError, log_fault
 from copilot_server.machine import hardware
-from copilot_server.postprocess import with_lf
 from copilot_server.prompt.builder import Prompt
 from copilot_server.request import CompletionRequest, Mode, Sampling, SessionKey, Suggestion
 from copilot_server.settings import Settings
+from copilot_server.textfile import plain_lines
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class Prefetcher:
         if request.document == "closed":
             self._prompts.forget(request)
             return
-        request = replace(request, prefix=with_lf(request.prefix), suffix=with_lf(request.suffix or ""))
+        request = replace(request, prefix=plain_lines(request.prefix), suffix=plain_lines(request.suffix or ""))
         with suppress(TimeoutError):
             async with asyncio.timeout(self._seconds(1 if request.document == "opened" else _PAUSE_SHARE)) as limit:
                 with self._sessions.holding(request, lambda: None if limit.expired() else limit.reschedule(0)):

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from copilot_server.completion.confidence import Confidence
 from copilot_server.engine.generation import Output
-from copilot_server.postprocess import Insertion, Postprocessor, language_of, with_lf
+from copilot_server.postprocess import Insertion, Postprocessor, language_of
 from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, OnText
+from copilot_server.textfile import plain_lines
 
 _ONE_WORD = re.compile(r"\s*\w+\s*")
 # The first line of a body that only says that it is missing, and the lines that such a body may go on with.
@@ -54,7 +55,7 @@ class Trimmer:
         """The request with LF line ends, and without the closers that would change the prompt at each bracket."""
         request = self._request
         suffix = (request.suffix or "")[len(self.hole.closers) :]
-        return replace(request, prefix=with_lf(request.prefix), suffix=with_lf(suffix))
+        return replace(request, prefix=plain_lines(request.prefix), suffix=plain_lines(suffix))
 
     def enough(self, output: Output) -> Finish | None:
         """Whether decoding can stop. The engine's thread asks after each token."""

@@ -10,6 +10,7 @@ from copilot_server.analysis.languages.parser import count_errors, parse_errors
 from copilot_server.analysis.languages.table import Language
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.balance import Imbalance, SuffixBrackets, align, closes_literal, read_below
+from copilot_server.textfile import plain_lines
 
 _FAR_CHARS = 48_000  # characters each way searched for words, and above for the start of a long string
 _NEAR_CHARS = 4_000  # characters each way whose brackets are followed
@@ -24,10 +25,6 @@ _MAX_PARSED_CHARS = 2_000
 _MAX_PARSED_LINE_CHARS = 400
 _MAX_PARSED_DEPTH = 40
 _LINE_END = re.compile(r"\r\n?|\n")
-
-
-def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _flattened(state: State, line: str) -> State:
@@ -84,7 +81,7 @@ class CursorContext:
         earliest = max(0, max(prefix.rfind("\n", -_NEAR_CHARS), len(prefix) - _NEAR_CHARS) - _FAR_CHARS)
         if earliest:  # half a line may start inside a string, and would turn all later ones inside out
             earliest = prefix.find("\n", earliest, earliest + _MAX_LINE_CHARS) + 1 or earliest
-        self.prefix, self.suffix = with_lf(prefix[earliest:]), with_lf(suffix[:_FAR_CHARS])
+        self.prefix, self.suffix = plain_lines(prefix[earliest:]), plain_lines(suffix[:_FAR_CHARS])
         ends = Counter(_LINE_END.findall(f"{prefix[-_NEAR_CHARS:]} {suffix[:_NEAR_CHARS]}"))
         self.newline = max(("\n", "\r\n", "\r"), key=ends.__getitem__)
         self._line_start = self.prefix.rfind("\n") + 1

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from copilot_server.languages.lexer import State, margin
+from copilot_server.analysis.languages.lexer import State, margin
 from copilot_server.postprocess.candidate import Candidate
 
 _MAX_PLACES = 12

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from copilot_server.languages.lexer import State, lexer_for
-from copilot_server.languages.table import Language
+from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.table import Language
 
 _OPENERS = dict(zip(")]}>”’）】」』》»", "([{<“‘（【「『《«", strict=True))
 _QUOTE = re.compile(r"\"\"\"|'''|[\"']|`+")

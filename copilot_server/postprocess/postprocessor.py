@@ -7,12 +7,13 @@ from copilot_server.analysis.languages.guess import guess_language
 from copilot_server.analysis.languages.table import row_for
 from copilot_server.postprocess import write_through
 from copilot_server.postprocess.cleanup import Sentinels
-from copilot_server.postprocess.cursor_context import CursorContext, with_lf
+from copilot_server.postprocess.cursor_context import CursorContext
 from copilot_server.postprocess.hole import Client, Hole
 from copilot_server.postprocess.pairs import leading_closers
 from copilot_server.postprocess.reader import Reader
 from copilot_server.postprocess.render import insertion, sure_lines
 from copilot_server.postprocess.selector import Cut, Finish, Worth, select
+from copilot_server.textfile import plain_lines
 
 _MAX_READERS = 32  # several choices may be written side by side
 _REASONS = {
@@ -64,20 +65,20 @@ class Postprocessor:
 
     def is_whole(self, raw: str) -> bool:
         """Whether more text after `raw` cannot change the result of `fit`."""
-        raw = self._with_lf(raw)
+        raw = self._plain_lines(raw)
         holes = [self.hole, self._unclosed] if self._writes_through else [self.hole]
         return all(self._reader(hole, raw).is_over(raw) for hole in holes)
 
     def settled(self, raw: str) -> str:
         """Whole lines that will start the fitted insertion, whatever follows `raw` and however it finishes."""
-        raw = self._with_lf(raw)
+        raw = self._plain_lines(raw)
         reader = self._reader(self.hole, raw)
         reader.feed(raw)
         return "" if reader.ending else sure_lines(reader.candidate).replace("\n", self.hole.cursor.newline)
 
     def fit(self, raw: str, finish: Finish, worth: Worth | None = None) -> Insertion:
         """The best edit that `raw` holds. Unless the model is doubted, a longer one is worth more."""
-        raw, closers = self._with_lf(raw), self._closers
+        raw, closers = self._plain_lines(raw), self._closers
         cut, reasons = self._select(self.hole, raw, finish, worth)
         text, replaces, is_misleading = insertion(cut), 0, write_through.is_needed(cut, raw, closers, worth)
         if self._writes_through or is_misleading:
@@ -105,9 +106,9 @@ class Postprocessor:
         ]
         return cut, tuple(dict.fromkeys(reasons))
 
-    def _with_lf(self, raw: str) -> str:
+    def _plain_lines(self, raw: str) -> str:
         """A lone CR ends a line only in a file whose lines end that way."""
-        return with_lf(raw) if self.hole.cursor.newline == "\r" else raw
+        return plain_lines(raw) if self.hole.cursor.newline == "\r" else raw
 
     def _reader(self, hole: Hole, raw: str) -> Reader:
         usable = [reader for place, reader in self._readers if place is hole and reader.can_read(raw)]
