@@ -24,7 +24,7 @@ from benchmarks.outputs.corpus import editors_closers
 from benchmarks.report import print_table
 from copilot_server.analysis.languages.lexer import State, lexer_for
 from copilot_server.analysis.languages.table import row_for
-from copilot_server.postprocess import Postprocessor, writes_over
+from copilot_server.postprocess import Postprocessor, auto_closers, writes_over
 from copilot_server.postprocess.selector import Finish
 
 _OUTCOMES = ("whole", "start", "empty", "wrong")
@@ -76,7 +76,8 @@ def _cuts(text: str, start: int, end: int, rng: random.Random) -> Iterator[tuple
     first, last = rng.choice([mid_line, mid_line, any_span])(text, start, end, rng) or (end, end)
     if last < end and text[first:last].strip():
         yield "span", first, text[last:end], text[first:end]
-        yield "gap", first, text[last:end], text[first:last]
+        if auto_closers(text[last:end], row_for(None)) != text[last:end]:  # which the model is not shown
+            yield "gap", first, text[last:end], text[first:last]
 
 
 def _trials(text: str, language: str, start: int, end: int, rng: random.Random) -> Iterator[Trial]:
@@ -109,7 +110,7 @@ def lines(paths: list[Path], language: str, rng: random.Random) -> Iterator[list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("directories", nargs="+", type=Path)
-    parser.add_argument("--languages", nargs="+", default=["python", "javascript", "rust", "c"])
+    parser.add_argument("--languages", nargs="+", default=["python", "typescript", "go", "rust"])
     parser.add_argument("--lines", type=int, default=500, help="for each language")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--failures", action="store_true", help="print them")

@@ -107,4 +107,6 @@ def closes_literal(inside: OpenLiteral, text: str) -> bool:
         return inside.literal.heredoc or inside.opener not in before
     if after[:1].isalnum() or after[:1] in ("$", "<", "\\"):
         return False
+    if not after and before.endswith((": ", ", ", "? ", "=> ")):
+        return False
     return not re.search(r"(?:[=(\[]\s*[rbfu]{0,2}|\breturn |[\w)\]]:\n\s*|\s[rbfu])$", before[-200:])

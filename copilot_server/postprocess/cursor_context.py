@@ -19,6 +19,7 @@ _MAX_LINES = 80
 _MAX_LINE_CHARS = 1_000
 _MINIFIED_LINE_CHARS = 120
 _MAX_VOTING_QUOTES = 8
+_MAX_TAIL_LINES = 4  # of a statement, after a long string in it
 _EXCERPT_REACH_CHARS = 600  # characters each way
 # Error recovery can take quadratic time, so past these sizes the lexer decides alone.
 _MAX_PARSED_CHARS = 2_000
@@ -184,6 +185,8 @@ class CursorContext:
         """Whether a closer that matches nothing may have its opener above the lines that we follow."""
         if state.extra == self.start.extra:
             return False
+        if self.states[0].inside and all(each.inside for each in self.states[:-_MAX_TAIL_LINES]):
+            return True  # the statement began above a long string
         level = max(state.indent, 1) if self.rest.strip() else 1  # a line further out is outside the bracket too
         if not any(line.strip() and indent_of(line) < level for line in (*self.above, self.head)):
             return True
@@ -202,13 +205,20 @@ class Excerpt:
     def __init__(self, cursor: CursorContext) -> None:
         self._cursor = cursor
         self._errors: dict[str, int | None] = {}
-        self._above = cursor.above[_first_line(cursor) :]
+        first = _first_line(cursor)
+        self._above = cursor.above[first:]
+        # Items parse as nothing without the start of their list.
+        self._is_parsable = not cursor.states[first].code.endswith(",")
         self._margin = margin(self._above[0] if self._above else cursor.head)
 
     def errors(self, lines: str) -> int | None:
         """Syntax errors with `lines` in place of the cursor's line; None where no parser can say."""
         language = self._cursor.language
-        if not language.grammar or len(lines) > _MAX_PARSED_CHARS or None in self._errors.values():
+        if (
+            not (language.grammar and self._is_parsable)
+            or len(lines) > _MAX_PARSED_CHARS
+            or None in self._errors.values()
+        ):
             return None
         if lines not in self._errors:
             text = self._around(lines.split("\n"))

@@ -123,7 +123,7 @@ class Overlap:
             return outer == [first]
         if first.isidentifier():  # straight after a value, the rest's first word can only be a keyword
             is_keyword = first not in ("and", "or") and re.search(r"[\w)\]}\"'*] ?$", self.ours)
-            return bool(is_keyword) and not (is_separated and whole.errors == 0)
+            return bool(is_keyword) and not (is_separated and self.likeness <= 0.5 and whole.errors == 0)
         if whole.line[: self._column].endswith(" "):
             return first in _ONCE | _ONCE_IF_SPACED and not is_separated
         return first in _ONCE and not (is_separated or re.match(r"=\S+ ", self.ours))  # as in `href="/" class▮="a"`

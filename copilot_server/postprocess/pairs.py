@@ -59,6 +59,11 @@ class Pair(NamedTuple):
     def depth_after(self, text: str, depth: int = 1) -> int:
         return next((last for _, last in reversed([*self.depths(text, depth)])), depth)
 
+    def is_closed_by(self, rest: str, text: str) -> bool:
+        """Whether `rest` closes just as many of these brackets as `text` leaves open, as `>>` does for `A<B<C`."""
+        closes = len(rest) - min((depth for _, depth in self.depths(rest, len(rest))), default=0)
+        return self.opener != self.closer and self.depth_after(text, 0) == closes
+
 
 def pair_at(head: str, rest: str, prose: bool) -> Pair | None:
     """The pair that `head` leaves open and `rest` starts by closing."""

@@ -169,5 +169,6 @@ class Reader:
             return
         if takes_in_rest(root.plus(text, 0), "stop" if finish else "break"):
             return
-        if not finish or (text.strip() and seams.is_own_line(root, text)):
+        may_be_whole = finish == "stop" or text.endswith(";")
+        if not finish or (may_be_whole and text.strip() and seams.is_own_line(root, text)):
             self.candidate = Candidate(Hole(hole.cursor.pushed_down(), hole.client, pushes_down=True))

@@ -87,12 +87,20 @@ def _lopsided(cut: Candidate) -> int:
 
 def _before_repeat(whole: Candidate, found: list[Overlap], end: LineEnd) -> Candidate | None:
     """The model wrote all of the rest again: `id FROM orders;` for `select ▮ from orders;`."""
-    pair = whole.hole.pair
-    for each in reversed(found):
-        if each.is_exact and (not pair or pair.depth_after(each.kept.text) == 1):
+    pair, rest = whole.hole.pair, whole.hole.rest
+    for each in (each for each in reversed(found) if each.is_exact):
+        if not pair or pair.depth_after(each.kept.text) == 1 or pair.is_closed_by(rest, each.kept.lines):
+            if end != "break" and _may_be_meant(whole, each):
+                return whole.root
             is_chance = end != "break" and each.kept.errors and whole.errors == 0
             return None if is_chance else each.kept
     return None
+
+
+def _may_be_meant(whole: Candidate, repeat: Overlap) -> bool:
+    """Whether nothing tells a repeat from new text: `a |` for `▮|` may be the first half of `||`."""
+    errors = repeat.kept.errors, whole.errors
+    return repeat.may_join and (all(errors) or (repeat.ours in "|&" and errors == (0, 0)))
 
 
 def _before_end_of_pair(whole: Candidate) -> Candidate | None:
@@ -104,6 +112,8 @@ def _before_end_of_pair(whole: Candidate) -> Candidate | None:
     if column < whole.column:
         return None
     kept = Overlap(whole, column).kept
+    if pair.is_closed_by(whole.hole.rest, whole.lines) and (whole.errors or 0) <= (kept.errors or 0):
+        return None  # it closed an inner pair, as `Path>` does in `<P: AsRef<▮>`
     return None if kept.imbalance.open_literal > whole.imbalance.open_literal else kept
 
 
@@ -174,6 +184,8 @@ def _before_doubt(whole: Candidate, found: list[Overlap]) -> Candidate | None:
     if not kept:
         kept = _likest(rewrites) if rewrites and whole.errors else None
         return kept if kept and not kept.errors else None
+    if start and kept.state.faults > kept.before.faults and kept.errors is None and kept.cursor.language.grammar:
+        return whole.root  # a string may hold anything twice
     if kept.errors is None or whole.errors is None or (whole.errors and not kept.errors):
         return kept
     return None if kept.errors and not whole.errors else whole.root

@@ -68,7 +68,7 @@ def is_own_line(root: Candidate, text: str) -> bool:
     wanted, state = rest.strip(), line.state
     if any(text.endswith(wanted[:length]) for length in range(min(4, len(wanted)), len(wanted) + 1)):
         return False  # it ran on into the line
-    if (line_patterns.ends_in_operator(state.code) and state.has_code) or text.endswith("::"):
+    if (line_patterns.ends_in_operator(state.code) and state.has_code) or re.search(r"(?:::|\w +\[\])$", text[-80:]):
         return False
     if state.faults > cursor.start.faults or any(o.row == state.row for o in set(state.stack) - set(line.joined.stack)):
         return False  # the rest of the line closes what it opened

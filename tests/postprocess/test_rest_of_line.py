@@ -84,6 +84,24 @@ def test_a_first_long_string_that_stands_alone_is_not_taken_for_the_end_of_one()
     assert not hole_at(above + "    g(▮)\n", "python").hole.typed.inside
 
 
+def test_a_first_template_after_a_key_is_not_taken_for_the_end_of_one():
+    assert not hole_at("const a = {\n\tcontent: `\n\t\ttext\n\t`,\n};\ng(▮)\n", "typescript").hole.typed.inside
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "raw", "expected"),
+    [
+        ("rust", "fn f<P: AsRef<▮>(p: P) {}\n", "Path>>(p: P) {}\n", "fn f<P: AsRef<Path>>(p: P) {}\n"),
+        ("rust", "fn f<P: AsRef<▮>(p: P) {}\n", "Path>", "fn f<P: AsRef<Path>>(p: P) {}\n"),
+        ("go", 'f("%s▮), err)\n', '", g(a), err)\n', 'f("%s", g(a), err)\n'),
+        ("go", '\t\ta: 1,\n\t\tb: "▮",\n\t}, {\n', 'x",\n', '\t\ta: 1,\n\t\tb: "x",\n\t}, {\n'),
+        ("typescript", "x = ▮|\n  b;\n", "a |", "x = |\n  b;\n"),
+    ],
+)
+def test_a_line_that_is_cut_inside_a_pair_or_an_operator_is_not_damaged(language, document, raw, expected):
+    assert accepted(document, language, raw, can_replace=True) == expected
+
+
 def test_real_lines_come_out_whole_and_never_wrong():
     paths = sorted(Path(sysconfig.get_path("stdlib"), "json").glob("*.py"))
     trials = list(chain.from_iterable(islice(lines(paths, "python", random.Random(1)), 60)))
