@@ -7,6 +7,8 @@ from copilot_server.analysis.languages.lexer import Lexer, Opener, OpenLiteral, 
 from copilot_server.postprocess import line_patterns
 
 _NO_LINE = 10**6
+# A key, an argument or an arrow; or the tag of a template, as in "page = html`" and "test.each`".
+_LEADS_TO_A_VALUE = re.compile(r"(?:[:,?>] |(?:= |\(|return )[a-z][\w.]*|\n\s*\w+\.\w+)\Z")
 
 
 class UnmatchedCloser(NamedTuple):
@@ -107,6 +109,6 @@ def closes_literal(inside: OpenLiteral, text: str) -> bool:
         return inside.literal.heredoc or inside.opener not in before
     if after[:1].isalnum() or after[:1] in ("$", "<", "\\"):
         return False
-    if not after and before.endswith((": ", ", ", "? ", "=> ")):
+    if not after and _LEADS_TO_A_VALUE.search(before[-200:]):
         return False
     return not re.search(r"(?:[=(\[]\s*[rbfu]{0,2}|\breturn |[\w)\]]:\n\s*|\s[rbfu])$", before[-200:])

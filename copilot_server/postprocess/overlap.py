@@ -81,6 +81,15 @@ class Overlap:
         return bool(ours) and squeezed(self.theirs).startswith(ours) and not is_chance
 
     @property
+    def spells_known_word(self) -> bool:
+        """Whether it makes a word of the file's with the rest, and the cut does not: `er` for `return ▮r`."""
+        whole, rest = self._whole, re.split(r"\W", self.theirs)[0]
+        if not (self._is_in_word and self.ours == rest):
+            return False
+        word = re.split(r"\W", whole.line)[-1]
+        return whole.cursor.uses_word(word + rest) and not whole.cursor.uses_word(word)
+
+    @property
     def may_join(self) -> bool:
         """Whether it is one mark that makes an operator with the first of the rest, as in `a *▮* b`."""
         tail = self._whole.line[self._column :]

@@ -72,6 +72,8 @@ def pair_at(head: str, rest: str, prose: bool) -> Pair | None:
         return None
     if mark := _QUOTE.match(wanted) or (_EMPHASIS.match(rest) if prose else None):
         pair = Pair(mark[0], mark[0])
+        if wanted != rest and not pair.depth_after(rest, 0):
+            return None  # it starts a string of its own
     elif wanted[:2] in ("\\)", "\\]"):
         pair = Pair("\\" + _OPENERS[wanted[1]], wanted[:2])
     elif wanted[:1] in _OPENERS:

@@ -34,7 +34,8 @@ def at_rest(whole: Candidate, end: LineEnd) -> Candidate | None:
     closers = [Overlap(whole, at) for at in whole.state.closers[-_MAX_CLOSERS:] if at >= whole.column]
     sound = _soundest([whole, *(each.kept for each in found + closers)])
     found = [each for each in found if each.kept in sound]
-    if whole in sound:  # brackets in a string or a comment mean nothing to the lexer, but they mostly pair up too
+    # Brackets in a string or a comment mean nothing to the lexer, but they mostly pair up too.
+    if whole in sound and not _before_comment(whole):
         found = [each for each in found if _lopsided(each.kept) <= _lopsided(whole)]
     if kept := _before_repeat(whole, found, end) or _before_end_of_pair(whole):
         return kept
@@ -92,7 +93,7 @@ def _before_repeat(whole: Candidate, found: list[Overlap], end: LineEnd) -> Cand
         if not pair or pair.depth_after(each.kept.text) == 1 or pair.is_closed_by(rest, each.kept.lines):
             if end != "break" and _may_be_meant(whole, each):
                 return whole.root
-            is_chance = end != "break" and each.kept.errors and whole.errors == 0
+            is_chance = end != "break" and (each.spells_known_word or (each.kept.errors and whole.errors == 0))
             return None if is_chance else each.kept
     return None
 

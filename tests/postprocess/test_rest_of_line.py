@@ -95,6 +95,9 @@ def test_a_first_template_after_a_key_is_not_taken_for_the_end_of_one():
         ("rust", "fn f<P: AsRef<▮>(p: P) {}\n", "Path>", "fn f<P: AsRef<Path>>(p: P) {}\n"),
         ("go", 'f("%s▮), err)\n', '", g(a), err)\n', 'f("%s", g(a), err)\n'),
         ("go", '\t\ta: 1,\n\t\tb: "▮",\n\t}, {\n', 'x",\n', '\t\ta: 1,\n\t\tb: "x",\n\t}, {\n'),
+        ("go", 'f("z▮ "--", a)\n', 'sh", "--", a)\n', 'f("zsh", "--", a)\n'),
+        ("go", "err := f()\nreturn ▮r\n", "er", "err := f()\nreturn err\n"),
+        ("go", "f(func▮) { // a\n})\n", "(b int) { // c\n", "f(func(b int) { // a\n})\n"),
         ("typescript", "x = ▮|\n  b;\n", "a |", "x = |\n  b;\n"),
     ],
 )
