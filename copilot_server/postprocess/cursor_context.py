@@ -25,6 +25,7 @@ _EXCERPT_REACH_CHARS = 600  # characters each way
 _MAX_PARSED_CHARS = 2_000
 _MAX_PARSED_LINE_CHARS = 400
 _MAX_PARSED_DEPTH = 40
+_TOP_CLOSER = re.compile(r"\n\}\r?\n")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -80,8 +81,9 @@ class CursorContext:
         self.language = language
         # Counted from the line's start, so that what lies above stays the same while the line is typed.
         earliest = max(0, max(prefix.rfind("\n", -_NEAR_CHARS), len(prefix) - _NEAR_CHARS) - _FAR_CHARS)
-        if earliest:  # half a line may start inside a string, and would turn all later ones inside out
-            earliest = prefix.find("\n", earliest, earliest + _MAX_LINE_CHARS) + 1 or earliest
+        if earliest:  # a start inside a string would turn all later ones inside out
+            starts = (pattern.search(prefix, earliest, earliest + _WIDE_CHARS) for pattern in (_TOP_CLOSER, _LINE_END))
+            earliest = next((start.end() for start in starts if start), earliest)
         self.prefix, self.suffix = plain_lines(prefix[earliest:]), plain_lines(suffix[:_FAR_CHARS])
         ends = Counter(_LINE_END.findall(f"{prefix[-_NEAR_CHARS:]} {suffix[:_NEAR_CHARS]}"))
         self.newline = max(("\n", "\r\n", "\r"), key=ends.__getitem__)

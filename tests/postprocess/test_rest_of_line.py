@@ -73,9 +73,10 @@ def test_nothing_is_offered_where_the_text_may_be_a_repeat_or_not():
     assert hole_at("f(▮, 0, 1)\n", "python").fit("0, 0", "stop").text == ""
 
 
-def test_a_window_that_starts_inside_a_string_does_not_turn_the_file_inside_out():
+@pytest.mark.parametrize("item", ['const A: &str = "some text";\n', 'fn a() {\n    r"\nsome long\ntext\n"\n}\n'])
+def test_a_window_that_starts_inside_a_string_does_not_turn_the_file_inside_out(item):
     for padding in range(30):
-        above = 'const A: &str = "some text";\n' * 2000 + " " * padding + "\n"
+        above = item * 2000 + " " * padding + "\n"
         assert not hole_at(above + "g(▮)\n", "rust").hole.typed.inside
 
 
