@@ -153,6 +153,7 @@ class Usage:
     skipped_tokens: int = 0  # prompt tokens that a cancel left uncomputed
     recalled: bool = False  # the answer came from the suggestion cache
     prompt_text: str | None = None
+    prompt_limit: str | None = None  # the setting that bounded the prompt's length
     healed_text: str = ""  # typed characters that the prompt leaves out, and that the model wrote again
 
     def followed_by(self, retry: "Usage") -> "Usage":

@@ -30,6 +30,12 @@ _MAX_INDEXED_FILES = 1000  # fewer than an editor indexes, since someone waits f
 _MAX_SENT_CHARS = 500_000  # on each side of the cursor; more than any window holds
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a file's text must not steer the terminal
 _ANY_SERVER_WILL_DO = {"confidence", "api_key", "admin_key"}
+_MORE_ROOM = {  # by the setting that bounded the prompt
+    "latency_budget": "`latency_budget` keeps the first prompt at a new place this short. In an editor it then grows; "
+    "--latency-budget 0 shows the whole one.",
+    "window": "`window` bounds the prompt, and snippets get a share of it. Raise it for more.",
+    "context_size": "`context_size` bounds the prompt, and snippets get a share of it. Raise it for more.",
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,7 @@ class _Answer:
     reasons: tuple[str, ...]
     prompt: str
     prompt_tokens: int
+    prompt_limit: str | None
 
 
 @with_flags("confidence", "model", "port")
@@ -149,6 +156,7 @@ def _from_server(server: LocalServer, request: CompletionRequest) -> _Answer:
         tuple(choice["reasons"]),
         reply["prompt"],
         reply["usage"]["prompt_tokens"],
+        reply.get("prompt_limit"),
     )
 
 
@@ -161,7 +169,14 @@ def _from_model(settings: Settings, request: CompletionRequest, progress: Progre
     edit, usage = suggestion.edits[0], suggestion.usage
     source = f"{service.card.model.name}, loaded for this command"
     return _Answer(
-        source, edit.text, edit.end, edit.untrimmed or "", edit.reasons, usage.prompt_text or "", usage.prompt_tokens
+        source,
+        edit.text,
+        edit.end,
+        edit.untrimmed or "",
+        edit.reasons,
+        usage.prompt_text or "",
+        usage.prompt_tokens,
+        usage.prompt_limit,
     )
 
 
@@ -176,6 +191,8 @@ def _explain(context: "RetrievedSnippets", answer: _Answer) -> None:
     for each in used:
         lines += ["", f"{each.path} ({each.reason})", textwrap.indent(each.used, "    ")]
     lines += [""] * (used != found) + [f"No room for {each.path} ({each.reason})" for each in found if not each.used]
+    if used != found and answer.prompt_limit:
+        lines.append(_MORE_ROOM[answer.prompt_limit])
     if answer.untrimmed:
         lines += ["", "The model wrote:", *(f"  | {line}" for line in answer.untrimmed.split("\n"))]
     else:

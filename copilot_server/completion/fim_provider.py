@@ -127,6 +127,7 @@ class FimProvider:
             checkpoints=prompt.checkpoints,
             usage=Usage(
                 length,
+                prompt_limit=self.prompts.limit_of(prompt),
                 prompt_text=self._vocabulary.spell(prompt.tokens) if request.explain else None,
                 healed_text=healing.typed.decode(errors="ignore") if healing and request.explain else "",
             ),

@@ -44,6 +44,7 @@ class PromptBuilder:
         self._max_tail_tokens = min(_MAX_TAIL_TOKENS, context // 8)
         room = context - self._max_tail_tokens - min(_ANSWER_TOKENS, context // 4)
         self._window = min(window, room)
+        self._window_setting = "window" if window < room else "context_size"
         self._anchors = Anchors() if anchor else None
         self._planner = Planner(layout, self._anchors, self._window, room, pace) if pace and self._anchors else None
         self._healer = Healer(layout.vocabulary) if heal else None
@@ -61,6 +62,10 @@ class PromptBuilder:
             anchor.last_tail = tail
         self._anchors.use(anchor)
         return self._prompt(request, anchor, tail)
+
+    def limit_of(self, prompt: Prompt) -> str:
+        """Returns the name of the setting that bounds this prompt's length."""
+        return "latency_budget" if prompt.anchor and prompt.anchor.reduced_window else self._window_setting
 
     def successor(self, request: CompletionRequest, present: Prompt, begun: Prompt | None) -> Prompt:
         """The prompt to replace one that needs a new anchor, on the anchor of `begun` if that still fits."""

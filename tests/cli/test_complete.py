@@ -6,7 +6,7 @@ import pytest
 from copilot_server.cli.complete import request_at
 from copilot_server.errors import UserError
 from tests.analysis.retrieval.planted import ALLOWED, SECRET, plant
-from tests.support.server import clean_environment
+from tests.support.server import Server, clean_environment
 
 
 @pytest.mark.parametrize("name", ["a:1:2", "a\nb.py"])
@@ -60,3 +60,17 @@ def test_a_protected_file_is_refused_before_any_model_is_asked(tmp_path, name, w
     command = [sys.executable, "-m", "copilot_server", "complete", f"{name}:1:1", "--model", tmp_path / "none.gguf"]
     result = subprocess.run(command, cwd=plant(tmp_path), capture_output=True, text=True, env=clean_environment())
     assert (result.returncode, why in result.stderr) == (1, True), result.stderr
+
+
+@pytest.mark.parametrize(("flag", "value"), [("--latency-budget", 0.001), ("--window", 300)])
+def test_explain_names_the_setting_that_left_no_room(standin, tmp_path, flag, value):
+    body = "".join(f"    value_{number} = {number * 7919}\n" for number in range(12))
+    for number in range(6):
+        (tmp_path / f"part{number}.py").write_text(f"def make{number}(first, second, third):\n{body}")
+    imports = "".join(f"from part{number} import make{number}\n" for number in range(6))
+    (tmp_path / "main.py").write_text(f"{imports}def main():\n{body * 4}    x = make")
+    command = [sys.executable, "-m", "copilot_server", "complete", "main.py:56:13", "--typing", "--explain"]
+    with Server("--model", standin.gguf, "--threads", 1, "--latency-budget", 0, flag, value) as server:
+        command += ["--port", str(server.port)]
+        said = subprocess.run(command, capture_output=True, text=True, env=clean_environment(), cwd=tmp_path).stderr
+    assert "No room for" in said and f"\n`{flag[2:].replace('-', '_')}` " in said

@@ -101,7 +101,10 @@ class CompletionReply(TextCompletionReply):
                 choice["replaces"] = edit.end
             if self._explain:
                 choice |= {"untrimmed": edit.untrimmed or "", "reasons": edit.reasons}
-        return reply | ({"prompt": suggestion.usage.prompt_text or ""} if self._explain else {})
+        usage = suggestion.usage
+        return reply | (
+            {"prompt": usage.prompt_text or "", "prompt_limit": usage.prompt_limit} if self._explain else {}
+        )
 
 
 @routes.post("/v1/completions")
