@@ -119,6 +119,8 @@ class Values:
             return ""
         document, argument, value = found[0]
         for word in set(IDENTIFIER.findall(value)):
+            if word in ("this", "self") and document is not self._workspace.document:
+                return ""
             there = reach(self._workspace, document, word, argument.end - len(value), argument.end)
             if there not in ("", "none") and self._reach(word, value) == "none":
                 return ""

@@ -18,6 +18,7 @@ _MAX_PAIRS = 40  # that are generalised for one offer
 _LEAST_SHARED = 0.25  # of the tokens that two examples move
 _GENERALISED_CHANGES = 3  # older ones are repeated only to the letter
 _LITERAL_CHANGES = 24
+_ACCEPTED_CHANGES = 4
 _IN_CLOSING_TAG = re.compile(r"</[\w.:-]*$")  # which only follows its opening tag
 
 
@@ -54,7 +55,8 @@ class Form:
 class Example:
     form: Form
     change: Change
-    age: int  # the number of changes since
+    age: int  # the number of changes since, of which only the latest few accepted ones count
+    index: int  # of its change
 
     @property
     def path(self) -> str:
@@ -72,10 +74,15 @@ class Rewrite:
 
 
 def rewrites(changes: Sequence[Change], still_stands: Callable[[Example], bool]) -> Iterator[Rewrite]:
-    """The rules that the latest changes share with earlier ones, then each recent change to the letter."""
+    """Yields the rules that the latest changes share with earlier ones, then each recent change to the letter.
+
+    An accepted offer only adds an example to a rule that one of the user's own changes is an example of.
+    """
+    old_offers = {*[index for index, change in enumerate(changes) if change.is_accepted][:-_ACCEPTED_CHANGES]}
+    counted = [(index, change) for index, change in enumerate(changes) if index not in old_offers]
     lines = [
-        [Example(form, change, age) for form in forms]
-        for age, change in enumerate(reversed(changes))
+        [Example(form, change, age, index) for form in forms]
+        for age, (index, change) in enumerate(reversed(counted))
         for forms in reversed(_forms(change.before, change.after, change.above, change.below))
         if forms
     ]
@@ -84,7 +91,9 @@ def rewrites(changes: Sequence[Change], still_stands: Callable[[Example], bool])
         examples = found.setdefault(rule, [])
         if not any(_are_one(example, each) for each in examples) and still_stands(example):
             examples.append(example)
-    return (Rewrite(rule, sorted(each, key=lambda one: one.age)) for rule, each in found.items() if each)
+    for rule, examples in found.items():
+        if not all(each.change.is_accepted for each in examples):
+            yield Rewrite(rule, sorted(examples, key=lambda each: each.age))
 
 
 def _shared(lines: list[list[Example]]) -> Iterator[tuple[Rule, Example]]:

@@ -59,8 +59,8 @@ class Signature:
     def why(self, old: Sequence[Parameter], new: Sequence[Parameter]) -> str:
         """Returns a sentence that says how the parameters have changed."""
         kept = origins(old, new) or []
-        added = ", ".join(f"`{each.name}`" for each, at in zip(new, kept, strict=False) if at is None)
-        gone = ", ".join(f"`{each.name}`" for at, each in enumerate(old) if at not in kept)
+        added = _listed([each for each, at in zip(new, kept, strict=False) if at is None])
+        gone = _listed([each for at, each in enumerate(old) if at not in kept])
         news = [f"now takes {added}"] * bool(added) + [f"no longer takes {gone}"] * bool(gone)
         return f"`{self.function.called_as}` {' and '.join(news) or 'takes its parameters in another way'}."
 
@@ -151,6 +151,10 @@ def earlier_lines(document: Document, first: int, end: int, changes: Sequence[Ch
         lines[row : row + len(after)] = split_lines(change.before)
         shifts.append((change.row, count_lines(change.before) - len(after)))
         yield index, "".join(lines)
+
+
+def _listed(parameters: Sequence[Parameter]) -> str:
+    return f"{len(parameters)} parameters" if parameters[2:] else ", ".join(f"`{each.name}`" for each in parameters)
 
 
 @lru_cache(maxsize=512)

@@ -48,7 +48,7 @@ class Workspace:
 
     def added_by(self, example: Example) -> Change | None:
         """The earlier change that brought the example's line into the file."""
-        earlier = (each for each in self.changes[: -example.age - 1] if each.covers(example.path, example.row))
+        earlier = (each for each in self.changes[: example.index] if each.covers(example.path, example.row))
         return next((each for each in earlier if count_lines(each.after) > count_lines(each.before)), None)
 
     def _names(self, document: Document, *words: str) -> Names:
@@ -70,7 +70,7 @@ class Workspace:
 
     def _is_new(self, example: Example) -> bool:
         before = example.change.before.strip()
-        earlier = (each for each in self.changes[: -example.age - 1] if each.path == example.path)
+        earlier = (each for each in self.changes[: example.index] if each.path == example.path)
         return bool(before) and any(each.after.count(before) > each.before.count(before) for each in earlier)
 
     def _tags(self, document: Document) -> list[Replacement]:

@@ -83,3 +83,14 @@ def test_a_rewrite_leads_to_a_file_that_was_not_opened_and_says_why():
     found = editor.session.elsewhere(editor.document, editor.sources)
     assert (found.document.path, found.files) == ("b.py", 1)
     assert found.edit.why == "You made this change in 2 similar places."
+
+
+def test_offers_of_another_rule_teach_no_rewrite():
+    editor = Editor({"a.py": "".join(f"print({n})\n" for n in range(4))})
+    for start in (0, len("log(0)\n")):
+        editor.replace(start, start + len("print"), "log", is_accepted=True)
+    assert editor.offer() is None
+
+
+def test_a_run_outlasts_the_history():
+    check({"a.py": "fetch(a«→, 5»)\nfetch(b«→, 5»)\n" + "".join(f"fetch(c{n}‹→, 5›)\n" for n in range(70))})
