@@ -19,7 +19,7 @@ class Grammar:
     # What a name is, by the steps above it.
     patterns: str = ""  # passed over on the way up
     definitions: str = ""  # names the node, in the scope around it
-    generics: str = ""  # a type parameter, which is no member of its class
+    generics: str = ""  # seen inside its node but no member of it, as a type parameter is
     imports: str = ""
     parameters: str = ""
     variables: str = ""  # of the nearest scope
@@ -74,7 +74,7 @@ SCRIPT = Grammar(
     "class_declaration.name abstract_class_declaration.name interface_declaration.name enum_declaration.name "
     "type_alias_declaration.name internal_module.name method_definition.name<class_body "
     "method_definition.name<class_body.member method_signature.name abstract_method_signature.name",
-    generics="type_parameter.name mapped_type_clause.name infer_type",
+    generics="type_parameter.name mapped_type_clause.name infer_type class.name",
     imports="import_clause import_specifier.name import_specifier.alias namespace_import",
     parameters="formal_parameters required_parameter.pattern optional_parameter.pattern arrow_function.parameter "
     "function_expression.name index_signature.name",
@@ -88,7 +88,6 @@ SCRIPT = Grammar(
     no_variable="type_identifier nested_type_identifier.module",
     two_faced="class_declaration.name abstract_class_declaration.name enum_declaration.name internal_module.name "
     "export_specifier.name",
-    outside="for_in_statement.right",
 )
 GO = Grammar(
     functions="function_declaration method_declaration func_literal function_type method_elem",
@@ -151,7 +150,7 @@ JAVA = Grammar(
     "formal_parameter.name<formal_parameters<record_declaration.parameters",
     labels="scoped_identifier.scope element_value_pair.key labeled_statement break_statement continue_statement",
     apart="method_declaration.name method_invocation.name",
-    outside="enhanced_for_statement.value",
+    outside="enhanced_for_statement.value try_with_resources_statement",
     ordered=True,
     overloads=True,
     rebinds=True,

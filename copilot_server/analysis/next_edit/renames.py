@@ -22,7 +22,6 @@ _FREE_IMPORTS = ("import_clause", "namespace_import", "import_spec.name")
 _PATTERN_VALUES = ("pair_pattern.value", "field_pattern.pattern", "assignment_pattern.left")
 _LEAST_IMPORT_LIKENESS = 0.6
 _LEAST_RESPELLING_LIKENESS = 0.8
-_KEYWORD = re.compile(r"[(,]\s*$")
 _PART = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])")
 
 
@@ -44,7 +43,8 @@ def renamed(
         elif declarations and not _is_half_typed(own[0], document, cursor):
             is_variable = (binding.span or binding.owner) and declarations[0].role != "definitions"
             is_free = is_variable and replacement.old[0].isupper() == replacement.new[0].isupper()
-            if (is_free or _is_derived(replacement)) and not _exists(names, replacement, document, sources):
+            is_meant = is_free or len(own) > 1 or _is_derived(replacement.old, replacement.new)
+            if is_meant and not _exists(names, replacement, document, sources):
                 yield binding
 
 
@@ -69,14 +69,15 @@ def _is_alias(imported: Occurrence) -> bool:
     return "alias" in imported.path[1].name or imported.path[1].name in _FREE_IMPORTS
 
 
-def _is_derived(replacement: Replacement) -> bool:
-    """Returns whether the new name is made from the old, unlike `max` from `middle` or `IOError` from `MyError`."""
-    old, new = (_PART.findall(each) for each in (replacement.old, replacement.new))
-    shared = {each.lower() for each in old} & {each.lower() for each in new}
-    if len(old) > 1 and replacement.old[0].isupper() and shared == {old[-1].lower()}:
+def _is_derived(old: str, new: str) -> bool:
+    """Returns whether a name is made from another, unlike `read_csv` from `read_rows` or `IOError` from `MyError`."""
+    before, after = ([part.lower() for part in _PART.findall(each)] for each in (old, new))
+    if not before or len(after) < len(before):
         return False
-    likeness = Indel.normalized_similarity("".join(old).lower(), "".join(new).lower())
-    return likeness >= _LEAST_RESPELLING_LIKENESS or 0 < len(shared) < len(new)
+    if {*before} <= {*after} or (before[-1] in after and not old[0].isupper()):
+        return True
+    likeness = Indel.normalized_similarity(before, after, processor="".join)
+    return likeness >= _LEAST_RESPELLING_LIKENESS and not new.startswith(old)
 
 
 def _exists(names: Names, replacement: Replacement, document: Document, sources: Sources) -> bool:
@@ -130,7 +131,7 @@ def _unfinished(names: Names, replacement: Replacement, binding: Binding, docume
     for start in names.spelled(old):
         in_reach = not binding.span or binding.span[0] <= start < binding.span[1]
         around = document.text[start - 1 : start] + document.text[start + len(old) :][:1]
-        if not in_reach and not (is_parameter and _may_be_keyword(document.text, start, start + len(old))):
+        if not in_reach and not (is_parameter and names.may_be_keyword(start)):
             continue
         if not (each := names.at(start)):
             is_open = around in ('""', "''") and not binding.span
@@ -151,7 +152,7 @@ def _edits(
     old, new = replacement.old, replacement.new
     for start in remaining(names, replacement, document, cursor):
         in_reach = not binding.span or binding.span[0] <= start < binding.span[1]
-        if not in_reach and not _may_be_keyword(document.text, start, start + len(old)):
+        if not in_reach and not names.may_be_keyword(start):
             continue
         occurrence = names.at(start)
         if not occurrence or (occurrence.is_broken and not binding.span):
@@ -169,9 +170,3 @@ def _spelled_out(edit: NextEdit, shorthand: Occurrence, key: str, variable: str,
     start = holder.start_byte if holder.type == "field_pattern" else edit.start
     end = edit.end + document.text.startswith(":", edit.end)  # Ruby's has its colon already
     return replace(edit, start=start, end=end, text=f"{key}: {document.text[start : edit.start]}{variable}")
-
-
-def _may_be_keyword(text: str, start: int, end: int) -> bool:
-    return (
-        text[end : end + 2].lstrip()[:1] in ("=", ":") and _KEYWORD.search(text, max(0, start - 80), start) is not None
-    )

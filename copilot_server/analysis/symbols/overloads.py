@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 from copilot_server.analysis.document import Document
@@ -11,6 +12,7 @@ from copilot_server.analysis.symbols.syntax import text_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+_SEARCHED_CHARS = 2000
 _PARAMETERS = ("formal_parameters", "parameter_list", "function_value_parameters")
 _ARGUMENTS = ("argument_list", "value_arguments")
 # A literal, and the types that take it as it is.
@@ -46,12 +48,18 @@ def chosen(name: Occurrence, signatures: Iterable[Signature], document: Document
     if (call := _list_after(name, _ARGUMENTS)) is None:
         return None
     given = _items(call, document)
+    above = document.text[max(0, name.start - _SEARCHED_CHARS) : name.start]
     fitting = {s.types for s in signatures if s.least <= len(given) and (s.is_variadic or len(given) <= len(s.types))}
-    exact = {types for types in fitting if all(map(_takes, types, given))}
+    exact = {types for types in fitting if all(map(_takes, types, given, repeat(above)))}
     return next((each.pop() for each in (fitting, exact) if len(each) == 1), None)
 
 
-def _takes(parameter: str, argument: str) -> bool:
+def _takes(parameter: str, argument: str, above: str) -> bool:
+    """Returns whether an argument has exactly a parameter's type, by its form or by its declaration above."""
+    if argument.isidentifier() and (declared := re.findall(rf"([\w<>\[\]]+) {argument} ?[,)=;:]", above)):
+        return bool([each for each in declared if each not in ("return", "throw")][-1:] == [parameter])
+    if argument.startswith(f"new {parameter}("):
+        return True
     return any(re.fullmatch(literal, argument) and re.fullmatch(types, parameter) for literal, types in _LITERALS)
 
 

@@ -20,6 +20,7 @@ from copilot_server.analysis.symbols.receivers import (
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 _MAX_OCCURRENCES = 1000  # that are looked up in the tree
+_KEYWORD = re.compile(r"[(,]\s*$")
 _CONSTRUCTORS = ("__init__", "initialize", "__construct")
 _ASSIGNED = re.compile(r"\s*(?::[^=\n]{1,80}|\|\|)?=(?![=>~])")
 _CALLEE = re.compile(r"\s*(?:wen\.)?(\w*)")  # read backwards
@@ -69,6 +70,11 @@ class Names:
         """Returns the places where one of the words stands."""
         return [start for start in self._starts if self._document.text[start : self.ends[start]] == word]
 
+    def may_be_keyword(self, start: int) -> bool:
+        """Returns whether a word looks like `a` in `f(a=1)`, which may be a parameter from afar."""
+        text, end = self._document.text, self.ends[start]
+        return text[end : end + 2].lstrip()[:1] in ("=", ":") and bool(_KEYWORD.search(text, max(0, start - 80), start))
+
     def keeps_bindings(self, renamed: Collection[int], new: str) -> bool:
         """Returns whether every name is bound as before once `new` stands in all of the places in `renamed`.
 
@@ -81,8 +87,9 @@ class Names:
         after = self.only(namesakes.union(renamed))
         moved = {old.binding(each) for each in filter(None, map(self.at, renamed))} - {None}
         spans = [each.span for each in moved if each and each.span]
-        if len(spans) == len(moved):  # only the names in their sight can change
-            namesakes = {start for start in namesakes if any(first <= start < end for first, end in spans)}
+        if len(spans) == len(moved):  # only keywords and the names in their sight can change
+            keywords = {start for start in namesakes if self.may_be_keyword(start)}
+            namesakes = keywords | {start for start in namesakes if any(first <= start < end for first, end in spans)}
         for before, starts in ((others, namesakes), (old, renamed)):
             for each in filter(None, map(self.at, starts)):
                 now = after._meanings(each)
