@@ -11,7 +11,7 @@ from rapidfuzz.distance import Indel
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.replacements import Replacement
-from copilot_server.analysis.symbols.occurrences import Occurrence
+from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
 from copilot_server.analysis.symbols.scopes import Binding, Names
 from copilot_server.analysis.symbols.sources import Sources
 
@@ -51,7 +51,10 @@ def renamed(
 def _done(names: Names, replacement: Replacement) -> set[int]:
     """Returns the places where the new word stands for the old name."""
     starts = set(names.spelled(replacement.new))
-    return starts if len(replacement.starts) > 2 * _MANY_EXAMPLES else starts & replacement.written
+    if len(replacement.starts) > 2 * _MANY_EXAMPLES:
+        return starts
+    written = filter(None, map(names.at, starts & replacement.written))
+    return {each.start for each in written if each.start in replacement.starts or each.role not in DECLARING}
 
 
 def _counts(example: Occurrence, replacement: Replacement, document: Document) -> bool:
@@ -83,7 +86,7 @@ def _is_derived(old: str, new: str) -> bool:
 def _exists(names: Names, replacement: Replacement, document: Document, sources: Sources) -> bool:
     """Returns whether the new word is a name already: of this file, of the language, or of the project's top level."""
     new = replacement.new
-    if any(map(names.at, set(names.spelled(new)) - replacement.written)):
+    if any(map(names.at, set(names.spelled(new)) - _done(names, replacement))):
         return True
     declaration = re.compile(rf"^(?:\S[^\n(]*?\b|\t)?{re.escape(new)}\b", re.MULTILINE)
     paths = [path for path in sources.mentioning(new) if path != document.path][:_MAX_FILES_READ]
