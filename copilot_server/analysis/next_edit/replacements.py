@@ -41,7 +41,9 @@ class Replacement:
     def edit(self, start: int, text: str = "") -> NextEdit:
         """Returns the edit that puts the new word, or a given text, in place of the old word at `start`."""
         why = f"You renamed `{self.old}` to `{self.new}`."
-        return NextEdit(start, start + len(self.old), text or self.new, self.rule, examples=len(self.starts) or 1, why=why)
+        return NextEdit(
+            start, start + len(self.old), text or self.new, self.rule, examples=len(self.starts) or 1, why=why
+        )
 
     def continued_by(self, others: Iterable["Replacement"]) -> "Replacement":
         """Returns the same replacement with its places in another document, given that document's replacements."""
