@@ -32,8 +32,10 @@ def parse(source: bytes, grammar: str, old: "Tree | None" = None) -> "Tree | Non
 def parse_errors(text: str, grammar: str) -> int | None:
     """The number of places where the parser had to skip or invent something; None if it gave up."""
     tree = parse(text.replace("\0", " ").encode("utf-8", "replace") + b"\n", grammar)
-    if tree is None:
-        return None
+    return None if tree is None else errors_in(tree)
+
+
+def errors_in(tree: "Tree") -> int:
     count, pending = 0, [tree.root_node]
     while pending:
         node = pending.pop()

@@ -6,8 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from copilot_server.analysis.document import Document
+from copilot_server.analysis.next_edit.awaits import async_edits
 from copilot_server.analysis.next_edit.changes import Change, NextEdit, undoes
 from copilot_server.analysis.next_edit.findings import Findings
+from copilot_server.analysis.next_edit.import_rules import missing_import_edits, unused_import_edits
+from copilot_server.analysis.next_edit.partners import pair_edits
 from copilot_server.analysis.next_edit.rename_rules import (
     imported_rename_edits,
     own_rename_edits,
@@ -16,6 +19,7 @@ from copilot_server.analysis.next_edit.rename_rules import (
 )
 from copilot_server.analysis.next_edit.repeats import repeat_edits, repeated_words
 from copilot_server.analysis.next_edit.signature_rules import signature_edits, signature_words
+from copilot_server.analysis.next_edit.typos import typo_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Trees
@@ -33,10 +37,15 @@ class Rule(NamedTuple):
 
 RULES = (
     Rule("tag", tag_edits),
+    Rule("partner", pair_edits),
     Rule("rename", own_rename_edits),
     Rule("rename", imported_rename_edits, renamed_words),
     Rule("signature", signature_edits, signature_words),
+    Rule("import", missing_import_edits),
+    Rule("typo", typo_edits),
+    Rule("async", async_edits),
     Rule("repeat", repeat_edits, repeated_words),
+    Rule("unused import", unused_import_edits),
 )
 
 

@@ -11,6 +11,7 @@ from copilot_server.analysis.next_edit.replacements import Replacement, replacem
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite, rewrites
 from copilot_server.analysis.next_edit.signatures import Signature, changed_signatures
 from copilot_server.analysis.next_edit.tags import renamed_tags
+from copilot_server.analysis.next_edit.undefined import Undefined, undefined_names
 from copilot_server.analysis.symbols.program import Program
 from copilot_server.analysis.symbols.scopes import Binding, Names
 from copilot_server.analysis.symbols.sources import Sources
@@ -40,11 +41,17 @@ class Workspace:
         self.renamed = cache(self._renamed)
         self.rewrites = cache(self._rewrites)
         self.signatures = cache(self._signatures)
+        self.undefined = cache(self._undefined)
 
     def close(self) -> None:
         """The caches refer back to this, so its trees would wait for a full collection, which stops every thread."""
         self.program.close()
         del self.syntax, self.names, self.tags, self.replacements, self.renamed, self.rewrites, self.signatures
+        del self.undefined
+
+    def own_changes(self) -> list[Change]:
+        """Returns the changes of this document."""
+        return [each for each in self.changes if each.path == self.document.path]
 
     def added_by(self, example: Example) -> Change | None:
         """The earlier change that brought the example's line into the file."""
@@ -53,6 +60,9 @@ class Workspace:
 
     def _names(self, document: Document, *words: str) -> Names:
         return Names(self.syntax(document), words)
+
+    def _undefined(self) -> list[Undefined]:
+        return undefined_names(self.document, self.syntax, self.own_changes(), self.findings)
 
     def _rewrites(self) -> list[Rewrite]:
         """One example is too few in the middle of typing, and where it only changes what was just written."""

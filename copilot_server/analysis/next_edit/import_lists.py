@@ -1,0 +1,130 @@
+"""Puts a name into an import's list or takes it out, and finds where a thing goes among others that are in order."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.lexer import margin
+from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.symbols.imports import Import
+
+T = TypeVar("T")
+Span = tuple[int, int]
+
+_WIDTHS = {"python": 88, "javascript": 80, "rust": 100}  # of each language's usual formatter
+_WIDER = (100, 120, 1000)
+
+
+def position(items: Sequence[T], new: T, orders: Sequence[Callable[[T], Any]]) -> int:
+    """Returns the index for a new item, by the first of the orders that the others follow best; the last if none."""
+    order = min(orders, key=lambda key: sum(a > b for a, b in pairwise(map(key, items))))
+    keys, own = [*map(order, items)], order(new)
+    if 3 * sum(a > b for a, b in pairwise(keys)) > len(keys) - 1:
+        return len(keys)
+    return min(
+        range(len(keys), -1, -1), key=lambda at: sum(k > own for k in keys[:at]) + sum(k < own for k in keys[at:])
+    )
+
+
+def _name(item: str) -> str:
+    return item.removeprefix("type ")
+
+
+def _by_kind(item: str) -> tuple[int, str]:
+    """Constants, classes, then the rest, as isort has it."""
+    name = item.split()[0]
+    return 0 if name.isupper() and len(name) > 1 else 1 if name[0].isupper() else 2, item.lower()
+
+
+def rust_order(path: str) -> list[tuple[int, str]]:
+    """Modules and functions, types, then constants, as rustfmt has it before the edition of 2024."""
+    steps = re.split(r"::|/", path)
+    return [(-1 if s == "self" else 3 if s[:1] in "{*" else s[:1].isupper() + s.isupper(), s) for s in steps]
+
+
+_ORDERS: dict[str, Sequence[Callable[[str], Any]]] = {
+    "python": (_by_kind, str.lower, str),
+    "javascript": (
+        lambda item: _name(item).lower(),
+        _name,
+        lambda item: (not item.startswith("type "), item.lower()),
+        lambda item: (item.startswith("type "), item.lower()),
+    ),
+    "rust": (rust_order, lambda item: (item != "self", item)),
+}
+
+
+def items_in(text: str, opener: int) -> list[Span]:
+    """Returns the items of the list in the braces that open here. An item may hold a list of its own."""
+    spans, depth, start = [], 0, opener + 1
+    for mark in re.compile(r"//.*|[{},]").finditer(text, opener):
+        depth += {"{": 1, "}": -1}.get(mark[0], 0)
+        if depth == 0 or (depth == 1 and mark[0] != "{" and mark[0] != "}"):
+            if (piece := text[start : mark.start()]).strip():
+                spans.append((mark.start() - len(piece.lstrip()), start + len(piece.rstrip())))
+            start = mark.end()
+        if depth == 0:
+            break
+    return spans
+
+
+def with_item(document: Document, statement: Import, spans: Sequence[Span], item: str) -> NextEdit:
+    """Returns the edit that adds an item to a list of this statement's."""
+    text, family = document.text, document.language.family
+    items = [text[start:end] for start, end in spans]
+    index = position(items, item, _ORDERS[family])
+    leads = [text[document.offset(document.row(start)) : start] for start, _ in spans]
+    if not "".join(leads).strip():  # each has its own line
+        if index < len(spans) or text.startswith(",", spans[-1][1]):
+            at = document.offset(document.row(spans[index - 1][1]) + 1) if index else spans[0][0] - len(leads[0])
+            if index < len(spans) or document.row(spans[-1][1]) < document.row(statement.end):
+                return NextEdit(at, at, f"{leads[0]}{item},{document.line_end}")
+        return NextEdit(spans[-1][1], spans[-1][1], f",{document.line_end}{leads[0]}{item}")
+    line = document.lines(row := document.row(statement.start), row + 1).rstrip()
+    if "\n" not in statement.statement and len(line) + len(item) + 2 > _width(document) and "#" not in line:
+        return _wrapped(document, spans, [*items[:index], item, *items[index:]], margin(line))
+    at = spans[index][0] if index < len(spans) else spans[-1][1]
+    return NextEdit(at, at, f"{item}, " if index < len(spans) else f", {item}")
+
+
+def without_items(document: Document, spans: Sequence[Span], gone: Sequence[Span]) -> NextEdit:
+    """Returns the one edit that removes some of a list's items, but not all."""
+    text, cuts = document.text, []
+    last_kept = max(span for span in spans if span not in gone)
+    for index, (start, end) in enumerate(spans):
+        if (start, end) in gone:
+            row = document.row(start)
+            if re.fullmatch(rf"\s*{re.escape(text[start:end])},\s*(?:(?:#|//).*\s*)?", document.lines(row, row + 1)):
+                cuts.append((document.offset(row), document.offset(row + 1)))
+            elif start < last_kept[0] and not (index and "\n" in text[end : spans[index + 1][0]]):
+                cuts.append((start, spans[index + 1][0]))
+            else:
+                cuts.append((spans[index - 1][1], end))
+    start, end = min(cuts)[0], max(end for _, end in cuts)
+    return NextEdit(start, end, "".join(text[at] for at in range(start, end) if not any(a <= at < b for a, b in cuts)))
+
+
+def indent_step(document: Document) -> str:
+    found = re.search(r"[{(:]\r?\n(\t| {2,8})\S", document.text)
+    return found[1] if found else "  " if document.language.family == "javascript" else "    "
+
+
+def _width(document: Document) -> int:
+    """Returns the narrowest usual width that nearly all lines keep to."""
+    lengths = sorted(map(len, document.text.splitlines()))
+    longest = lengths[-1 - len(lengths) // 100]
+    return next((width for width in (_WIDTHS[document.language.family], *_WIDER) if longest <= width), longest * 2)
+
+
+def _wrapped(document: Document, spans: Sequence[Span], items: list[str], indent: str) -> NextEdit:
+    text, (start, end) = document.text, (spans[0][0], spans[-1][1])
+    opener, closer = ("(", ")") if document.language.name == "python" else ("{", "}")
+    before, after = text[:start].rstrip(" "), re.compile(r",? *(?=[)}])|").match(text, end)
+    lines = [", ".join(items)] if document.language.name == "rust" else items
+    body = "".join(f"{document.line_end}{indent}{indent_step(document)}{line}," for line in lines)
+    body += document.line_end + indent
+    if before.endswith(opener) and after:
+        return NextEdit(len(before), after.end(), body)
+    return NextEdit(start, end, opener + body + closer)

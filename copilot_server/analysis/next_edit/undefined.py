@@ -1,0 +1,141 @@
+"""The names that recent changes, or the editor's diagnostics, show to be used in a document but not defined."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.next_edit.changes import Change
+from copilot_server.analysis.next_edit.findings import Findings
+from copilot_server.analysis.symbols.occurrences import Occurrence
+from copilot_server.analysis.symbols.origins import Wanted, imports_in
+from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
+from copilot_server.analysis.symbols.syntax import Syntax
+
+LANGUAGES = ("python", "javascript", "typescript", "tsx", "go", "rust", "java")
+# A word that follows no dot, unless that spreads it or ends a range.
+FREE_WORD = re.compile(r"(?<![\w$])(?:(?<![.#])|(?<=\.\.))(?<!::)(?:[^\W\d]|\$)[\w$]*")
+_MAX_NAMES = 100  # that are looked up, newest first
+_LEAVES = ("identifier", "type_identifier", "package_identifier", "shorthand_property_identifier")
+_DECLARING = "def|class|function|fn|func|struct|enum|trait|type|interface|let|const|var|mod|record|infer|namespace|as"
+_DECLARED = re.compile(rf"(?<![\w*])(?:{_DECLARING})\*? +(?:mut +)?([\w$]+)|^([\w$]+)(?::.*)? = ", re.MULTILINE)
+_AFTER_KEYWORD = re.compile(r"(?<![\w*])(?:def|class|function|fn|func|let|const|var|infer|import|from)\*? +$")
+_ACCESS = re.compile(r"(?:\.|::)([^\W\d]\w*)")
+_EVIDENT_USE = re.compile(r"\.\w|\(|::\w")
+
+
+class Undefined(NamedTuple):
+    """A name with no definition in sight, and its uses."""
+
+    wanted: Wanted
+    uses: list[Occurrence]
+    is_flagged: bool  # by the editor's language server
+
+
+@lru_cache(maxsize=512)
+def word_counts(text: str) -> Counter[str]:
+    return Counter(FREE_WORD.findall(text))
+
+
+def growth(changes: Sequence[Change]) -> Counter[str]:
+    """Returns how many more times each word stands in the text after these changes."""
+    counts = Counter[str]()
+    for change in changes:
+        counts.update(_growth(change.before, change.after))
+    return counts
+
+
+def undefined_names(
+    document: Document, parse: Callable[[Document], Syntax], changes: Sequence[Change], findings: Findings
+) -> list[Undefined]:
+    """Returns them with the latest first. `changes` are those of this document."""
+    if document.language.name not in LANGUAGES or not (changes or findings.diagnostics):
+        return []
+    family = document.language.family
+    imported = {name.name for each in imports_in(document) if each.statement[:6] != "export" for name in each.bindings}
+    suspects: dict[str, bool] = {}
+    for word, start, may_be_old in _suspects(document, changes, findings):
+        if word not in suspects and word not in imported and len(suspects) < _MAX_NAMES:
+            is_known = is_builtin(family, word) and not (family == "rust" and standard_origin(family, word, ""))
+            if not is_known and (start < 0 or any(step.name in _LEAVES for step in parse(document).path(start)[:1])):
+                suspects[word] = may_be_old
+    found = []
+    for word, may_be_old in suspects.items():
+        uses = _unbound_uses(parse(document), word)
+        # A name that was used before with no definition has one that cannot be seen from here.
+        if uses and (may_be_old or all(_is_changed(changes, document.row(use.start)) for use in uses)):
+            access = next(filter(None, (_ACCESS.match(document.text, use.end) for use in uses)), None)
+            is_called = any(document.text[u.end : u.end + 1] == "(" or document.text[u.start - 1] == "@" for u in uses)
+            is_flagged = any(findings.flags(document.path, use.start, use.end) for use in uses)
+            found.append(Undefined(Wanted(word, access[1] if access else "", is_called), uses, is_flagged))
+    return found
+
+
+@lru_cache(maxsize=512)
+def _growth(before: str, after: str) -> dict[str, int]:
+    old, new = word_counts(before), word_counts(after)
+    return {word: new[word] - old[word] for word in (*new, *old) if new[word] != old[word]}
+
+
+@lru_cache(maxsize=512)
+def _declared(text: str) -> frozenset[str]:
+    return frozenset(first or second for first, second in _DECLARED.findall(text))
+
+
+def _is_changed(changes: Sequence[Change], row: int) -> bool:
+    return any(change.row <= row < change.end_row for change in changes)
+
+
+def _suspects(document: Document, changes: Sequence[Change], findings: Findings) -> Iterator[tuple[str, int, bool]]:
+    """Yields each word, a place where it stands or -1, and whether the uses in unchanged lines lack it too."""
+    grown = growth(changes)
+    for error in findings.diagnostics:
+        if error.path == document.path and error.is_new and (word := FREE_WORD.match(document.text, error.start)):
+            yield word[0], error.start, True
+    for change in reversed(changes):
+        yield from ((word, -1, True) for word in _declared(change.before) - _declared(change.after) if grown[word] < 0)
+        new = _growth(change.before, change.after)
+        for word in FREE_WORD.finditer(document.text, document.offset(change.row), document.offset(change.end_row)):
+            if new.get(word[0], 0) > 0 and grown[word[0]] > 0:
+                yield word[0], word.start(), False
+
+
+def _unbound_uses(syntax: Syntax, word: str) -> list[Occurrence]:
+    """Returns nothing for a name that the file defines, or may define in a part that does not parse."""
+    names, text = Names(syntax, [word]), syntax.document.text
+    uses, is_declared = [], False
+    for each in names.within(None):
+        if each.role == "uses" and each.path[0].name in _LEAVES:
+            if _needs_no_import(syntax, each, word):
+                continue
+            if _AFTER_KEYWORD.search(text, max(0, each.start - 12), each.start):
+                return []
+            if each.is_broken and not _EVIDENT_USE.match(text, each.end):
+                return []
+            uses.append(each)
+        elif names.declares(each) or each.role == "links":
+            if not each.scopes or each.role == "links":
+                return []
+            is_declared = True
+    if not is_declared:
+        return uses
+    unbound = [each for each in uses if (binding := names.binding(each)) and binding == Binding(binding.apart)]
+    return [] if any(each.is_broken for each in unbound) else unbound
+
+
+def _needs_no_import(syntax: Syntax, use: Occurrence, word: str) -> bool:
+    """Returns whether it is a step of an import's own path, or one of Rust's built-in macros."""
+    if any(each.start <= use.start < each.end for each in imports_in(syntax.document)):
+        return True
+    is_macro = syntax.document.text.startswith("!", use.end) or any("attribute" in s.name for s in use.path[1:4])
+    return is_macro and syntax.document.language.name == "rust" and is_builtin("rust", word)
+
+
+def is_in_sight(syntax: Syntax, word: str, start: int) -> bool:
+    """Returns whether the file declares the name that is used here."""
+    names = Names(syntax, [word])
+    binding = (use := names.at(start)) and names.binding(use)
+    return bool(binding and names.is_declared(binding))

@@ -1,0 +1,73 @@
+"""Imports, typos and small consequences. `--- path` starts another file, and `→→` the first file's final text."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from copilot_server.analysis.next_edit.findings import Diagnostic, Findings
+from tests.support.editing import MARK, Editor, cases
+
+HERE = Path(__file__).parent
+CASES = [*cases(HERE / "imports.txt"), *cases(HERE / "consequences.txt")]
+
+
+@pytest.mark.parametrize("manner", ["at once", "by key", "with CRLF"])
+@pytest.mark.parametrize(("path", "marked"), CASES)
+def test_accepting_all_offers_finishes_the_change(path, marked, manner):
+    marked, *others = re.split(r"--- (\S+)\n", marked)
+    marked, _, wanted = marked.replace("\n", "\r\n" if manner == "with CRLF" else "\n").partition("→→")
+    files = {path: MARK.sub(lambda m: m[1] or m[3] or "", marked), **dict(zip(others[::2], others[1::2], strict=True))}
+    editor = Editor(files)
+    for mark in MARK.finditer(marked):
+        if mark[0].startswith("«"):
+            start = len(MARK.sub(lambda m: m[2] or m[3] or "", marked[: mark.start()]))
+            (editor.type_over if manner == "by key" else editor.replace)(start, start + len(mark[1]), mark[2])
+    editor.history.close()
+    editor.accept_all()
+    assert editor.text == (wanted or MARK.sub(lambda m: m[2] or m[4] or "", marked))
+
+
+def flagged(path, text, word, message=""):
+    editor, start = Editor({path: text}), text.rindex(word)
+    editor.become(text + "\n")
+    findings = Findings((Diagnostic(path, start, start + len(word), message or f'"{word}" is not defined'),))
+    return next(editor.session.offers(editor.document, 0, editor.sources, findings), None)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "word", "message", "wanted"),
+    [
+        ("a.py", "def f(items):\n    return item\n", "item", "", "items"),
+        ("a.py", "def f(threshold):\n    return treshhold\n", "treshhold", "", "threshold"),
+        ("a.py", "def f(row1, row2):\n    return row3\n", "row3", "", None),
+        ("a.py", "x = Path()\n", "Path", "", "from pathlib import Path\n\n"),
+        (
+            "a.ts",
+            "const n = s.lenght;\n",
+            "lenght",
+            "Property 'lenght' does not exist. Did you mean 'length'?",
+            "length",
+        ),
+        ("a.rs", "fn f(count: u8) -> u8 { cuont }\n", "cuont", "", "count"),
+        ("a.go", "package a\n\nfunc F(size int) int { return size }\n", "size", "cannot use size as int", None),
+    ],
+)
+def test_a_flagged_name_gets_its_fix_in_a_line_that_did_not_change(path, text, word, message, wanted):
+    edit = flagged(path, text, word, message)
+    assert (edit and edit.text) == wanted
+
+
+def test_an_import_waits_for_the_end_of_its_name_and_keeps_the_cursor():
+    editor = Editor({"a.py": "x = \n"})
+    editor.type_over(4, 4, "Path")
+    assert editor.offer().needs_pause
+    editor.type_over(8, 8, "(a)")
+    edit = editor.offer()
+    assert (edit.needs_pause, edit.keeps_cursor, edit.is_certain) == (False, True, True)
+
+
+def test_a_word_is_not_corrected_while_it_is_typed():
+    editor = Editor({"a.py": "def f(balance):\n    return \n"})
+    editor.type_over(27, 27, "balanc")
+    assert editor.offer() is None
