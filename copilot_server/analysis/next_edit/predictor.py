@@ -10,6 +10,7 @@ from copilot_server.analysis.next_edit.awaits import async_edits
 from copilot_server.analysis.next_edit.changes import Change, NextEdit, undoes
 from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.import_rules import missing_import_edits, unused_import_edits
+from copilot_server.analysis.next_edit.member_rules import member_edits, member_words
 from copilot_server.analysis.next_edit.partners import pair_edits
 from copilot_server.analysis.next_edit.rename_rules import (
     imported_rename_edits,
@@ -44,6 +45,7 @@ RULES = (
     Rule("import", missing_import_edits),
     Rule("typo", typo_edits),
     Rule("async", async_edits),
+    Rule("member", member_edits, member_words),
     Rule("repeat", repeat_edits, repeated_words),
     Rule("unused import", unused_import_edits),
 )
