@@ -10,7 +10,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -28,6 +28,10 @@ _WRONG_HOST = Failure(403, "unknown host name; add it to the server's --allowed-
 _WRONG_ORIGIN = Failure(403, "requests from other web pages are refused")
 
 _NEEDS_KEY = Failure(401, "this server needs a key: as a bearer token, or in the URL as /k/KEY")
+_KEY_FORM = """<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">
+<title>copilot-server playground</title><form><label>This server needs one of its keys:
+<input name="key" type="password" required autofocus></label> <button>Use this key</button></form></html>"""
+_FORM_HEADERS = {"Content-Security-Policy": "default-src 'none'; form-action 'self'; frame-ancestors 'none'"}
 _NEEDS_ADMIN_KEY = "this route needs the admin key"
 
 
@@ -137,6 +141,11 @@ def _offered(request: web.Request) -> Iterator[str]:
 
 def _ask_for_key(request: web.Request, route: str) -> web.Response:
     response = error_reply(request, _NEEDS_KEY)
+    if route == "/" and "text/html" in request.headers.get("Accept", ""):
+        if key := request.query.get("key", "").strip():
+            folder = "k" if request.path == "/" else ".."
+            return web.Response(status=303, headers={"Location": f"{folder}/{quote(key, safe='')}/"})
+        response = web.Response(status=401, text=_KEY_FORM, content_type="text/html", headers=_FORM_HEADERS)
     # For the playground, the browser then asks for the key as a password, and sends it with all that follows.
     response.headers["WWW-Authenticate"] = f'{"Basic" if route == "/" else "Bearer"} realm="{APP_NAME}"'
     return response

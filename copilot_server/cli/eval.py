@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,12 +30,13 @@ def evaluate(
     cross_file: Annotated[bool, typer.Option("--cross-file", help="Hide only uses of other files' names.")] = False,
     edits: Annotated[bool, typer.Option("--edits", help="Score next edits on a git repository's commits.")] = False,
     commits: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="With --edits: the latest N.")] = 300,
+    fill: Annotated[bool, typer.Option("--fill", help="With --edits: let the model write what rules cannot.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
     """Hide parts of your code and score the suggestions for them, to compare models and settings."""
     settings = sources.load()
     if edits:
-        _evaluate_edits(path, commits, sources, as_json)
+        _evaluate_edits(path, commits, sources, fill, as_json)
         return
 
     from copilot_server.cli.console import TerminalProgress
@@ -69,14 +70,20 @@ def _policy(sources: SettingSources, progress: Progress) -> "FilePolicy":
     return FilePolicy(warn=progress.warn, own_files=OwnFiles(sources))
 
 
-def _evaluate_edits(repository: Path, commits: int, sources: SettingSources, as_json: bool) -> None:
+def _evaluate_edits(repository: Path, commits: int, sources: SettingSources, fill: bool, as_json: bool) -> None:
     from rich.console import Console
 
     from copilot_server.cli.console import TerminalProgress
-    from copilot_server.evaluation.edits import edit_table, replay_repository, summarise_edits
+    from copilot_server.evaluation.edits import edit_table, filling, replay_repository, summarise_edits
+    from copilot_server.evaluation.runner import repeatable
+    from copilot_server.serving.loader import load_service
 
-    with TerminalProgress() as progress:
-        summary = summarise_edits(replay_repository(repository, commits, _policy(sources, progress), progress))
+    with TerminalProgress() as progress, ExitStack() as stack:
+        writer = None
+        if fill:
+            service = stack.enter_context(closing(load_service(repeatable(sources.load()), progress)))
+            writer = filling(service, stack.enter_context(asyncio.Runner()))
+        summary = summarise_edits(replay_repository(repository, commits, _policy(sources, progress), progress, writer))
     if as_json:
         print(json.dumps(asdict(summary), indent=2))
     else:

@@ -1,21 +1,28 @@
 """`eval --edits`: the figures of a repository's replayed commits, and their table. They hold none of its code."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich import box
 from rich.table import Table
 
 from copilot_server.analysis.files.policy import FilePolicy
+from copilot_server.analysis.next_edit import Change, Document, NextEdit
+from copilot_server.completion.next_edits import filled, hole_question
 from copilot_server.errors import UserError
 from copilot_server.evaluation.commits import Repository
 from copilot_server.evaluation.hunks import KINDS, MAX_HUNKS
 from copilot_server.evaluation.replay import Fill, Offer, Replay, replay
 from copilot_server.progress import Progress
+from copilot_server.request import Mode
+
+if TYPE_CHECKING:
+    from copilot_server.serving.service import Service
 
 _HUNK_LABELS = "a commit's first", "imports", "short, with known names", "short, with new names", "three lines or more"
 
@@ -64,6 +71,7 @@ class EditSummary:
     silent_when_finished: Share
     hunks_offered_by_kind: dict[str, Share]
     right_offers_by_rule: dict[str, Share]
+    offers_with_a_hole: Share
 
 
 def replay_repository(
@@ -81,6 +89,17 @@ def replay_repository(
     return replays
 
 
+def filling(service: "Service", runner: asyncio.Runner) -> Fill:
+    """Returns the function by which a loaded model writes holes."""
+
+    def fill(document: Document, edit: NextEdit, changes: Sequence[Change]) -> NextEdit:
+        if question := hole_question(document, edit, changes, None):
+            return filled(edit, question, runner.run(service.complete(replace(question, mode=Mode.RAW))))
+        return edit
+
+    return fill
+
+
 def summarise_edits(replays: Sequence[Replay]) -> EditSummary:
     hunks = [hunk for each in replays for hunk in each.hunks]
     offers = [offer for each in replays for offer in each.offers]
@@ -94,6 +113,7 @@ def summarise_edits(replays: Sequence[Replay]) -> EditSummary:
         hunks_offered=Share.true_in(hunk.is_offered for hunk in hunks),
         silent_when_finished=Share.true_in(each.ends_in_silence for each in replays),
         hunks_offered_by_kind={kind: Share.true_in(h.is_offered for h in hunks if h.kind == kind) for kind in KINDS},
+        offers_with_a_hole=Share.true_in(offer.has_hole for offer in offers),
         right_offers_by_rule={
             kind: Share.true_in(offer.is_right for offer in offers if offer.kind == kind)
             for kind in sorted({offer.kind for offer in offers})
@@ -110,6 +130,7 @@ def edit_table(summary: EditSummary) -> Table:
     table.add_row("  after two or more", *(str(each.after_more_examples) for each in both))
     for kind, share in summary.right_offers_by_rule.items():
         table.add_row(f"  by rule: {kind}", str(share))
+    table.add_row("offers that leave a part to write", str(summary.offers_with_a_hole))
     table.add_row("repeating hunks offered", str(summary.repeats_offered))
     table.add_row("  repeating in their file", str(summary.repeats_in_file_offered))
     table.add_row("all hunks offered", str(summary.hunks_offered))

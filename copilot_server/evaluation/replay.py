@@ -19,6 +19,7 @@ class Offer:
     examples: int
     is_right: bool
     kind: str = field(default="", compare=False)
+    has_hole: bool = False
 
 
 @dataclass
@@ -91,7 +92,7 @@ class _Author:
         if self._fill and edit.hole is not None:
             edit = self._fill(document, edit, self._session.history.changes())
         is_right = bool(hidden) and leads_to(document.text, edit, goal)
-        self._result.offers.append(Offer(edit.examples, is_right, edit.kind))
+        self._result.offers.append(Offer(edit.examples, is_right, edit.kind, edit.hole is not None))
         if is_right:
             _nearest(hidden, edit).is_offered = True
         return [*counted, place]

@@ -1,6 +1,6 @@
 // Monaco, with the server as its only source of suggestions.
 
-import { Files } from "./files.js";
+import { Files, points } from "./files.js";
 import { SAMPLES } from "./samples.js";
 
 const STATIC = new URL(".", import.meta.url).href;
@@ -21,6 +21,7 @@ const OPTIONS = {
   occurrencesHighlight: "off",
   selectionHighlight: false,
   links: false,
+  autoClosingOvertype: "always", // a sample's closers stand for those that typing would have added
   quickSuggestions: false,
   suggestOnTriggerCharacters: false,
   wordBasedSuggestions: "off",
@@ -33,7 +34,7 @@ addEventListener("unhandledrejection", (event) => {
 });
 
 /**
- * `suggest({place, edited, typing}, signal)` resolves to `{start, end, text, isEdit}`, in code points, or to null.
+ * `suggest({place, edited, typing}, signal)` resolves to null, or to `{start, end, text, isEdit}` in code points.
  * `dismiss()` is told of a rejected suggestion. `leave()` and `back()` move the focus to what follows the editor and what precedes it.
  */
 export async function createEditor(container, { suggest, dismiss, leave, back }) {
@@ -43,6 +44,26 @@ export async function createEditor(container, { suggest, dismiss, leave, back })
   const files = new Files(monaco, editor);
   const run = (command) => editor.trigger("playground", `editor.action.inlineSuggest.${command}`);
   let explicit = false; // Monaco calls our own triggers explicit too, so it cannot tell
+  let offer = null; // the next edit that is shown
+  let tabs = 0; // that came while the edit after an accepted one was on its way
+  const hasOffer = editor.createContextKey("hasNextEdit", false);
+  const awaitsOffer = editor.createContextKey("awaitsNextEdit", false);
+  const show = (edit) => hasOffer.set(Boolean((offer = edit)));
+  const stopWaiting = () => awaitsOffer.set(Boolean((tabs = 0)));
+  editor.onDidChangeModel(() => {
+    show(null);
+    stopWaiting();
+  });
+  editor.onDidChangeModelContent(() => {
+    show(null);
+    if (files.current.typing) stopWaiting();
+  });
+
+  // Monaco would leave the cursor in front of the closers that a suggestion writes over.
+  const moveBefore = editor.addCommand(0, (_, lastCharacters) => {
+    const model = editor.getModel();
+    editor.setPosition(model.getPositionAt(model.getValueLength() - lastCharacters));
+  });
 
   monaco.languages.registerInlineCompletionsProvider("*", {
     async provideInlineCompletions(model, position, _context, token) {
@@ -52,20 +73,29 @@ export async function createEditor(container, { suggest, dismiss, leave, back })
       const { language = file.sample, project } = SAMPLES[file.sample];
       const place = { prefix: text.slice(0, offset), suffix: text.slice(offset), language, explicit, ...project };
       explicit = false;
-      // An edit is known by the line that it would change, so that typing elsewhere does not bring it back.
-      const nameOf = (edit) => `${model.getLineContent(rangeOf(edit).startLineNumber)}\n${edit.text}`;
-      const positionOf = (codePoints) => model.getPositionAt([...text].slice(0, codePoints).join("").length);
-      const rangeOf = ({ start, end }) => monaco.Range.fromPositions(positionOf(start), positionOf(end));
-      const dismissed = (edit) => file.dismissed.has(nameOf(edit));
-      const edited = { text, cursor: [...place.prefix].length, language, history: file.history, dismissed };
+      const edited = { ...file.log, cursor: points(place.prefix), language, path: project?.path };
 
       const found = await suggest({ place, edited, typing: file.typing }, request.signal);
-      if (!found || request.signal.aborted) return { items: [] };
-      const edit = found.isEdit && { isInlineEdit: true, showRange: model.getFullModelRange(), name: nameOf(found) };
-      return { items: [{ insertText: found.text, range: rangeOf(found), ...edit }] };
+      if (request.signal.aborted) return { items: [] };
+      show(found?.isEdit ? found : null);
+      if (offer && tabs) {
+        tabs -= 1;
+        setTimeout(accept);
+        return { items: [] };
+      }
+      stopWaiting();
+      if (!found) return { items: [] };
+      // The spans are what changes, so that the editor need not mark more.
+      const drawn = found.spans?.length === 1 ? found.spans[0] : found;
+      const edit = found.isEdit && { isInlineEdit: true, showRange: model.getFullModelRange() };
+      const range = files.rangeOf(drawn);
+      const after = text.length - model.getOffsetAt(range.getEndPosition());
+      const command = !found.isEdit && { command: { id: moveBefore, title: "", arguments: [after] } };
+      return { items: [{ insertText: drawn.text, range, ...edit, ...command }] };
     },
-    handleRejection(_, item) {
-      if (item.isInlineEdit) files.current.dismissed.add(item.name);
+    handleRejection() {
+      if (offer) files.dismiss(offer);
+      show(null);
       dismiss();
     },
     disposeInlineCompletions() {},
@@ -78,19 +108,31 @@ export async function createEditor(container, { suggest, dismiss, leave, back })
     run("trigger");
   }
 
+  function accept() {
+    if (!offer) return run("commit");
+    const { hole } = offer;
+    files.accept(offer);
+    awaitsOffer.set(hole === null);
+    if (hole !== null) files.current.typing = true; // so that the text for the cursor comes first
+    trigger();
+  }
+
   const { KeyCode, KeyMod } = monaco;
   for (const modifier of [KeyMod.CtrlCmd, KeyMod.WinCtrl]) {
     editor.addCommand(modifier | KeyCode.Enter, () => trigger(true)); // on macOS, Cmd and Ctrl
   }
   // Monaco's own binding indents instead, where the suggestion starts with indentation.
   editor.addCommand(KeyCode.Tab, () => run("commit"), "editorTextFocus && inlineSuggestionVisible && !suggestWidgetVisible");
+  // Monaco's own binding would only move the cursor to an edit that is some lines away.
+  editor.addCommand(KeyCode.Tab, accept, "editorTextFocus && hasNextEdit");
+  editor.addCommand(KeyCode.Tab, () => (tabs += 1), "editorTextFocus && awaitsNextEdit && !hasNextEdit");
   // Tab indents here, so the keyboard needs other ways out.
   editor.addCommand(KeyMod.Shift | KeyCode.Tab, back, "editorTextFocus && !editorHasSelection");
   const nothingToDismiss = "!inlineSuggestionVisible && !inlineEditIsVisible && !findWidgetVisible && !suggestWidgetVisible";
   editor.addCommand(KeyCode.Escape, leave, `${nothingToDismiss} && !editorHasMultipleSelections`);
   return {
     trigger,
-    accept: () => run("commit"),
+    accept,
     focus: () => editor.focus(),
     open: (sample) => files.open(sample),
     reset: () => files.reset(),

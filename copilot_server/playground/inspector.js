@@ -17,6 +17,14 @@ export function record(suggestion) {
   show(suggestion);
 }
 
+/** Describes a next edit, in place of the latest suggestion. */
+export function recordEdit({ why, source, hole }) {
+  byId("report").hidden = true;
+  byId("instead").hidden = false;
+  const reason = source === "model" ? "The edit model predicts it." : why || "It follows from your latest change.";
+  setText("instead", `Next edit. ${reason}${hole === null ? "" : " A part of it is left for you to write."}`);
+}
+
 const duration = (ms) => (ms < 1000 ? `${Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
 function summary({ text, latency }) {
@@ -25,7 +33,7 @@ function summary({ text, latency }) {
 
 function show(suggestion) {
   const { drafted_tokens: drafted, accepted_tokens: accepted } = suggestion;
-  byId("nothing-yet").hidden = true;
+  byId("instead").hidden = true;
   byId("report").hidden = false;
   setText("latency", duration(suggestion.latency));
   setText("cached", String(suggestion.cached_tokens));

@@ -3,7 +3,7 @@
 import { showConfigs } from "./configs.js";
 import { byId, element, notify, setText } from "./dom.js";
 import { createEditor } from "./editor.js";
-import { record } from "./inspector.js";
+import { record, recordEdit } from "./inspector.js";
 import { SAMPLES } from "./samples.js";
 import { UNREACHABLE, address, addressWith, call, health } from "./server.js";
 
@@ -13,19 +13,22 @@ const NEXT_EDIT = "Next edit: Tab applies it, Esc dismisses it";
 
 let editor;
 let status;
+let hasEditModel = false;
 let newest; // the signal of the request that the page is waiting for
 let nextCheck;
 
-/** Text for the cursor comes first while the user types, and a next edit at other times. */
+/** A next edit from the rules comes first. While the user types, only a rename or a sure one does. */
 async function suggest({ place, edited, typing }, signal) {
   if (status === "loading") return null;
   setText("activity", "Thinking…");
   newest = signal;
   const settle = (text) => newest === signal && setText("activity", text);
   try {
-    const steps = [() => nextEdit(edited, signal), () => completion(place, signal)];
-    const [first, second] = typing || place.explicit ? steps.reverse() : steps;
-    const suggestion = (await first()) ?? (await second());
+    const edit = await nextEdit(edited, false, signal);
+    const waits = place.explicit || (typing && edit?.kind !== "rename" && (edit?.early || !edit?.certain));
+    const first = (edit && !waits ? edit : await completion(place, signal)) ?? edit;
+    const suggestion = first ?? (hasEditModel ? await nextEdit(edited, true, signal) : null);
+    if (suggestion?.isEdit) recordEdit(suggestion);
     notify("error", "");
     settle(suggestion?.isEdit ? NEXT_EDIT : suggestion ? "" : "No suggestion here");
     return suggestion;
@@ -38,12 +41,10 @@ async function suggest({ place, edited, typing }, signal) {
   }
 }
 
-async function nextEdit({ dismissed, ...file }, signal) {
-  if (!file.history.length) return null;
-  // If this fails, the completion that follows either works or says why.
-  const { edits } = await call("v1/edits", { ...file, session: SESSION }, signal).catch(() => ({ edits: [] }));
-  const edit = edits.find((each) => !dismissed(each));
-  return edit && { ...edit, isEdit: true };
+async function nextEdit(edited, asksModel, signal) {
+  if (!edited.steps.length) return null;
+  const { edits } = await call("playground/edit", { ...edited, session: SESSION, asks_model: asksModel }, signal);
+  return edits[0] && { ...edits[0], isEdit: true };
 }
 
 async function completion(place, signal) {
@@ -85,6 +86,7 @@ async function checkHealth() {
   const report = await health();
   const before = status;
   status = report.admitted === false ? "locked" : report.status in HEALTH ? report.status : "failed";
+  hasEditModel = Boolean(report.edit_model);
   clearTimeout(nextCheck);
   nextCheck = setTimeout(checkHealth, status === "ok" ? 3000 : 500);
   showHealth(report);

@@ -47,6 +47,31 @@ def pay(amount):
     print("Paid", amount)
 `,
   },
+  field: {
+    title: "Python, a new field",
+    language: "python",
+    mode: "python",
+    edited: ["    author: str\n", "    author: str\n    year: int\n"],
+    text: `from dataclasses import dataclass
+
+
+@dataclass
+class Book:
+    title: str
+    author: str
+    year: int▌
+
+    def to_dict(self):
+        return {
+            "title": self.title,
+            "author": self.author,
+        }
+
+    @classmethod
+    def from_dict(cls, data):
+        return cls(title=data["title"], author=data["author"])
+`,
+  },
   project: {
     title: "Python, with other files",
     language: "python",

@@ -2,10 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pygls.lsp.server import LanguageServer
 
+from copilot_lsp.client import Edit
 from copilot_lsp.connection import Connection
 from copilot_lsp.debounce import Debouncer
 from copilot_lsp.documents import Document, open_document
@@ -15,7 +18,7 @@ from copilot_lsp.language_servers import LanguageServers
 from copilot_lsp.notices import Notices
 from copilot_lsp.offers import Offer
 from copilot_lsp.privacy import Policy
-from copilot_lsp.project_view import ProjectView, as_read
+from copilot_lsp.project_view import as_read
 from copilot_lsp.projects import Projects
 from copilot_lsp.protocol import ErrorsParams
 from copilot_server.analysis.next_edit import NextEdit
@@ -23,6 +26,8 @@ from copilot_server.analysis.next_edit import NextEdit
 _PAUSE_SECONDS = 1  # after a key, until a name that may be unfinished is taken as it is
 _SETTLE_SECONDS = 0.7  # after a change, until a language server has withdrawn the errors that it fixed
 _FIRST_SCAN_SECONDS = 1  # from its start; most projects are indexed by then
+_FILL_SECONDS = 0.4  # for the model to write a hole, after which the user is taken there, where ghost text helps
+_LAST_RESORT_SECONDS = 8  # the same, for an editor that cannot show a hole
 _SCAN_SECONDS = 3  # before saying that no other file needs a change
 
 
@@ -161,10 +166,25 @@ class NextEdits:
         return offer
 
     async def _from_rules(self, document: Document, wish: Wish) -> Offer | None:
-        def predict(tracker: EditTracker, view: ProjectView) -> Offer | None:
-            return tracker.predict(view, wish.cursor, wish.holes, counts=wish.details)
+        def predict(takes_holes: bool) -> Awaitable[Offer | None]:
+            return self._worker.ask(document, lambda t, view: t.predict(view, wish.cursor, takes_holes, wish.details))
 
-        return await self._worker.ask(document, predict)
+        offer = await predict(True)
+        if offer and offer.edit.hole is not None and wish.model:
+            offer = await self._filled(offer, _FILL_SECONDS if wish.holes else _LAST_RESORT_SECONDS)
+        return offer if wish.holes or not offer or offer.edit.hole is None else await predict(False)
+
+    async def _filled(self, offer: Offer, seconds: float) -> Offer:
+        """Returns the offer with its hole written, if the completion model is sure of it in time."""
+        document, edit = offer.document, offer.edit
+        if edit.needs_pause:
+            await self._rest(_PAUSE_SECONDS)
+        fill = {"start": edit.start, "end": edit.end, "text": edit.text, "hole": edit.hole}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                for written in await self._ask_server(document, edit.start, fill=fill):
+                    return replace(offer, edit=replace(edit, text=written.text, hole=None, is_guess=True))
+        return offer
 
     async def _from_further(self, document: Document, wish: Wish, was_indexed: bool, is_typing: bool) -> Offer | None:
         """Tries the sources that cost more than the rules, of which only the model is asked between keys."""
@@ -196,15 +216,20 @@ class NextEdits:
         return fix, next(reachable, None) if wish.details else None
 
     async def _from_model(self, document: Document, wish: Wish) -> Offer | None:
-        can_ask = wish.model and self._connection.has_edit_model
-        if not (can_ask and (history := await self._worker.tell(document, EditTracker.history_to_send))):
+        if not (wish.model and self._connection.has_edit_model):
             return None
-        labels = {name: each for name, each in (("path", document.label), ("language", document.language)) if each}
-        body = {"text": document.text, "cursor": wish.cursor, "history": history, "rules": False, **labels}
-        edits = [
-            NextEdit(each.start, each.end, each.text, is_guess=True) for each in await self._connection.edits(body)
-        ]
+        found = await self._ask_server(document, wish.cursor)
+        edits = [NextEdit(each.start, each.end, each.text, is_guess=True) for each in found]
         return await self._worker.tell(document, lambda tracker, view: tracker.first_allowed(view, edits))
+
+    async def _ask_server(self, document: Document, cursor: int, **fields: object) -> list[Edit]:
+        """Returns a model's edits. The rules have run here, so the server does not run them."""
+        history = await self._worker.tell(document, EditTracker.history_to_send) or []
+        if not (history or fields):
+            return []
+        labels = {name: each for name, each in (("path", document.label), ("language", document.language)) if each}
+        body = {"text": document.text, "cursor": cursor, "history": history, "rules": False}
+        return await self._connection.edits(body | labels | fields)
 
     async def _rest(self, seconds: float) -> None:
         """Waits until the latest change is so old. Another change ends the look-up."""

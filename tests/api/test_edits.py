@@ -68,6 +68,8 @@ def test_nothing_is_offered(server, body):
         ({"cursor": -1}, "cursor"),
         ({"text": None}, "text"),
         ({"text": "a" * 1_000_001}, "text"),
+        ({"fill": {"start": 0, "end": 1000, "text": "", "hole": 0}}, "fill"),
+        ({"fill": {"start": 0, "end": 0, "text": "a", "hole": 2}}, "fill"),
         ({"history": [{"before": "a"}]}, "history.0.after"),
         ({"history": [{"before": "a", "after": "b"}] * 65}, "history"),
     ],
@@ -76,6 +78,20 @@ def test_nothing_is_offered(server, body):
 def test_a_bad_field_is_named(server, body, field):
     status, reply = server.send("/v1/edits", {"text": NEW, "cursor": 0, **body})
     assert (status, json.loads(reply)["error"]["param"]) == (400, field)
+
+
+def test_the_completion_model_writes_a_hole_up_to_what_follows_it(server):
+    fill = {"start": 15, "end": 15, "text": ", ", "hole": 2}
+    [edit] = ask(server, "print(min(width))\n", cursor=0, fill=fill)["edits"]
+    assert (edit["text"], edit["hole"], edit["certain"]) == (", height", None, False)
+
+
+def test_a_hole_that_stays_open_goes_only_to_a_client_that_asks_for_it(server):
+    old = "struct P { a: u8, b: u8 }\nfn f() -> P { P { a: 1, b: 2 } }\n"
+    new = old.replace("b: u8", "b: u8, c: u8")
+    body = {"path": "a.rs", "history": [{"before": old, "after": new}]}
+    assert ask(server, new, **body)["edits"] == []
+    assert [(edit["text"], edit["hole"]) for edit in ask(server, new, **body, holes=True)["edits"]] == [(", c: ", 5)]
 
 
 async def test_the_rules_answer_while_the_model_loads():
@@ -92,7 +108,8 @@ async def test_a_model_makes_a_small_edit_in_each_layout(scripted_model, layout)
             start = text.index("recieve")
             body = {"text": text, "cursor": start + 3, "history": TYPO_FIXED, "rules": False}
             reply = await (await client.post("/v1/edits", json=body)).json()
-            assert reply["edits"] == [{"start": start, "end": start + 7, "text": "receive", "source": "model"}]
+            edit = {"start": start, "end": start + 7, "text": "receive", "source": "model"}
+            assert reply["edits"] == [edit | {"kind": "model", "why": "", "hole": None, "certain": False}]
 
 
 async def test_an_edit_model_is_known_by_its_name_and_sees_no_secret(scripted_model, tmp_path, monkeypatch):

@@ -55,6 +55,20 @@ def test_copied_configs_work_unchanged_in_neovim_and_helix(page, tiny, tmp_path)
             editor.wait_until(suggests)
 
 
+def test_a_wrong_password_leads_to_a_form(browser, tiny):
+    with (
+        Server("--model", tiny.first, "--api-key", "sesame", command=SCRIPTED) as server,
+        browser.new_context(http_credentials={"username": "", "password": "wrong"}) as context,
+    ):
+        page = context.new_page()
+        page.goto(server.url)
+        for key in ("open/sesame", "sesame"):
+            page.get_by_label("needs one of its keys").fill(key)
+            page.keyboard.press("Enter")
+            page.wait_for_url(f"**/k/{key.replace('/', '%2F')}/")
+        expect(page.locator("#health")).to_have_text("Ready")
+
+
 def test_the_page_follows_a_restart_and_takes_a_new_key(page, tiny):
     with Server("--model", tiny.first, "--api-key", "old", command=SCRIPTED) as server:
         page.goto(f"{server.url}/k/old/")

@@ -157,6 +157,106 @@ def test_a_rename_is_followed_with_tab_and_a_dismissed_edit_stays_away(page, ope
     assert complaints == []
 
 
+def pick(page, sample):
+    page.select_option("#language", sample)
+    page.click("#reset")
+    expect(page.locator("#activity")).to_contain_text("Next edit")
+
+
+def retype(page, line, old, new):
+    column = document(page).split("\n")[line - 1].index(old) + 1
+    place = {"startLineNumber": line, "endLineNumber": line, "startColumn": column, "endColumn": column + len(old)}
+    page.evaluate("(place) => monaco.editor.getEditors()[0].setSelection(place)", place)
+    page.keyboard.type(new)
+
+
+def tab_through(page, count):
+    for _ in range(count):
+        expect(page.locator("#activity")).to_contain_text("Next edit")
+        page.keyboard.press("Tab")
+    expect(page.locator("#activity")).not_to_contain_text(re.compile("Thinking|Next edit"))
+
+
+@pytest.mark.parametrize(("line", "name", "is_finished"), [(2, "x", False), (4, "cost", True), (6, "net", True)])
+def test_a_typed_rename_takes_one_tab_for_each_use_though_the_model_has_text(page, opened, line, name, is_finished):
+    opened(lambda request: {"text": " += item"})
+    pick(page, "rename")
+    head, tail = document(page).split("def pay")
+    if is_finished:
+        tab_through(page, 3)
+    retype(page, line, "subtotal", name)
+    expect(page.locator("#instead")).to_contain_text(f"`{name}`")
+    tab_through(page, 3)
+    assert document(page) == re.sub("subtotal|amount", name, head) + "def pay" + tail
+
+
+@pytest.mark.parametrize("by_keyboard", [False, True])
+def test_quick_tabs_wait_for_the_next_edits_and_insert_no_spaces(page, opened, by_keyboard):
+    opened(lambda request: {})
+    pick(page, "rename")
+    head, tail = document(page).split("def pay")
+    if by_keyboard:
+        page.focus("#language")
+        page.keyboard.press("ArrowUp")
+        page.keyboard.press("ArrowDown")
+        expect(page.locator("#activity")).to_contain_text("Next edit")
+    held = []
+    page.route("**/playground/edit", lambda route: held.append(route), times=1)
+    for _ in range(4):
+        page.keyboard.press("Tab")
+    expect(page.locator("#activity")).to_have_text("Thinking…")
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].continue_()
+    expect(page.locator("#activity")).to_have_text("No suggestion here")
+    assert document(page) == head.replace("amount", "subtotal") + "def pay" + tail
+
+
+def test_a_new_field_is_carried_to_its_lists_and_the_panel_says_why(page, opened):
+    opened(lambda request: {})
+    pick(page, "field")
+    expect(page.locator("#instead")).to_contain_text("`year` is a new field")
+    expect(page.locator("#report")).to_be_hidden()
+    tab_through(page, 2)
+    assert all(each in document(page) for each in ('"year": self.year,\n', ', year=data["year"])'))
+
+
+def test_enter_after_an_accepted_call_starts_a_new_line(page, opened):
+    opened(lambda request: {"text": 'done")', "replaces": 2} if request["prefix"].endswith('("') else {})
+    page.keyboard.press("Control+a")
+    page.keyboard.type('print("')
+    expect(ghost(page)).to_have_text('print("done")')
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    assert document(page) == 'print("done")\n'
+
+
+def test_a_typed_quote_goes_over_the_samples_own(page, opened):
+    opened(lambda request: {})
+    page.select_option("#language", "closers")
+    page.click("#reset")
+    page.keyboard.type('saving %s", path)')
+    assert '    log.info("saving %s", path)\n' in document(page)
+
+
+def test_a_failure_of_next_edits_is_shown(page, opened):
+    opened(lambda request: {})
+    page.route("**/playground/edit", lambda route: route.fulfill(status=500, json={"error": {"message": "it broke"}}))
+    page.keyboard.type("d")
+    expect(page.locator("#error")).to_have_text("it broke")
+
+
+def test_no_name_of_a_sample_is_cut_on_a_phone(page, opened):
+    page.set_viewport_size({"width": 360, "height": 800})
+    spare = """(picker) => {
+        const pen = document.createElement("canvas").getContext("2d");
+        pen.font = getComputedStyle(picker).font;
+        return picker.clientWidth - Math.max(...[...picker.options].map((each) => pen.measureText(each.text).width));
+    }"""
+    assert page.locator("#language").evaluate(spare) > 40
+    page.set_viewport_size({"width": 1280, "height": 720})
+
+
 @pytest.mark.parametrize("fragment", ["/*", "(", '"', "import a."])
 def test_hostile_files_are_answered_and_huge_text_is_dropped(server, fragment):
     files = [{"path": f"{number}.py", "text": fragment * 50_000} for number in range(2)]

@@ -106,7 +106,7 @@ def test_the_edit_model_is_asked_only_if_there_is_one_and_the_rules_have_nothing
     assert [(each["path"], each["before"], each["after"]) for each in body["history"]] == [
         ("model.py", "a = 1\n", "a = [1]\n")
     ]
-    _, question = EditsBody.model_validate(body).answer()
+    question = EditsBody.model_validate(body).plan().question
     assert [(change.row, change.after) for change in question.changes] == [(0, "a = [1]\n")]
     editor.notify("$/copilot-server/dismiss", textDocument={"uri": uri})
     assert editor.next_edits(uri) == []

@@ -150,7 +150,8 @@ def _member(item: "Node", holder: "Node", above: list["Node"], document: Documen
         return None
     typed = item.named_children[0] if item.type == "expression_statement" else item
     written = text_of(typed.child_by_field_name("type"), document).lstrip(": ")
-    return Member(name[1], written, not is_stored and bool(_HAS_DEFAULT.match(text)))
+    is_given = is_stored and text.endswith(f"= {name[1].lstrip('_')}")
+    return Member(name[1], written, not is_given and bool(_HAS_DEFAULT.match(text)))
 
 
 def _owner(holder: "Node", above: list["Node"], document: Document) -> str:

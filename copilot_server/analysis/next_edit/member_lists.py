@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _LEAST_SHARE = 0.7  # of the siblings, that a list must have
+_MAX_SPREAD = 2  # items from its first sibling to its last, for each of them
 _MAX_STARTS, _MAX_DEPTH, _MAX_ITEM_CHARS = 120, 9, 600
 _CHAINS = re.compile(r"binary_expression|boolean_operator|binary_operator|union_type|or_pattern")
 _CALLS = ("call", "call_expression", "method_invocation")
@@ -62,7 +63,8 @@ def member_lists(syntax: Syntax, added: AddedMember) -> Iterator[MemberList]:
                     if inside and end - start <= _MAX_ITEM_CHARS:
                         by_type[kind].append(Item(start, end, kind, [m for m in inside if m.name == inside[0].name]))
                 for items in by_type.values():
-                    if has_most(added, {item.mentions[0].name for item in items}):
+                    among = sum(items[0].start <= start < items[-1].end for start, _, _ in spans)
+                    if among <= _MAX_SPREAD * len(items) and has_most(added, {item.mentions[0].name for item in items}):
                         yield MemberList(items, path[depth:], joiner)
 
 

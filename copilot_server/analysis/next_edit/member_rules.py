@@ -28,6 +28,8 @@ _WANTS_ALL = re.compile(
 )
 _COLUMNS = re.compile(r"(?i)\b(?:select|insert|update|returning)\b|(?:header|columns|fields)\w*\W+[\w, ]*$")
 _VALUES = re.compile(r"(?i)[^()]*\)[\s\"'`+]*values[\s\"'`+]*\(([^()]*)\)")
+_TYPED = re.compile(r"""(?<=[a-z])[A-Z][a-z]+\d*(?=\()|(?<=[ (])(?P<constant>(?i:true|false)\b|\d[\d.]*\b|""|'')""")
+_KEY = re.compile(r"\S+ +")
 _AFTER_AN_ITEM = re.compile(r"([,;]?)[ \t]*(?:(?://|#).*?)?(\r?\n)")
 
 
@@ -130,7 +132,7 @@ def _rewritten(syntax: Syntax, added: AddedMember, item: Item) -> str:
     if old_type and new_type:
         typed = re.compile(rf"(?<!\w){re.escape(old_type)}(?!\w)")
         pieces[::2] = [typed.sub(lambda _: new_type, piece) for piece in pieces[::2]]
-    return "".join(pieces)
+    return re.sub(r"(?<=\S)  +(?=\S)", " ", "".join(pieces))
 
 
 def _new_item(added: AddedMember, group: list[Item], written: dict[int, str]) -> tuple[str, int | None]:
@@ -147,9 +149,9 @@ def _new_item(added: AddedMember, group: list[Item], written: dict[int, str]) ->
     if len(texts) > 2 and texts.count(commonest) > len(texts) / 2 and commonest in texts[:2]:
         texts = [commonest]
     new, hole = common(texts)
-    if hole is None and not alike and added.member.type:  # `writeString(name)` does not suit a number
+    if hole is None and not alike and added.member.type:  # neither `writeString(name)` nor `= ""` suits a number
         types = {word.lower() for item in models for word in IDENTIFIER.findall(added.siblings[_name(item)].type)}
-        found = (each for each in re.finditer(r"(?<=[a-z])[A-Z][a-z]+\d*(?=\()", new) if each[0].lower() in types)
+        found = (each for each in _TYPED.finditer(new) if each["constant"] or each[0].lower() in types)
         if typed := next(found, None):
             return new[: typed.start()] + new[typed.end() :], typed.start()
     return new, hole
@@ -172,6 +174,8 @@ def _is_wanted(
         return False
     if kind == "column":
         return hole is None and (count > 1 or bool(_COLUMNS.search(document.text, _statement(listed), group[0].start)))
+    if added.kind == FIELD and added.member.has_default and kind == "decorated_definition":
+        return False
     if _ARM.match(kind):
         return added.kind == CHOICE or hole is None
     is_entry = bool(_ENTRY.match(kind))
@@ -180,7 +184,8 @@ def _is_wanted(
         return is_entry or (hole is None and not is_test)
     is_statement = listed.joiner is None and bool(re.search(r"statement|^assign", kind))
     if hole is not None or (is_entry and count == 1):
-        return added.kind != KEY and (count > 1 or ((is_entry or is_statement) and not added.member.has_default))
+        is_needed = not added.member.has_default and set(map(_name, group)) >= added.siblings.keys()
+        return added.kind != KEY and (count > 1 or ((is_entry or is_statement) and is_needed))
     if count > 1 or "shorthand" in kind or is_statement:
         return listed.joiner != "+" or '"' in new
     around = header + document.text[_statement(listed) : group[0].start]
@@ -237,6 +242,7 @@ def _inserted(
         start, head, tail = rest.end(), head, mark + rest[2]
     else:
         start, head, tail = (anchor.start, "", gap) if is_first else (anchor.end, gap, "")
+    new, hole = _aligned(new, hole, [text[item.start : item.end] for item in group])
     is_whole = by_name.keys() >= added.siblings.keys() and added.kind != KEY
     edit = NextEdit(start, start, head + new + tail, is_guess=not is_whole, examples=len(group))
     edit = replace(edit, hole=None if hole is None else len(head) + hole)
@@ -249,3 +255,13 @@ def _inserted(
         value = marks[0] if len(set(marks)) == 1 else f":{new}" if marks[-1][0] == ":" else f"${len(marks) + 1}"
         if len(set(marks)) == 1 or values[0].startswith(")"):
             yield replace(edit, end=values.end(1), text=f"{edit.text}{text[start : values.end(1)]}, {value}")
+
+
+def _aligned(new: str, hole: int | None, others: list[str]) -> tuple[str, int | None]:
+    """Returns the item with its value in the column of the others' values, if they are padded to one."""
+    keys = [_KEY.match(each) for each in (new, *others)]
+    own, *padded = (key[0] for key in keys if key) if all(keys) else ("",)
+    if len(set(map(len, padded))) != 1 or not any(key.endswith("  ") for key in padded):
+        return new, hole
+    key = own.ljust(len(padded[0]))
+    return key + new[len(own) :], hole and hole + (len(key) - len(own)) * (hole >= len(own))

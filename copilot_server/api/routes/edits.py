@@ -1,7 +1,6 @@
 """`POST /v1/edits`: the changes that should follow the user's last ones, from the rules or else from the edit model."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -10,7 +9,16 @@ from aiohttp import web
 from pydantic import Field
 
 from copilot_server.analysis.files.screening import holds_secret, names_file, screened
-from copilot_server.analysis.next_edit import Change, Document, NextEdit, Predictor, Sources, changes_between, located
+from copilot_server.analysis.next_edit import (
+    Change,
+    Document,
+    EditSession,
+    NextEdit,
+    Sources,
+    changes_between,
+    located,
+)
+from copilot_server.analysis.next_edit.changes import apart
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
 from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label
@@ -20,10 +28,11 @@ from copilot_server.api.replies import Reply, TextCompletionReply, complete, tim
 from copilot_server.api.routes.openai import File
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply, request_id
-from copilot_server.completion.edit_model.request import EditRequest
+from copilot_server.completion.next_edits import edit_question, filled, hole_question, predicted
 from copilot_server.errors import RequestError
-from copilot_server.request import CompletionRequest, Mode, Snippet, Usage
+from copilot_server.request import CompletionRequest, Snippet, Usage
 from copilot_server.serving.usable import usable_part
+from copilot_server.settings import Settings
 
 routes = web.RouteTableDef()
 
@@ -31,7 +40,6 @@ _MAX_TEXT_CHARS = 1_000_000
 _MAX_CHANGE_CHARS = 8000  # a larger one is a paste or a checkout, and no example
 _HISTORY_CHARS = 2 * _MAX_TEXT_CHARS  # older changes are not read
 _MAX_EDITS = 32
-_REACH_CHARS = 8000  # on each side of the cursor: more than a prompt holds
 
 FileText = Annotated[Text, Field(max_length=_MAX_TEXT_CHARS)]
 
@@ -54,6 +62,49 @@ class PastChange(Body):
         return [replace(change, row=max(0, first_row + change.row)) for change in found]
 
 
+class OpenEdit(Body):
+    start: int = Field(ge=0)
+    end: int = Field(ge=0)
+    text: Annotated[Text, Field(max_length=_MAX_CHANGE_CHARS)]
+    hole: int = Field(ge=0)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The rules' edits, and what a model is asked next. It holds no whole file, since it may have to wait."""
+
+    edits: list[NextEdit]
+    cursor: int = 0
+    question: CompletionRequest | None = None
+
+    @classmethod
+    def of(
+        cls,
+        edits: list[NextEdit],
+        document: Document,
+        cursor: int,
+        changes: list[Change],
+        session: str | None,
+        snippets: tuple[Snippet, ...] = (),
+    ) -> Self:
+        if edits:
+            return cls(edits, cursor, hole_question(document, edits[0], changes, session))
+        return cls([], cursor, edit_question(document, cursor, changes, snippets, session) if changes else None)
+
+    def cut(self, settings: Settings) -> Self:
+        return replace(self, question=self.question and usable_part(self.question, settings))
+
+    async def carried_out(self, reply: Reply) -> tuple[list[NextEdit], Usage]:
+        """Returns the edits with the first one's hole written, or if there are none the edit model's."""
+        card = reply.host.card
+        if not (self.question and card and (self.edits or card.edit_model)):
+            return self.edits, Usage()
+        answer = await complete(reply, self.question)
+        if not self.edits:
+            return predicted(answer, self.cursor), answer.usage
+        return [filled(self.edits[0], self.question, answer), *self.edits[1:]], answer.usage
+
+
 class EditsBody(Body):
     text: FileText
     cursor: int = Field(ge=0)
@@ -63,28 +114,31 @@ class EditsBody(Body):
     files: list[File] = Field([], max_length=16)
     session: Label | None = None
     rules: bool = True
+    holes: bool = False
+    fill: OpenEdit | None = None
 
     def without(self, file: Path | None) -> Self:
         """Returns the body without a file's changes, and with none at all if it is about that file."""
         paths = ((past, (self.path, past.path)) for past in self.history)
         history = [past for past, labels in paths if not any(names_file(label, file) for label in labels)]
-        return self.model_copy(update={"history": history})
+        return self.model_copy(update={"history": history} | ({"fill": None} if names_file(self.path, file) else {}))
 
-    def answer(self) -> tuple[list[NextEdit], EditRequest | None]:
-        """The rules' edits, and the question for a model if there is any to ask."""
+    def plan(self) -> Plan:
         if _is_secret(self.path, self.text, self.language):
-            return [], None
+            return Plan([])
         document = Document(self.path, self.text, self.language)
         files = tuple(Snippet(file.path, file.text) for file in self.files)
         snippets = screened(CompletionRequest("", snippets=files)).snippets
-        changes = self._changes(document)
-        if not changes:
-            return [], None
-        if self.rules:
-            sources = Sources.of([*(Document(snippet.path, snippet.text) for snippet in snippets), document])
-            if edits := _apart(islice(Predictor().predict(document, self.cursor, changes, sources), _MAX_EDITS)):
-                return edits, None
-        return [], self._question(document, changes, snippets)
+        changes, found = self._changes(document), [NextEdit(**self.fill.model_dump())] if self.fill else []
+        if self.rules and not found:
+            session, sources = (
+                EditSession(changes),
+                Sources.of([*(Document(e.path, e.text) for e in snippets), document]),
+            )
+            # A change counts here even if its file was not sent, which `session.offers` would take as a ban.
+            ruled = session.predictor.predict(document, self.cursor, changes, sources) if changes else ()
+            found = apart(islice(session.allowed(document, ruled), _MAX_EDITS))
+        return Plan.of(found, document, self.cursor, changes, self.session or None, snippets)
 
     def _changes(self, document: Document) -> list[Change]:
         sizes = accumulate(len(past.above + past.before + past.after + past.below) for past in reversed(self.history))
@@ -93,61 +147,33 @@ class EditsBody(Body):
         changes = [*islice(newest_first, MAX_CHANGES)][::-1]
         return [located(change, document) if change.path == self.path else change for change in changes]
 
-    def _question(self, document: Document, changes: list[Change], snippets: tuple[Snippet, ...]) -> EditRequest | None:
-        row = document.row(self.cursor)
-        if len(document.lines(row, row + 1)) > _REACH_CHARS:
-            return None
-        first = min(row, document.row(self.cursor - _REACH_CHARS) + 1)
-        end = max(row + 1, document.row(self.cursor + _REACH_CHARS))
-        return EditRequest(
-            self.text[document.offset(first) : self.cursor],
-            self.text[self.cursor : document.offset(end)],
-            path=self.path,
-            snippets=snippets,
-            session=self.session or None,
-            mode=Mode.PREFETCH,  # completions go first
-            changes=tuple(changes),
-            first_row=first,
-        )
-
 
 @routes.post("/v1/edits")
 @documented("Predict the next edits to a file, from the latest ones", EditsBody)
 async def edits(request: web.Request) -> web.Response:
-    def read(fields: dict[str, Any]) -> tuple[Reply, int, list[NextEdit], CompletionRequest | None]:
+    def read(fields: dict[str, Any]) -> tuple[Reply, Plan, bool]:
         body = parse(EditsBody, fields)
         if body.cursor > len(body.text):
             raise RequestError("cursor", f"should be within the text, which has {len(body.text)} characters")
+        if (fill := body.fill) and not (fill.start <= fill.end <= len(body.text) and fill.hole <= len(fill.text)):
+            raise RequestError("fill", "should lie within the text, and its hole within its own text")
         settings = request.app[STATE].settings
-        found, question = body.without(settings.keys_file).answer()
-        kept = question and usable_part(question, settings)
-        return TextCompletionReply(request, fields.get("model")), body.cursor, found, kept
+        plan = body.without(settings.keys_file).plan().cut(settings)
+        return TextCompletionReply(request, fields.get("model")), plan, body.holes
 
     # The turn comes first, so that what waits holds no body. With no session, it takes the place of no completion.
     async with request.app[STATE].router.admission.turn(CompletionRequest("", user=request[CALLER].user)):
-        reply, cursor, found, question = await read_body(request, read, slow=True)
-    offers, usage = [_offer(edit.start, edit.end, edit.text, "rules") for edit in found], Usage()
+        reply, plan, takes_holes = await read_body(request, read, slow=True)
+    found, usage = await plan.carried_out(reply)
+    offers = [offer_fields(edit) for edit in found if takes_holes or edit.hole is None]
     model = reply.host.card.edit_model if reply.host.card else None
-    if question and model:
-        suggestion = await complete(reply, question)
-        written = (edit for edit in suggestion.edits if edit.text or edit.start != edit.end)
-        offers = [_offer(cursor + edit.start, cursor + edit.end, edit.text, "model") for edit in written]
-        usage = suggestion.usage
     return json_reply({"id": request_id(request), "model": model, "edits": offers, "timings": timings(usage)})
 
 
-def _offer(start: int, end: int, text: str, source: str) -> dict[str, object]:
-    return {"start": start, "end": end, "text": text, "source": source}
+def offer_fields(edit: NextEdit) -> dict[str, object]:
+    fields = {name: getattr(edit, name) for name in ("start", "end", "text", "hole", "kind", "why")}
+    return fields | {"source": "model" if edit.kind == "model" else "rules", "certain": edit.is_certain}
 
 
 def _is_secret(path: str, text: str, language: str | None = None) -> bool:
     return holds_secret(CompletionRequest("", text, path=path, language=language))
-
-
-def _apart(edits: Iterable[NextEdit]) -> list[NextEdit]:
-    """Without those that touch an earlier one."""
-    kept: list[NextEdit] = []
-    for edit in edits:
-        if all(edit.end < other.start or other.end < edit.start for other in kept):
-            kept.append(edit)
-    return kept

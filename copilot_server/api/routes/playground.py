@@ -1,17 +1,20 @@
-"""The page at `/`, its files, and the two routes that only it calls."""
+"""The page at `/`, its files, and the routes that only it calls."""
 
 import re
 import shlex
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import quote
 
 import rocher  # type: ignore[import-untyped]
 from aiohttp import web
 from pydantic import AfterValidator, Field, HttpUrl
 
+from copilot_server.analysis.files.screening import holds_secret
+from copilot_server.analysis.next_edit import Document, EditSession, NextEdit, spans_of
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets, gather, outcomes
 from copilot_server.analysis.retrieval.index import Index
@@ -19,11 +22,12 @@ from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label, with_mode
 from copilot_server.api.parsing import Body, Text, parse, read_body
 from copilot_server.api.replies import TextCompletionReply, complete, timings
+from copilot_server.api.routes.edits import Plan, offer_fields
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply
-from copilot_server.errors import UserError
+from copilot_server.errors import RequestError, UserError
 from copilot_server.local.editors import EDITORS, Editor, config_for, runs_adapter
-from copilot_server.request import CompletionRequest
+from copilot_server.request import MAX_LABEL_CHARS, CompletionRequest
 from copilot_server.settings import is_loopback
 
 routes = web.RouteTableDef()
@@ -33,6 +37,7 @@ _FOLDER = Path(__file__).resolve().parents[2] / "playground"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _MAX_FILE_CHARS = 8000
 _MAX_PREFIX_CHARS = 32_000
+_MAX_EDITED_CHARS, _MAX_STEPS = 20_000, 300  # as in files.js
 _ELSEWHERE = "This editor starts a small adapter. Install copilot-server on the editor's machine, and run this there."
 _POLICY = (
     "default-src 'none'",
@@ -85,6 +90,47 @@ class SuggestBody(Body):
         return gather(index, Query.at(self.path, self.prefix, self.suffix))
 
 
+class Step(Body):
+    """A splice that the user made, or an offer that they took or dismissed."""
+
+    start: int = Field(ge=0)
+    end: int = Field(ge=0)
+    text: Annotated[Text, Field(max_length=_MAX_EDITED_CHARS)]
+    act: Literal["made", "accepted", "dismissed"] = "made"
+    rule: Label = ""
+    certain: bool = True
+
+
+class EditBody(Body):
+    """The page keeps only a log of steps, which is played into the history that editors have."""
+
+    text: Annotated[Text, Field(max_length=_MAX_EDITED_CHARS)]  # before the first step
+    steps: list[Step] = Field(max_length=_MAX_STEPS)
+    cursor: int = Field(ge=0)
+    language: Label
+    session: Label
+    path: Label = ""
+    asks_model: bool = False
+
+    def plan(self) -> tuple[Plan, Document]:
+        session, document = EditSession(), Document(self.path, self.text, self.language)
+        for step in self.steps:
+            edit = NextEdit(step.start, step.end, step.text, step.rule, is_guess=not step.certain)
+            if step.act == "dismissed":
+                session.dismiss(document, edit)
+            elif len(text := edit.applied(document.text)) <= _MAX_EDITED_CHARS:
+                session.record(self.path, document.text, text, is_accepted=step.act == "accepted")
+                document = Document(self.path, text, self.language)
+            else:
+                raise RequestError("steps", f"should leave at most {_MAX_EDITED_CHARS} characters")
+        cursor = min(self.cursor, len(document.text))
+        if holds_secret(CompletionRequest("", document.text, path=self.path, language=self.language)):
+            return Plan([]), document
+        found = [*islice(session.offers(document, cursor), 1)]
+        plan = Plan.of(found, document, cursor, session.history.changes(), self.session)
+        return plan if found or self.asks_model else Plan([]), document
+
+
 class EditorsBody(Body):
     address: HttpUrl  # as the browser reaches the server, which a proxy or a container may hide from it
 
@@ -120,6 +166,20 @@ async def suggest(request: web.Request) -> web.Response:
     snippets = [outcome._asdict() for outcome in outcomes(context, prompt)]
     shown = {"text": edit.text, "replaces": edit.end}
     return json_reply({**shown, "prompt": prompt, "snippets": snippets, **trimming, **timings(usage)})
+
+
+@routes.post("/playground/edit")
+async def next_edit(request: web.Request) -> web.Response:
+    async with request.app[STATE].router.admission.turn(CompletionRequest("", user=request[CALLER].user)):
+        plan, document = await read_body(request, lambda fields: parse(EditBody, fields).plan(), slow=True)
+    found, _ = await plan.cut(request.app[STATE].settings).carried_out(TextCompletionReply(request, None))
+    offers = [
+        offer_fields(edit)
+        | {"rule": edit.rule[:MAX_LABEL_CHARS], "early": edit.needs_pause, "keeps_cursor": edit.keeps_cursor}
+        | {"spans": [span._asdict() for span in spans_of(document, edit)]}
+        for edit in found[:1]
+    ]
+    return json_reply({"edits": offers})
 
 
 @routes.post("/playground/editors")
