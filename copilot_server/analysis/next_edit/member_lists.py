@@ -17,6 +17,7 @@ _LEAST_SHARE = 0.7  # of the siblings, that a list must have
 _MAX_SPREAD = 2  # items from its first sibling to its last, for each of them
 _MAX_STARTS, _MAX_DEPTH, _MAX_ITEM_CHARS = 120, 9, 600
 _CHAINS = re.compile(r"binary_expression|boolean_operator|binary_operator|union_type|or_pattern")
+_METHOD = re.compile(r"method_de|function_|decorated_")
 _CALLS = ("call", "call_expression", "method_invocation")
 _JOINS = ("&&", "||", "and", "or", "|", "^", "+")
 # An item of a list inside a string: a column, a column that is set, or a label with an inserted value.
@@ -62,10 +63,17 @@ def member_lists(syntax: Syntax, added: AddedMember) -> Iterator[MemberList]:
                 for start, end, kind, inside in found:
                     if inside and end - start <= _MAX_ITEM_CHARS:
                         by_type[kind].append(Item(start, end, kind, [m for m in inside if m.name == inside[0].name]))
-                for items in by_type.values():
+                has_it = {kind for kind, items in by_type.items() if added.member.name in map(name_of, items)}
+                for kind, items in by_type.items():
+                    if has_it - {kind} and not _METHOD.search(kind):  # in another form, such as with a default
+                        continue
                     among = sum(items[0].start <= start < items[-1].end for start, _, _ in spans)
-                    if among <= _MAX_SPREAD * len(items) and has_most(added, {item.mentions[0].name for item in items}):
+                    if among <= _MAX_SPREAD * len(items) and has_most(added, set(map(name_of, items))):
                         yield MemberList(items, path[depth:], joiner)
+
+
+def name_of(item: Item) -> str:
+    return item.mentions[0].name
 
 
 def has_most(added: AddedMember, names: set[str]) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from copilot_server.analysis.next_edit.added_members import CHOICE, FIELD, KEY, AddedMember, added_members
 from copilot_server.analysis.next_edit.analogy import common
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.member_lists import Item, MemberList, has_most, member_lists
+from copilot_server.analysis.next_edit.member_lists import Item, MemberList, has_most, member_lists, name_of
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 from copilot_server.analysis.text import IDENTIFIER
@@ -73,7 +73,7 @@ def _is_about(syntax: Syntax, added: AddedMember, listed: MemberList) -> bool:
             is_heir = owner.search(text_of(node, document).partition("\n")[0])
             return bool(is_heir)
     top = listed.path[-2:][0]
-    names = {item.mentions[0].name for item in listed.items}
+    names = set(map(name_of, listed.items))
     is_telling = is_own and len(names) > 2 and names >= added.siblings.keys()
     is_named = owner.search(document.text, top.start_byte, top.end_byte)
     return bool(is_named or is_telling)
@@ -94,25 +94,21 @@ def _makes(callee: str, owner: str) -> bool:
 def _extended(syntax: Syntax, added: AddedMember, listed: MemberList) -> Iterator[NextEdit]:
     """Yields the new item for each pattern that most siblings follow, or else one with a hole."""
     text, items = syntax.document.text, listed.items
-    written = {item.start: _rewritten(syntax, added, item) for item in items if _name(item) != added.member.name}
-    own = [text[item.start : item.end] for item in items if _name(item) == added.member.name]
+    written = {item.start: _rewritten(syntax, added, item) for item in items if name_of(item) != added.member.name}
+    own = [text[item.start : item.end] for item in items if name_of(item) == added.member.name]
     others = [item for item in items if item.start in written]
     patterns: dict[str, list[Item]] = defaultdict(list)
     for item in others:
         patterns[written[item.start]].append(item)
-    is_single = len(others) == len(set(map(_name, others)))
+    is_single = len(others) == len(set(map(name_of, others)))
     if is_single and own:
         return
-    regular = [group for group in patterns.values() if has_most(added, set(map(_name, group)))]
+    regular = [group for group in patterns.values() if has_most(added, set(map(name_of, group)))]
     for group in [others] if is_single else regular:
         if all(len(own) < len(regular) and _head(each) != _head(written[group[0].start]) for each in own):
             new, hole = _new_item(added, group, written)
             if _is_wanted(syntax, added, listed, group, new, hole):
                 yield from _inserted(syntax, added, listed, group, new, hole)
-
-
-def _name(item: Item) -> str:
-    return item.mentions[0].name
 
 
 def _head(item: str) -> list[str]:
@@ -122,7 +118,7 @@ def _head(item: str) -> list[str]:
 def _rewritten(syntax: Syntax, added: AddedMember, item: Item) -> str:
     """Returns a sibling's item with the new member's name in place of its own, and likewise its type."""
     text, pieces, at = syntax.document.text, [], item.start
-    old_type, new_type = added.siblings[_name(item)].type, added.member.type
+    old_type, new_type = added.siblings[name_of(item)].type, added.member.type
     for mention in item.mentions:
         if text[mention.start : mention.end] != old_type:
             in_string = item.type == "column" or bool(re.search(r"""["'`][\w .:/-]*$""", text[at : mention.start]))
@@ -137,12 +133,12 @@ def _rewritten(syntax: Syntax, added: AddedMember, item: Item) -> str:
 
 def _new_item(added: AddedMember, group: list[Item], written: dict[int, str]) -> tuple[str, int | None]:
     """Returns the new member's item, and the offset of its hole if the siblings do not show all of it."""
-    by_name, size = {_name(item): item for item in group}, added.spellings.size
+    by_name, size = {name_of(item): item for item in group}, added.spellings.size
     models = [by_name[name] for name in added.siblings if name in by_name]
     if size(added.member.name) > 1 and len({written[item.start].lower().replace("_", "") for item in models}) == 1:
-        models = [item for item in models if size(_name(item)) > 1] or models  # only they show how parts are joined
+        models = [item for item in models if size(name_of(item)) > 1] or models  # only they show how parts are joined
     texts = [written[item.start] for item in models]
-    alike = [item for item in models if added.member.type and added.siblings[_name(item)].type == added.member.type]
+    alike = [item for item in models if added.member.type and added.siblings[name_of(item)].type == added.member.type]
     if alike and len(alike[0].mentions) + ("." in written[alike[0].start].partition("(")[2]) > 1:
         texts = [written[item.start] for item in alike]
     commonest = max(texts, key=texts.count)
@@ -150,7 +146,7 @@ def _new_item(added: AddedMember, group: list[Item], written: dict[int, str]) ->
         texts = [commonest]
     new, hole = common(texts)
     if hole is None and not alike and added.member.type:  # neither `writeString(name)` nor `= ""` suits a number
-        types = {word.lower() for item in models for word in IDENTIFIER.findall(added.siblings[_name(item)].type)}
+        types = {word.lower() for item in models for word in IDENTIFIER.findall(added.siblings[name_of(item)].type)}
         found = (each for each in _TYPED.finditer(new) if each["constant"] or each[0].lower() in types)
         if typed := next(found, None):
             return new[: typed.start()] + new[typed.end() :], typed.start()
@@ -184,7 +180,7 @@ def _is_wanted(
         return is_entry or (hole is None and not is_test)
     is_statement = listed.joiner is None and bool(re.search(r"statement|^assign", kind))
     if hole is not None or (is_entry and count == 1):
-        is_needed = not added.member.has_default and set(map(_name, group)) >= added.siblings.keys()
+        is_needed = not added.member.has_default and set(map(name_of, group)) >= added.siblings.keys()
         return added.kind != KEY and (count > 1 or ((is_entry or is_statement) and is_needed))
     if count > 1 or "shorthand" in kind or is_statement:
         return listed.joiner != "+" or '"' in new
@@ -217,7 +213,7 @@ def _has_its_variable(syntax: Syntax, added: AddedMember, model: Item, function:
         return True
     before = added.spellings.mentions(text, function[0], model.start)
     declared = {each.name for each in before if not text.endswith((".", '"', "'"), 0, each.start)}
-    return _name(model) not in declared or added.member.name in declared
+    return name_of(model) not in declared or added.member.name in declared
 
 
 def _inserted(
@@ -225,7 +221,7 @@ def _inserted(
 ) -> Iterator[NextEdit]:
     """Yields the edit that puts an item where its member stands among the others, laid out as they are."""
     document, text = syntax.document, syntax.document.text
-    by_name = {_name(item): item for item in group}
+    by_name = {name_of(item): item for item in group}
     above = next((by_name[each.name] for each in reversed(added.before) if each.name in by_name), None)
     anchor = group[-1] if not added.after else above or group[0]
     is_first = bool(added.after) and not above
