@@ -84,7 +84,7 @@ class Values:
         where = self._reach(name, name) if IDENTIFIER.fullmatch(name) and name != "_" else "none"
         if where in ("local", "member", "variable"):
             self.is_guess |= where != "local"
-            return "&" * self._needs_borrowing(parameter) + name
+            return self._borrow(parameter) + name
         value = next(self._like_others(name), "") or self._as_elsewhere(parameter)
         self.is_guess |= bool(value)
         return value or HOLE
@@ -96,13 +96,13 @@ class Values:
             return "none"
         return reach(self._workspace, edited(document, NextEdit(at, at, f"{value},")), word, at, at + len(value))
 
-    def _needs_borrowing(self, parameter: Parameter) -> bool:
-        """Returns whether Rust wants `&name`."""
+    def _borrow(self, parameter: Parameter) -> str:
+        """Returns the `&` or `&mut ` that Rust wants before a variable that is no reference yet."""
+        if not (wanted := re.match(r"&(?:'\w+ )?(mut )?", parameter.type)):
+            return ""
         above = self._workspace.document.text[: self._call.list_node.start_byte]
-        declared = (
-            re.findall(rf"\b{parameter.name}(?::| =) (.)", above) if re.match(r"&(?!mut)", parameter.type) else []
-        )
-        return bool(declared) and declared[-1] not in '&"'
+        declared = re.findall(rf"\b{parameter.name}(?::| =) (.)", above)
+        return "&" + (wanted[1] or "") if declared and declared[-1] not in '&"' else ""
 
     def _like_others(self, name: str) -> Iterator[str]:
         """Yields `self.size` for a call that passes `self.width` as `width`, if the file has such a member."""

@@ -56,7 +56,7 @@ class Function:
         is_class = (
             node and node.type != "mod_item" and node.type in entries(self.syntax.grammar, "classes", "open_classes")
         )
-        return node if is_class or (node and node.type == "object_creation_expression") else None
+        return node if is_class or (node and node.type in ("object_creation_expression", "enum_constant")) else None
 
     @property
     def is_constructor(self) -> bool:

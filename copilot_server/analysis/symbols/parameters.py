@@ -47,6 +47,7 @@ class Argument(NamedTuple):
     value: str
     start: int
     end: int
+    is_spread: bool  # it stands for any number, as `*rest` does
 
 
 @lru_cache(maxsize=256)
@@ -96,15 +97,14 @@ def _read(node: "Node", document: Document) -> Iterator[Parameter]:
 
 
 def arguments_in(node: "Node", document: Document) -> list[Argument] | None:
-    """Returns a call's arguments, or None if they do not parse or cannot be counted, as with `*rest`."""
+    """Returns a call's arguments, or None if they do not parse."""
     found = []
     for each in parts(node):
-        if each.type in ("list_splat", "spread_element", "variadic_argument"):
-            return None
         is_keyword = each.type == "keyword_argument"
         keyword = source_of(each.child_by_field_name("name"), document) if is_keyword else ""
         value = source_of(each.child_by_field_name("value") if is_keyword else each, document)
-        found.append(Argument("**" if each.type == "dictionary_splat" else keyword, value, *each.byte_range))
+        is_spread = each.type in ("list_splat", "spread_element", "variadic_argument")
+        found.append(Argument("**" if each.type == "dictionary_splat" else keyword, value, *each.byte_range, is_spread))
     return None if node.has_error else found
 
 
@@ -119,6 +119,8 @@ def bound(arguments: Sequence[Argument], parameters: Sequence[Parameter]) -> lis
             index = by_name.get(argument.keyword, by_kind.get("options", -1 if argument.keyword == "**" else None))
         else:
             index = next(in_order, by_kind.get("rest"))
+            if index != by_kind.get("rest") and (argument.is_spread):
+                return None  # it cannot be counted
         if index is None or (index in taken and index in by_name.values()):
             return None
         taken.append(index)
