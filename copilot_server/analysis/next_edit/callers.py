@@ -9,6 +9,7 @@ from copilot_server.analysis.next_edit.arguments import Values, rearranged
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
 from copilot_server.analysis.next_edit.lists import relisted
+from copilot_server.analysis.next_edit.overrides import overrides
 from copilot_server.analysis.next_edit.signatures import Signature, earlier_lines, origins
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.classes import Type
@@ -71,7 +72,12 @@ def is_meant(workspace: Workspace, function: Function, call: Call) -> bool | Non
     if not symbol or not symbol.is_certain:
         return None
     found = function_named(symbol.syntax, symbol.name)
-    return found is not None and any(found.is_same(each) for each in (function, *function.overloads()))
+    if not found or found.name != function.name:
+        return False
+    is_override = len(found.parameters) == len(function.parameters) and not found.is_same(function)
+    if is_override and not function.is_constructor and overrides(workspace, found, function):
+        return None if any(found.overloads()) else True
+    return any(found.is_same(each) for each in (function, *function.overloads()))
 
 
 def _is_declared_by(owner: Type, function: Function) -> bool:
@@ -109,7 +115,8 @@ def _edit(workspace: Workspace, signature: Signature, call: Call) -> NextEdit | 
     if old is None:
         return None
     is_certain = is_meant(workspace, function, call)
-    if any(bound(arguments, each.parameters[skipped:]) is not None for each in function.overloads()):
+    rivals = function.overloads() if document.language.name != "rust" else ()  # Rust's are for other platforms
+    if any(bound(arguments, each.parameters[skipped:]) is not None for each in rivals):
         is_certain = is_certain and None
     elif is_certain is None and workspace.findings.refers(
         document.path, call.name_node.start_byte, function.syntax.document.path

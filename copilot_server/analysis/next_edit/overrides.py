@@ -17,14 +17,14 @@ from copilot_server.analysis.symbols.parameters import Parameter, source_of
 def override_edits(workspace: Workspace, signature: Signature) -> Iterator[NextEdit]:
     """Yields the edits to the parameter lists in the workspace's document."""
     document, function = workspace.document, signature.function
-    if function.is_constructor or function.name not in document.text or not _class_of(workspace, function):
+    if function.is_constructor or function.name not in document.text or not _is_method(function):
         return
     new = function.parameters
     for other in functions_named(workspace.syntax(document), function.name):
         old = None if other.is_same(function) else _outdated(workspace, signature, other)
-        if old is None or not (_overrides(workspace, other, function) or _overrides(workspace, function, other)):
+        if old is None or not (overrides(workspace, other, function) or overrides(workspace, function, other)):
             continue
-        is_base = _overrides(workspace, function, other)
+        is_base = overrides(workspace, function, other)
         if any(_is_alike(each.parameters, new) for each in other.overloads()) or (is_base and _still_serves(old, new)):
             continue
         start = other.list_node.start_byte
@@ -67,12 +67,14 @@ def _still_serves(old: Sequence[Parameter], new: Sequence[Parameter]) -> bool:
 
 
 def _class_of(workspace: Workspace, function: Function) -> Type | None:
-    if function.owner or field(function.node, "receiver"):
-        return workspace.program.enclosing_class(function.syntax, function.name_node)
-    return None
+    return workspace.program.enclosing_class(function.syntax, function.name_node) if _is_method(function) else None
 
 
-def _overrides(workspace: Workspace, method: Function, base: Function) -> bool:
+def _is_method(function: Function) -> bool:
+    return bool(function.owner or field(function.node, "receiver"))
+
+
+def overrides(workspace: Workspace, method: Function, base: Function) -> bool:
     """Returns whether a method overrides or implements another of its name."""
     program, own, wanted = workspace.program, _class_of(workspace, method), _class_of(workspace, base)
     if not own or not wanted or not wanted.node or own == wanted or _is_hidden(base):

@@ -76,7 +76,7 @@ class Rewrite:
 def rewrites(changes: Sequence[Change], still_stands: Callable[[Example], bool]) -> Iterator[Rewrite]:
     """Yields the rules that the latest changes share with earlier ones, then each recent change to the letter.
 
-    An accepted offer only adds an example to a rule that one of the user's own changes is an example of.
+    An accepted offer may be another rule's. It is an example only beside two of the user's own, or one that it equals.
     """
     old_offers = {*[index for index, change in enumerate(changes) if change.is_accepted][:-_ACCEPTED_CHANGES]}
     counted = [(index, change) for index, change in enumerate(changes) if index not in old_offers]
@@ -92,8 +92,12 @@ def rewrites(changes: Sequence[Change], still_stands: Callable[[Example], bool])
         if not any(_are_one(example, each) for each in examples) and still_stands(example):
             examples.append(example)
     for rule, examples in found.items():
-        if not all(each.change.is_accepted for each in examples):
-            yield Rewrite(rule, sorted(examples, key=lambda each: each.age))
+        own = [each.form for each in examples if not each.change.is_accepted]
+        if len(own) == 1 and rule == own[0].literal:
+            examples = [each for each in examples if each.form.before.strip() == own[0].before.strip()]
+        elif len(own) < min(len(examples), 2) or not own:
+            continue
+        yield Rewrite(rule, sorted(examples, key=lambda each: each.age))
 
 
 def _shared(lines: list[list[Example]]) -> Iterator[tuple[Rule, Example]]:

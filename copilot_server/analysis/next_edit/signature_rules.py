@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from copilot_server.analysis.next_edit.callers import call_edits, heirs
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.overrides import override_edits
+from copilot_server.analysis.next_edit.overrides import override_edits, overrides
 from copilot_server.analysis.next_edit.parameter_docs import documentation_edits
 from copilot_server.analysis.next_edit.signatures import Signature
 from copilot_server.analysis.next_edit.stores import store_edits
@@ -34,5 +34,8 @@ def _edits(workspace: Workspace, signature: Signature) -> Iterator[tuple[str, Ne
         if not (workspace.is_typing and function.list_node.end_byte < workspace.cursor < function.node.end_byte + 200):
             yield from (("store", edit) for edit in store_edits(workspace, signature))
         yield from (("document", edit) for edit in documentation_edits(signature))
+    namesakes = [each.function for each in workspace.signatures() if each.function.name == function.name]
+    if signature.is_accepted and any(overrides(workspace, function, each) for each in reversed(namesakes)):
+        return  # the method that it overrides leads to the same places
     yield from (("override", edit) for edit in override_edits(workspace, signature))
     yield from (("call", edit) for edit in call_edits(workspace, signature))

@@ -30,7 +30,7 @@ _HEADERS = {
     "rust": r"[\w()\" ]*\bfn \w+(?:<.*?>)?",
     "java": r"(?!return|new|throw|else)(?:@\w+ )*(?:[\w.<>\[\]?,@ ]+ \w+(?:<.*?>)?|[A-Z]\w*)",
 }
-_HEADER = {family: re.compile(rf"[ \t]*{pattern}\(") for family, pattern in _HEADERS.items()}
+_HEADER = {family: re.compile(rf"[ \t]*(?:[^(]*\{{ )?{pattern}\(") for family, pattern in _HEADERS.items()}
 _IN_A_LIST = re.compile(r"(?:,|^\s*(?:#|//|/\*|\*|@).*?|^)\s*(?:(?:#|//).*)?$")  # a line that the next entry follows
 _SHAPE = re.compile(r"[,=?*]|\(\s*(?:&?(?:mut )?self)?\)")
 

@@ -91,10 +91,8 @@ class Function:
         holder = self.owner or self.declaration.parent
         while holder and holder.type in ("export_statement", "decorated_definition"):
             holder = holder.parent
-        for each in functions_named(self.syntax, self.name, holder) if self.node.type != "func_literal" else ():
-            is_method = each.node.child_by_field_name("receiver") or self.node.child_by_field_name("receiver")
-            if each.owner == self.owner and not is_method and not each.is_same(self):
-                yield each
+        found = functions_named(self.syntax, self.name, holder) if self.syntax.document.language.name != "go" else ()
+        yield from (each for each in found if each.owner == self.owner and not each.is_same(self))
 
 
 class Call(NamedTuple):
