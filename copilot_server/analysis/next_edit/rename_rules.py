@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.importers import importer_edits
-from copilot_server.analysis.next_edit.renames import rename_edits
+from copilot_server.analysis.next_edit.renames import is_safe, rename_edits
 from copilot_server.analysis.next_edit.replacements import Replacement
 from copilot_server.analysis.next_edit.tags import partner_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
@@ -44,7 +44,8 @@ def imported_rename_edits(workspace: Workspace) -> Iterator[NextEdit]:
             continue
         for replacement in workspace.replacements(source)[:_MAX_RENAMES]:
             for binding in workspace.renamed(source, replacement) if replacement.stands_in(document) else ():
-                if not binding.span:
+                names = workspace.names(source, replacement.old, replacement.new)
+                if not binding.span and is_safe(names, replacement, binding):
                     syntax = workspace.syntax(document)
                     here = replacement.continued_by(workspace.replacements(document))
                     yield from importer_edits(workspace.sources, syntax, source, here, binding, workspace.cursor)

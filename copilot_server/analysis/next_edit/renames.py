@@ -14,10 +14,12 @@ from copilot_server.analysis.next_edit.replacements import Replacement
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
 from copilot_server.analysis.symbols.scopes import Binding, Names
 from copilot_server.analysis.symbols.sources import Sources
+from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
 
 _MANY_EXAMPLES = 20  # with more, what looks like a namesake is an example that the history has lost
 _MAX_FILES_READ = 10
 _MAX_LISTED_LINES = 5
+_GIVEN = ("stdin", "stdout", "stderr", "errno", "environ", "nullptr", "self", "it")  # where no table has the built-ins
 _FREE_IMPORTS = ("import_clause", "namespace_import", "import_spec.name")
 _PATTERN_VALUES = ("pair_pattern.value", "field_pattern.pattern", "assignment_pattern.left")
 _LEAST_IMPORT_LIKENESS = 0.6
@@ -29,7 +31,7 @@ def renamed(
     names: Names, replacement: Replacement, document: Document, cursor: int, sources: Sources
 ) -> Iterator[Binding]:
     """Yields what the replacement renames, latest first. A switch of one use to another name renames nothing."""
-    before = names.only({*names.spelled(replacement.old), *_done(names, replacement)})
+    before = _as_before(names, replacement)
     examples: dict[Binding, list[Occurrence]] = {}
     for example in filter(None, map(names.at, reversed(replacement.starts))):
         if not example.is_broken and _counts(example, replacement, document) and (binding := before.binding(example)):
@@ -46,6 +48,20 @@ def renamed(
             is_meant = is_free or len(own) > 1 or _is_derived(replacement.old, replacement.new)
             if is_meant and not _exists(names, replacement, document, sources):
                 yield binding
+
+
+def is_safe(names: Names, replacement: Replacement, binding: Binding) -> bool:
+    """Returns whether every name of the document means what it did, once the rename is finished there."""
+    before = _as_before(names, replacement)
+    if before is names:
+        return True
+    places = {each.start for each in before.within(binding.span) if before.binding(each) == binding}
+    return names.keeps_bindings(places, replacement.new)
+
+
+def _as_before(names: Names, replacement: Replacement) -> Names:
+    """Returns the old name as it was, without the new one's namesakes."""
+    return names.only({*names.spelled(replacement.old), *_done(names, replacement)})
 
 
 def _done(names: Names, replacement: Replacement) -> set[int]:
@@ -85,12 +101,15 @@ def _is_derived(old: str, new: str) -> bool:
 
 def _exists(names: Names, replacement: Replacement, document: Document, sources: Sources) -> bool:
     """Returns whether the new word is a name already: of this file, of the language, or of the project's top level."""
-    new = replacement.new
+    new, family = replacement.new, document.language.family
     if any(map(names.at, set(names.spelled(new)) - _done(names, replacement))):
+        return True
+    member = re.match(r"(?:\.|::)(\w+)|", document.text[replacement.starts[-1] + len(new) :][:80])
+    if is_builtin(family, new) or new in _GIVEN or standard_origin(family, new, (member and member[1]) or ""):
         return True
     declaration = re.compile(rf"^(?:\S[^\n(]*?\b|\t)?{re.escape(new)}\b", re.MULTILINE)
     paths = [path for path in sources.mentioning(new) if path != document.path][:_MAX_FILES_READ]
-    others = (each for each in map(sources.read, paths) if each and each.language.family == document.language.family)
+    others = (each for each in map(sources.read, paths) if each and each.language.family == family)
     return any(declaration.search(each.text) for each in others)
 
 
@@ -114,14 +133,10 @@ def rename_edits(
 
     For a rename that was begun in another document, pass `replacement.continued_by(...)`.
     """
-    done = _done(names, replacement)
-    before = names.only({*names.spelled(replacement.old), *done})
+    if not is_safe(names, replacement, binding):
+        return
+    before = _as_before(names, replacement)
     edits = _edits(before, replacement, binding, document, cursor)
-    if before is not names:
-        edits = iter(found := list(edits))
-        own = (each.start for each in filter(None, map(names.at, done)) if before.binding(each) == binding)
-        if not names.keeps_bindings({*own, *(each.start for each in found)}, replacement.new):
-            return
     for edit, following in pairwise(chain(edits, [None])):
         if edit:
             yield edit if following else replace(edit, unfinished=_unfinished(before, replacement, binding, document))

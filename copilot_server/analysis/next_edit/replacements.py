@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.next_edit.changes import Change, NextEdit, paired_lines, split_lines
+from copilot_server.analysis.next_edit.changes import Change, NextEdit, paired_lines
 from copilot_server.analysis.next_edit.tokens import MAX_COMPARED_CHARS, compare
 from copilot_server.analysis.text import changed_span
 
@@ -78,12 +78,12 @@ def _count(word: str, text: str) -> int:
     return len(re.findall(rf"{re.escape(word)}(?<!\w{re.escape(word)})(?!\w)", text))
 
 
-class _Word(NamedTuple):
-    """A word that a change wrote."""
+class _Swap(NamedTuple):
+    """One place where a change put a word for another."""
 
     line: int  # in the change's `after`
     column: int
-    old: str | None  # what it stands in place of, if anything
+    old: str
     new: str
 
 
@@ -92,72 +92,85 @@ def replacements(document: Document, changes: Sequence[Change], word: str) -> li
     found: dict[tuple[str, str], Replacement] = {}
     later: dict[tuple[int, str], str] = {}  # what a word on a row has since become
     moves: dict[int, list[tuple[int, int]]] = defaultdict(list)  # by row: where later changes ended, and their growth
-    written: dict[str, list[tuple[int, int]]] = defaultdict(list)  # by word: its rows and columns
-    since: dict[tuple[str, str], int] = {}  # how many of those are no older than a replacement
-
-    def place(row: int, column: int, new: str) -> int | None:
-        columns = [m.start() for m in re.finditer(word, document.lines(row, row + 1)[:_MAX_LINE_CHARS]) if m[0] == new]
-        return document.offset(row) + min(columns, key=lambda each: abs(each - column)) if columns else None
-
+    added: set[str] = set()  # who writes the old word anew still wants it
+    oldest: dict[Replacement, int] = {}
     age = 0
-    for change in reversed(changes):
-        words = _written_words(change.before, change.after, word) if change.path == document.path else []
-        wanted = {each.old for each in words if each.old in written}  # who writes the old word anew still wants it
-        for line, column, old, new in words:
-            row = change.row + line
-            for end, growth in reversed(moves[row]):
-                column += growth * (column >= end)
-            if old is not None:
+    for index, change in reversed(list(enumerate(changes))):
+        if change.path == document.path:
+            for line, column, old, new in _swaps(change.before, change.after, word):
+                if old in added:
+                    continue
+                row = change.row + line
                 new = later[row, old] = later.get((row, new), new)
-            written[new].append((row, column))
-            if old is not None and old not in wanted and old != new and (start := place(row, column, new)) is not None:
-                found.setdefault((old, new), Replacement(old, new, age=age)).starts.insert(0, start)
-                since[old, new] = len(written[new])
-        for line, before, after in _edited_lines(change.before, change.after) if words else ():
-            moves[change.row + line].append((changed_span(before, after)[1], len(after) - len(before)))
+                for end, growth in reversed(moves[row]):
+                    column += growth * (column >= end)
+                if old != new and (starts := _starts(document, row, new, word)):
+                    each = found.setdefault((old, new), Replacement(old, new, age=age))
+                    each.starts.insert(0, min(starts, key=lambda at: abs(at - document.offset(row) - column)))
+                    oldest[each] = index
+            for line, end, growth in _moves(change.before, change.after):
+                moves[change.row + line].append((end, growth))
+            added |= _added_words(change.before, change.after, word)
         age += not change.is_accepted
-    for (old, new), each in found.items():
-        starts = (place(row, column, new) for row, column in written[new][: since[old, new]])
-        each.written = {start for start in starts if start is not None}
+    for each, index in oldest.items():
+        each.written = {*each.starts, *_written(document, changes[index:], each.new, word)}
     return list(found.values())
 
 
-@lru_cache(maxsize=256)
+def _starts(document: Document, row: int, new: str, word: str) -> list[int]:
+    matches = re.finditer(word, document.lines(row, row + 1)[:_MAX_LINE_CHARS])
+    return [document.offset(row) + match.start() for match in matches if match[0] == new]
+
+
+def _written(document: Document, changes: Sequence[Change], new: str, word: str) -> Iterator[int]:
+    """Yields the starts of a word in the lines that changes brought it into."""
+    for change in changes:
+        if change.path == document.path and new in change.after and not _count(new, change.before):
+            for row in range(change.row, change.end_row):
+                yield from _starts(document, row, new, word)
+
+
+@lru_cache(maxsize=512)
+def _added_words(before: str, after: str, word: str) -> set[str]:
+    return set(Counter(re.findall(word, after)) - Counter(re.findall(word, before)))
+
+
 def _edited_lines(before: str, after: str) -> list[tuple[int, str, str]]:
     return paired_lines(before, after) if max(len(before), len(after)) <= MAX_COMPARED_CHARS else []
 
 
 @lru_cache(maxsize=256)
-def _written_words(before: str, after: str, word: str) -> list[_Word]:
-    """Returns the words that a change added. Those that only moved, as in a list that was wrapped anew, are not."""
-    counts = Counter(re.findall(word, after))
-    counts.subtract(re.findall(word, before))
-    edited = {line: text for line, text, _ in _edited_lines(before, after)}
-    found = []
-    for line, text in enumerate(split_lines(after)):
-        words = [*_aliases(line, edited[line], text, word)] if line in edited else []
-        for each in words or _compared(line, edited.get(line, ""), text, word):
-            if counts[each.new] > 0:
-                found.append(each if words or counts[each.old or ""] < 0 else each._replace(old=None))
+def _moves(before: str, after: str) -> list[tuple[int, int, int]]:
+    """Returns for each edited line its number, the column where the edit ended, and the line's growth."""
+    return [(line, changed_span(old, new)[1], len(new) - len(old)) for line, old, new in _edited_lines(before, after)]
+
+
+@lru_cache(maxsize=512)
+def _swaps(before: str, after: str, word: str) -> list[_Swap]:
+    """Returns the swaps of a change. Words that only moved, as in a list that was wrapped anew, make none."""
+    found: list[_Swap] = []
+    for line, old, new in _edited_lines(before, after):
+        added, removed = _added_words(before, after, word), _added_words(after, before, word)
+        swaps = (each for each in _compared(line, old, new, word) if each.old in removed and each.new in added)
+        found += [*_aliases(line, old, new, word)] or swaps
     return found
 
 
-def _aliases(line: int, before: str, after: str, word: str) -> Iterator[_Word]:
+def _aliases(line: int, before: str, after: str, word: str) -> Iterator[_Swap]:
     for pattern in _ALIASES if len(before) < len(after) < _MAX_LINE_CHARS else ():
         for match in re.finditer(pattern.replace("WORD", word), after):
             if before == after[: match.start("added")] + after[match.end("added") :]:
-                yield _Word(line, match.start("new"), match["old"], match["new"])
+                yield _Swap(line, match.start("new"), match["old"], match["new"])
 
 
-def _compared(line: int, before: str, after: str, word: str) -> list[_Word]:
-    """Returns the new words of a line. If it was changed in much else, they replace nothing."""
+def _compared(line: int, before: str, after: str, word: str) -> list[_Swap]:
+    """Returns the swaps in a line. One that was changed in much else has none."""
     old, new = (re.findall(rf"{word}|\s+|.", text) for text in (before, after))
-    offsets, words, rest = [0, *accumulate(map(len, new))], [], 0
+    offsets, swaps, rest = [0, *accumulate(map(len, new))], [], 0
     for start, end, new_start, new_end in compare(old, new):
         pair = (old[start], new[new_start]) if end - start == new_end - new_start == 1 else ("", "")
         if all(re.fullmatch(word, each) and not each[0].isdigit() and each != "_" for each in pair):
-            words.append(_Word(line, offsets[new_start], *pair))
+            swaps.append(_Swap(line, offsets[new_start], *pair))
         else:
             rest += bool("".join(old[start:end] + new[new_start:new_end]).strip())
-            words += [_Word(line, offsets[at], None, new[at]) for at in range(new_start, new_end)]
-    return words if rest <= 1 else [each._replace(old=None) for each in words]
+    return swaps if rest <= 1 else []

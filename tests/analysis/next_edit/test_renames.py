@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from copilot_server.analysis.languages.table import LANGUAGES, row_for
+from copilot_server.analysis.next_edit import predictor
 from copilot_server.analysis.symbols.syntax import Syntax
 from tests.support.editing import Editor, cases, check
 
@@ -14,6 +15,12 @@ CASES = cases(Path(__file__).with_name("renames.txt"))
 def test_a_rename_is_offered_at_its_uses_and_nowhere_else(path, marked):
     check({path: marked})
     check({path: marked.replace("\n", "\r\n")}, by_key=True)
+
+
+@pytest.mark.parametrize(("path", "marked"), cases(Path(__file__).with_name("renames_meaning.txt")))
+def test_a_rename_keeps_the_programs_meaning(path, marked, monkeypatch):
+    monkeypatch.setattr(predictor, "RULES", [rule for rule in predictor.RULES if rule.kind != "import"])
+    check({path: marked})
 
 
 def test_no_tree_is_left_for_the_garbage_collector():
@@ -101,6 +108,24 @@ def test_a_rename_reaches_the_files_that_import_it(files):
 )
 def test_a_rename_does_not_reach_a_namesake_of_its_module(files):
     check(files)
+
+
+def test_a_rename_that_joins_two_names_does_not_reach_other_files():
+    check({"m.py": "def «load→fetch»(): ...\ndef fetch(): ...\n", "a.py": "from m import load\nload()\n"})
+
+
+def test_a_switch_to_a_name_of_another_file_is_no_rename():
+    check({"b.go": "package p\nvar limit = 1\n", "a.go": "package p\nfunc f(n int) { g(n); h(«n→limit») }\n"})
+
+
+@pytest.mark.parametrize(
+    ("rest", "unfinished"),
+    [("", ""), ("g(B, 'size')", "The rename may be unfinished: `size` is left on line 3.")],
+)
+def test_the_last_offer_says_what_may_be_left(rest, unfinished):
+    editor = Editor({"a.py": f"def size(): ...\nsize()\n{rest}\n"})
+    editor.change("size", "length")
+    assert (editor.offer().why, editor.offer().unfinished) == ("You renamed `size` to `length`.", unfinished)
 
 
 def test_a_name_that_is_changed_again_is_offered_as_it_is_now():
