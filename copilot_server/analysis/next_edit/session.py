@@ -37,6 +37,7 @@ class EditSession:
         self.history = EditHistory(changes)
         self.predictor = Predictor()
         self._needs: dict[str, tuple[int, bool]] = {}  # by path: a hash of what was judged, and whether it had an offer
+        self._has_accepted = False  # since some of those verdicts
         self._judged: set[tuple[str, str, str]] = set()  # the changes that those verdicts took in
         self._dismissed: deque[str | None] = deque(maxlen=_MAX_REMEMBERED)  # a jump's rule, or None for an edit
         self._seen: deque[str] = deque(maxlen=_MAX_REMEMBERED)  # the rules of errors whose line the cursor was on
@@ -44,6 +45,7 @@ class EditSession:
     def record(self, path: str, old: str, new: str, is_accepted: bool = False) -> None:
         """Notes a change to a file, however small. `is_accepted` says that it was an offer."""
         self.history.record(path, old, new, is_accepted)
+        self._has_accepted |= is_accepted and bool(self._needs)
 
     def dismiss(self, document: Document, edit: NextEdit) -> None:
         self.history.dismiss(document, edit)
@@ -100,6 +102,9 @@ class EditSession:
                 self._needs[path] = judged, (needs := edit is not None)
                 first = first or (edit and (other, edit))
             files += needs
+        if not first and self._has_accepted:  # an accepted edit may be the cause of others, in files that needed none
+            self._has_accepted, self._needs = False, {}
+            return self.elsewhere(document, sources, findings)
         return Elsewhere(*first, files, is_exact=True) if first else None
 
     def visits(

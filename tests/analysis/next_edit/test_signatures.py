@@ -114,3 +114,14 @@ def test_the_first_parameter_leads_into_each_empty_call():
     editor.replace(editor.cursor, editor.cursor, "100")
     editor.accept_all()
     assert editor.text.endswith("tick(100);\ntick(100);\n")
+
+
+def test_a_file_that_needs_a_change_only_once_the_interface_has_it_is_reached_too():
+    uses = "import { Store } from './store';\nexport class {} implements Store {\n  put(key: string, n: number) {}\n}\n"
+    editor = Editor({f"{name}.ts": uses.replace("{}", name, 1) for name in ("Disk", "Cache")})
+    editor.files["store.ts"] = "export interface Store {\n  put(key: string, n: number): void;\n}\n"
+    editor.change(", n: number", "")
+    while found := editor.session.elsewhere(editor.document, editor.sources):
+        editor.open(found.document.path)
+        editor.accept_all()
+    assert all("put(key: string)" in text for text in editor.files.values())
