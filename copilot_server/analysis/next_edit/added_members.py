@@ -27,6 +27,7 @@ _DECLARATIONS = {
     "object_type": (FIELD, "property_signature"),
     "field_declaration_list": (FIELD, "field_declaration"),
     "declaration_list": (FIELD, "property_declaration"),
+    "formal_parameters": (FIELD, "formal_parameter"),
     "enum_body": (CHOICE, "property_identifier enum_assignment enum_constant"),
     "enum_variant_list": (CHOICE, "enum_variant"),
     "enumerator_list": (CHOICE, "enumerator"),
@@ -130,7 +131,9 @@ def _items(holder: "Node") -> Iterator["Node"]:
 
 
 def _is_declaring(holder: "Node", above: list["Node"], document: Document) -> bool:
-    """Returns whether it is the body of a type or a constructor, or else no block."""
+    """Returns False for a block or parameters that are not a type's own."""
+    if holder.type == "formal_parameters":
+        return above[0].type == "record_declaration"
     return holder.type != "block" or bool(re.match(r"class\b|def __init__\b", text_of(above[0], document)))
 
 

@@ -18,6 +18,8 @@ _MAX_SPREAD = 2  # items from its first sibling to its last, for each of them
 _MAX_STARTS, _MAX_DEPTH, _MAX_ITEM_CHARS = 120, 9, 600
 _CHAINS = re.compile(r"binary_expression|boolean_operator|binary_operator|union_type|or_pattern")
 _METHOD = re.compile(r"method_de|function_|decorated_")
+_FLAT = ("argument_list", "arguments", "token_tree")
+_BRANCHES = ("if_statement", "if_expression", "elif_clause")
 _CALLS = ("call", "call_expression", "method_invocation")
 _JOINS = ("&&", "||", "and", "or", "|", "^", "+")
 # An item of a list inside a string: a column, a column that is set, or a label with an inserted value.
@@ -34,7 +36,7 @@ class Item(NamedTuple):
 class MemberList(NamedTuple):
     items: list[Item]  # those that mention a member
     path: list["Node"]  # the node that holds them, and those above it
-    joiner: str | None = None  # the operator of a chain, or "" for one of calls
+    joiner: str | None = None  # the operator of a chain, "else" for branches, or "" for one of calls
 
 
 def member_lists(syntax: Syntax, added: AddedMember) -> Iterator[MemberList]:
@@ -58,22 +60,38 @@ def member_lists(syntax: Syntax, added: AddedMember) -> Iterator[MemberList]:
             if not has_most(added, {each.name for each in within(node.start_byte, node.end_byte)}):
                 continue
             for spans, joiner in _spans(node, path[depth + 1 :], syntax):
-                found = ((start, end, kind, within(start, end)) for start, end, kind in spans)
+                found = (Item(start, end, kind, within(start, end)) for start, end, kind in spans)
+                listed = [_about_its_first(each) for each in found if each.mentions]
+                is_flat = joiner == "+" or node.type in _FLAT
                 by_type = defaultdict(list)
-                for start, end, kind, inside in found:
-                    if inside and end - start <= _MAX_ITEM_CHARS:
-                        by_type[kind].append(Item(start, end, kind, [m for m in inside if m.name == inside[0].name]))
+                for item in (is_flat and _labelled(listed)) or listed:
+                    if item.end - item.start <= _MAX_ITEM_CHARS:
+                        by_type[item.type].append(item)
                 has_it = {kind for kind, items in by_type.items() if added.member.name in map(name_of, items)}
                 for kind, items in by_type.items():
                     if has_it - {kind} and not _METHOD.search(kind):  # in another form, such as with a default
                         continue
-                    among = sum(items[0].start <= start < items[-1].end for start, _, _ in spans)
+                    among = sum(items[0].start <= start < items[-1].end for start, _, _ in spans) * (kind != "labelled")
                     if among <= _MAX_SPREAD * len(items) and has_most(added, set(map(name_of, items))):
                         yield MemberList(items, path[depth:], joiner)
 
 
 def name_of(item: Item) -> str:
     return item.mentions[0].name
+
+
+def _about_its_first(item: Item) -> Item:
+    return item._replace(mentions=[each for each in item.mentions if each.name == name_of(item)])
+
+
+def _labelled(items: list[Item]) -> list[Item]:
+    """Returns the pairs of a list such as `"a", a, "b", b`, or nothing if it is no such list."""
+    labels, values = items[::2], items[1::2]
+    if [*map(name_of, labels)] != [*map(name_of, values)] or not all(
+        "string" in each.type or each.type == "operand" for each in labels
+    ):
+        return []
+    return [Item(a.start, b.end, "labelled", a.mentions + b.mentions) for a, b in zip(labels, values, strict=True)]
 
 
 def has_most(added: AddedMember, names: set[str]) -> bool:
@@ -99,6 +117,9 @@ def _spans(
             above and above[0].type == node.type and _operator(above[0], syntax) == operator
         ):
             yield [(each.start_byte, each.end_byte, "operand") for each in _operands(node, operator, syntax)], operator
+    elif node.type in _BRANCHES:
+        if not (above and above[0].type in (*_BRANCHES, "else_clause")):
+            yield list(_branches(node)), "else"
     elif node.type in _CALLS:
         if not any(_called_on(each) == node for each in above[:2]):
             links = []
@@ -112,6 +133,17 @@ def _spans(
             [(each.start_byte, each.start_byte + size, each.type) for each, size in ends if "comment" not in each.type],
             None,
         )
+
+
+def _branches(node: "Node") -> Iterator[tuple[int, int, str]]:
+    """Yields each condition of an `if` and its `else if`s, together with its block."""
+    condition, block = node.child_by_field_name("condition"), node.child_by_field_name("consequence")
+    if condition and block:
+        yield condition.start_byte, block.end_byte, "elif"
+    for other in node.children_by_field_name("alternative"):
+        inner = other.named_children[-1] if other.type == "else_clause" and other.named_children else other
+        if inner.type in _BRANCHES:
+            yield from _branches(inner)
 
 
 def _operator(node: "Node", syntax: Syntax) -> str:

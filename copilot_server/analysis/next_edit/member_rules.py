@@ -106,7 +106,8 @@ def _extended(syntax: Syntax, added: AddedMember, listed: MemberList) -> Iterato
     regular = [group for group in patterns.values() if has_most(added, set(map(name_of, group)))]
     for group in [others] if is_single else regular:
         if all(len(own) < len(regular) and _head(each) != _head(written[group[0].start]) for each in own):
-            new, hole = _new_item(added, group, written)
+            is_sentence = listed.joiner == "+" and group[0].type == "labelled"  # its first label has no comma before it
+            new, hole = _new_item(added, group[is_sentence:], written)
             if _is_wanted(syntax, added, listed, group, new, hole):
                 yield from _inserted(syntax, added, listed, group, new, hole)
 
@@ -180,7 +181,10 @@ def _is_wanted(
         return is_entry or (hole is None and not is_test)
     is_statement = listed.joiner is None and bool(re.search(r"statement|^assign", kind))
     if hole is not None or (is_entry and count == 1):
-        is_needed = not added.member.has_default and set(map(name_of, group)) >= added.siblings.keys()
+        is_computed = re.search(r"[-+*/|&]=", new)  # what is done to the siblings may not suit it at all
+        is_needed = (
+            not is_computed and not added.member.has_default and set(map(name_of, group)) >= added.siblings.keys()
+        )
         return added.kind != KEY and (count > 1 or ((is_entry or is_statement) and is_needed))
     if count > 1 or "shorthand" in kind or is_statement:
         return listed.joiner != "+" or '"' in new
@@ -230,7 +234,7 @@ def _inserted(
     line_start = document.offset(document.row(anchor.start))
     indent, rest = text[line_start : anchor.start], _AFTER_AN_ITEM.match(text, anchor.end)
     mark = listed.joiner or re.match(r"\s*([,;]?)", gap)[1]  # type: ignore[index]
-    if gap.strip() != mark:
+    if gap.strip() != mark and listed.joiner != "else":
         gap = f"{mark}{document.line_end}{indent}" if not indent.strip() and not listed.joiner else f"{mark} "
         gap = f" {gap}" if listed.joiner else gap
     if not indent.strip() and rest and rest[1] == mark and not is_first and listed.joiner is None:
