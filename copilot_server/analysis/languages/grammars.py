@@ -170,7 +170,7 @@ CSHARP = Grammar(
     variables="variable_declarator.name variable_declarator<variable_declaration property_declaration.name "
     "enum_member_declaration.name foreach_statement.left catch_declaration.name declaration_expression.name "
     "declaration_pattern.name parenthesized_variable_designation.name parameter.name<parameter_list<record_declaration",
-    keywords="argument.name",
+    keywords="argument.name anonymous_object_creation_expression",
     keys="assignment_expression.left<initializer_expression",
     labels="using_directive namespace_declaration.name",
     no_variable="variable_declaration.type parameter.type property_declaration.type object_creation_expression.type "
@@ -195,6 +195,8 @@ C = Grammar(
     "for_range_loop.declarator",
     keys="field_designator field_initializer",
     labels="labeled_statement.label goto_statement.label",
+    no_variable="struct_specifier.name union_specifier.name enum_specifier.name class_specifier.name "
+    "field_declaration.type function_definition.type",
     outside="for_range_loop.right",
     ordered=True,
     overloads=True,

@@ -15,6 +15,7 @@ from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
 from copilot_server.analysis.symbols.scopes import Binding, Names
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
+from copilot_server.analysis.symbols.syntax import text_of
 
 _MANY_EXAMPLES = 20  # with more, what looks like a namesake is an example that the history has lost
 _MAX_FILES_READ = 10
@@ -38,7 +39,7 @@ def renamed(
             examples.setdefault(binding, []).append(example)
     for binding, own in examples.items():
         declarations = list(before.declarations(binding))
-        if any(each.role == "imports" and each.start not in replacement.starts for each in declarations):
+        if any(_is_imported(each, document) and each.start not in replacement.starts for each in declarations):
             continue  # something else is still to be imported
         if len(own) > _MANY_EXAMPLES or any(map(before.declares, own)):
             yield binding
@@ -84,6 +85,11 @@ def _counts(example: Occurrence, replacement: Replacement, document: Document) -
     return not is_added or example.path[1].name in _PATTERN_VALUES
 
 
+def _is_imported(declaration: Occurrence, document: Document) -> bool:
+    statement = text_of(declaration.path[declaration.level].node, document)
+    return declaration.role == "imports" or re.match(r"[^=(]*= ?require\b", statement) is not None
+
+
 def _is_alias(imported: Occurrence) -> bool:
     return "alias" in imported.path[1].name or imported.path[1].name in _FREE_IMPORTS
 
@@ -93,7 +99,8 @@ def _is_derived(old: str, new: str) -> bool:
     before, after = ([part.lower() for part in _PART.findall(each)] for each in (old, new))
     if not before or len(after) < len(before):
         return False
-    if {*before} <= {*after} or (before[-1] in after and not old[0].isupper()):
+    is_type = old[0].isupper() and not old.isupper()  # another word in front makes a sibling of a type
+    if (after[0] == before[0] and {*before} <= {*after}) or (before[-1] in after and not is_type):
         return True
     likeness = Indel.normalized_similarity(before, after, processor="".join)
     return likeness >= _LEAST_RESPELLING_LIKENESS and not new.startswith(old)
