@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import threading
 from dataclasses import replace
 from typing import Annotated
 
@@ -31,6 +33,7 @@ def serve(
 ) -> None:
     """Serve completions over HTTP."""
     from copilot_server.cli.server import run
+    from copilot_server.serving.model_host import LOADER_THREAD
 
     starter: Starter = "editor" if by_editor else "start" if by_start else "serve"
     sources = replace(sources, defaults=_DEFAULTS.get(starter, {}))
@@ -57,3 +60,5 @@ def serve(
         logging.shutdown()  # so that an error is the last line
     if again:
         again.start()
+    if any(thread.name == LOADER_THREAD for thread in threading.enumerate()):
+        os._exit(0)  # Metal aborts a usual exit while a model is loading

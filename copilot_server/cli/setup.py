@@ -62,7 +62,7 @@ def _own_address() -> Address:
         return Address(own.url, settings.api_key)
     if local_server.is_taken(settings):
         raise UserError(
-            f"port {settings.port} is taken, and not by a server of yours; set another `port` in {sources.file}; "
-            f"{local_server.USE_ANOTHER}"
+            f"port {settings.port} is taken, and not by a server of yours; run `copilot-server start` first, "
+            f"or set another `port` in {sources.file}; {local_server.USE_ANOTHER}"
         )
     return Address(settings.url(), settings.api_key)

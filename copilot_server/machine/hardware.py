@@ -1,7 +1,11 @@
 """What this process may use of the machine, found without loading a model library."""
 
+import ctypes
 import math
 import os
+import re
+import struct
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +19,8 @@ from copilot_server.machine.gpus import Gpu, program_output, system_file, system
 
 # Decoding is bound by memory bandwidth; beyond this, more threads only wait for each other.
 _MAX_THREADS = 16
+_FAST_SHARE = 0.6  # of the fastest core's capacity. ARM's little cores have under half, and its middle ones more
+_CORE_RECORD = struct.Struct("<4xIxB")  # the size and the class in SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX
 _BATTERY_POLL_SECONDS = 30
 
 
@@ -54,7 +60,7 @@ def _on_battery(period: float) -> bool:
 
 
 def usable_threads(root: Path = Path("/")) -> int:
-    """One thread a physical core, within the affinity mask and the cgroup quota.
+    """Returns one thread for each fast physical core, within the affinity mask and the cgroup quota.
 
     llama.cpp's threads spin at barriers, so a single thread too many costs far more than one too few.
     """
@@ -87,18 +93,42 @@ def usable_memory(root: Path = Path("/")) -> int:
 
 
 def _cores(root: Path) -> list[set[int]]:
-    """The logical CPUs of each physical core in the affinity mask, socket by socket. Empty but on Linux."""
+    """Returns the logical CPUs of each fast core in the affinity mask, socket by socket. Empty but on Linux."""
     cores: dict[tuple[str, str], set[int]] = {}
-    for cpu in sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else ():
+    for cpu in _fast(sorted(os.sched_getaffinity(0)), root) if hasattr(os, "sched_getaffinity") else ():
         topology = root / f"sys/devices/system/cpu/cpu{cpu}/topology"
         core = system_file(topology / "physical_package_id"), system_file(topology / "thread_siblings_list") or str(cpu)
         cores.setdefault(core, set()).add(cpu)
     return [cores[core] for core in sorted(cores, key=lambda core: core[0])]
 
 
+def _fast(cpus: list[int], root: Path) -> list[int]:
+    """Returns these CPUs without the efficiency cores, for which the others would wait, unless those are all."""
+    runs = re.findall(r"(\d+)(?:-(\d+))?", system_file(root / "sys/devices/cpu_core/cpus"))  # Intel's
+    if fast := [cpu for cpu in cpus if any(int(first) <= cpu <= int(last or first) for first, last in runs)]:
+        return fast
+    speeds = {cpu: int(system_file(root / f"sys/devices/system/cpu/cpu{cpu}/cpu_capacity") or 0) for cpu in cpus}
+    return [cpu for cpu in cpus if speeds[cpu] >= _FAST_SHARE * max(speeds.values())]
+
+
 def _unnumbered_cores() -> int:
+    """Returns the number of fast cores on macOS and Windows."""
+    records, classes = _windows_core_records(), []
+    while records:
+        size, efficiency_class = _CORE_RECORD.unpack_from(records)
+        records, classes = records[size:], [*classes, efficiency_class]
+    if classes:
+        return classes.count(max(classes))
     performance_cores = program_output("sysctl", "-n", "hw.perflevel0.physicalcpu").strip()
     return int(performance_cores) if performance_cores.isdigit() else psutil.cpu_count(logical=False) or 1
+
+
+def _windows_core_records() -> bytes:
+    if sys.platform == "win32":
+        size, buffer = ctypes.c_ulong(2**16), ctypes.create_string_buffer(2**16)
+        if ctypes.windll.kernel32.GetLogicalProcessorInformationEx(0, buffer, ctypes.byref(size)):  # 0 is for cores
+            return buffer.raw[: size.value]
+    return b""
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 Status = Literal["loading", "ready", "asleep", "unloaded", "failed"]
 Result = TypeVar("Result")
 
+LOADER_THREAD = "loader"
 _RETRY_SECONDS = 10  # a model that fails to wake is not tried again on every key
 _QUIET_SECONDS = 60  # everyone waits while running requests hold up a swap
 _SETTLE_SECONDS = 0.5  # a file that changes again within this time is still being copied
@@ -307,5 +308,5 @@ async def on_thread(work: Callable[[], Result]) -> Result:
         except BaseException as error:
             done.set_exception(error)
 
-    threading.Thread(target=run, name="loader", daemon=True).start()
+    threading.Thread(target=run, name=LOADER_THREAD, daemon=True).start()
     return await asyncio.wrap_future(done)
