@@ -113,7 +113,7 @@ def _fast(cpus: list[int], root: Path) -> list[int]:
 
 def _unnumbered_cores() -> int:
     """Returns the number of fast cores on macOS and Windows."""
-    records, classes = _windows_core_records(), []
+    records, classes = _windows_core_records(), list[int]()
     while records:
         size, efficiency_class = _CORE_RECORD.unpack_from(records)
         records, classes = records[size:], [*classes, efficiency_class]
