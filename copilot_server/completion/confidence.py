@@ -3,7 +3,7 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from copilot_server.request import ScoredToken
@@ -16,6 +16,7 @@ _USUAL_CONFIDENCE = 0.05
 _WRONG_COST, _WRONG_COST_PER_CHARACTER = 2.0, 0.6
 _MAX_ATTEMPT_LOSS = 1.3  # nats a token, over the first line
 _MIN_ATTEMPT_TOKENS = 10  # an attempt that is still being written may spend the allowance of this many
+_TEXT_OR_BREAK = re.compile(r"\S(?:[^\n]*\S)?|\n")
 _TWO_WORDS = re.compile(r"\w\W+\w|\S\s+\S")
 
 
@@ -27,7 +28,6 @@ class _Line:
     text: str = ""
     ends: list[int] = field(default_factory=list)  # of each token's text
     losses: list[float] = field(default_factory=list)  # of the line up to each of those
-    is_finished: bool = False
 
     def chance(self, offset: int) -> float:
         return math.exp(-self.losses[min(bisect_left(self.ends, offset), len(self.ends) - 1)])
@@ -48,13 +48,11 @@ class Confidence:
         self._caution = math.sqrt(odds)
         self._open_ended, self._mid_phrase, self._goes_on = open_ended, mid_phrase, goes_on
 
-    def judge(self, tokens: Sequence[ScoredToken], final: bool) -> "Doubt | None":
-        """The first line that is not worth showing whole. Unless the output is `final`, a line may yet recover."""
-        for index, line in enumerate(_lines(tokens) if self._caution else ()):
-            is_whole, is_first = line.is_finished or final, not (index or self._goes_on)
-            if not (self._passes_first(line, is_whole) if is_first else self._passes_later(line)):
-                return Doubt(self, line, is_first)
-        return None
+    def doubt(self, line: _Line, index: int, is_whole: bool) -> "Doubt | None":
+        """Returns the doubt about the output's line of this number, or None if it is worth showing whole."""
+        is_first = not (index or self._goes_on)
+        passes = not self._caution or (self._passes_first(line, is_whole) if is_first else self._passes_later(line))
+        return None if passes else Doubt(self, line, is_first)
 
     def _passes_later(self, line: _Line) -> bool:
         return self._open_ended or self._may_pay(line)
@@ -103,22 +101,34 @@ class Doubt:
         return self._confidence.worth(self._line, offset) if offset <= self._line.ends[-1] else 0
 
 
-def _lines(tokens: Sequence[ScoredToken]) -> Iterator[_Line]:
-    line, loss = None, 0.0
-    for token in tokens:
-        loss += _loss(token)
-        for part in re.finditer(r"\S(?:[^\n]*\S)?|\n", token.text):
+class Assessment:
+    """The verdict on one output while it grows. Each token is read once."""
+
+    def __init__(self, confidence: Confidence) -> None:
+        self._confidence = confidence
+        self._tokens_read = self._lines_read = 0
+        self._line: _Line | None = None
+        self._loss = 0.0
+        self._doubt: Doubt | None = None  # about a finished line
+
+    def doubt(self, tokens: Sequence[ScoredToken], final: bool) -> Doubt | None:
+        """Returns the first line that is not worth showing whole. Unless the output is `final`, it may yet recover."""
+        for token in tokens[self._tokens_read :]:
+            self._add(token)
+        self._tokens_read = len(tokens)
+        return self._doubt or (self._confidence.doubt(self._line, self._lines_read, final) if self._line else None)
+
+    def _add(self, token: ScoredToken) -> None:
+        self._loss += _loss(token)
+        for part in _TEXT_OR_BREAK.finditer(token.text):
             if part[0] != "\n":
-                line = line or _Line(token.offset + part.start())
+                line = self._line = self._line or _Line(token.offset + part.start())
                 line.text = line.text.ljust(token.offset + part.start() - line.start) + part[0]
                 line.ends.append(token.offset + part.end())
-                line.losses.append(loss)
-            elif line:
-                line.is_finished = True
-                yield line
-                line, loss = None, 0.0
-    if line:
-        yield line
+                line.losses.append(self._loss)
+            elif self._line:
+                self._doubt = self._doubt or self._confidence.doubt(self._line, self._lines_read, is_whole=True)
+                self._line, self._loss, self._lines_read = None, 0.0, self._lines_read + 1
 
 
 def _loss(token: ScoredToken) -> float:

@@ -3,13 +3,14 @@
 import re
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from copilot_server.completion.confidence import Confidence
+from copilot_server.completion.confidence import Assessment, Confidence
 from copilot_server.engine.generation import Output
 from copilot_server.postprocess import Insertion, Postprocessor, language_of
-from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, OnText
+from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, OnText, ScoredToken
 from copilot_server.textfile import plain_lines
 
 _ONE_WORD = re.compile(r"\s*\w+\s*")
@@ -50,6 +51,7 @@ class Trimmer:
             mid_phrase=self.level > 0 and self.hole.is_mid_phrase,
             goes_on=bool(accepted),
         )
+        self._assessments: dict[Output, Assessment] = defaultdict(lambda: Assessment(self._confidence))
 
     def for_model(self) -> CompletionRequest:
         """The request with LF line ends, and without the closers that would change the prompt at each bracket."""
@@ -62,7 +64,7 @@ class Trimmer:
         with self._lock:
             if self._postprocessor.is_whole(self._accepted + output.text):
                 return "stop"
-        if self._confidence.judge(output.tokens, final=False):
+        if self._assessments[output].doubt(output.tokens, final=False):
             return "stop"
         self._began = self._began or time.monotonic()
         limit = self._request.time_limit
@@ -73,8 +75,9 @@ class Trimmer:
 
     def fit(self, raw: Chunk) -> Edit:
         accepted, is_late = self._accepted, raw.index in self._late
-        gave_up = self._confidence.judge(raw.tokens, final=False)
-        doubt = gave_up or self._confidence.judge(raw.tokens, final=True)
+        assessment = Assessment(self._confidence)  # a new one, since a stop string takes tokens back
+        gave_up = assessment.doubt(raw.tokens, final=False)
+        doubt = gave_up or assessment.doubt(raw.tokens, final=True)
         worth = (lambda offset: doubt.worth(offset - len(accepted))) if doubt else None
         ran_out = raw.finish == "length"
         with self._lock:
@@ -103,15 +106,16 @@ class Trimmer:
 
     def by_lines(self, on_text: OnText) -> OnText:
         """A receiver of one choice's tokens, which passes on whole lines once `fit` is sure to keep them."""
-        raw, sent = Chunk(0, ""), self._accepted
+        text, tokens, sent, assessment = "", list[ScoredToken](), self._accepted, Assessment(self._confidence)
 
         async def receive(chunk: Chunk) -> None:
-            nonlocal raw, sent
-            raw = Chunk(0, raw.text + chunk.text, tokens=raw.tokens + chunk.tokens)
+            nonlocal text, sent
+            text += chunk.text
+            tokens.extend(chunk.tokens)
             if "\n" in chunk.text:
-                doubt = self._confidence.judge(raw.tokens, final=False)
+                doubt = assessment.doubt(tokens, final=False)
                 with self._lock:
-                    settled = self._postprocessor.settled(self._accepted + raw.text[: doubt.start if doubt else None])
+                    settled = self._postprocessor.settled(self._accepted + text[: doubt.start if doubt else None])
                 if len(settled) > len(sent) and not self._is_stub(settled):
                     new, sent = settled[len(sent) :], settled
                     await on_text(Chunk(0, new))
@@ -120,5 +124,6 @@ class Trimmer:
 
 
 def _is_placeholder(text: str) -> bool:
-    first, *rest = [line.strip() for line in text.splitlines() if line.strip()] or [""]
-    return bool(_PLACEHOLDER.fullmatch(first)) and all(line in _NO_OPS or _PLACEHOLDER.fullmatch(line) for line in rest)
+    lines = filter(None, map(str.strip, text.splitlines()))
+    starts_so = _PLACEHOLDER.fullmatch(next(lines, ""))
+    return bool(starts_so) and all(line in _NO_OPS or _PLACEHOLDER.fullmatch(line) for line in lines)

@@ -1,6 +1,5 @@
 """A candidate: a start of the model's output, as lines of the document. It never changes; a cut is another one."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from copilot_server.analysis.languages.lexer import State, indent_of
@@ -19,10 +18,12 @@ class Candidate:
         self.line: str = line if parent else hole.cursor.head  # the first includes what was typed before the cursor
         self.offset = offset  # where it ends in the model's text
         self.is_finished = is_finished  # the model ended the line with a line break
-        self.count: int = parent.count + 1 if parent else 0
+        self.rows: tuple[str, ...] = (*parent.rows, line) if parent else ()
+        self.count = len(self.rows)
         self.column = len(hole.cursor.head) if self.count < 2 else 0  # where the model's text starts in `line`
         self.is_filled = bool(self.line[self.column :].strip())
         self.before: State = parent.state if parent else hole.cursor.start
+        self.open_tries: frozenset[int] = line_patterns.open_tries(parent.open_tries, line) if parent else frozenset()
         self._earlier: tuple[Candidate, ...] = parent.filled if parent else ()
         self._root: Candidate | None = parent.root if parent else None
 
@@ -51,16 +52,10 @@ class Candidate:
         """Without blank lines at the end."""
         return self if self.is_filled else self._earlier[-1] if self._earlier else self.root
 
-    def lineage(self) -> Iterator["Candidate"]:
-        """This one, then each with a line less, down to the first line."""
-        while self.parent:
-            yield self
-            self = self.parent
-
     @cached_property
     def lines(self) -> str:
         """What stands in place of the cursor's line, up to the cursor."""
-        return "\n".join(reversed([each.line for each in self.lineage()])) or self.cursor.head
+        return "\n".join(self.rows) or self.cursor.head
 
     @property
     def text(self) -> str:

@@ -2,6 +2,8 @@
 
 import re
 
+from copilot_server.analysis.languages.lexer import indent_of
+
 _CLOSES = (
     r"[)\]}]|</|/?>|\\end\b|(?:(?i:end)|fi|done|esac|until|Next|Loop|Wend)\b(?!\s*[=:.(])"
     r"|(?i:end)(?:if|for|foreach|while|function|module|case|macro|def|try|switch|task|class)\b(?!\s*[=:.])"
@@ -31,6 +33,8 @@ OUTDENTED = re.compile(r"\s*(?:#|(?:case\b.*|[\w ]+):$)")
 _DECORATOR = re.compile(r"(?:@[\w.]+(?:\(.*\))?|#\[.*\]|\[[A-Z]\w*(?:\(.*\))?\]|template ?<.*>)$")
 OPENS = re.compile(r"(?:[{(\[:]|\b(?:do|then|else)|\|[\w, ]*\||[-=]>)$")
 _DANGLES = re.compile(r"(?:[=\\.&|]|(?<![+])\+|\s[-*/%<?^]|[-=]>|\b(?:and|or|not))$")
+_TRY = re.compile(r"\s*try ?[:{]?")
+_HANDLER = re.compile(r"[\s}]*(?:except|catch|finally)\b")
 NAME = re.compile(r"(?<!\w)[^\W\d]")  # the start of a name; `0x1F` has none
 # Enough of a line to tell how it starts: a word and what follows it, a closer, or three other characters.
 START = re.compile(r"[ \t]*(?:\w+(?:\s*[^\w\s]|\s+\w)|[)\]}]|[^\w\s]..)")
@@ -38,6 +42,13 @@ START = re.compile(r"[ \t]*(?:\w+(?:\s*[^\w\s]|\s+\w)|[)\]}]|[^\w\s]..)")
 
 def ends_in_operator(code: str) -> bool:
     return bool(_DANGLES.search(code[-8:]))
+
+
+def open_tries(before: frozenset[int], line: str) -> frozenset[int]:
+    """Returns the indentation of each `try` that still has no handler after one more line."""
+    if _TRY.fullmatch(line):
+        return before | {indent_of(line)}
+    return before - {indent_of(line)} if before and _HANDLER.match(line) else before
 
 
 def promises_more(code: str) -> bool:

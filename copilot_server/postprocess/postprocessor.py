@@ -11,7 +11,7 @@ from copilot_server.postprocess.cursor_context import CursorContext
 from copilot_server.postprocess.hole import Client, Hole
 from copilot_server.postprocess.pairs import leading_closers
 from copilot_server.postprocess.reader import Reader
-from copilot_server.postprocess.render import insertion, sure_lines
+from copilot_server.postprocess.render import insertion
 from copilot_server.postprocess.selector import Cut, Finish, Worth, select
 from copilot_server.textfile import plain_lines
 
@@ -74,7 +74,7 @@ class Postprocessor:
         raw = self._plain_lines(raw)
         reader = self._reader(self.hole, raw)
         reader.feed(raw)
-        return "" if reader.ending else sure_lines(reader.candidate).replace("\n", self.hole.cursor.newline)
+        return "" if reader.ending else reader.sure_lines.of(reader.candidate).replace("\n", self.hole.cursor.newline)
 
     def fit(self, raw: str, finish: Finish, worth: Worth | None = None) -> Insertion:
         """The best edit that `raw` holds. Unless the model is doubted, a longer one is worth more."""

@@ -6,6 +6,7 @@ from copilot_server.postprocess import cleanup, line_patterns, repetition, seams
 from copilot_server.postprocess.candidate import Candidate
 from copilot_server.postprocess.hole import Hole
 from copilot_server.postprocess.indentation import Indenter, stray_space
+from copilot_server.postprocess.render import SureLines
 from copilot_server.postprocess.rest_of_line import takes_in_rest
 from copilot_server.postprocess.selector import Ending, Finish
 
@@ -19,6 +20,7 @@ class Reader:
         self.ending: Ending | None = None
         self.reasons: tuple[str, ...] = ()
         self.read = ""  # the raw text that `candidate` has taken in
+        self.sure_lines = SureLines()
         self._sentinels = sentinels
         self._indenter = Indenter()
         self._echoes = cleanup.echoes(hole.cursor)

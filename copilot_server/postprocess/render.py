@@ -1,5 +1,7 @@
 """Turns the chosen cut into the text to insert."""
 
+from itertools import takewhile
+
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.postprocess import line_patterns, repetition, safety
 from copilot_server.postprocess.candidate import Candidate
@@ -25,17 +27,25 @@ def insertion(cut: Cut) -> str:
     return body if hole.cursor.head else body + _own_line_breaks(cut)
 
 
-def sure_lines(candidate: Candidate) -> str:
-    """The lines of an unfinished candidate that no rule can take back.
+class SureLines:
+    """The first lines of a growing output that no rule can take back. Each line is judged once.
 
     Rules remove a copy of the lines below, a loop's repeats, a last comma, and whatever follows the last safe point.
     """
-    if candidate.hole.rest:
-        return ""
-    repeats = max((run for _, run in repetition.runs(repetition.recent_lines(candidate))), default=0)
-    sure = candidate.filled[: max(0, len(candidate.filled) - repeats)]
-    copy = next((n for n, each in enumerate(sure) if each.line.rstrip() in candidate.cursor.following[:1]), None)
-    return next(filter(safety.ends_statement, reversed(sure[:copy])), candidate.root).text.rstrip().removesuffix(",")
+
+    def __init__(self) -> None:
+        self._judged, self._text = 0, ""
+
+    def of(self, candidate: Candidate) -> str:
+        if candidate.hole.rest:
+            return ""
+        repeats = max((run for _, run in repetition.runs(repetition.recent_lines(candidate))), default=0)
+        unjudged = candidate.filled[self._judged : max(0, len(candidate.filled) - repeats)]
+        new = list(takewhile(lambda each: each.line.rstrip() not in candidate.cursor.following[:1], unjudged))
+        self._judged += len(new)
+        if last := next(filter(safety.ends_statement, reversed(new)), None):
+            self._text = last.text.rstrip().removesuffix(",")
+        return self._text
 
 
 def _ends_list_with_comma(last: Candidate) -> bool:

@@ -1,13 +1,9 @@
 """What the document that a cut leaves is judged by. The model's own end has the benefit of the doubt; ours has not."""
 
-import re
+from functools import reduce
 
-from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.candidate import Candidate
-
-_TRY = re.compile(r"\s*try ?[:{]?")
-_HANDLER = re.compile(r"[\s}]*(?:except|catch|finally)\b")
 
 
 def does_no_harm(cut: Candidate) -> bool:
@@ -33,14 +29,7 @@ def ends_statement(cut: Candidate, needs_handler: bool = True) -> bool:
 
 def _lacks_handler(cut: Candidate) -> bool:
     """Whether a `try` has nothing after its body. The grammars accept that; the compilers do not."""
-    lines = [each.line for each in cut.filled]
-    lines += [line for line in cut.cursor.following[:2] if _HANDLER.match(line)]
-    waiting: set[int] = set()
-    for line in lines:
-        if _TRY.fullmatch(line):
-            waiting.add(indent_of(line))
-        elif _HANDLER.match(line):
-            waiting.discard(indent_of(line))
+    waiting = cut.open_tries & reduce(line_patterns.open_tries, cut.cursor.following[:2], cut.open_tries)
     return any(indent >= cut.cursor.next_indent for indent in waiting)
 
 

@@ -93,12 +93,13 @@ def _closed(line: Candidate) -> Candidate:
     """With the closers of the blocks that it is in, so that doubt about a later line need not take it back."""
     if line.cursor.language.prose or not safety.ends_line_in_block(line):
         return line
-    margins, closed = {each.state.row: margin(each.line) for each in line.lineage()}, line
-    unclosed = [opener for opener in line.imbalance.unclosed if opener.row in margins]
+    first_row, closed = line.cursor.start.row + 1, line
+    unclosed = [opener for opener in line.imbalance.unclosed if opener.row >= first_row]
     if unclosed and line.cursor.language.strict_lists and line.state.code.endswith(",") and line.line.endswith(","):
         closed = line.cut(len(line.line) - 1)
     for row, openers in groupby(unclosed, lambda opener: opener.row):
-        closed = closed.plus(margins[row] + "".join(opener.closer for opener in openers), line.offset)
+        closers = "".join(opener.closer for opener in openers)
+        closed = closed.plus(margin(line.rows[row - first_row]) + closers, line.offset)
     return closed
 
 
