@@ -1,1 +1,1 @@
-"""The one pipeline from a request to a suggestion."""
+"""Turns a request into a suggestion, by one pipeline for every route."""

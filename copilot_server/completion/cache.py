@@ -1,4 +1,4 @@
-"""Recent suggestions, found again while the user types along one or deletes back to it."""
+"""Keeps recent suggestions, and finds one again while the user types along it or deletes back to it."""
 
 from collections import deque
 from dataclasses import dataclass, replace
@@ -15,13 +15,15 @@ _LANDMARK_CHARS = 200
 
 @dataclass(frozen=True)
 class _Entry:
+    """Holds a suggestion and the place that it was made for."""
+
     options: CompletionRequest
     before: str
     closers: str
     suggestion: Suggestion
 
     def following(self, prefix: str, closers: str) -> Suggestion | None:
-        """What is left of the suggestion, if `prefix` is this entry's plus a start of it."""
+        """Returns what is left of the suggestion, if `prefix` is this entry's plus a start of it."""
         edits = self.suggestion.edits
         longest = max(len(edit.text) for edit in edits) + len(self.closers)
         landmark = self.before[-_LANDMARK_CHARS:]
@@ -37,7 +39,7 @@ class _Entry:
         return Suggestion(edits, replace(self.suggestion.usage, completion_tokens=0)) if edits else None
 
     def _rest_of(self, edit: Edit, typed: str, closers: str) -> Edit | None:
-        """The edit that leaves the same line, now that the editor may have added closers or had some typed over."""
+        """Returns the edit that leaves the same line, whatever closers the editor has added or lost since."""
         whole = edit.text + self.closers[edit.end :]
         rest = whole[len(typed) :] if whole.startswith(typed) and edit.end <= len(self.closers) else ""
         if rest.endswith(closers):
@@ -47,6 +49,8 @@ class _Entry:
 
 
 class SuggestionCache:
+    """Holds the latest suggestions, each for the user who asked."""
+
     def __init__(self) -> None:
         self._entries: deque[_Entry] = deque(maxlen=_MAX_ENTRIES)
 
@@ -61,7 +65,7 @@ class SuggestionCache:
         return None
 
     def remember(self, request: CompletionRequest, suggestion: Suggestion) -> None:
-        """What a deadline cut tells of the load at the time, and is not the answer."""
+        """Keeps the suggestion, unless a deadline cut it: that tells of the load at the time, and is not the answer."""
         is_late = any(edit.cut_by == "deadline" for edit in suggestion.edits)
         if _repeatable(request) and not (suggestion.cancelled or is_late):
             spent = suggestion.usage
@@ -71,7 +75,7 @@ class SuggestionCache:
             self._entries.appendleft(_Entry(_options(request), before, _closers(request), Suggestion(edits, usage)))
 
     def forget(self, request: CompletionRequest) -> None:
-        """Drop all that this user was told about this file."""
+        """Drops all that this user was told about this file."""
         file = request.user, request.path
         self._entries = deque((e for e in self._entries if (e.options.user, e.options.path) != file), _MAX_ENTRIES)
 
@@ -85,7 +89,7 @@ def _closers(request: CompletionRequest) -> str:
 
 
 def _options(request: CompletionRequest) -> CompletionRequest:
-    """All that decides the answer, but for the prefix and the editor's closers."""
+    """Returns all that decides the answer, except the prefix and the editor's closers."""
     return replace(
         request,
         prefix="",

@@ -1,4 +1,4 @@
-"""What a start of the model's text is worth showing, from the model's own probabilities. Pure."""
+"""Works out what a start of the model's text is worth showing, from the model's own probabilities. It is pure."""
 
 import math
 import re
@@ -22,7 +22,7 @@ _TWO_WORDS = re.compile(r"\w\W+\w|\S\s+\S")
 
 @dataclass
 class _Line:
-    """With the blank lines above it, whose tokens count towards it."""
+    """Holds one line of output and its losses. The tokens of the blank lines above it count towards it."""
 
     start: int  # of its text, in the whole output
     text: str = ""
@@ -43,7 +43,7 @@ class Confidence:
     def __init__(
         self, level: float, *, open_ended: bool = False, mid_phrase: bool = False, goes_on: bool = False
     ) -> None:
-        """With `goes_on`, the output continues lines that were accepted."""
+        """Makes the judge for one place. With `goes_on`, the output continues lines that were accepted."""
         odds = level / max(1 - level, 1e-30) * (1 - _USUAL_CONFIDENCE) / _USUAL_CONFIDENCE
         self._caution = math.sqrt(odds)
         self._open_ended, self._mid_phrase, self._goes_on = open_ended, mid_phrase, goes_on
@@ -66,18 +66,21 @@ class Confidence:
         return self.worth(line, line.ends[-1]) >= max([*rivals, 1e-9])
 
     def _may_pay(self, line: _Line) -> bool:
-        """Whether a line this likely could be worth showing, at any length."""
+        """Returns whether a line this likely could be worth showing, at any length."""
         chance = line.chance(line.ends[-1])
         return chance > (1 - chance) * self._caution * _WRONG_COST_PER_CHARACTER
 
     def _is_fair_attempt(self, line: _Line, is_whole: bool) -> bool:
-        """A new one starts with a new word, so that one does not flicker at every key."""
+        """Returns whether the line is likely enough on average.
+
+        An attempt starts only at a new word, so that it does not flicker at every key.
+        """
         allowed = _MAX_ATTEMPT_LOSS * max(len(line.ends), 0 if is_whole else _MIN_ATTEMPT_TOKENS)
         is_stub = is_whole and not _TWO_WORDS.search(line.text) and not line.text.endswith(("{", ":", "("))
         return not (self._mid_phrase or is_stub) and line.losses[-1] * self._caution <= allowed
 
     def worth(self, line: _Line, offset: int) -> float:
-        """The keys that showing a first line up to here is expected to save."""
+        """Returns the keys that showing a first line up to here is expected to save."""
         if self._open_ended and offset < line.ends[-1]:
             return 0
         chance, length = line.chance(offset), offset - line.start
@@ -86,13 +89,15 @@ class Confidence:
 
 @dataclass(frozen=True)
 class Doubt:
+    """Marks the first line that is not worth showing whole, and says what each cut is worth instead."""
+
     _confidence: Confidence
     _line: _Line
     _is_first: bool
 
     @property
     def start(self) -> int:
-        """The output up to here passed."""
+        """Returns the offset up to which the output passed."""
         return self._line.start
 
     def worth(self, offset: int) -> float:
@@ -102,7 +107,7 @@ class Doubt:
 
 
 class Assessment:
-    """The verdict on one output while it grows. Each token is read once."""
+    """Keeps the verdict on one output while it grows. Each token is read once."""
 
     def __init__(self, confidence: Confidence) -> None:
         self._confidence = confidence
@@ -132,7 +137,7 @@ class Assessment:
 
 
 def _loss(token: ScoredToken) -> float:
-    """Tokens that differ only in trailing white space count as one."""
+    """Returns the token's loss in nats. Tokens that differ only in trailing white space count as one."""
 
     def shape(text: str) -> str:
         return text.rstrip() or ("\n" if "\n" in text else text)

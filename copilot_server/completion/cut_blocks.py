@@ -1,4 +1,4 @@
-"""Blocks that the deadline or the token limit cut, so that accepting one brings its next lines."""
+"""Remembers blocks that the deadline or the token limit cut, so that accepting one brings its next lines."""
 
 from collections import deque
 from typing import NamedTuple
@@ -16,6 +16,8 @@ class _Block(NamedTuple):
 
 
 class CutBlocks:
+    """Holds the latest blocks that were offered unfinished."""
+
     def __init__(self) -> None:
         self._blocks: deque[_Block] = deque(maxlen=_MAX_BLOCKS)
 
@@ -26,7 +28,7 @@ class CutBlocks:
             self._blocks.appendleft(_Block(_place(request), before, start + edit.text))
 
     def accepted_in(self, request: CompletionRequest) -> str:
-        """The cut block that the request's prefix ends in, or ""."""
+        """Returns the cut block that the request's prefix ends in, or ""."""
         here = (block for block in self._blocks if block.place == _place(request))
         return next((block.text for block in here if request.prefix.endswith(block.before + block.text)), "")
 

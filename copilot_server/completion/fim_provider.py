@@ -1,4 +1,4 @@
-"""The provider that has the model fill in the middle: prompt, generate, trim."""
+"""Has the model fill in the middle: it builds the prompt, generates and trims."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,6 +17,8 @@ from copilot_server.settings import Settings
 
 
 class FimProvider:
+    """Proposes the model's own completions."""
+
     def __init__(
         self, prompts: PromptBuilder, engine: Engine, sessions: Sessions, end_tokens: frozenset[int], settings: Settings
     ) -> None:
@@ -44,12 +46,12 @@ class FimProvider:
         return Suggestion(second.edits, first.usage.followed_by(second.usage))
 
     def for_model(self, request: CompletionRequest) -> CompletionRequest:
-        """The request that its prompt is built from."""
+        """Returns the request as the model is to see it."""
         trimmer = self._trimmer(request)
         return trimmer.for_model() if trimmer else request
 
     async def prefill(self, request: CompletionRequest, prompt: Prompt) -> bool:
-        """Bring a prompt into the KV cache, in the background. False if it had to make room for other work."""
+        """Brings a prompt into the KV cache, in the background. Returns False if it had to make room for other work."""
         job = Job(
             prompt.tokens,
             Sampling(max_tokens=0),
@@ -102,7 +104,7 @@ class FimProvider:
     def _generation(
         self, request: CompletionRequest, wanted: Sampling, prompt: Prompt, trimmer: Trimmer | None, live: bool
     ) -> Generation:
-        """A job for the prompt, cut to the room that the backend has."""
+        """Returns a job for the prompt, cut to the room that the backend has."""
         one_line = trimmer is not None and trimmer.hole.extent == "line"
         length = len(prompt.tokens)
         healing = prompt.healing if wanted.max_tokens else None

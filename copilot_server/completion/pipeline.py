@@ -1,4 +1,4 @@
-"""The path of every request, from any route."""
+"""Takes every request, from any route, to its suggestion."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -12,17 +12,17 @@ from copilot_server.request import CompletionRequest, OnText, Suggestion
 
 
 class Provider(Protocol):
-    """A source of edits. `serving/loader.py` lists those of a pipeline."""
+    """Proposes edits. `serving/loader.py` lists the providers of a pipeline."""
 
     async def propose(self, request: CompletionRequest, on_text: OnText | None) -> Suggestion:
-        """Scored edits, in any order. Only the model's own provider has any for a raw request.
+        """Returns scored edits, in any order. Only the model's own provider has any for a raw request.
 
         Slow work runs inside `Sessions.holding`, so that a newer request can end it.
         """
 
 
 class Pipeline:
-    """Runs on the event loop."""
+    """Screens a request, then answers it from the cache or the providers. It runs on the event loop."""
 
     def __init__(
         self, providers: Sequence[Provider], sessions: Sessions, cache: SuggestionCache, prefetcher: Prefetcher

@@ -1,4 +1,4 @@
-"""Work done while nobody waits: an opened file's text, a better anchor, and the answers to the likeliest keystrokes."""
+"""Computes an opened file's text, a better anchor, and the answers to the likeliest keys, while nobody waits."""
 
 import asyncio
 import logging
@@ -46,14 +46,14 @@ class Prefetcher:
         self._editors: dict[SessionKey, _Pause] = {}  # least recently heard first
 
     def give_way_to(self, request: CompletionRequest) -> None:
-        """End the editor's task if it has typed, moved its cursor, or closed the task's file."""
+        """Ends the editor's task if it has typed, moved its cursor, or closed the task's file."""
         pause = self._editors.get(request.editor)
         closes = request.document == "closed" and pause and pause.path == request.path
         if pause and pause.task and (closes or request.document == "cursor" or not request.prefetch):
             pause.task.cancel()
 
     def schedule(self, request: CompletionRequest, suggestion: Suggestion) -> None:
-        """Use the pause after a keystroke's answer."""
+        """Starts the work for the pause after a keystroke's answer."""
         if not self.enabled or request.prefetch or request.raw or suggestion.cancelled:
             return
         if not suggestion.usage.prompt_tokens:  # the model was not asked, and would not be for the next one
@@ -65,7 +65,7 @@ class Prefetcher:
             oldest.cancel()
 
     async def follow(self, request: CompletionRequest) -> None:
-        """Act on news of a document. Unlike a pause's work, this ends with the request."""
+        """Acts on news of a document. Unlike a pause's work, this ends with the request."""
         if request.document == "closed":
             self._prompts.forget(request)
             return
@@ -96,7 +96,7 @@ class Prefetcher:
             log_fault(log, "working ahead failed", error)
 
     async def _move_anchor(self, pause: _Pause, request: CompletionRequest) -> None:
-        """Compute a better prompt. Typing stays on the old anchor until all of it is ready."""
+        """Computes a better prompt. Typing stays on the old anchor until all of it is ready."""
         for _ in range(_MAX_STEPS):
             if not (present := self._prompts.build(request)).needs_reanchor:
                 return
@@ -119,7 +119,7 @@ class Prefetcher:
         return [key for key in dict.fromkeys(likely) if key and key.isprintable()]
 
     async def _look_ahead(self, request: CompletionRequest, keys: list[str], shown: str) -> None:
-        """Compute the likely next answers. They are dropped: the backend's caches serve any request that follows."""
+        """Computes the likely next answers and drops them: the backend's caches serve the request that follows."""
         for key in [key for key in keys if key != shown[:1]][:_GUESSED_KEYSTROKES]:
             await self._complete(replace(request, prefix=request.prefix + key))
         if shown:

@@ -1,4 +1,4 @@
-"""Which of the proposed edits are shown, and in what order."""
+"""Chooses which of the proposed edits are shown, and in what order."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from copilot_server.request import CompletionRequest, Edit, Suggestion, Usage
 
 
 def filter_and_rank(request: CompletionRequest, proposals: Sequence[Suggestion]) -> Suggestion:
-    """The distinct edits, likeliest first; one empty edit if there is none. Raw text is left as it is."""
+    """Returns the distinct edits, likeliest first, or one empty edit if there is none. Raw text is left as it is."""
     edits = [edit for proposal in proposals for edit in proposal.edits]
     everything = Suggestion(tuple(edits), reduce(Usage.followed_by, (proposal.usage for proposal in proposals)))
     if request.raw or everything.cancelled:
@@ -24,5 +24,8 @@ def filter_and_rank(request: CompletionRequest, proposals: Sequence[Suggestion])
 
 
 def _is_fragment(edit: Edit, other: Edit) -> bool:
-    """Whether doubt left of `edit` only a start of `other`. Being all sure tokens, it would outrank the whole."""
+    """Returns whether doubt left of `edit` only a start of `other`.
+
+    Being all sure tokens, it would outrank the whole.
+    """
     return edit.cut_by == "doubt" and other.text.rstrip().startswith(edit.text) and other.text.rstrip() != edit.text

@@ -16,11 +16,13 @@ class _Open:
 
 
 class Sessions:
+    """Holds the work that is under way for each editor."""
+
     def __init__(self) -> None:
         self._open: list[_Open] = []
 
     def supersede(self, request: CompletionRequest) -> None:
-        """End what `request` makes stale. A prefetch never ends a request that someone is waiting for."""
+        """Ends the work that `request` makes stale. A prefetch never ends a request that someone is waiting for."""
         for older in self._open:
             if request.document == "closed" and older.path != request.path:
                 continue
@@ -29,7 +31,7 @@ class Sessions:
 
     @contextmanager
     def holding(self, request: CompletionRequest, cancel: Callable[[], object]) -> Iterator[None]:
-        """Around work that `cancel` ends when it is superseded."""
+        """Registers the work inside the `with` block, so that a newer request can end it through `cancel`."""
         if request.session is None:
             yield
             return

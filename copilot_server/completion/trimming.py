@@ -1,4 +1,4 @@
-"""What of the model's text is shown: the part that is worth it, cut to fit the file."""
+"""Chooses what of the model's text is shown: the part that is worth it, cut to fit the file."""
 
 import re
 import threading
@@ -22,12 +22,12 @@ _NO_OPS = frozenset({"pass", "..."})
 
 
 class Trimmer:
-    """One request's use of `postprocess`, with the confidence setting and the deadline."""
+    """Applies `postprocess`, the confidence setting and the deadline to one request's outputs."""
 
     def __init__(
         self, request: CompletionRequest, sentinels: Sequence[str], confidence: float, accepted: str = ""
     ) -> None:
-        """`accepted` ends the prefix, and is the start of a block that the output goes on with."""
+        """Makes the trimmer. `accepted` ends the prefix, and is the start of a block that the output goes on with."""
         self._request, self._accepted = request, accepted
         self._began: float | None = None
         self._late: set[int] = set()  # the choices that the deadline ended
@@ -54,13 +54,13 @@ class Trimmer:
         self._assessments: dict[Output, Assessment] = defaultdict(lambda: Assessment(self._confidence))
 
     def for_model(self) -> CompletionRequest:
-        """The request with LF line ends, and without the closers that would change the prompt at each bracket."""
+        """Returns the request with LF line ends, and without closers that would change the prompt at each bracket."""
         request = self._request
         suffix = (request.suffix or "")[len(self.hole.closers) :]
         return replace(request, prefix=plain_lines(request.prefix), suffix=plain_lines(suffix))
 
     def enough(self, output: Output) -> Finish | None:
-        """Whether decoding can stop. The engine's thread asks after each token."""
+        """Returns why decoding can stop, or None to go on. The engine's thread asks after each token."""
         with self._lock:
             if self._postprocessor.is_whole(self._accepted + output.text):
                 return "stop"
@@ -74,6 +74,7 @@ class Trimmer:
         return None
 
     def fit(self, raw: Chunk) -> Edit:
+        """Returns the edit to offer for a finished output."""
         accepted, is_late = self._accepted, raw.index in self._late
         assessment = Assessment(self._confidence)  # a new one, since a stop string takes tokens back
         gave_up = assessment.doubt(raw.tokens, final=False)
@@ -105,7 +106,7 @@ class Trimmer:
         return bool(_ONE_WORD.fullmatch(text)) or (not self.hole.cursor.language.prose and _is_placeholder(text))
 
     def by_lines(self, on_text: OnText) -> OnText:
-        """A receiver of one choice's tokens, which passes on whole lines once `fit` is sure to keep them."""
+        """Returns a receiver of one choice's tokens, which passes on whole lines once `fit` is sure to keep them."""
         text, tokens, sent, assessment = "", list[ScoredToken](), self._accepted, Assessment(self._confidence)
 
         async def receive(chunk: Chunk) -> None:

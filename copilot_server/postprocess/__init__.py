@@ -1,4 +1,4 @@
-"""When to stop generating and what to keep, judged by the document that a suggestion leaves. Pure.
+"""Decides when to stop generating and what to keep, by the document that a suggestion leaves. It is pure.
 
 `Postprocessor` is the way in.
 

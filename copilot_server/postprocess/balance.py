@@ -1,4 +1,4 @@
-"""Whether the text below the cursor closes exactly what is open above it."""
+"""Checks that the text below the cursor closes exactly what is open above it."""
 
 import re
 from typing import NamedTuple
@@ -12,7 +12,7 @@ _LEADS_TO_A_VALUE = re.compile(r"(?:[:,?>] |(?:= |\(|return )[a-z][\w.]*|\n\s*\w
 
 
 class UnmatchedCloser(NamedTuple):
-    """A closer below the cursor whose opener must be above."""
+    """Describes a closer below the cursor whose opener must be above."""
 
     closer: str
     floor: int  # the least indentation from the cursor down to it
@@ -21,12 +21,14 @@ class UnmatchedCloser(NamedTuple):
 
 
 class SuffixBrackets(NamedTuple):
+    """Lists the closers that the text below the cursor has no openers for."""
+
     needs: tuple[UnmatchedCloser, ...]
     floor: int  # the least indentation of all
 
 
 class Imbalance(NamedTuple):
-    """What is wrong where a suggestion meets the rest of the file."""
+    """Says what is wrong where a suggestion meets the rest of the file."""
 
     unclosed: tuple[Opener, ...]  # innermost first
     stray: int  # closers left without an opener
@@ -54,7 +56,7 @@ def read_below(lexer: Lexer, lines: list[str], inside: OpenLiteral | None) -> Su
 
 
 def align(stack: tuple[Opener, ...], below: SuffixBrackets) -> tuple[tuple[Opener, ...], int]:
-    """Pairs openers with closers, innermost first; gives the openers and the number of closers left over.
+    """Pairs openers with closers, innermost first, and returns the openers and the number of closers left over.
 
     Counting alone goes wrong in a window or in a file that is broken elsewhere, so indentation has a say.
     """
@@ -75,14 +77,14 @@ def align(stack: tuple[Opener, ...], below: SuffixBrackets) -> tuple[tuple[Opene
 
 
 def _outermost_agree(stack: tuple[Opener, ...], needs: tuple[UnmatchedCloser, ...]) -> bool:
-    """Not where the last closer is one more at its level, and so ends a namespace that began above the window."""
+    """Returns whether the last closer is the outermost opener's, and not that of a namespace from above the window."""
     level = needs[-1].floor
     closing_lines = sum(need.leads and need.floor == level for need in needs)
     return stack[0].indent == level and closing_lines <= sum(opener.indent == level for opener in stack)
 
 
 def _skip_to_match(opener: Opener, needs: tuple[UnmatchedCloser, ...]) -> int | None:
-    """How many of the next closers belong to something deeper than `opener`; None if none of them is its own."""
+    """Returns how many of the next closers belong to something deeper than `opener`, or None if none is its own."""
     found = None
     for skip, need in enumerate(needs):
         if need.floor < opener.indent:
@@ -100,7 +102,7 @@ def _skip_to_match(opener: Opener, needs: tuple[UnmatchedCloser, ...]) -> int | 
 
 
 def closes_literal(inside: OpenLiteral, text: str) -> bool:
-    """Whether the first closer in `text` ends `inside`, and not some literal that starts in `text` itself."""
+    """Returns whether the first closer in `text` ends `inside`, and not some literal that starts in `text` itself."""
     span = find_closer(inside, text)
     if not span:
         return False

@@ -1,4 +1,4 @@
-"""Text that is the model talking and not the file: sentinels, and a start that repeats what is already typed."""
+"""Finds text that is the model talking and not the file: sentinels, and a start that repeats what is typed."""
 
 import re
 from collections.abc import Sequence
@@ -26,13 +26,15 @@ _LINE_MARK = re.compile(r"\s*((?:[-*+>]|\d+[.)]|#+|//[/!]?|--) )(\[[ xX]\] )?")
 
 
 class Sentinels:
+    """Finds the markers of a prompt format that a model wrote as text, as in `sum(rows)<|endoftext|>`."""
+
     def __init__(self, cursor: CursorContext, spellings: Sequence[str]) -> None:
         self._cursor = cursor
         own = ["[ ▁]?" * text.startswith("▁") + re.escape(text.lstrip("▁")) for text in spellings if text.strip("▁ \n")]
         self._pattern = re.compile("|".join([*_KNOWN, *own]))
 
     def find(self, line: str, before: str, complete: bool) -> int | None:
-        """Where a leaked sentinel starts in a line of output that follows `before` on its line."""
+        """Returns where a leaked sentinel starts in a line of output that follows `before` on its line."""
         for match in self._pattern.finditer(line):
             spelling = match[0].strip(" ▁")
             left, right = (before + line[: match.start()])[-500:], line[match.end() :]
@@ -58,7 +60,7 @@ class Sentinels:
 
 
 def preamble(cursor: CursorContext, raw: str) -> tuple[int, str]:
-    """The length of what a chat model puts before its code, and its name: "```python" or `<think>…</think>`."""
+    """Returns the length and the name of what a chat model puts before its code: "```python" or `<think>…</think>`."""
     if (thoughts := _THOUGHTS.match(raw)) and not (cursor.language.tags or cursor.uses("<think>")):
         return thoughts.end(), "the model's reasoning"
     if (fence := _OPENING_FENCE.match(raw)) and not _is_in_text(cursor):
@@ -67,7 +69,7 @@ def preamble(cursor: CursorContext, raw: str) -> tuple[int, str]:
 
 
 def _is_in_text(cursor: CursorContext) -> bool:
-    """Whether the cursor is in prose, a long string, or YAML's lines under `body: |`."""
+    """Returns whether the cursor is in prose, a long string, or YAML's lines under `body: |`."""
     level = indent_of(cursor.head) or indent_of(cursor.previous) + 1
     for line in reversed(cursor.above) if cursor.language.block_scalars else ():
         if line.strip() and indent_of(line) < level:
@@ -78,7 +80,10 @@ def _is_in_text(cursor: CursorContext) -> bool:
 
 
 def echoes(cursor: CursorContext) -> list[str]:
-    """The ends of the prefix that a model which starts over would write again, longest first."""
+    """Returns the ends of the prefix that a model which starts over would write again, longest first.
+
+    At `total = ▮`, the output `total = 1` starts with one.
+    """
     typed = cursor.head.lstrip()
     if (typed or cursor.previous.lstrip()).startswith("<") and (typed or cursor.previous).endswith(">"):
         return []  # elements nest in their own kind
@@ -102,7 +107,7 @@ def echoes(cursor: CursorContext) -> list[str]:
 
 
 def repeated_mark(cursor: CursorContext, line: str) -> int:
-    """How much of the output's start repeats the bullet, number or comment mark that is typed: `- ` and `- Nuts`."""
+    """Returns how much of the output repeats the typed bullet, number or comment mark: `- ` and `- Nuts`."""
     typed, again = _LINE_MARK.fullmatch(cursor.head), _LINE_MARK.match(line)
     if not (typed and again) or cursor.uses(typed[1] + again[1]):
         return 0
@@ -111,7 +116,7 @@ def repeated_mark(cursor: CursorContext, line: str) -> int:
 
 
 def repeated_word(cursor: CursorContext, line: str) -> int:
-    """How much of the output's start repeats the name that ends at the cursor: `user.na` and `name`."""
+    """Returns how much of the output's start repeats the name that ends at the cursor: `user.na` and `name`."""
     typed = re.search(r"[^\W\d][\w.]*$|\b(?:return|import|await|new|const|let) $", cursor.head[-80:])
     if not typed:
         return 0

@@ -1,4 +1,4 @@
-"""The text around the cursor, and an excerpt of it that parses by itself. Their sizes bound every later step."""
+"""Reads the text around the cursor, and an excerpt of it that parses by itself. Their sizes bound every later step."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 def _flattened(state: State, line: str) -> State:
-    """`state` without the indent of a bracket whose contents start in column 0: a namespace, or a mistake."""
+    """Returns `state` without the indent of a bracket whose contents start in column 0: a namespace, or a mistake."""
     if state.stack and state.stack[-1].indent == 0 and line[:1].isalpha() and not state.inside:
         plain = not line_patterns.OUTDENTED.match(line) and not line_patterns.CONTINUES.match(line)
         if plain and state.stack[-1].closer == "}":
@@ -53,7 +53,7 @@ def _states(lexer: Lexer, far: str, above: tuple[str, ...]) -> tuple[State, ...]
 
 
 def _first_code(lexer: Lexer, text: str) -> int:
-    """The first line outside any long string that the window begins in, whose end would be taken for a start."""
+    """Returns the offset after any long string that the window begins in, whose end would be taken for a start."""
     for literal in lexer.language.literals:
         quote = literal.closer
         if literal.multiline and quote in ('"""', "'''", "`") and isinstance(quote, str):
@@ -67,7 +67,7 @@ def _first_code(lexer: Lexer, text: str) -> int:
 
 
 def _starts_inside(string: OpenLiteral, text: str, follows_comments: bool) -> bool:
-    """Whether the first quote ends a string. It does if the second, the fourth and so on look like starts."""
+    """Returns whether the first quote ends a string. It does if the second, the fourth and so on look like starts."""
     parts = text.split(string.closer, _MAX_VOTING_QUOTES)
     opens = [not closes_literal(string, left[-200:] + string.closer + right[:1]) for left, right in pairwise(parts)]
     votes = sum(opens[1::2]) - sum(opens[::2]) if len(string.closer) > 1 else 0  # comments have backticks too
@@ -75,7 +75,7 @@ def _starts_inside(string: OpenLiteral, text: str, follows_comments: bool) -> bo
 
 
 class CursorContext:
-    """The text at a cursor. Its line is `head` + `rest`; `above` and `below` are the whole lines near it."""
+    """Holds the text at a cursor. Its line is `head` + `rest`; `above` and `below` are the whole lines near it."""
 
     def __init__(self, prefix: str, suffix: str, language: Language) -> None:
         self.language = language
@@ -101,12 +101,12 @@ class CursorContext:
         self._belows: dict[OpenLiteral | None, SuffixBrackets | None] = {}
 
     def pushed_down(self) -> "CursorContext":
-        """The same place with the rest of the cursor's line moved to a line of its own."""
+        """Returns the same place with the rest of the cursor's line moved to a line of its own."""
         return CursorContext(self.prefix, "\n" + self.head + self.suffix, self.language)
 
     @cached_property
     def states(self) -> tuple[State, ...]:
-        """The state before each line of `above`, and last the one before the cursor's line."""
+        """Returns the state before each line of `above`, and last the one before the cursor's line."""
         far = self.prefix[: self._line_start - sum(len(line) + 1 for line in self.above)]
         return _states(self.lexer, far, tuple(self.above))
 
@@ -116,12 +116,12 @@ class CursorContext:
 
     @cached_property
     def following(self) -> list[str]:
-        """The lines below that are not blank."""
+        """Returns the lines below that are not blank."""
         return [line.rstrip() for line in self.below if line.strip()]
 
     @cached_property
     def next_indent(self) -> int:
-        """The indentation of the next line of code; -1 if there is none."""
+        """Returns the indentation of the next line of code, or -1 if there is none."""
         for line in self.following:
             if self.lexer.advance(State(), line).has_code:
                 return indent_of(line)
@@ -133,7 +133,7 @@ class CursorContext:
 
     @cached_property
     def unit(self) -> str:
-        """One level of the file's indentation; empty where the file does not show it, or mixes tabs and spaces."""
+        """Returns one level of the file's indentation, or "" if the file shows none or mixes tabs and spaces."""
         if self.language.tabs:
             return "\t"
         above = (line for line, state in zip(self.above[-60:], self.states[-61:], strict=False) if not state.inside)
@@ -152,7 +152,7 @@ class CursorContext:
         return text in self.prefix or text in self.suffix
 
     def uses_word(self, word: str) -> bool:
-        """Whether the word stands whole in the file, other than at the cursor."""
+        """Returns whether the word stands whole in the file, other than at the cursor."""
         pattern = re.compile(rf"{re.escape(word)}(?<!\w{re.escape(word)})(?=\W)")
         return bool(pattern.search(self.prefix) or pattern.search(self.suffix, 1))
 
@@ -161,7 +161,10 @@ class CursorContext:
         return opened or bool(line_patterns.OPENS.search(state.code[-80:]))
 
     def adds_errors(self, insertion: str) -> bool:
-        """Judged by parsing far more of the file than an excerpt. It costs milliseconds."""
+        """Returns whether the insertion adds a syntax error to far more of the file than an excerpt.
+
+        It takes milliseconds.
+        """
         return self._wide_errors(insertion) > self._present_errors
 
     @cached_property
@@ -174,7 +177,7 @@ class CursorContext:
         return count_errors(above[top_level.end() if top_level else 0 :] + insertion + below, self.language.name)
 
     def imbalance(self, state: State) -> Imbalance:
-        """What would be wrong if the lines below came right after a line that ends in `state`."""
+        """Returns what would be wrong if the lines below came right after a line that ends in `state`."""
         below = self._below(state.inside)
         unclosed, stray = align(state.stack, below or self._below(None) or SuffixBrackets((), 0))
         if not state.inside and self.start.inside and self._below(self.start.inside):
@@ -184,7 +187,7 @@ class CursorContext:
         return Imbalance(unclosed, stray, below is None, state.faults - self.start.faults)
 
     def _may_hide_opener(self, state: State) -> bool:
-        """Whether a closer that matches nothing may have its opener above the lines that we follow."""
+        """Returns whether a closer that matches nothing may have its opener above the lines that we follow."""
         if state.extra == self.start.extra:
             return False
         if self.states[0].inside and all(each.inside for each in self.states[:-_MAX_TAIL_LINES]):
@@ -196,14 +199,16 @@ class CursorContext:
         return is_cut and bool(line_patterns.CLOSES.match(state.code))  # a namespace's contents are seldom indented
 
     def _below(self, inside: OpenLiteral | None) -> SuffixBrackets | None:
-        """The brackets of the lines below; None if they do not close `inside`."""
+        """Returns the brackets of the lines below, or None if they do not close `inside`."""
         if inside not in self._belows:
             closed = not inside or closes_literal(inside, "\n".join(self.below))
             self._belows[inside] = read_below(self.lexer, self.below, inside) if closed else None
         return self._belows[inside]
 
 
-class Excerpt:
+class ParsedExcerpt:
+    """Counts the syntax errors in the statements around the cursor."""
+
     def __init__(self, cursor: CursorContext) -> None:
         self._cursor = cursor
         self._errors: dict[str, int | None] = {}
@@ -214,7 +219,7 @@ class Excerpt:
         self._margin = margin(self._above[0] if self._above else cursor.head)
 
     def errors(self, lines: str) -> int | None:
-        """Syntax errors with `lines` in place of the cursor's line; None where no parser can say."""
+        """Returns the number of errors with `lines` in place of the cursor's line, or None if no parser can say."""
         language = self._cursor.language
         if (
             not (language.grammar and self._is_parsable)
@@ -260,7 +265,7 @@ def _unfinished(state: State) -> bool:
 
 
 def _first_line(cursor: CursorContext) -> int:
-    """The line that starts the outermost statement around the cursor that is within reach."""
+    """Returns the line that starts the outermost statement around the cursor that is within reach."""
     first, room = len(cursor.above), _EXCERPT_REACH_CHARS
     level = indent_of(cursor.head) if cursor.head else indent_of(cursor.previous) + 1
     level += bool(line_patterns.CONTINUES.match(cursor.head) or cursor.start.inside)

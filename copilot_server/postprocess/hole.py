@@ -1,4 +1,4 @@
-"""The place that a suggestion fills, and what kind of suggestion it calls for."""
+"""Describes the place that a suggestion fills, and what kind of suggestion it calls for."""
 
 import re
 from functools import cached_property
@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from copilot_server.analysis.languages.lexer import State
 from copilot_server.postprocess import line_patterns
-from copilot_server.postprocess.cursor_context import CursorContext, Excerpt
+from copilot_server.postprocess.cursor_context import CursorContext, ParsedExcerpt
 from copilot_server.postprocess.pairs import Pair, auto_closers, pair_at
 
 Extent = Literal["nothing", "line", "block"]
@@ -14,28 +14,30 @@ Extent = Literal["nothing", "line", "block"]
 _DOCSTRING = re.compile(r'[ru]?""')  # as the lexer gives it
 
 
-class Client(NamedTuple):
-    """What the request says about the suggestion that it wants."""
+class ClientNeeds(NamedTuple):
+    """Holds what the request says about the suggestion that it wants."""
 
     explicit: bool
     overwrites_closers: bool
     single_line: bool  # it stops the model at the first line break
 
 
-class Hole:
-    def __init__(self, cursor: CursorContext, client: Client, pushes_down: bool = False) -> None:
+class FimHole:
+    """Says what is typed on both sides of the cursor, and how much is missing between them."""
+
+    def __init__(self, cursor: CursorContext, client: ClientNeeds, pushes_down: bool = False) -> None:
         self.cursor, self.client = cursor, client
         self.pushes_down = pushes_down  # the lines go above the cursor's line, whose rest is the first line below
         self.is_begun = bool(cursor.head.strip())  # a statement that the user began is finished, and no more
         self.rest = cursor.rest if cursor.rest.strip() else ""
 
     @cached_property
-    def excerpt(self) -> Excerpt:
-        return Excerpt(self.cursor)
+    def excerpt(self) -> ParsedExcerpt:
+        return ParsedExcerpt(self.cursor)
 
     @cached_property
     def typed(self) -> State:
-        """The state at the cursor."""
+        """Returns the state at the cursor."""
         return self.cursor.lexer.advance(self.cursor.start, self.cursor.head)
 
     @property
@@ -44,13 +46,13 @@ class Hole:
 
     @cached_property
     def rest_closes_bracket(self) -> bool:
-        """Whether the rest of the cursor's line starts by closing the bracket that the cursor is in."""
+        """Returns whether the rest of the cursor's line starts by closing the bracket that the cursor is in."""
         stack = self.cursor.lexer.advance(self.cursor.start, self.cursor.head + self.rest).stack
         return bool(line_patterns.CLOSES.match(self.rest)) and stack[: len(self.typed.stack)] != self.typed.stack
 
     @cached_property
     def pair(self) -> Pair | None:
-        """What the rest of the cursor's line starts by closing, unless that is a bracket which the lexer follows."""
+        """Returns what the rest of the cursor's line starts by closing, unless the lexer follows that pair."""
         cursor, typed = self.cursor, self.typed
         pair = pair_at(cursor.head, self.rest, cursor.language.prose)
         in_code = not typed.inside and typed.faults == cursor.start.faults
@@ -60,12 +62,12 @@ class Hole:
 
     @cached_property
     def closers(self) -> str:
-        """The rest of the cursor's line, up to any comment, if it is only closers that the editor typed."""
+        """Returns the rest of the cursor's line, up to any comment, if it is only closers that the editor typed."""
         return auto_closers(self.cursor.suffix, self.cursor.language) if self.is_begun else ""
 
     @cached_property
     def extent(self) -> Extent:
-        """How much is worth generating. "line" runs on while the statement that it starts is unfinished."""
+        """Returns how much is worth generating. "line" runs on while the statement that it starts is unfinished."""
         if not self.client.explicit and self._is_pointless():
             return "nothing"
         return "block" if not self.is_begun or self._opens_body() else "line"
@@ -88,7 +90,7 @@ class Hole:
 
     @cached_property
     def is_open_ended(self) -> bool:
-        """Whether there are many right answers here, so that a whole attempt is worth more than a sure start."""
+        """Returns whether there are many right answers here, so that a whole attempt beats a sure start."""
         cursor = self.cursor
         if self._is_in_prose():
             return True
@@ -102,12 +104,12 @@ class Hole:
 
     @property
     def is_mid_phrase(self) -> bool:
-        """Whether prose is being typed, and the last key was not a space."""
+        """Returns whether prose is being typed, and the last key was not a space."""
         return bool(re.search(r"\w\S*$", self.cursor.head[-40:])) and self._is_in_prose()
 
     @cached_property
     def wants_phrase(self) -> bool:
-        """Whether one word would be a stub: as a whole comment, or as a function's body."""
+        """Returns whether one word would be a stub: as a whole comment, or as a function's body."""
         if not self.is_open_ended or re.search(r"\w", self.cursor.head):
             return False
         header = self._last_statement()
@@ -135,7 +137,7 @@ class Hole:
         return next((s for s in reversed(self.cursor.states) if s.has_code and not _is_docstring(s)), None)
 
     def _follows_request(self) -> bool:
-        """Whether the line above is a comment that has no code of its own yet."""
+        """Returns whether the line above is a comment that has no code of its own yet."""
         cursor = self.cursor
         if self.is_begun or not cursor.above or not cursor.above[-1].strip() or cursor.start.has_code:
             return False

@@ -1,13 +1,13 @@
-"""The white space at the start of the model's lines, made to suit the file."""
+"""Makes the white space at the start of the model's lines suit the file."""
 
 import re
 from dataclasses import dataclass
 
 from copilot_server.analysis.languages.lexer import indent_of, margin
 from copilot_server.postprocess import line_patterns
-from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.candidate import CandidateText
 from copilot_server.postprocess.cursor_context import CursorContext
-from copilot_server.postprocess.hole import Hole
+from copilot_server.postprocess.hole import FimHole
 
 _RULE_OR_RECIPE = re.compile(r"\t|[^#=:]+::?(?![=:])")
 
@@ -19,7 +19,8 @@ class Indenter:
     surplus: str = ""  # what was taken off the first line, which later lines may have too
     width: int = 0  # spaces to a level in output that should have had tabs
 
-    def reindent(self, above: Candidate, line: str) -> str:
+    def reindent(self, above: CandidateText, line: str) -> str:
+        """Returns the line in the file's indentation: in Go, four spaces become a tab."""
         cursor, state = above.cursor, above.state
         lead = fixed = margin(line)
         if not lead or not line.strip() or (state.inside and not state.inside.literal.comment):
@@ -36,8 +37,8 @@ class Indenter:
         return fixed.removeprefix(self.surplus) + line[len(lead) :]
 
 
-def _aligns(above: Candidate) -> bool:
-    """Whether the line is lined up with spaces, as comments and continued lines may be in a file of tabs."""
+def _aligns(above: CandidateText) -> bool:
+    """Returns whether the line is lined up with spaces, as comments and continued lines may be in a file of tabs."""
     cursor = above.cursor
     if cursor.language.tabs and cursor.language.offside:  # a Makefile, in which only a recipe has a tab
         line = above.stripped.line if above.filled else cursor.head.strip() or cursor.previous
@@ -45,7 +46,7 @@ def _aligns(above: Candidate) -> bool:
     return cursor.uses("\n  ") and not cursor.language.offside
 
 
-def _guess_width(above: Candidate, lead: str) -> int:
+def _guess_width(above: CandidateText, lead: str) -> int:
     line = above.stripped.line if above.filled or above.hole.is_begun else above.cursor.previous
     level = max(1, margin(line).count("\t") + above.cursor.opens_block(above.state)) - lead.count("\t")
     width = lead.count(" ")
@@ -54,8 +55,8 @@ def _guess_width(above: Candidate, lead: str) -> int:
     return 4 if width % 4 == 0 else 2
 
 
-def stray_space(hole: Hole, line: str) -> int:
-    """How much of the first line's leading whitespace the file does not want."""
+def stray_space(hole: FimHole, line: str) -> int:
+    """Returns how much of the first line's leading white space the file does not want, as in ` 1` for `x = ▮`."""
     cursor, at_cursor, lead, head = hole.cursor, hole.typed, margin(line), hole.cursor.head
     if not lead or at_cursor.inside or at_cursor.faults > cursor.start.faults or not line.strip():
         return 0
@@ -109,7 +110,7 @@ def _stray_indent(cursor: CursorContext, lead: str, line: str) -> int:
 
 
 def _unexpected_indent(cursor: CursorContext, lead: str, line: str) -> int:
-    """How far a line is deeper than the statement above, where that is an error: `  c = 3` under Python's `b = 2`."""
+    """Returns how far a line is wrongly deeper than the statement above: `  c = 3` under Python's `b = 2`."""
     above = cursor.start
     goes_on = above.stack or above.code.endswith((":", ",")) or line_patterns.ends_in_operator(above.code)
     if not (cursor.language.needs_body and above.code) or goes_on or cursor.is_comment(line):

@@ -1,4 +1,4 @@
-"""What the start or the end of a line says about its place in a statement, in any language."""
+"""Tells from the start or the end of a line what its place in a statement is, in any language."""
 
 import re
 

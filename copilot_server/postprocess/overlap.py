@@ -1,4 +1,4 @@
-"""How the end of the model's line compares with the code after the cursor, apart from spacing, case and quotes."""
+"""Compares the end of the model's line with the code after the cursor, apart from spacing, case and quotes."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from copilot_server.analysis.languages.lexer import State, margin
-from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.candidate import CandidateText
 
 _MAX_PLACES = 12
 _MAX_CHARS = 400  # at the end of the model's line
@@ -22,12 +22,12 @@ _ONCE_IF_SPACED = frozenset({"->", "::"})
 
 
 def squeezed(text: str) -> str:
-    """The text without its spacing, its case and its kinds of quote."""
+    """Returns the text without its spacing, its case and its kinds of quote."""
     return "".join(text.split()).lower().translate(_QUOTES)
 
 
 def _kind(token: re.Match[str]) -> str:
-    """All assignments are one kind of token, and so are all comparisons."""
+    """Returns the token's kind. All assignments are one kind, and so are all comparisons."""
     return f"<{token.lastgroup}>" if token.lastgroup else token[0].lower().translate(_QUOTES)
 
 
@@ -35,19 +35,19 @@ def _tokens(text: str) -> list[str]:
     return [_kind(token) for token in _TOKEN.finditer(text)]
 
 
-def code_of(line: Candidate) -> str:
-    """The last line without a comment that the model put at its end."""
+def code_of(line: CandidateText) -> str:
+    """Returns the last line without a comment that the model put at its end."""
     comment = line.state.comment
     return line.line if comment is None or comment < line.column else line.line[:comment].rstrip()
 
 
 class Overlap:
-    """The model's line from `column` on, read as its own version of the rest of the cursor's line.
+    """Reads the model's line from `column` on as its own version of the rest of the cursor's line.
 
     In `send(▮, retries=3)  # note`, the line `message, retries=5)` has `, retries=5)` for `, retries=3)`.
     """
 
-    def __init__(self, whole: Candidate, column: int) -> None:
+    def __init__(self, whole: CandidateText, column: int) -> None:
         self._whole, self._column = whole, column
         space = margin(whole.hole.rest)  # which is not needed twice
         self.kept = whole.cut(column - len(space) * whole.line.endswith(space, whole.column, column))
@@ -57,7 +57,7 @@ class Overlap:
 
     @cached_property
     def theirs(self) -> str:
-        """The rest of the cursor's line, without a comment at its end."""
+        """Returns the rest of the cursor's line, without a comment at its end."""
         comment, start = self.kept.joined.comment, len(self.kept.line)
         return self.kept.hole.rest[: None if comment is None or comment < start else comment - start]
 
@@ -67,12 +67,12 @@ class Overlap:
 
     @property
     def is_exact(self) -> bool:
-        """Whether it is all of the rest. A space after it promises more, as in `#define A ▮A`."""
+        """Returns whether it is all of the rest. A space after it promises more, as in `#define A ▮A`."""
         return squeezed(self.ours) == squeezed(self.theirs) and not self.ours.endswith((" ", "\t"))
 
     @property
     def is_start(self) -> bool:
-        """Whether the model stopped partway through the rest, as with `x += item` for `▮ += item.price`.
+        """Returns whether the model stopped partway through the rest, as with `x += item` for `▮ += item.price`.
 
         A word's last letters may be the first of the rest by chance.
         """
@@ -82,7 +82,7 @@ class Overlap:
 
     @property
     def spells_known_word(self) -> bool:
-        """Whether it makes a word of the file's with the rest, and the cut does not: `er` for `return ▮r`."""
+        """Returns whether it makes a word of the file's with the rest, and the cut does not: `er` for `return ▮r`."""
         whole, rest = self._whole, re.split(r"\W", self.theirs)[0]
         if not (self._is_in_word and self.ours == rest):
             return False
@@ -91,7 +91,7 @@ class Overlap:
 
     @property
     def may_join(self) -> bool:
-        """Whether it is one mark that makes an operator with the first of the rest, as in `a *▮* b`."""
+        """Returns whether it is one mark that makes an operator with the first of the rest, as in `a *▮* b`."""
         tail = self._whole.line[self._column :]
         return tail in _OFTEN_DOUBLED and self.kept.hole.rest.startswith(tail)
 
@@ -101,25 +101,25 @@ class Overlap:
 
     @property
     def shared(self) -> int:
-        """How many tokens both start with."""
+        """Returns how many tokens both start with."""
         same = [ours == theirs for ours, theirs in zip(*self._tokens, strict=False)]
         return 0 if self._is_in_word or self.in_comment else [*same, False].index(False)
 
     @property
     def likeness(self) -> float:
-        """The share of their tokens that both have, in any order. A word counts as three marks."""
+        """Returns the share of their tokens that both have, in any order. A word counts as three marks."""
         ours, theirs = (Counter(each + [*filter(str.isidentifier, each)] * 2) for each in self._tokens)
         return 2 * (ours & theirs).total() / max(1, (ours + theirs).total())
 
     @property
     def ends_alike(self) -> bool:
-        """Whether both end in the same token, and have a word in common."""
+        """Returns whether both end in the same token, and have a word in common."""
         ours, theirs = self._tokens
         return ours[-1:] == theirs[-1:] and any(token.isidentifier() for token in {*ours} & {*theirs})
 
     @property
     def stands_once(self) -> bool:
-        """Whether the first token would stand twice where code has it once: `x = 1▮ = 2`, `f(a)▮(b)`, `a FROM t▮ FROM`.
+        """Returns whether the first token would stand twice where code has it once: `x = 1▮ = 2`, `f(a)▮(b)`.
 
         An operator may come again after a separator, as in `f(a=1, b▮=2)`. Commas, dots and sums can go on for ever.
         """
@@ -138,15 +138,15 @@ class Overlap:
         return first in _ONCE and not (is_separated or re.match(r"=\S+ ", self.ours))  # as in `href="/" class▮="a"`
 
 
-def _is_in_text(cut: Candidate) -> bool:
-    """Whether the cut ends in prose, a string or a comment."""
+def _is_in_text(cut: CandidateText) -> bool:
+    """Returns whether the cut ends in prose, a string or a comment."""
     state = cut.state
     in_literal = bool(state.inside) or state.faults > cut.before.faults or state.comment is not None
     return in_literal or cut.cursor.language.prose
 
 
 def _outermost(tokens: list[str]) -> Iterator[str]:
-    """The tokens that no bracket among them encloses. A bracket is told by its opener."""
+    """Yields the tokens that no bracket among them encloses. A bracket is told by its opener."""
     depth = 0
     for token in tokens:
         if depth <= 0:
@@ -154,8 +154,8 @@ def _outermost(tokens: list[str]) -> Iterator[str]:
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
 
 
-def overlaps(whole: Candidate) -> list[Overlap]:
-    """From left to right, the places where the model's line starts to read like the rest of the cursor's."""
+def overlaps(whole: CandidateText) -> list[Overlap]:
+    """Returns the places where the model's line starts to read like the rest of the cursor's, from left to right."""
     line, rest = whole.line, whole.hole.rest
     start, wanted, first = max(whole.column, len(line) - _MAX_CHARS), squeezed(rest), _tokens(rest)[0]
     columns = {token.start() for token in _TOKEN.finditer(line, start) if _kind(token) == first}

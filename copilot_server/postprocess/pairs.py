@@ -1,4 +1,4 @@
-"""Pairs around the cursor that the editor closed."""
+"""Finds the pairs around the cursor that the editor closed."""
 
 import re
 from collections.abc import Iterator
@@ -21,30 +21,30 @@ _AUTO_CLOSERS = re.compile(r"([ \t]{0,8}[)\]}\"'`][)\]}\"'`;:, \t]{0,80}+)([^\r\
 
 
 def auto_closers(suffix: str, language: Language) -> str:
-    """The rest of the line up to any comment, if it is only closers that the editor typed: `"})` of `"})  # note`."""
+    """Returns the rest of the line up to any comment, if it is only the editor's closers: `"})` of `"})  # note`."""
     match = _AUTO_CLOSERS.match(suffix)
     return match[1].rstrip() if match and not lexer_for(language).advance(State(), match[2]).has_code else ""
 
 
 def leading_closers(rest: str) -> str:
-    """The closers that start the rest of a line, whatever follows them."""
+    """Returns the closers that start the rest of a line, whatever follows them."""
     return match[0] if (match := _CLOSERS.match(rest)) else ""
 
 
 def writes_over(text: str, closers: str) -> bool:
-    """Whether the text has all of these closers, in order."""
+    """Returns whether the text has all of these closers, in order."""
     characters = iter(text)
     return all(closer in characters for closer in closers if not closer.isspace())
 
 
 class Pair(NamedTuple):
-    """One that the lexer does not follow: `<▮>`, `"${▮}"`, `**▮**`, `“▮”`."""
+    """Stands for an opener and a closer that the lexer does not follow: `<▮>`, `"${▮}"`, `**▮**`, `“▮”`."""
 
     opener: str
     closer: str
 
     def depths(self, text: str, depth: int = 1) -> Iterator[tuple[int, int]]:
-        """Where each opener or closer is in `text`, and the depth after it."""
+        """Yields where each opener or closer is in `text`, and the depth after it."""
         skipped = _NOT_AN_ANGLE if self.closer == ">" else _ESCAPE_OR_APOSTROPHE
         skipped += _INSIDE_QUOTES.get(self.closer, "")
         inner_underscore = r"|(?<=[^\W_])_+(?=[^\W_])" * self.closer.startswith("_")
@@ -60,13 +60,13 @@ class Pair(NamedTuple):
         return next((last for _, last in reversed([*self.depths(text, depth)])), depth)
 
     def is_closed_by(self, rest: str, text: str) -> bool:
-        """Whether `rest` closes just as many of these brackets as `text` leaves open, as `>>` does for `A<B<C`."""
+        """Returns whether `rest` closes just as many brackets as `text` leaves open, as `>>` does for `A<B<C`."""
         closes = len(rest) - min((depth for _, depth in self.depths(rest, len(rest))), default=0)
         return self.opener != self.closer and self.depth_after(text, 0) == closes
 
 
 def pair_at(head: str, rest: str, prose: bool) -> Pair | None:
-    """The pair that `head` leaves open and `rest` starts by closing."""
+    """Returns the pair that `head` leaves open and `rest` starts by closing."""
     wanted = rest.lstrip()
     if _OPENS_STRING.match(wanted):
         return None

@@ -1,4 +1,4 @@
-"""One place in a document, and every question that the pipeline asks about filling it."""
+"""Answers every question that the pipeline asks about filling one place in a document."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from copilot_server.analysis.languages.table import row_for
 from copilot_server.postprocess import write_through
 from copilot_server.postprocess.cleanup import Sentinels
 from copilot_server.postprocess.cursor_context import CursorContext
-from copilot_server.postprocess.hole import Client, Hole
+from copilot_server.postprocess.hole import ClientNeeds, FimHole
 from copilot_server.postprocess.pairs import leading_closers
 from copilot_server.postprocess.reader import Reader
 from copilot_server.postprocess.render import insertion
@@ -30,6 +30,8 @@ _REASONS = {
 
 @dataclass(frozen=True)
 class Insertion:
+    """Holds the text to insert at the cursor, and why it differs from the model's."""
+
     text: str  # in the document's line endings; "" to show nothing
     reasons: tuple[str, ...] = ()  # what was removed or changed
     replaces: int = 0  # characters after the cursor
@@ -37,7 +39,7 @@ class Insertion:
 
 
 class Postprocessor:
-    """Fits a model's output to one place in a document. For one thread at a time; the file is read on first need."""
+    """Fits a model's output to one place in a document. One thread may use it at a time."""
 
     def __init__(
         self,
@@ -54,30 +56,30 @@ class Postprocessor:
     ) -> None:
         if not language and not path:
             language = guess_language(prefix, suffix)
-        row, client = row_for(language, path), Client(explicit, overwrites_closers, single_line)
-        self.hole = Hole(CursorContext(prefix, suffix, row), client)
+        row, client = row_for(language, path), ClientNeeds(explicit, overwrites_closers, single_line)
+        self.hole = FimHole(CursorContext(prefix, suffix, row), client)
         self._can_replace = can_replace
         self._closers = closers = self.hole.closers or leading_closers(self.hole.rest) * self.hole.is_begun
-        self._unclosed = Hole(CursorContext(prefix, suffix[len(closers) :], row), client) if closers else self.hole
+        self._unclosed = FimHole(CursorContext(prefix, suffix[len(closers) :], row), client) if closers else self.hole
         self._writes_through = can_replace and bool(self.hole.closers)  # the model does not see those
         self._sentinels = Sentinels(self.hole.cursor, sentinels)
-        self._readers: list[tuple[Hole, Reader]] = []
+        self._readers: list[tuple[FimHole, Reader]] = []
 
     def is_whole(self, raw: str) -> bool:
-        """Whether more text after `raw` cannot change the result of `fit`."""
+        """Returns whether more text after `raw` cannot change the result of `fit`."""
         raw = self._plain_lines(raw)
         holes = [self.hole, self._unclosed] if self._writes_through else [self.hole]
         return all(self._reader(hole, raw).is_over(raw) for hole in holes)
 
     def settled(self, raw: str) -> str:
-        """Whole lines that will start the fitted insertion, whatever follows `raw` and however it finishes."""
+        """Returns the whole lines that will start the insertion, whatever follows `raw` and however it finishes."""
         raw = self._plain_lines(raw)
         reader = self._reader(self.hole, raw)
         reader.feed(raw)
         return "" if reader.ending else reader.sure_lines.of(reader.candidate).replace("\n", self.hole.cursor.newline)
 
     def fit(self, raw: str, finish: Finish, worth: Worth | None = None) -> Insertion:
-        """The best edit that `raw` holds. Unless the model is doubted, a longer one is worth more."""
+        """Returns the best edit that `raw` holds. Unless the model is doubted, a longer one is worth more."""
         raw, closers = self._plain_lines(raw), self._closers
         cut, reasons = self._select(self.hole, raw, finish, worth)
         text, replaces, is_misleading = insertion(cut), 0, write_through.is_needed(cut, raw, closers, worth)
@@ -94,7 +96,7 @@ class Postprocessor:
             reasons = ("closers added" if len(text.strip()) > len(raw.strip()) else "whitespace",)
         return Insertion(text.replace("\n", self.hole.cursor.newline), reasons, replaces, cut.kind in ("line", "word"))
 
-    def _select(self, hole: Hole, raw: str, finish: Finish, worth: Worth | None) -> tuple[Cut, tuple[str, ...]]:
+    def _select(self, hole: FimHole, raw: str, finish: Finish, worth: Worth | None) -> tuple[Cut, tuple[str, ...]]:
         reader = self._reader(hole, raw).fork()
         reader.finish(raw, finish)
         assert reader.ending, "a finished reader has ended"
@@ -107,10 +109,10 @@ class Postprocessor:
         return cut, tuple(dict.fromkeys(reasons))
 
     def _plain_lines(self, raw: str) -> str:
-        """A lone CR ends a line only in a file whose lines end that way."""
+        """Returns `raw` with a lone CR as a line end, in a file whose lines end that way."""
         return plain_lines(raw) if self.hole.cursor.newline == "\r" else raw
 
-    def _reader(self, hole: Hole, raw: str) -> Reader:
+    def _reader(self, hole: FimHole, raw: str) -> Reader:
         usable = [reader for place, reader in self._readers if place is hole and reader.can_read(raw)]
         if usable:
             return max(usable, key=lambda reader: len(reader.read))

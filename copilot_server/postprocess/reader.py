@@ -3,8 +3,8 @@
 import copy
 
 from copilot_server.postprocess import cleanup, line_patterns, repetition, seams, stop_rules
-from copilot_server.postprocess.candidate import Candidate
-from copilot_server.postprocess.hole import Hole
+from copilot_server.postprocess.candidate import CandidateText
+from copilot_server.postprocess.hole import FimHole
 from copilot_server.postprocess.indentation import Indenter, stray_space
 from copilot_server.postprocess.render import SureLines
 from copilot_server.postprocess.rest_of_line import takes_in_rest
@@ -15,8 +15,10 @@ _ECHO = "repeats the text before the cursor"
 
 
 class Reader:
-    def __init__(self, hole: Hole, sentinels: cleanup.Sentinels) -> None:
-        self.candidate = Candidate(hole)
+    """Builds a candidate from one growing output, until a rule or the output ends it."""
+
+    def __init__(self, hole: FimHole, sentinels: cleanup.Sentinels) -> None:
+        self.candidate = CandidateText(hole)
         self.ending: Ending | None = None
         self.reasons: tuple[str, ...] = ()
         self.read = ""  # the raw text that `candidate` has taken in
@@ -35,15 +37,18 @@ class Reader:
 
     @property
     def _typed(self) -> str:
-        """What stands in front of the line that is being read."""
+        """Returns what stands in front of the line that is being read."""
         return "" if self.candidate.count else self.candidate.cursor.head
 
     def can_read(self, raw: str) -> bool:
-        """Whether `raw` goes on from what was read. Another choice may share its first lines and yet be an echo."""
+        """Returns whether `raw` goes on from what was read.
+
+        Another choice may share its first lines and yet be an echo.
+        """
         return not self.read or (raw.startswith(self.read) and self._false_start(raw, False) == self._skipped)
 
     def feed(self, raw: str, final: bool = False) -> str | None:
-        """Takes in the whole lines of `raw`; gives the unfinished line, or None while that cannot be told."""
+        """Takes in the whole lines of `raw`, and returns the unfinished line, or None while that cannot be told."""
         if not self.read:
             if (skip := self._false_start(raw, final)) is None:
                 return None
@@ -60,7 +65,7 @@ class Reader:
             self._take(tail or "", finish)
 
     def _false_start(self, raw: str, final: bool) -> int | None:
-        """The length of a preamble or an echo of the prefix; None if more text could still make or lengthen one."""
+        """Returns the length of a preamble or an echo of the prefix, or None while that cannot be told."""
         if length := cleanup.preamble(self.candidate.cursor, raw)[0]:
             return length if final or length < len(raw) else None
         text = raw.lstrip(" \t")
@@ -72,7 +77,7 @@ class Reader:
         return 0
 
     def is_over(self, raw: str) -> bool:
-        """Whether the suggestion has ended, however the unfinished line goes on."""
+        """Returns whether the suggestion has ended, however the unfinished line goes on."""
         if (tail := self.feed(raw)) is None or self.ending:
             return bool(self.ending)
         if self._runs_away(tail) or self._sentinels.find(tail, self._typed, complete=False) is not None:
@@ -94,15 +99,18 @@ class Reader:
         return len(line) > _MAX_LINE_CHARS
 
     def _stops_before(self, line: str) -> str | None:
-        """Rules see only the start of a line, so that they decide alike however much of it is written."""
+        """Returns why the suggestion ends before this line, if it does.
+
+        Rules see only the start of a line, so that they decide alike however much of it is written.
+        """
         seen = start[0] if (start := line_patterns.START.match(line)) else line
         return next((why for rule, why in stop_rules.BEFORE_A_LINE.items() if rule(self.candidate, seen)), None)
 
-    def _end(self, kept: Candidate, ending: Ending, *reasons: str) -> None:
+    def _end(self, kept: CandidateText, ending: Ending, *reasons: str) -> None:
         self.candidate, self.ending, self.reasons = kept, ending, self.reasons + reasons
 
     def _take(self, line: str, finish: Finish | None) -> None:
-        """Without a `finish`, the line has its line break."""
+        """Adds a line to the candidate, or ends it. Without a `finish`, the line has its line break."""
         self._passed, line = "", line.removesuffix("\r").rstrip("\ufffd" if finish not in (None, "stop") else "")
         if (leak := self._sentinels.find(line[:_MAX_LINE_CHARS], self._typed, complete=True)) is not None:
             line, finish, self.reasons = line[:leak], "stop", (*self.reasons, "sentinel")
@@ -117,8 +125,8 @@ class Reader:
             self._make_room(text, finish)
             self._judge(self.candidate.plus(text, len(self.read) + len(line), is_finished=not finish), finish)
 
-    def _with_copy(self, line: str) -> Candidate:
-        """If the line that ends the output starts like the file's next, the blank lines before it were meant."""
+    def _with_copy(self, line: str) -> CandidateText:
+        """Returns the candidate with the file's next line, if this one starts like it, to keep the blank lines."""
         candidate, start = self.candidate, line_patterns.START.match(line)
         below = "".join(candidate.cursor.following[:1])
         if candidate.cursor.head or not below.startswith(start[0] if start else line):
@@ -126,7 +134,7 @@ class Reader:
         copied = candidate.plus(below, len(self.read) + len(line))
         return copied if seams.at_copy(copied) is candidate else candidate
 
-    def _judge(self, candidate: Candidate, finish: Finish | None) -> None:
+    def _judge(self, candidate: CandidateText, finish: Finish | None) -> None:
         for rule, reason in stop_rules.AFTER_A_LINE.items() if candidate.is_filled else ():
             if (not finish or rule in stop_rules.ON_A_LAST_LINE) and (kept := rule(candidate)):
                 self._end(kept, "length" if rule in stop_rules.LOOPS else "rule", reason)
@@ -139,14 +147,14 @@ class Reader:
             self.candidate = candidate
 
     def _ends_in_fence(self, line: str) -> bool:
-        """Whether a Markdown fence is glued to the end of a line of code."""
+        """Returns whether a Markdown fence is glued to the end of a line of code."""
         cursor, (code, fence, after) = self.candidate.cursor, line.partition("```")
         if not (fence and code.strip()) or after.strip() or cursor.language.prose:
             return False
         return cursor.lexer.advance(self.candidate.state, f"{self._typed}{code}\0").code.endswith("\0")
 
     def _placed(self, line: str) -> str:
-        """The line as it will stand in the document."""
+        """Returns the line as it will stand in the document."""
         candidate, hole = self.candidate, self.candidate.hole
         if self._skipped and not candidate.count and _ECHO in self.reasons:
             return self._typed + line
@@ -165,7 +173,7 @@ class Reader:
         return text
 
     def _make_room(self, text: str, finish: Finish | None) -> None:
-        """Whole lines in front of a line of code are judged as if the cursor's line were empty."""
+        """Pushes the cursor's line down if the model writes whole lines in front of it: `a = 1` at `▮b = 2`."""
         root, hole = self.candidate, self.candidate.hole
         if root.count or hole.is_begun or not hole.rest:
             return
@@ -173,4 +181,4 @@ class Reader:
             return
         may_be_whole = finish == "stop" or text.endswith(";")
         if not finish or (may_be_whole and text.strip() and seams.is_own_line(root, text)):
-            self.candidate = Candidate(Hole(hole.cursor.pushed_down(), hole.client, pushes_down=True))
+            self.candidate = CandidateText(FimHole(hole.cursor.pushed_down(), hole.client, pushes_down=True))

@@ -4,11 +4,12 @@ from itertools import takewhile
 
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.postprocess import line_patterns, repetition, safety
-from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.candidate import CandidateText
 from copilot_server.postprocess.selector import Cut
 
 
 def insertion(cut: Cut) -> str:
+    """Returns the text to insert for the cut."""
     kept, hole = cut.kept, cut.kept.hole
     text, body = kept.text, kept.text.rstrip()
     joins = hole.rest and cut.kind in ("whole", "rest")
@@ -28,7 +29,7 @@ def insertion(cut: Cut) -> str:
 
 
 class SureLines:
-    """The first lines of a growing output that no rule can take back. Each line is judged once.
+    """Finds the first lines of a growing output that no rule can take back. Each line is judged once.
 
     Rules remove a copy of the lines below, a loop's repeats, a last comma, and whatever follows the last safe point.
     """
@@ -36,7 +37,7 @@ class SureLines:
     def __init__(self) -> None:
         self._judged, self._text = 0, ""
 
-    def of(self, candidate: Candidate) -> str:
+    def of(self, candidate: CandidateText) -> str:
         if candidate.hole.rest:
             return ""
         repeats = max((run for _, run in repetition.runs(repetition.recent_lines(candidate))), default=0)
@@ -48,8 +49,8 @@ class SureLines:
         return self._text
 
 
-def _ends_list_with_comma(last: Candidate) -> bool:
-    """Whether the line ends in a comma, and the file goes on with the end of a list that allows none there."""
+def _ends_list_with_comma(last: CandidateText) -> bool:
+    """Returns whether the line ends in a comma that its list allows none of: `"a": 1,` above JSON's `}`."""
     cursor, line = last.cursor, last.line.rstrip()
     if last.hole.rest or not (last.state.has_code and last.state.code.endswith(",") and line.endswith(",")):
         return False
@@ -58,14 +59,14 @@ def _ends_list_with_comma(last: Candidate) -> bool:
     return cursor.language.strict_lists or (last.cut(len(line) - 1).errors or 0) < (last.errors or 0)
 
 
-def _leaves_brace_hanging(kept: Candidate) -> bool:
-    """Whether a body in `{▮}` has lines of its own, and so wants the closing brace on one too."""
+def _leaves_brace_hanging(kept: CandidateText) -> bool:
+    """Returns whether a body in `{▮}` has lines of its own, and so wants the closing brace on one too."""
     between_braces = kept.cursor.head.rstrip().endswith("{") and kept.hole.rest.lstrip().startswith("}")
     return between_braces and kept.filled[0].count > 1 and kept.line[-1:].strip() != "" and not kept.state.inside
 
 
 def _above_the_line(cut: Cut) -> str:
-    """Ends the text so that the line which it pushes down keeps its indentation."""
+    """Returns the text, ended so that the line which it pushes down keeps its indentation."""
     kept = cut.kept
     if cut.kind == "whole" and kept.count > 1 and (not kept.line.strip() or kept.line.endswith(" ")):
         return kept.text  # the model met the line by itself
@@ -74,15 +75,21 @@ def _above_the_line(cut: Cut) -> str:
 
 
 def _own_line_breaks(cut: Cut) -> str:
-    """The final line breaks to keep. From column 0 a model writes whole lines, and means those the suffix lacks."""
+    """Returns the last line breaks to keep.
+
+    From column 0 a model writes whole lines, and means those the suffix lacks.
+    """
     cursor, breaks = cut.kept.cursor, cut.kept.count - cut.kept.stripped.count
     if cut.kind == "copy":
         return "\n" * max(0, breaks - next(index for index, line in enumerate(cursor.below) if line.strip()))
     return "\n" if breaks == 1 and cut.kind == "whole" and not cursor.suffix.isspace() else ""
 
 
-def _missing_closers(last: Candidate) -> str:
-    """The closers to add. The client types over its own with any that we send, so a line that has some needs all."""
+def _missing_closers(last: CandidateText) -> str:
+    """Returns the closers to add.
+
+    The client types over its own with any that we send, so a line with some needs all.
+    """
     state, start = last.state, last.cursor.start
     if last.count > 1 or not any(column >= last.column for column in state.closers):
         return ""

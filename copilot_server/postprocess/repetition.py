@@ -1,10 +1,10 @@
-"""A model that repeats itself, told apart from code that repeats on purpose."""
+"""Tells a model that repeats itself from code that repeats on purpose."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from copilot_server.postprocess import line_patterns
-from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.candidate import CandidateText
 
 _MAX_PERIOD_LINES = 10
 STEP = 16  # a line is examined at multiples of this length, so that token boundaries cannot change the verdict
@@ -17,7 +17,10 @@ _ONCE_IS_ENOUGH = re.compile(r"(?:import|from [\w.]+ import|return) [^({\[]*[\w\
 
 
 def is_idempotent(code: str, bare_calls: bool) -> bool:
-    """Whether running this statement a second time changes nothing. With `bare_calls`, any name may be a call."""
+    """Returns whether running this statement a second time changes nothing.
+
+    With `bare_calls`, any name may be a call.
+    """
     found = _ASSIGNMENT.fullmatch(code)
     if not found:
         return bool(_ONCE_IS_ENOUGH.match(code))
@@ -28,7 +31,7 @@ def is_idempotent(code: str, bare_calls: bool) -> bool:
 
 
 def runs(lines: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """For each period: how many of the last lines equal the line that far above."""
+    """Yields each period, and how many of the last lines equal the line that far above."""
     for period in range(1, min(_MAX_PERIOD_LINES + 1, len(lines))):
         run = 0
         while run + period < len(lines) and lines[-1 - run] == lines[-1 - run - period]:
@@ -37,13 +40,13 @@ def runs(lines: Sequence[str]) -> Iterator[tuple[int, int]]:
             yield period, run
 
 
-def recent_lines(candidate: Candidate) -> list[str]:
+def recent_lines(candidate: CandidateText) -> list[str]:
     above = [line for line in candidate.cursor.above[-_MAX_PERIOD_LINES:] if line.strip()]
     return above + [each.line for each in candidate.filled[-60:]]
 
 
-def before_loop(candidate: Candidate, exhausted: bool = False) -> Candidate | None:
-    """The candidate without the repeats of a loop that it ends in.
+def before_loop(candidate: CandidateText, exhausted: bool = False) -> CandidateText | None:
+    """Returns the candidate without the repeats of a loop that it ends in, such as `step()` seven times over.
 
     Less proof is needed once the model has `exhausted` its tokens, since intended repeats come to an end.
     """
@@ -61,7 +64,7 @@ def before_loop(candidate: Candidate, exhausted: bool = False) -> Candidate | No
 
 
 def loops_within(line: str, exhausted: bool = False) -> bool:
-    """Whether the line ends in one phrase over and over."""
+    """Returns whether the line ends in one phrase over and over: `a or a or a or …`."""
     span = 32 if exhausted else _MIN_LOOP_CHARS
     if len(line) < span:
         return False

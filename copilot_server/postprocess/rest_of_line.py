@@ -1,4 +1,4 @@
-"""Where to cut a line that the model wrote in front of code, so that the code is not there twice.
+"""Cuts a line that the model wrote in front of code, so that the code is not there twice.
 
 The model may write only what is missing, or go on into the rest of the line: exactly, in part, or in its own way.
 """
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from copilot_server.postprocess import line_patterns
-from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.candidate import CandidateText
 from copilot_server.postprocess.overlap import Overlap, code_of, overlaps, squeezed
 
 # The model ended the line with a line break, or ended its output there; or we ended it.
@@ -20,8 +20,8 @@ _MAX_CHANCE_CHARS = 16  # a longer overlap is surely a repeat
 _TERMINATORS = (";", ":", "{")
 
 
-def at_rest(whole: Candidate, end: LineEnd) -> Candidate | None:
-    """The cut in the last line that the rest of the cursor's line follows best.
+def at_rest(whole: CandidateText, end: LineEnd) -> CandidateText | None:
+    """Returns the cut in the last line that the rest of the cursor's line follows best.
 
     None if the line is best left whole, and the root if it would double the rest and has no sound cut.
     """
@@ -53,8 +53,8 @@ def at_rest(whole: Candidate, end: LineEnd) -> Candidate | None:
     return _before_rewrite(whole, rewrites) if end == "break" else _before_doubt(whole, found)
 
 
-def takes_in_rest(line: Candidate, end: LineEnd) -> bool:
-    """Whether a line that is written in front of a line of code is a new start for it, and not a line to go above it.
+def takes_in_rest(line: CandidateText, end: LineEnd) -> bool:
+    """Returns whether a line that is written in front of code is a new start for it, and does not go above it.
 
     It is if it ends with that code, or with its own version of code that cannot stand alone: `x = 2` for `▮ = 1`.
     """
@@ -68,26 +68,26 @@ def takes_in_rest(line: Candidate, end: LineEnd) -> bool:
     return bool(overlap.shared) and not may_lead and (overlap.stands_once or line.root.errors != 0)
 
 
-def _soundest(cuts: list[Candidate]) -> list[Candidate]:
-    """Those that leave the fewest brackets and quotes unmatched."""
+def _soundest(cuts: list[CandidateText]) -> list[CandidateText]:
+    """Returns the cuts that leave the fewest brackets and quotes unmatched."""
     costs = [cut.imbalance.cost + _comments_out_closer(cut) for cut in cuts]
     return [cut for cut, cost in zip(cuts, costs, strict=True) if cost == min(costs)]
 
 
-def _comments_out_closer(cut: Candidate) -> bool:
-    """Whether the line closes the cursor's bracket itself, and then ends in a comment that would swallow the rest."""
+def _comments_out_closer(cut: CandidateText) -> bool:
+    """Returns whether the line closes the cursor's bracket, then ends in a comment that would swallow the rest."""
     return cut.hole.rest_closes_bracket and not cut.is_in_cursor_bracket and cut.joined.closers == cut.state.closers
 
 
-def _lopsided(cut: Candidate) -> int:
-    """How far the kind of bracket that starts the rest of the line is from pairing up."""
+def _lopsided(cut: CandidateText) -> int:
+    """Returns how far the kind of bracket that starts the rest of the line is from pairing up."""
     text, closer = cut.lines.removesuffix(cut.line) + code_of(cut) + cut.hole.rest, cut.hole.rest.lstrip()[0]
     opener = {")": "(", "]": "[", "}": "{"}.get(closer)
     return abs(text.count(opener) - text.count(closer)) if opener else 0
 
 
-def _before_repeat(whole: Candidate, found: list[Overlap], end: LineEnd) -> Candidate | None:
-    """The model wrote all of the rest again: `id FROM orders;` for `select ▮ from orders;`."""
+def _before_repeat(whole: CandidateText, found: list[Overlap], end: LineEnd) -> CandidateText | None:
+    """Returns the cut before an exact repeat of the rest: `id` of `id FROM orders;` for `select ▮ from orders;`."""
     pair, rest = whole.hole.pair, whole.hole.rest
     for each in (each for each in reversed(found) if each.is_exact):
         if not pair or pair.depth_after(each.kept.text) == 1 or pair.is_closed_by(rest, each.kept.lines):
@@ -98,14 +98,14 @@ def _before_repeat(whole: Candidate, found: list[Overlap], end: LineEnd) -> Cand
     return None
 
 
-def _may_be_meant(whole: Candidate, repeat: Overlap) -> bool:
-    """Whether nothing tells a repeat from new text: `a |` for `▮|` may be the first half of `||`."""
+def _may_be_meant(whole: CandidateText, repeat: Overlap) -> bool:
+    """Returns whether nothing tells a repeat from new text: `a |` for `▮|` may be the first half of `||`."""
     errors = repeat.kept.errors, whole.errors
     return repeat.may_join and (all(errors) or (repeat.ours in "|&" and errors == (0, 0)))
 
 
-def _before_end_of_pair(whole: Candidate) -> Candidate | None:
-    """The model closed what the rest of the line closes: `very** useful.` for `**▮**`."""
+def _before_end_of_pair(whole: CandidateText) -> CandidateText | None:
+    """Returns the cut before a closer that the rest has too: `very` of `very** useful.` for `**▮**`."""
     pair, text = whole.hole.pair, whole.text
     if not pair or pair.depth_after(text):
         return None
@@ -118,34 +118,34 @@ def _before_end_of_pair(whole: Candidate) -> Candidate | None:
     return None if kept.imbalance.open_literal > whole.imbalance.open_literal else kept
 
 
-def _stands_alone(whole: Candidate, best: Candidate) -> bool:
-    """Whether the brackets of the model's line need nothing from the rest, as those of `f(a,` would."""
+def _stands_alone(whole: CandidateText, best: CandidateText) -> bool:
+    """Returns whether the brackets of the model's line need nothing from the rest, as those of `f(a,` would."""
     return whole.cursor.imbalance(whole.state).cost <= best.imbalance.cost
 
 
-def _has_terminator(whole: Candidate) -> bool:
-    """Whether the model ended its statement as the rest of the line does: `1;` for `SELECT ▮ FROM t;`."""
+def _has_terminator(whole: CandidateText) -> bool:
+    """Returns whether the model ended its statement as the rest of the line does: `1;` for `SELECT ▮ FROM t;`."""
     mark = code_of(whole)[whole.column :][-1:]
     if mark not in _TERMINATORS or not whole.state.code.endswith(mark) or whole.cursor.language.prose:
         return False
     return squeezed(Overlap(whole, len(whole.line)).theirs).endswith(mark)
 
 
-def _likest(rewrites: Sequence[Overlap]) -> Candidate | None:
-    """The cut before the best likeness of the rest: `self.name` of `self.name.lower();` for `▮.strip();`."""
+def _likest(rewrites: Sequence[Overlap]) -> CandidateText | None:
+    """Returns the cut before the best likeness of the rest: `self.name` of `self.name.lower();` for `▮.strip();`."""
     ranked = sorted(rewrites, key=lambda each: (not each.is_start, -each.likeness))
     return _first_to_parse([each.kept for each in ranked])
 
 
-def _first_to_parse(cuts: list[Candidate]) -> Candidate | None:
-    """The first of the cuts that has no syntax error, or else the first."""
+def _first_to_parse(cuts: list[CandidateText]) -> CandidateText | None:
+    """Returns the first of the cuts that has no syntax error, or else the first."""
     if len(cuts) < 2:
         return next(iter(cuts), None)
     return next((cut for cut in cuts[:_MAX_PARSED_CUTS] if not cut.errors), cuts[0])
 
 
-def _unless_doubled(cuts: list[Candidate]) -> Candidate | None:
-    """The longest cut that parses, where the model wrote nothing like the start of the rest: `a` of `a)` for `f(▮.b)`.
+def _unless_doubled(cuts: list[CandidateText]) -> CandidateText | None:
+    """Returns the longest cut that parses, where nothing is like the start of the rest: `a` of `a)` for `f(▮.b)`.
 
     Nothing, if it ends in the same word as the rest does: `a, c)` for `f(▮b, c)`.
     """
@@ -155,14 +155,14 @@ def _unless_doubled(cuts: list[Candidate]) -> Candidate | None:
     return kept.root if ours and ours == theirs else kept
 
 
-def _before_unfinished(whole: Candidate, found: list[Overlap]) -> Candidate | None:
-    """We ended the line, so any sign of the rest ends it sooner: `row` of `row in table` for `for ▮ in rows:`."""
+def _before_unfinished(whole: CandidateText, found: list[Overlap]) -> CandidateText | None:
+    """Returns the cut at any sign of the rest in a line that we ended: `row` of `row in table` for `for ▮ in rows:`."""
     repeats = (each.kept for each in found if each.is_start or each.shared > 1 or (each.shared and each.stands_once))
     return next(repeats, None) or _before_comment(whole)
 
 
-def _before_rewrite(whole: Candidate, rewrites: list[Overlap]) -> Candidate | None:
-    """The model wrote a whole line, so its end may be its own version of the rest: `x = 2` for `▮ = 1`."""
+def _before_rewrite(whole: CandidateText, rewrites: list[Overlap]) -> CandidateText | None:
+    """Returns the cut before a whole line's own version of the rest: `x` of `x = 2` for `▮ = 1`."""
     likely = [each for each in rewrites if each.stands_once or each.is_start or each.shared > 1 or each.likeness > 0.5]
     if kept := _likest(likely or (rewrites if whole.errors else [])):
         return kept
@@ -170,8 +170,8 @@ def _before_rewrite(whole: Candidate, rewrites: list[Overlap]) -> Candidate | No
     return None if kept is whole else kept
 
 
-def _before_doubt(whole: Candidate, found: list[Overlap]) -> Candidate | None:
-    """The model stopped by itself, and may have meant all of it, as with `0, 0` for `f(▮, 0, 1)`.
+def _before_doubt(whole: CandidateText, found: list[Overlap]) -> CandidateText | None:
+    """Returns the cut for a line in which the model stopped, and may have meant all: `0, 0` for `f(▮, 0, 1)`.
 
     The parser decides. Where it accepts the line both whole and cut, nothing is offered.
     """
@@ -192,8 +192,8 @@ def _before_doubt(whole: Candidate, found: list[Overlap]) -> Candidate | None:
     return None if kept.errors and not whole.errors else whole.root
 
 
-def _before_comment(whole: Candidate) -> Candidate | None:
-    """A comment of the model's would swallow the rest: `a` of `a  # note` for `x = ▮ + 1`."""
+def _before_comment(whole: CandidateText) -> CandidateText | None:
+    """Returns the cut before a comment that would swallow the rest: `a` of `a  # note` for `x = ▮ + 1`."""
     code, comment = code_of(whole), whole.joined.comment
     swallows = comment is not None and code != whole.line and comment < len(whole.line) and whole.state.has_code
     return whole.cut(max(len(code), whole.column)) if swallows else None

@@ -1,13 +1,13 @@
-"""What the document that a cut leaves is judged by. The model's own end has the benefit of the doubt; ours has not."""
+"""Judges the document that a cut leaves. The model's own end has the benefit of the doubt; ours has not."""
 
 from functools import reduce
 
 from copilot_server.postprocess import line_patterns
-from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.candidate import CandidateText
 
 
-def does_no_harm(cut: Candidate) -> bool:
-    """Whether neither the lexer nor the parser finds the document any worse."""
+def does_no_harm(cut: CandidateText) -> bool:
+    """Returns whether neither the lexer nor the parser finds the document any worse."""
     after, before = cut.imbalance, cut.root.imbalance
     is_open = after.faults or any(o.row > cut.cursor.start.row and o.closer != "}" for o in after.unclosed)
     if is_open and cut.hole.client.overwrites_closers:
@@ -17,32 +17,32 @@ def does_no_harm(cut: Candidate) -> bool:
     return after.open_literal <= before.open_literal and (not cut.errors or cut.errors <= (cut.root.errors or 0))
 
 
-def adds_no_error(cut: Candidate) -> bool:
-    """Where the excerpt has errors with and without the cut, it may hide a new one. More of the file tells."""
+def adds_no_error(cut: CandidateText) -> bool:
+    """Returns whether more of the file shows no new error, which an excerpt with errors of its own may hide."""
     return not (cut.errors and cut.cursor.adds_errors(cut.text))
 
 
-def ends_statement(cut: Candidate, needs_handler: bool = True) -> bool:
-    """Whether the suggestion may end after this line."""
+def ends_statement(cut: CandidateText, needs_handler: bool = True) -> bool:
+    """Returns whether the suggestion may end after this line: after `x = 1`, but not after `x = 1 +`."""
     return not cut.dangles and not (needs_handler and _lacks_handler(cut)) and does_no_harm(cut)
 
 
-def _lacks_handler(cut: Candidate) -> bool:
-    """Whether a `try` has nothing after its body. The grammars accept that; the compilers do not."""
+def _lacks_handler(cut: CandidateText) -> bool:
+    """Returns whether a `try` has nothing after its body. The grammars accept that; the compilers do not."""
     waiting = cut.open_tries & reduce(line_patterns.open_tries, cut.cursor.following[:2], cut.open_tries)
     return any(indent >= cut.cursor.next_indent for indent in waiting)
 
 
-def is_header(cut: Candidate) -> bool:
-    """Whether the line is a whole header of a block, and leaves nothing open but that block."""
+def is_header(cut: CandidateText) -> bool:
+    """Returns whether the line is a whole header of a block, and leaves nothing open but that block."""
     state, before = cut.state, cut.root.imbalance
     opens = state.has_code and cut.cursor.opens_block(state) and not state.code.endswith(("(", "["))
     is_clean = not (state.inside or cut.imbalance.faults or cut.hole.rest)
     return opens and is_clean and cut.imbalance.cost <= before.cost + 1
 
 
-def ends_line_in_block(cut: Candidate) -> bool:
-    """Whether the line is finished, though blocks around it may not be."""
+def ends_line_in_block(cut: CandidateText) -> bool:
+    """Returns whether the line is finished, though blocks around it may not be."""
     state, own = cut.state, [o.closer for o in cut.imbalance.unclosed if o.row > cut.cursor.start.row]
     if cut.hole.rest or state.inside or cut.imbalance.faults or cut.imbalance.stray > cut.root.imbalance.stray:
         return False
@@ -50,8 +50,8 @@ def ends_line_in_block(cut: Candidate) -> bool:
     return (ends_item or own[:1] not in ([")"], ["]"])) and (not cut.dangles or state.code.endswith(":"))
 
 
-def breaks_file(cut: Candidate) -> bool:
-    """Whether the cut leaves half a block, call or string, which only needs repair."""
+def breaks_file(cut: CandidateText) -> bool:
+    """Returns whether the cut leaves half a block, call or string, such as `send("a`."""
     cursor, state, after, before = cut.cursor, cut.state, cut.imbalance, cut.root.imbalance
     if len(cut.filled) == 1 and not cut.hole.rest and cursor.opens_block(state) and not after.faults:
         if _may_open_block(cut):
@@ -71,8 +71,10 @@ def breaks_file(cut: Candidate) -> bool:
     return (cut.errors or 0) > allowed
 
 
-def needs_repair(cut: Candidate) -> bool:
-    """Whether the cut leaves something open, and the file with more errors. An editor closes only what is typed.
+def needs_repair(cut: CandidateText) -> bool:
+    """Returns whether the cut leaves something open, and the file with more errors.
+
+    An editor closes only what is typed.
 
     The parser's count is not enough: in a half-typed file it also rises and falls by chance.
     """
@@ -86,8 +88,8 @@ def needs_repair(cut: Candidate) -> bool:
     return is_open and not ends_statement(cut, needs_handler=False) and cursor.adds_errors(cut.text)
 
 
-def _may_open_block(cut: Candidate) -> bool:
-    """Whether one line that opens a block is what the user wants, closed or not."""
+def _may_open_block(cut: CandidateText) -> bool:
+    """Returns whether one line that opens a block is what the user wants, closed or not."""
     cursor, client = cut.cursor, cut.hole.client
     if client.single_line or client.overwrites_closers:
         return True  # the client cut it here, and will ask for the body next
@@ -96,8 +98,8 @@ def _may_open_block(cut: Candidate) -> bool:
     return began and not cut.state.code.endswith(("(", "["))
 
 
-def looks_finished(cut: Candidate) -> bool:
-    """Whether a line in which the tokens ran out happens to be whole."""
+def looks_finished(cut: CandidateText) -> bool:
+    """Returns whether a line in which the tokens ran out happens to be whole, as `send(a);` is."""
     code = cut.state.code
     ends = code.endswith((";", "}")) or line_patterns.CLOSES.fullmatch(code)
     return cut.state.has_code and bool(ends) and cut.line.endswith(code[-1])

@@ -1,18 +1,21 @@
-"""Cuts at which the output runs into text that is already there: the lines below, or a closer."""
+"""Finds the cuts at which the output runs into text that is already there: the lines below, or a closer."""
 
 import re
 
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.postprocess import line_patterns
-from copilot_server.postprocess.candidate import Candidate
-from copilot_server.postprocess.hole import Hole
+from copilot_server.postprocess.candidate import CandidateText
+from copilot_server.postprocess.hole import FimHole
 
 _MAX_CUTS = 12
 _MAX_COPIED_LINES = 40
 
 
-def at_copy(whole: Candidate, partial: bool = False) -> Candidate | None:
-    """The first harmless cut after which the output only repeats the lines below. A `partial` line may stop short."""
+def at_copy(whole: CandidateText, partial: bool = False) -> CandidateText | None:
+    """Returns the first harmless cut after which the output only repeats the lines below.
+
+    Above `return x`, the lines `x = 1` and `return x` become `x = 1`. A `partial` last line may stop short.
+    """
     following, filled = whole.cursor.following, whole.filled
     for count in range(0 if whole.hole.rest else min(len(filled), len(following), _MAX_COPIED_LINES), 0, -1):
         first = filled[-count]
@@ -31,14 +34,17 @@ def at_copy(whole: Candidate, partial: bool = False) -> Candidate | None:
     return None
 
 
-def _own_depth(candidate: Candidate) -> int:
-    """How many brackets that the suggestion opened are open, deeper than the next line."""
+def _own_depth(candidate: CandidateText) -> int:
+    """Returns how many brackets that the suggestion opened are open, deeper than the next line."""
     cursor, own = candidate.cursor, set(candidate.state.stack) - set(candidate.hole.typed.stack)
     return sum(opener.row > cursor.start.row and opener.indent > cursor.next_indent for opener in own)
 
 
-def at_closer(whole: Candidate) -> Candidate | None:
-    """The cut before the first closer in the last line that the file already has, or that closes nothing."""
+def at_closer(whole: CandidateText) -> CandidateText | None:
+    """Returns the cut before the first closer in the last line that the file already has, or that closes nothing.
+
+    Above a function's `}`, the line `return 1; }` becomes `return 1;`.
+    """
     line, state = whole.line.lstrip(), whole.state
     keeps_context = whole.is_in_cursor_bracket and state.inside == whole.hole.typed.inside
     if whole.hole.rest or not whole.is_filled or not state.closers:
@@ -58,8 +64,8 @@ def at_closer(whole: Candidate) -> Candidate | None:
     return None if best.line.strip() and whole.errors == 0 and best.errors else best
 
 
-def is_own_line(root: Candidate, text: str) -> bool:
-    """Whether a line without a break, written in front of a line of code, belongs above it and not at its start."""
+def is_own_line(root: CandidateText, text: str) -> bool:
+    """Returns whether a line without a break belongs above the code that it stands in front of: `a();` at `▮b();`."""
     cursor, rest, line = root.cursor, root.hole.rest, root.plus(text, 0)
     if len(margin(rest).expandtabs()) > 1 and margin(text) and not cursor.head:
         return True  # each has its own indentation
@@ -82,8 +88,11 @@ def is_own_line(root: Candidate, text: str) -> bool:
     return (state.has_code or apart == 0) and _reads_apart(root.hole, line.text, state.has_code)
 
 
-def _reads_apart(hole: Hole, text: str, is_code: bool) -> bool:
-    """Where the parser has no preference: text with spaces in it would have had one before the next word too."""
+def _reads_apart(hole: FimHole, text: str, is_code: bool) -> bool:
+    """Returns whether the text is a line of its own, where the parser has no preference.
+
+    Text with spaces in it would have had one before the next word too.
+    """
     cursor, rest = hole.cursor, hole.rest
     is_spaced = " " in text or "\t" in text
     left, right = re.search(r"\w+$", text[-80:]), re.match(r"\w{1,80}", rest)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.postprocess import line_patterns, repetition, safety, seams
-from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.candidate import CandidateText
 from copilot_server.postprocess.rest_of_line import at_rest
 
 # Why there is no more output. The model ended it, or a rule did; or the last line is unfinished, for want of tokens,
@@ -31,12 +31,14 @@ _LONE_NAME = re.compile(r"\s*[\w.$]+")
 
 
 class Cut(NamedTuple):
-    kept: Candidate
+    """Holds the text that is kept, and the kind of place at which it ends."""
+
+    kept: CandidateText
     kind: Kind
 
 
-def select(written: Candidate, ending: Ending, worth: Worth | None = None, must_close: bool = False) -> Cut:
-    """The cut of most worth among those that leave a sound document; failing that, among those that are of use.
+def select(written: CandidateText, ending: Ending, worth: Worth | None = None, must_close: bool = False) -> Cut:
+    """Returns the cut of most worth among those that leave a sound document; failing that, among those that are of use.
 
     With `must_close`, even a block that the deadline cut gets its closers.
     """
@@ -51,8 +53,8 @@ def select(written: Candidate, ending: Ending, worth: Worth | None = None, must_
     return next(passing, Cut(written.root, "line"))
 
 
-def _seam(written: Candidate, ending: Ending) -> tuple[Cut, bool]:
-    """The most that can be kept, and whether the output or the file says that it ends there."""
+def _seam(written: CandidateText, ending: Ending) -> tuple[Cut, bool]:
+    """Returns the most that can be kept, and whether the output or the file says that it ends there."""
     hole, has_ended = written.hole, ending in ("stop", "rule")
     whole = written.stripped if ending == "rule" else written
     if hole.rest and (kept := at_rest(whole, "break" if ending == "rule" else "stop" if has_ended else "cut")):
@@ -67,7 +69,7 @@ def _seam(written: Candidate, ending: Ending) -> tuple[Cut, bool]:
     return Cut(whole, "whole"), has_ended
 
 
-def _shorter(longest: Candidate, ending: Ending, is_natural: bool, closes: bool) -> Iterator[Cut]:
+def _shorter(longest: CandidateText, ending: Ending, is_natural: bool, closes: bool) -> Iterator[Cut]:
     filled = longest.filled
     is_finished = is_natural or longest.is_finished or safety.looks_finished(longest)
     lines = [each for each in reversed(filled) if is_finished or each is not longest]
@@ -89,8 +91,11 @@ def _shorter(longest: Candidate, ending: Ending, is_natural: bool, closes: bool)
         yield from (Cut(cut, "word") for cut in cuts)
 
 
-def _closed(line: Candidate) -> Candidate:
-    """With the closers of the blocks that it is in, so that doubt about a later line need not take it back."""
+def _closed(line: CandidateText) -> CandidateText:
+    """Returns the line with the closers of the blocks that it is in: `if (a) {` gets its `}`.
+
+    Then doubt about a later line need not take it back.
+    """
     if line.cursor.language.prose or not safety.ends_line_in_block(line):
         return line
     first_row, closed = line.cursor.start.row + 1, line
@@ -103,7 +108,7 @@ def _closed(line: Candidate) -> Candidate:
     return closed
 
 
-def _may_end_on(line: Candidate, word: re.Match[str], ending: Ending) -> bool:
+def _may_end_on(line: CandidateText, word: re.Match[str], ending: Ending) -> bool:
     text, end, cursor = line.line, word.end(), line.cursor
     if not re.match(r"\w", word[0]):
         return True
@@ -139,7 +144,7 @@ def _is_sound(cut: Cut, ending: Ending) -> bool:
 
 
 def _is_of_use(cut: Cut, ending: Ending) -> bool:
-    """Someone who asked would rather repair than get nothing; and a header that is wanted stands without its body."""
+    """Returns whether an unsound cut is better than nothing: the user asked, or wants this header without its body."""
     kept, is_asked = cut.kept, cut.kept.hole.client.explicit
     if cut.kind != "line" or (is_asked and safety.ends_line_in_block(kept)):
         return cut.kind != "word" and is_asked

@@ -1,4 +1,4 @@
-"""The rules that end a suggestion while it is being written. They are pure; the tables below give their reasons."""
+"""Holds the rules that end a suggestion while it is being written. They are pure, and ▮ is the cursor."""
 
 import re
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.postprocess import line_patterns, repetition, seams
-from copilot_server.postprocess.candidate import Candidate
+from copilot_server.postprocess.candidate import CandidateText
 from copilot_server.postprocess.rest_of_line import at_rest
 
 _MAX_LINES = 400
@@ -36,7 +36,8 @@ _CANNOT_FOLLOW = {
 # Rules that see the start of a line, and say whether the suggestion ends before it.
 
 
-def fence(candidate: Candidate, line: str) -> bool:
+def fence(candidate: CandidateText, line: str) -> bool:
+    """Returns whether the line is a Markdown fence in code: "```" after `return 1`."""
     cursor, hole, is_first = candidate.cursor, candidate.hole, not candidate.count
     state = hole.typed if is_first else candidate.state
     in_text = cursor.language.prose or state.inside or state.faults > cursor.start.faults
@@ -45,7 +46,8 @@ def fence(candidate: Candidate, line: str) -> bool:
     return line.lstrip().startswith("```") and not (in_text or in_comment or in_scalar)
 
 
-def left_the_block(candidate: Candidate, line: str) -> bool:
+def left_the_block(candidate: CandidateText, line: str) -> bool:
+    """Returns whether the line is outside the cursor's block: `def g():` in column 0, after the body of `f`."""
     cursor, indent, state = candidate.cursor, indent_of(line), candidate.state
     has_begun = candidate.filled or (candidate.count and candidate.hole.is_begun)
     if not has_begun or state.inside or cursor.language.prose or indent >= candidate.base:
@@ -62,15 +64,15 @@ def left_the_block(candidate: Candidate, line: str) -> bool:
     return not (stays or candidate.imbalance.stray)  # the opener of a stray closer below may be still to come
 
 
-def skipped_the_body(candidate: Candidate, line: str) -> bool:
-    """A first line that is outside a block which must have a statement: `return 1` in column 0, under `def f():`."""
+def skipped_the_body(candidate: CandidateText, line: str) -> bool:
+    """Returns whether a first line leaves a block without its body: `return 1` in column 0, under `def f():`."""
     cursor, header = candidate.cursor, candidate.cursor.start
     if not cursor.language.needs_body or candidate.filled or cursor.head or header.stack or header.inside:
         return False
     return header.code.endswith(":") and indent_of(line) <= header.indent and not cursor.is_comment(line)
 
 
-def _is_within_bracket(candidate: Candidate, line: str) -> bool:
+def _is_within_bracket(candidate: CandidateText, line: str) -> bool:
     opener = candidate.state.stack[-1]
     if opener.row > candidate.cursor.start.row:
         return opener.indent <= indent_of(line) or candidate.cursor.language.tags
@@ -78,7 +80,8 @@ def _is_within_bracket(candidate: Candidate, line: str) -> bool:
     return 0 <= opener.indent < indent_of(line) or bool(is_label) or candidate.cursor.language.tags
 
 
-def next_statement(candidate: Candidate, line: str) -> bool:
+def next_statement(candidate: CandidateText, line: str) -> bool:
+    """Returns whether the line follows the statement that the user began: `y = 2` after `1`, for `x = ▮`."""
     hole, filled = candidate.hole, candidate.filled
     if not hole.is_begun or not filled or hole.rest or not _is_closed(candidate):
         return False
@@ -90,13 +93,13 @@ def next_statement(candidate: Candidate, line: str) -> bool:
     return filled[0].count == 1 or any(each.state.has_code for each in filled)  # a comment comes with its statement
 
 
-def _is_body(candidate: Candidate) -> bool:
-    """Whether the suggestion is the body of a block that the user opened just before the cursor."""
+def _is_body(candidate: CandidateText) -> bool:
+    """Returns whether the suggestion is the body of a block that the user opened just before the cursor."""
     return candidate.filled[0].count > 1 and candidate.hole.is_header
 
 
-def next_definition(candidate: Candidate, line: str) -> bool:
-    """One definition is the unit: the one that the suggestion starts, or the one whose body it closes."""
+def next_definition(candidate: CandidateText, line: str) -> bool:
+    """Returns whether the line follows one whole definition: `def g():` after all of `def f():`."""
     cursor, filled, indent = candidate.cursor, candidate.filled, indent_of(line)
     if not filled or candidate.line.strip() or cursor.language.prose or indent > candidate.base:
         return False
@@ -112,8 +115,11 @@ def next_definition(candidate: Candidate, line: str) -> bool:
     return nested and bool(not indent or is_next_member)  # an empty class gets its whole body
 
 
-def next_paragraph(candidate: Candidate, line: str) -> bool:
-    """In prose, typing gets one paragraph or code block, with the heading or the words that lead to it."""
+def next_paragraph(candidate: CandidateText, line: str) -> bool:
+    """Returns whether the line follows one paragraph or code block of prose: `## Usage` after a sentence.
+
+    A heading, or words that end in a colon, come with the paragraph that they lead to.
+    """
     hole, last = candidate.hole, candidate.stripped
     if not candidate.cursor.language.prose or hole.client.explicit or not candidate.filled or candidate.state.inside:
         return False
@@ -122,7 +128,7 @@ def next_paragraph(candidate: Candidate, line: str) -> bool:
     return bool(last.before.inside) or not candidate.line.strip() or bool(_HEADING.match(line))
 
 
-def _is_closed(candidate: Candidate) -> bool:
+def _is_closed(candidate: CandidateText) -> bool:
     last = candidate.stripped
     in_list = last.state.code.endswith(",") and last.state.stack and last.state.stack[-1] in last.imbalance.unclosed
     return not (last.leaves_open or last.dangles or in_list)
@@ -131,8 +137,8 @@ def _is_closed(candidate: Candidate) -> bool:
 # Rules that see a whole line, and give as much of the candidate as may stay; or None, to go on.
 
 
-def prompt_label(candidate: Candidate) -> Candidate | None:
-    """The comment with which a prompt names a file, in a file that has none like it."""
+def prompt_label(candidate: CandidateText) -> CandidateText | None:
+    """Ends before the comment with which a prompt names a file, `# Path: a.py`, in a file that has none like it."""
     cursor = candidate.cursor
     marker = cursor.language.comment.partition("{}")[0]
     label = next((label for label in _PROMPT_LABELS if candidate.line.startswith(marker + label)), None)
@@ -141,7 +147,8 @@ def prompt_label(candidate: Candidate) -> Candidate | None:
     return None if cursor.uses(marker + label) else candidate.above
 
 
-def chatter(candidate: Candidate) -> Candidate | None:
+def chatter(candidate: CandidateText) -> CandidateText | None:
+    """Ends before the model's talk about its code: `This function returns the sum.`"""
     language, before, line = candidate.cursor.language, candidate.before, candidate.line
     if language.prose or language.tags or language.block_scalars or before.inside or before.in_text:
         return None
@@ -150,8 +157,8 @@ def chatter(candidate: Candidate) -> Candidate | None:
     return candidate.above if _CHATTER.match(line) else None
 
 
-def git_output(candidate: Candidate) -> Candidate | None:
-    """What follows a commit message in a log or in git's template: `diff --git a/x b/x`, or `# On branch main`."""
+def git_output(candidate: CandidateText) -> CandidateText | None:
+    """Ends before what follows a commit message in a log or in git's template: `diff --git a/x b/x`."""
     cursor, line = candidate.cursor, candidate.line
     if cursor.language.name != "text" or candidate.is_users_line:
         return None
@@ -160,8 +167,8 @@ def git_output(candidate: Candidate) -> Candidate | None:
     return candidate.above if is_gits or (has_template and line.startswith("#")) else None
 
 
-def second_clause(candidate: Candidate) -> Candidate | None:
-    """An `else`, `catch` or `finally` of the enclosing statement, where the file has one that cannot follow it."""
+def second_clause(candidate: CandidateText) -> CandidateText | None:
+    """Ends before a clause that the enclosing statement has further down: `else:` above the file's own `else:`."""
     cursor, ours, level = candidate.cursor, _LAST_CLAUSE.match(candidate.line), indent_of(candidate.line)
     if not (ours and level < candidate.base) or candidate.before.inside or cursor.language.prose:
         return None
@@ -174,7 +181,8 @@ def second_clause(candidate: Candidate) -> Candidate | None:
     return candidate.above if types in ([], _TYPE.findall(theirs)) else None
 
 
-def reached_rest_of_line(candidate: Candidate) -> Candidate | None:
+def reached_rest_of_line(candidate: CandidateText) -> CandidateText | None:
+    """Ends after the line that the code after the cursor belongs to: `row in table:` for `for ▮ in rows:`."""
     cursor, rest = candidate.cursor, candidate.hole.rest
     if not rest:
         return None
@@ -186,12 +194,16 @@ def reached_rest_of_line(candidate: Candidate) -> Candidate | None:
     return candidate if not is_waiting or at_rest(candidate, "break") else None
 
 
-def closed_twice(candidate: Candidate) -> Candidate | None:
+def closed_twice(candidate: CandidateText) -> CandidateText | None:
+    """Ends after a line with a closer that the file already has: `}` above the function's own `}`."""
     return candidate if seams.at_closer(candidate) else None
 
 
-def repeats_suffix(candidate: Candidate) -> Candidate | None:
-    """A whole statement that copies the lines below. A line or two (a decorator, a `try:`) proves little."""
+def repeats_suffix(candidate: CandidateText) -> CandidateText | None:
+    """Ends after a whole statement that copies the lines below: `x = 1` and `return x`, above `return x`.
+
+    A line or two, such as a decorator or `try:`, proves little.
+    """
     if not (kept := seams.at_copy(candidate)):
         return None
     state, count = candidate.state, len(candidate.filled) - len(kept.filled)
@@ -200,8 +212,8 @@ def repeats_suffix(candidate: Candidate) -> Candidate | None:
     return candidate if count >= 4 or (whole and (count > 1 or kept.filled)) else None
 
 
-def repeats_entry(candidate: Candidate) -> Candidate | None:
-    """An import, a setting or an item that its list has further down: `import sys`, two lines above `import sys`."""
+def repeats_entry(candidate: CandidateText) -> CandidateText | None:
+    """Ends before an import, setting or item that its list has further down: `import sys`, two lines above another."""
     cursor, line, level = candidate.cursor, candidate.line.rstrip(), indent_of(candidate.line)
     if line not in cursor.following[1:] or candidate.is_users_line or candidate.hole.rest or candidate.before.inside:
         return None
@@ -216,8 +228,8 @@ def repeats_entry(candidate: Candidate) -> Candidate | None:
     return candidate.above if list(entries).count(line) > 1 else None
 
 
-def repeats_to_no_effect(candidate: Candidate) -> Candidate | None:
-    """A repeat that changes nothing, such as a second `self.depth = depth`."""
+def repeats_to_no_effect(candidate: CandidateText) -> CandidateText | None:
+    """Ends before a repeat that changes nothing, such as a second `self.depth = depth`."""
     language, state, line = candidate.cursor.language, candidate.state, candidate.line
     if repetition.recent_lines(candidate)[-2:] != [line, line] or candidate.hole.rest or not language.grammar:
         return None
@@ -226,8 +238,8 @@ def repeats_to_no_effect(candidate: Candidate) -> Candidate | None:
     return candidate.above if repetition.is_idempotent(state.code, language.bare_calls) else None
 
 
-def line_is_whole(candidate: Candidate) -> Candidate | None:
-    """A first line that is surely a statement, which saves generating the next."""
+def line_is_whole(candidate: CandidateText) -> CandidateText | None:
+    """Ends after a first line that is surely a statement, which saves generating the next: `1;` for `x = ▮`."""
     cursor, hole, state = candidate.cursor, candidate.hole, candidate.state
     if not hole.is_begun or len(candidate.filled) != 1 or hole.rest or not _is_closed(candidate):
         return None
@@ -239,11 +251,12 @@ def line_is_whole(candidate: Candidate) -> Candidate | None:
     return candidate if not (cursor.language.chains or cursor.opens_block(state)) and candidate.errors == 0 else None
 
 
-def is_endless(candidate: Candidate) -> bool:
+def is_endless(candidate: CandidateText) -> bool:
+    """Returns whether the output has too many lines, or too many blank ones in a row."""
     return candidate.count >= _MAX_LINES or candidate.count - candidate.stripped.count > _MAX_BLANK_LINES
 
 
-BEFORE_A_LINE: dict[Callable[[Candidate, str], bool], str] = {
+BEFORE_A_LINE: dict[Callable[[CandidateText, str], bool], str] = {
     fence: "Markdown fence",
     left_the_block: "past the end of the block",
     skipped_the_body: "past the end of the block",
@@ -251,7 +264,7 @@ BEFORE_A_LINE: dict[Callable[[Candidate, str], bool], str] = {
     next_definition: "a further definition",
     next_paragraph: "a further paragraph",
 }
-AFTER_A_LINE: dict[Callable[[Candidate], Candidate | None], str] = {
+AFTER_A_LINE: dict[Callable[[CandidateText], CandidateText | None], str] = {
     prompt_label: "text that is not part of the file",
     chatter: "text that is not part of the file",
     git_output: "text that is not part of the file",

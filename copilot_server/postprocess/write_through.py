@@ -1,4 +1,4 @@
-"""Output that goes on past the closers after the cursor, and so must replace them."""
+"""Handles output that goes on past the closers after the cursor, and so must replace them."""
 
 import re
 
@@ -11,20 +11,23 @@ _PUNCTUATION = ",;: \t"
 
 
 def is_needed(cut: Cut, raw: str, closers: str, worth: Worth | None) -> bool:
-    """Whether the model wrote something between two closers that the line's meaning needs: `f("%s▮", x)`."""
+    """Returns whether the model wrote something between two closers that the line's meaning needs: `f("%s▮", x)`."""
     more = _GOES_ON.match(raw, cut.kept.offset)
     is_between = cut.kind == "rest" and more and re.match(rf"{re.escape(more[1])} ?[)\]}}]", closers)
     return bool(more and is_between and (not worth or worth(more.end()) > 0))
 
 
 def is_worse(beyond: Cut, before: Cut) -> bool:
-    """Whether all of the output fits in front of the closers, and better than in their place: `a).g(` for `f(▮)`."""
+    """Returns whether all of the output fits better in front of the closers than in their place: `a).g(` for `f(▮)`."""
     leaves_more_open = beyond.kept.imbalance.cost > before.kept.imbalance.cost
     return before.kind == "whole" and (leaves_more_open or beyond.kind in ("line", "word"))
 
 
 def replacement(cut: Cut, closers: str) -> str:
-    """What stands in place of the closers, if the cut has them all. The user's comma or semicolon stays."""
+    """Returns what stands in place of the closers, if the cut has them all: `a).g();` for `f(▮);`.
+
+    The user's comma or semicolon stays.
+    """
     last, brackets = cut.kept.stripped, closers.rstrip(_PUNCTUATION)
     if last.leaves_open or last.imbalance.faults or not writes_over(last.text, brackets):
         return ""

@@ -1,1 +1,1 @@
-"""From the text around a cursor to token ids. Does no I/O."""
+"""Turns the text around a cursor into token ids. It does no I/O."""

@@ -14,6 +14,8 @@ _MAX_TAIL_CHARS, _TYPO_CHARS = 2000, 4  # characters
 
 @dataclass(eq=False)
 class Anchor:
+    """Holds a prompt up to the line where an edit began, and the text by which that place is found again."""
+
     scope: Hashable  # everything but the text that must be equal for this prompt to be used again
     head: str  # the window's text above the anchor
     head_is_whole: bool  # nothing lies above the window
@@ -30,16 +32,19 @@ class Anchor:
 
     @property
     def shown(self) -> str:
-        """The text above, as the model sees it."""
+        """Returns the text above, as the model sees it."""
         return self.outdated_head or self.head
 
     def is_typing(self, tail: str) -> bool:
-        """Whether `tail` adds to the last one, deletes from its end, or corrects a typo there."""
+        """Returns whether `tail` adds to the last one, deletes from its end, or corrects a typo there."""
         settled = max(0, min(len(tail), len(self.last_tail)) - _TYPO_CHARS)
         return tail != self.last_tail and tail[:settled] == self.last_tail[:settled]
 
     def tail_in(self, prefix: str, suffix: str) -> str | None:
-        """What was typed since, if this anchor's text still surrounds it. Offsets are useless: clients slide."""
+        """Returns what was typed since, if this anchor's text still surrounds it.
+
+        Offsets are useless: clients slide.
+        """
         if not (suffix == self.suffix if self.suffix_is_whole else suffix.startswith(self.suffix)):
             return None
         earliest = max(0, len(prefix) - len(self.head) - _MAX_TAIL_CHARS)
@@ -49,17 +54,17 @@ class Anchor:
 
 
 class Anchors:
-    """The most recently used anchors."""
+    """Holds the most recently used anchors."""
 
     def __init__(self) -> None:
         self._anchors: list[Anchor] = []  # newest first
 
     def within(self, scope: Hashable) -> list[Anchor]:
-        """The anchors of one scope, newest first."""
+        """Returns the anchors of one scope, newest first."""
         return [anchor for anchor in self._anchors if anchor.scope == scope]
 
     def whole_windows(self, scope: Hashable) -> list[Anchor]:
-        """Those whose start, snippets and all, a new window of the full size can share."""
+        """Returns the anchors whose start, snippets and all, a new window of the full size can share."""
         return [
             anchor for anchor in self.within(scope) if not (anchor.reduced_window or anchor.frame.has_trailing_snippets)
         ]

@@ -1,4 +1,4 @@
-"""A request's prompt: which anchor it uses, then its tail and healing, within the model's context."""
+"""Builds a request's prompt within the model's context: an anchor, then the tail and its healing."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +18,8 @@ _ANSWER_TOKENS, _HEALING_TOKENS = 512, 8
 
 @dataclass(frozen=True)
 class Prompt:
+    """Holds the tokens to send, and the constraint on the first ones that the model writes."""
+
     tokens: list[int]
     healing: Healing | None = None
     anchor: Anchor | None = None
@@ -26,6 +28,8 @@ class Prompt:
 
 
 class PromptBuilder:
+    """Builds prompts, and keeps the anchors that let one share its start with the last."""
+
     def __init__(
         self,
         layout: Layout,
@@ -36,7 +40,7 @@ class PromptBuilder:
         anchor: bool = True,
         heal: bool = True,
     ) -> None:
-        """Without a `pace`, each prompt has the whole window at once."""
+        """Makes the builder. Without a `pace`, each prompt has the whole window at once."""
         self.layout = layout
         self._vocabulary = layout.vocabulary
         self._continuation = Layout(layout.vocabulary, NO_FIM)
@@ -68,7 +72,7 @@ class PromptBuilder:
         return "latency_budget" if prompt.anchor and prompt.anchor.reduced_window else self._window_setting
 
     def successor(self, request: CompletionRequest, present: Prompt, begun: Prompt | None) -> Prompt:
-        """The prompt to replace one that needs a new anchor, on the anchor of `begun` if that still fits."""
+        """Returns the prompt to replace one that needs a new anchor, on the anchor of `begun` if that still fits."""
         assert self._anchors, "only an anchored prompt needs a new anchor"
         request, anchor = self._visible(request), begun.anchor if begun else None
         tail = self._tail_at(anchor, request) if anchor and anchor.scope == _scope(request) else None
@@ -80,18 +84,18 @@ class PromptBuilder:
         return self._prompt(request, self._planner.better(request, tail, _scope(request), len(present.tokens)), tail)
 
     def adopt(self, prompt: Prompt) -> None:
-        """Typing moves over to this prompt's anchor."""
+        """Moves typing over to this prompt's anchor."""
         if self._anchors and prompt.anchor:
             self._anchors.use(prompt.anchor)
 
     def for_document(self, request: CompletionRequest) -> Iterator[Prompt]:
-        """What is worth computing, in order, now that the file is open or the cursor rests in it."""
+        """Yields the prompts to compute, in order, now that the file is open or the cursor rests in it."""
         if self._planner:
             for anchor in self._planner.file_windows(request, self._new_tail(request), _scope(request)):
                 yield Prompt(list(anchor.frame.tokens), anchor=anchor)
 
     def forget(self, request: CompletionRequest) -> None:
-        """All of this editor's anchors in this file."""
+        """Drops all of this editor's anchors in this file."""
         if self._anchors:
             self._anchors.forget(_scope(request))
 
@@ -163,6 +167,6 @@ def _scope(request: CompletionRequest) -> Hashable:
 
 
 def _patient(request: CompletionRequest) -> bool:
-    """Whether the caller would rather have the whole window, and a repeatable answer, than one before the next key."""
+    """Returns whether the caller would rather have the whole window and a repeatable answer than a quick one."""
     looking_ahead = request.prefetch and request.sampling.max_tokens > 0
     return request.sampling.seed is not None or (request.raw and not looking_ahead)

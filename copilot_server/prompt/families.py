@@ -1,4 +1,4 @@
-"""The prompt formats, one row a family, and how a vocabulary gives its family away."""
+"""Lists the prompt formats, one row a family, and tells a model's family from its vocabulary."""
 
 import re
 from collections.abc import Mapping
@@ -10,6 +10,8 @@ from copilot_server.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Sentinel:
+    """Stands for a control token in a template."""
+
     spelling: str
 
 
@@ -20,7 +22,7 @@ PREFIX, SUFFIX = "{prefix}", "{suffix}"
 
 @dataclass(frozen=True)
 class Files:
-    """How a family was shown several files: the repository, each other file, then the current one."""
+    """Says how a family was shown several files: the repository, each other file, then the current one."""
 
     other: Template
     current: Template
@@ -30,6 +32,8 @@ class Files:
 
 @dataclass(frozen=True)
 class Family:
+    """Describes the prompt format that a line of models was trained on."""
+
     name: str
     orders: Mapping[str, Template]  # the first is the default; "spm" is a different layout in different families
     bos: bool = False

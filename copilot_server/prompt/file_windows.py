@@ -1,4 +1,4 @@
-"""An open file, computed in order while nothing else is to do, and the prompts that go on from such cached text."""
+"""Cuts an open file into windows to compute while idle, and finds the prompts that go on from such cached text."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -16,7 +16,7 @@ _MAX_CHARS_PER_TOKEN = 6  # in the mean over some lines
 
 
 def file_windows(vocabulary: Vocabulary, prefix: str, suffix: str, size: int, total: int) -> list[str]:
-    """Overlapping runs of lines, of `size` tokens each and `total` in all, those nearest to the cursor first."""
+    """Returns overlapping runs of lines, of `size` tokens each and `total` in all, nearest to the cursor first."""
     overlap = int(size * _OVERLAP_SHARE)
     room = min(total, size) + max(0, total - size) // size * (size - overlap)
     room += max(0, max(0, total - size) % size - overlap)
@@ -33,7 +33,7 @@ def file_windows(vocabulary: Vocabulary, prefix: str, suffix: str, size: int, to
 
 
 def continued_heads(above: str, sources: Iterable[Anchor], new_tokens: int) -> list[tuple[str, Anchor]]:
-    """Ends of `above` that start as a source's text does, and go on for about `new_tokens` at most. Longest first."""
+    """Returns the ends of `above` that start as a source does and add about `new_tokens` at most, longest first."""
     heads: dict[tuple[str, object], Anchor] = {}
     for source in sources:
         earliest = max(0, len(above) - len(source.shown) - new_tokens * _MAX_CHARS_PER_TOKEN)
@@ -46,7 +46,7 @@ def continued_heads(above: str, sources: Iterable[Anchor], new_tokens: int) -> l
 
 
 def outdated_heads(above: str, sources: Iterable[Anchor], new_tokens: int) -> Iterator[tuple[str, Anchor]]:
-    """A source's text as it was before an edit further up, as far as a place that is the same; then `above`."""
+    """Yields each source's text from before an edit further up, as far as a place that is the same, then `above`."""
     current = _MIN_CURRENT_CHARS
     earliest = max(current, len(above) - new_tokens * _MAX_CHARS_PER_TOKEN)
     ends = [end for end in range(len(above), earliest - 1, -1) if end == len(above) or above[end - 1] == "\n"]

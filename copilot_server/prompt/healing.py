@@ -1,4 +1,4 @@
-"""Token healing: take back a half-typed word's tokens and make the model write that text again in its own."""
+"""Heals tokens: it takes back a half-typed word's tokens, and has the model write that text again in its own."""
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,8 @@ _MAX_HEALED_TOKENS = 6
 
 
 class Healer:
+    """Finds the tokens at the end of a text that more typing could change."""
+
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         order = sorted(range(len(vocabulary.pieces)), key=vocabulary.pieces.__getitem__)
@@ -21,7 +23,7 @@ class Healer:
         self._sorted_tokens = np.array(order, np.intp)
 
     def heal(self, text: str) -> tuple[list[int], "Healing | None"]:
-        """The tokens of `text` that no continuation would change, and the constraint that brings back the rest."""
+        """Returns the tokens of `text` that no continuation would change, and the constraint for the rest."""
         vocabulary = self.vocabulary
         tokens = vocabulary.encode(text)
         # White space is cut differently once a word follows: its last space joins the word.
@@ -48,7 +50,7 @@ class Healer:
         return tokens[:kept], Healing(self, typed, steps)
 
     def starting_with(self, start: bytes) -> NDArray[np.intp]:
-        """Tokens whose bytes begin with `start`, in the order of their bytes."""
+        """Returns the tokens whose bytes begin with `start`, in the order of their bytes."""
         first = bisect_left(self._sorted_pieces, start)
         last = bisect_left(self._sorted_pieces, start + b"\xff" * 8, first)
         return self._sorted_tokens[first:last]
@@ -56,7 +58,7 @@ class Healer:
 
 @dataclass(frozen=True)
 class Healing:
-    """The output must begin with `typed`.
+    """Constrains the output to begin with `typed`.
 
     A token that covers only part of it is allowed only where the tokenizer itself would cut (`steps`, by offset).
     Otherwise a likely short token, such as a lone space, would win and force a spelling the model never saw.
@@ -68,7 +70,7 @@ class Healing:
 
     @property
     def max_tokens(self) -> int:
-        """How many tokens writing `typed` again can take."""
+        """Returns how many tokens writing `typed` again can take."""
         return len(self.steps) + 1
 
     def allowed(self, generated: Sequence[int]) -> NDArray[np.intp] | None:

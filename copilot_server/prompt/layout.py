@@ -1,4 +1,4 @@
-"""A family's template, filled in and encoded."""
+"""Fills in a family's template, and encodes it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _BOS_SPELLINGS = ("<s>", "<bos>", "<｜begin▁of▁sentence｜>")
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What a prompt says besides the current file's text."""
+    """Holds what a prompt says besides the current file's text."""
 
     path: str | None = None
     language: str | None = None
@@ -29,7 +29,7 @@ class Surroundings:
 
 @dataclass(frozen=True)
 class Frame:
-    """A prompt that more text can follow: `tokens`, then `loose_text` encoded together with that text."""
+    """Holds a prompt that more text can follow: `tokens`, then `loose_text` encoded together with that text."""
 
     tokens: tuple[int, ...]
     loose_text: str = ""
@@ -39,6 +39,8 @@ class Frame:
 
 
 class Layout:
+    """Encodes prompts in one family's format and order."""
+
     def __init__(self, vocabulary: Vocabulary, family: Family, order: str | None = None) -> None:
         if order and family.fim and order not in family.orders:
             raise UserError(f"{family.name} was not trained on {order} order; use --order {next(iter(family.orders))}")
@@ -53,7 +55,7 @@ class Layout:
         self._opening = [bos] if family.bos and bos is not None else []
 
     def plain(self, prefix: str, suffix: str, surroundings: Surroundings) -> list[int]:
-        """The prompt as the family's maker builds it."""
+        """Returns the prompt as the family's maker builds it."""
         frame = self.frame(prefix, suffix, surroundings)
         return [*frame.tokens, *self.vocabulary.encode(self.loose(frame, ""))]
 
@@ -74,7 +76,7 @@ class Layout:
         return Frame(tuple(tokens), run, opens, tuple(surroundings.snippets), bool(surroundings.trailing))
 
     def checkpoints(self, frame: Frame) -> tuple[int, ...]:
-        """The lengths of a frame's start that outlast it: up to the end of the text above, and all of it."""
+        """Returns the lengths of a frame's start that outlast it: up to the end of the text above, and all of it."""
         whole = len(frame.tokens)
         after = self._template[self._template.index(PREFIX) + 1 :]
         if not after or not isinstance(after[0], Sentinel):
@@ -84,7 +86,7 @@ class Layout:
         return (above, whole)
 
     def loose(self, frame: Frame, tail: str) -> str:
-        """The text to encode after the frame's tokens."""
+        """Returns the text to encode after the frame's tokens."""
         return self._spaced(frame.loose_text + tail, frame.opens)
 
     def _parts(
@@ -136,12 +138,12 @@ def _labelled(snippets: Sequence[Snippet]) -> list[Snippet]:
 
 
 def _label(name: str | None) -> str:
-    """A path or repository name as one line of bounded length."""
+    """Returns a path or repository name as one line of bounded length."""
     return " ".join((name or "")[-200:].splitlines())
 
 
 def as_comments(snippets: Sequence[Snippet], path: str | None, language: str | None, name_file: bool = True) -> str:
-    """The snippets under their paths, then the current file's path."""
+    """Returns the snippets under their paths, then the current file's path."""
     style = comment_style(language, path)
     lines = []
     for snippet in snippets:

@@ -1,4 +1,4 @@
-"""Where a new anchor goes: the split in the cursor's line, and the windows above and below it."""
+"""Places a new anchor: the split in the cursor's line, and the windows above and below it."""
 
 from collections.abc import Hashable, Iterable
 
@@ -26,7 +26,10 @@ def place(
     budget: int,
     earlier: Iterable[Anchor] | None,
 ) -> Anchor:
-    """An anchor before `tail`, starting where one of the `earlier` ones does if it can. None fills the budget."""
+    """Returns an anchor before `tail` that starts where an `earlier` one does, if it can.
+
+    If `earlier` is None, the window fills the budget.
+    """
     vocabulary = layout.vocabulary
     whole_suffix = request.suffix or ""
     suffix = first_lines(vocabulary, whole_suffix, int(budget * _SUFFIX_SHARE))
@@ -82,7 +85,7 @@ def place_after(
     budget: int,
     suffix_tokens: int | None = None,
 ) -> Anchor:
-    """An anchor whose prompt starts with `leading` and `head`, which are cached.
+    """Returns an anchor whose prompt starts with `leading` and `head`, which are cached.
 
     With `suffix_tokens` the window is reduced: it adds that much of the suffix and nothing else.
     """
@@ -106,14 +109,14 @@ def place_after(
 
 
 def _may_keep(vocabulary: Vocabulary, anchor: Anchor, head: str, head_is_whole: bool, budget: int) -> bool:
-    """Whether an anchor's snippets were chosen for a window that starts here, and take no room that the file needs."""
+    """Returns whether an anchor's snippets were chosen for a window that starts here, and leave the file its room."""
     size = sum(len(vocabulary.encode(snippet.text)) for snippet in anchor.frame.snippets)
     share = _MAX_SNIPPET_SHARE if head_is_whole else _SNIPPET_SHARE
     return head.startswith(anchor.head[:_LANDMARK_CHARS]) and size <= budget * share
 
 
 def tail_of(vocabulary: Vocabulary, prefix: str, budget: int) -> str:
-    """The cursor's line, or the last words of a long one."""
+    """Returns the cursor's line, or the last words of a long one."""
     line = prefix[prefix.rfind("\n") + 1 :]
     tail = last_lines(vocabulary, line, budget)
     if tail != line:
@@ -122,7 +125,7 @@ def tail_of(vocabulary: Vocabulary, prefix: str, budget: int) -> str:
 
 
 def _line_break(vocabulary: Vocabulary, above: str) -> str:
-    """The end of `above` that this tokenizer joins to the next line's indent.
+    """Returns the end of `above` that this tokenizer joins to the next line's indent.
 
     Models write far better when the split is at a token boundary, as it would be in whole text.
     """

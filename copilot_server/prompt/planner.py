@@ -1,4 +1,4 @@
-"""Which prompt to compute at a new place, given what the backend has cached and how quick it is."""
+"""Chooses the prompt to compute at a new place, given what the backend has cached and how quick it is."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ _MAX_TRIES = 3  # each encodes a whole prompt
 
 @dataclass(frozen=True)
 class Pace:
-    """How much the backend holds and can compute in time, in tokens."""
+    """Says how much the backend holds and can compute in time, in tokens."""
 
     cached: Callable[[str, Sequence[int]], int]  # how long a start of this user's prompt the backend holds
     quick: int  # what the first key at a new place may cost
@@ -31,8 +31,10 @@ class Pace:
 
 
 class Planner:
+    """Weighs the anchors that a place could have by the tokens that each would cost."""
+
     def __init__(self, layout: Layout, anchors: Anchors, window: int, room: int, pace: Pace) -> None:
-        """`room` is the most that the context leaves for a prompt."""
+        """Makes the planner. `room` is the most that the context leaves for a prompt."""
         self._layout = layout
         self._anchors = anchors
         self._window = window
@@ -43,7 +45,7 @@ class Planner:
         return self._cost(anchor) <= self._pace.quick * _SLACK
 
     def first(self, request: CompletionRequest, tail: str, scope: Hashable) -> Anchor:
-        """The anchor for a waiting keystroke: cached text above and a line below, or else a small new window."""
+        """Returns the anchor for a waiting keystroke: cached text above and a line below, or a small new window."""
         quick, whole = self._pace.quick, self._whole(request, tail, scope)
         negligible = quick * (_SLACK if request.explicit else _NEGLIGIBLE_SHARE)
         if (cost := self._cost(whole)) <= negligible:
@@ -58,7 +60,7 @@ class Planner:
         return outdated or self._small(request, tail, scope, quick)
 
     def better(self, request: CompletionRequest, tail: str, scope: Hashable, present: int) -> Anchor:
-        """The anchor to compute in idle time, while typing goes on with a prompt of `present` tokens."""
+        """Returns the anchor to compute in idle time, while typing goes on with a prompt of `present` tokens."""
         best = self._whole(request, tail, scope)
         cost = self._cost(best)
         # Snippets after the suffix are computed again at each new place. A short file is cheaper to compute after them.
@@ -73,7 +75,7 @@ class Planner:
         return self._small(request, tail, scope, step) if cost > step * _STEP_SLACK else best
 
     def file_windows(self, request: CompletionRequest, tail: str, scope: Hashable) -> Iterator[Anchor]:
-        """The windows that the backend lacks: of the file when it is opened, else of the text above the cursor."""
+        """Yields the windows that the backend lacks: of a file just opened, or else of the text above the cursor."""
         vocabulary, size = self._layout.vocabulary, min(self._longest - self._window // 3, self._pace.file)
         request, fresh = replace(request, snippets=()), min(size, self._window * 2 // 3)
         if size <= 0:
@@ -111,7 +113,10 @@ class Planner:
         suffix_tokens: int | None,
         heads: Callable[[str, Iterable[Anchor], int], Iterable[tuple[str, Anchor]]] = continued_heads,
     ) -> Anchor | None:
-        """An anchor that goes on from an earlier one's text. Snippets that are no longer offered rule that one out."""
+        """Returns an anchor that goes on from an earlier one's text.
+
+        Snippets that are no longer offered rule that one out.
+        """
         above = request.prefix.removesuffix(tail)
         earlier = self._anchors.within(scope)
         sources = [anchor for anchor in earlier if not anchor.frame.snippets or anchor.offered == request.snippets]

@@ -1,4 +1,4 @@
-"""Which of a client's snippets go into a prompt: none twice, none that the window shows, the best within a budget."""
+"""Chooses a client's best snippets within a budget: none twice, and none that the window shows."""
 
 import math
 import re
@@ -38,7 +38,10 @@ def fitting_snippets(
     below: str = "",
     line_cost: int = 0,
 ) -> tuple[Snippet, ...]:
-    """One for each file, best first. `above` and `below` are the window; `line_cost` is for comment marks."""
+    """Returns one snippet for each file, best first.
+
+    `above` and `below` are the window, and `line_cost` is the tokens of a comment mark.
+    """
     known = set(_telling_lines(above + below)) if snippets else set()
     files: dict[str, list[_Passage]] = {}
     for passage in _ranked(snippets, above[-_NEARBY_CHARS:]):
@@ -62,7 +65,7 @@ def fitting_snippets(
 
 
 def _ranked(snippets: Sequence[Snippet], nearby: str) -> list[_Passage]:
-    """Short snippets in the client's order, then the long ones' passages by the rare words shared with `nearby`."""
+    """Returns short snippets in the client's order, then long ones' passages by rare words shared with `nearby`."""
     short: list[_Passage] = []
     passages: list[_Passage] = []
     left = _MAX_SNIPPET_CHARS
@@ -81,7 +84,7 @@ def _ranked(snippets: Sequence[Snippet], nearby: str) -> list[_Passage]:
 
 
 def _split(text: str) -> Iterator[tuple[int, str]]:
-    """At blank lines where there are any."""
+    """Yields the text's passages with their rows, cut at blank lines where there are any."""
     lines, start = text.split("\n"), 0
     for row, line in enumerate(lines[:-1], start=1):
         if row - start >= (_PASSAGE_LINES if line.strip() else _PASSAGE_LINES // 2):
@@ -91,7 +94,7 @@ def _split(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _new_text(text: str, known: set[str], line_by_line: bool) -> str:
-    """Nothing, if nearly all of it is known. Another file's code is otherwise kept whole: gaps would garble it."""
+    """Returns the text, or "" if nearly all of it is known. Another file's code is kept whole: gaps would garble it."""
     lines = list(_telling_lines(text))
     if not text.strip() or (lines and sum(line in known for line in lines) >= _KNOWN_SHARE * len(lines)):
         return ""
@@ -103,7 +106,7 @@ def _telling_lines(text: str) -> Iterator[str]:
 
 
 def _joined(passages: list[_Passage]) -> str:
-    """In the file's order, and without a signature whose whole definition is there too."""
+    """Returns the passages in the file's order, without a signature whose whole definition is there too."""
     lines = {passage: set(_telling_lines(passage.text)) for passage in passages}
     whole = (each for each, own in lines.items() if not (own and any(own < other for other in lines.values())))
     *texts, last = (passage.text for passage in sorted(whole, key=lambda passage: (passage.snippet, passage.row)))

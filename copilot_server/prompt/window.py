@@ -1,4 +1,4 @@
-"""The part of a text that fits a budget of tokens, cut at line ends where it has any."""
+"""Cuts a text to a budget of tokens, at line ends where it has any."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ def first_lines(vocabulary: Vocabulary, text: str, budget: int) -> str:
 
 
 def last_index(text: str, part: str) -> int:
-    """As `str.rfind`, which unlike `find` takes quadratic time on text that repeats itself."""
+    """Returns what `str.rfind` does, but in linear time even on text that repeats itself."""
     found = (text[::-1] + _PADDING).find(part[::-1])
     return max(len(text) - len(part) - found, -1) if found >= 0 else -1
 

@@ -38,7 +38,7 @@ class Closer(NamedTuple):
 
 
 class OpenLiteral(NamedTuple):
-    """A string or comment that is open."""
+    """Describes a string or comment that is open."""
 
     literal: Literal
     opener: str
@@ -46,7 +46,7 @@ class OpenLiteral(NamedTuple):
 
 
 class State(NamedTuple):
-    """What is known at the end of a line."""
+    """Holds what is known at the end of a line."""
 
     stack: tuple[Opener, ...] = ()
     inside: OpenLiteral | None = None
@@ -62,7 +62,7 @@ class State(NamedTuple):
 
     @property
     def in_text(self) -> bool:
-        """Whether what follows is an element's text."""
+        """Returns whether what follows is an element's text."""
         return _is_text(self.stack)
 
 
@@ -94,6 +94,8 @@ def find_closer(inside: OpenLiteral, text: str, start: int = 0, end: int | None 
 
 
 class Lexer:
+    """Follows the brackets, strings and comments of one language."""
+
     def __init__(self, language: Language) -> None:
         self.language = language
         self._literals = {f"l{i}": literal for i, literal in enumerate(language.literals)}
@@ -119,7 +121,7 @@ class Lexer:
         return OpenLiteral(literal, match[0], "\n" if closer is None else closer)
 
     def skim(self, text: str) -> OpenLiteral | None:
-        """The string or comment that is open after these whole lines. Much faster than `advance`."""
+        """Returns the string or comment that is open after these whole lines. It is much faster than `advance`."""
         position = 0
         while match := self._literal.search(text, position):
             literal = self._literals[match.lastgroup or ""]
@@ -138,7 +140,7 @@ class Lexer:
         return None
 
     def advance(self, state: State, line: str) -> State:
-        """The state after one more line."""
+        """Returns the state after one more line."""
         scan = _Scan(state, line)
         position = scan.leave(state.inside, 0) if state.inside else 0
         while True:
@@ -184,7 +186,7 @@ class Lexer:
 
 
 class _Scan:
-    """The working state while one line is read."""
+    """Holds the working state while one line is read."""
 
     def __init__(self, state: State, line: str) -> None:
         self.before, self.line = state, line

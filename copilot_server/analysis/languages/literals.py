@@ -1,4 +1,4 @@
-"""Comments and strings: the stretches of a file in which a bracket is not a bracket."""
+"""Describes comments and strings: the stretches of a file in which a bracket is not a bracket."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Literal:
-    """`opener` is a pattern that starts with a plain character, which lets `re` skip to it quickly."""
+    """Describes one kind of string or comment.
+
+    `opener` is a pattern that starts with a plain character, which lets `re` skip to it quickly.
+    """
 
     opener: str
     closer: str | Callable[[str], str] | None  # text, or made from the opener's text; None runs to the line's end
@@ -26,12 +29,12 @@ def block_comment(opener: str, closer: str | Callable[[str], str]) -> Literal:
 
 
 def whole(pattern: str) -> Literal:
-    """A literal that counts only when all of it is there, such as 'x' beside Rust's lifetimes."""
+    """Returns a literal that counts only when all of it is there, such as 'x' beside Rust's lifetimes."""
     return Literal(pattern, "")
 
 
 def interpolated(opener: str, marks: str, brackets: str = "{}", quote: str = '"') -> Literal:
-    """A whole string on one line, with code after any of `marks` that may hold strings of its own."""
+    """Returns a whole string on one line, with code after any of `marks` that may hold strings of its own."""
     left, right = map(re.escape, brackets)
     code = rf"""[^{left}{right}"'`\n]|"[^"\n]{{0,80}}"|'[^'\n]{{0,80}}'|`[^`\n]{{0,80}}`"""
     hole = rf"{marks}{left}(?:{code}|{left}(?:{code}){{0,120}}+{right}){{0,120}}+{right}"
