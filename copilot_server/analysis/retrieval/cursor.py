@@ -31,6 +31,7 @@ class Query:
     path: str
     above: list[str]  # the last is the cursor's line, up to the cursor
     below: list[str]  # the first is the rest of that line
+    before: str  # all that was read up to the cursor
     text: str  # all that was read, without the imports
     imports: list[Import]
     headers: list[tuple[int, str]]  # of the classes and functions around the cursor: how many lines up, and the line
@@ -54,6 +55,7 @@ class Query:
             path,
             above,
             below,
+            before,
             without_imports(imports, f"{before} {after}"),
             imports,
             _headers(lines),

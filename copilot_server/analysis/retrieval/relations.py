@@ -4,19 +4,21 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 
+from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.index import Index, IndexedFile
+from copilot_server.analysis.retrieval.receiver import receiver_at
 from copilot_server.analysis.symbols.outline import Definition
 from copilot_server.analysis.symbols.resolve import is_entry
 from copilot_server.analysis.text import IDENTIFIER
 
 Found = tuple[IndexedFile, Definition]
 
-_SELF = ("self", "this", "cls", "super", "Self")
+_CHAIN = re.compile(r"(?<![\w.])((?:\w+(?:\.|->))*\w+)[?!]?\s*(?:\.|->)\w*$")
 _MAX_DEFINING_FILES = 24  # a name that more files define tells nothing
 _MAX_TYPES = 8
-_MAX_MENTIONS = 40
+_MAX_CHAIN_CHARS = 120
 
 
 class Relations:
@@ -72,7 +74,7 @@ class Relations:
             for found in self.named(name):
                 if found[1].kind == "type":
                     types[found] = None
-                elif follow and name not in _SELF:
+                elif follow and name not in SELF:
                     signature = found[1].signature
                     result = re.sub(r"\(.*?\)", "", signature) if found[1].kind == "function" else signature
                     types |= dict.fromkeys(self._types([result]))
@@ -90,26 +92,12 @@ class Relations:
         receiver = self._place.receiver
         if not receiver or self.modules.get(receiver):
             return self._lineage(self._types([receiver or ""]))
-        if receiver in _SELF:
+        if receiver in SELF or receiver == "super":
             return self.bases
         like_its_type = receiver.lstrip("_").title().replace("_", "")
-        return self._lineage(self._types([receiver, *self._declarations(receiver), like_its_type], follow=True))
-
-    def _declarations(self, name: str) -> list[str]:
-        """The text beside the nearest places where a variable is given a type or a value."""
-        word = re.escape(name)
-        after = (
-            rf"{word}(?<!\w{word})(?:(?:, \w+)?\??\s*(?::=|:(?!:)|=(?!=))\s*([^,;\n]{{1,80}})| [*\[\]]*([\w.]+)[,)\n])"
-        )
-        before = rf" [*&]*{word}\s*[,;=):]"
-        found = []
-        for text in ("\n".join(self._place.above), self._place.text):
-            found += [match[1] or match[2] for match in re.finditer(after, text)][-_MAX_MENTIONS:][::-1][:2]
-            starts = [match.start() for match in re.finditer(before, text)][::-1][:2]
-            found += [re.split(r"[\s(]", text[max(0, start - 60) : start].rstrip())[-1] for start in starts]
-            if found:
-                break
-        return found
+        chain = _CHAIN.search(before := self._place.before, max(0, len(before) - _MAX_CHAIN_CHARS))
+        said = chain and receiver_at(self._place.path, before[: chain.start()], chain[1])
+        return self._lineage(self._types([receiver, said.type_name if said else "", like_its_type], follow=True))
 
 
 def _is_type_header(line: str) -> bool:

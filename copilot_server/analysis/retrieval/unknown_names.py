@@ -5,25 +5,23 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
 
+from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.languages.lexer import State, indent_of, lexer_for, margin
 from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.cursor import without_imports
 from copilot_server.analysis.retrieval.modules import Modules, Namespace
-from copilot_server.analysis.symbols.imports import Import, imports_of
-from copilot_server.analysis.symbols.members import FAMILIES, MAY_BE_SET, WORD
+from copilot_server.analysis.retrieval.receiver import receiver_at
+from copilot_server.analysis.symbols.imports import imports_of
+from copilot_server.analysis.symbols.members import FAMILIES, MAY_BE_SET
 from copilot_server.textfile import plain_lines
 
 _MAX_READ_CHARS = 60_000  # on each side
 _MAX_LEXED_LINES = 200  # above the cursor
 _MAX_CHECKED_CHARS, _MAX_CHECKED_NAMES = 4000, 24
 _CHAIN = re.compile(r"(?<![\w$.#])[\w$]++(?:\.[\w$]++){1,5}")
-_LISTED = re.compile(r"(?:\bimport\b|[{(,])\s*+(?:type\s++)?([\w$]++)(?:(?:\s++as\s|:)\s*+([\w$]+))?")
-_COMMENT = re.compile(r"(?:#|//).*")
 # What follows a target, alone or among others, of an assignment or a loop.
 _ASSIGNED = r"(?![\w$(\[.])(?:[^=\n]{0,200}+(?<![!<>])=(?!=)|[^=\n]{0,200}\s(?:in|of)\s)"
 _SETS_ANY_NAME = r"\b(?:setattr|vars|Object\.assign|Object\.definePropert\w+)\(|\.__dict__\b"
-_CONSTRUCTED = re.compile(r" = (?:new )?([\w$.]++)(?:<[^<>]{1,80}>)?\((?:[^()]++|\([^()]*+\))*+\);?\n(?!\s*+\.)")
-_ANNOTATED = re.compile(r": ([\w$.]++)\s{0,80}[,)]")
 _GOES_ON = re.compile(r"[^\w@$]|(?:else|elif|except|finally|catch|case)\b")
 
 
@@ -49,15 +47,17 @@ class _Draft:
         self._lexer, self._family = lexer_for(row_for(None, path)), family_of(path)
 
     def unknown_imported(self) -> Iterator[int]:
+        """Yields the offsets of the imported names that their modules lack."""
         whole, start = self._prefix + self._text + self._suffix, len(self._prefix)
         for each in self._imports if self._family != "go" else ():
             size = len(each.statement)
             at = whole.find(each.statement, max(0, start - size + 1), start + len(self._text) + size - 1)
             if at >= 0 and (module := self._modules.find(each.module, self._path)):
-                for listed in self._listed(each):
-                    offset, end = (at - start + place for place in listed.span(1))
+                for member, place in ((b.member, b.start) for b in each.bindings if b.member and b.member != "*"):
+                    offset = at - start + each.statement.find(member, place)
+                    end = offset + len(member)
                     is_new = end > 0 and offset < len(self._text)
-                    if is_new and self._lacks(module, listed[1], end) and self._code_to(end).endswith(listed[1]):
+                    if is_new and self._lacks(module, member, end) and self._code_to(end).endswith(member):
                         yield offset
 
     def unknown_members(self) -> Iterator[int]:
@@ -67,7 +67,7 @@ class _Draft:
             first, *names = chain[0].split(".")
             start = chain.start() - len(self._typed)
             end, path = start + len(first), first
-            if first in ("self", "this") or start >= len(self._text) or not (scope := self._named(first, start)):
+            if first in SELF or start >= len(self._text) or not (scope := self._named(first, start)):
                 continue
             for name in names:
                 end, path = end + 1 + len(name), f"{path}.{name}"
@@ -125,62 +125,36 @@ class _Draft:
         return bool(own) or self._modules.may_have(name, pattern, self._path)
 
     def _named(self, name: str, offset: int) -> Namespace | None:
-        """The module or class that a name stands for here, or the class of a variable's value."""
+        """Returns the module or class that a name stands for here, or the class of a variable's value."""
         word, scope = re.escape(name), self._imported(name)
-        if not scope and not re.search(rf"{word}(?: = (?:new )?|: )[\w$.]+[(,)<\s]", self._prefix + self._text):
+        if scope:
+            hiding = (
+                rf"(?:class|def|as) {word}\b|\b{word} ?[:=]" if scope.class_name else rf"(?<![\w$.]){word}(?![\w$.])"
+            )
+            return None if re.search(hiding, self._code_to(offset)) else scope
+        above = (self._prefix + self._text)[: len(self._prefix) + offset]
+        if not re.search(rf"{word}(?: = (?:new )?|: )[\w$.]+[(,)<\s]", above):  # which saves a parse
             return None
-        code = self._code_to(offset)
-        if scope and scope.class_name:
-            return None if re.search(rf"(?:class|def|as) {word}\b|\b{word} ?[:=]", code) else scope
-        # It may have been given a value, or been narrowed to another type, wherever no dot follows it.
-        bare = [*re.finditer(rf"(?<![\w$.]){word}(?![\w$.])", code)]
-        if scope or not bare:
-            return None if bare else scope
-        before, after = code[code.rfind("\n", 0, bare[-1].start()) + 1 : bare[-1].start()], code[bare[-1].end() :]
-        made = _CONSTRUCTED.match(after) if before.strip() in ("", "const") else None
-        if not (found := made or _ANNOTATED.match(after)):
+        if not (said := receiver_at(self._path, above, name)) or not said.is_settled:
             return None
-        in_header = not made and bool(before.strip())
-        later = [line for line in after[found.end() - 1 :].split("\n")[1:] if not line.lstrip().startswith(")")]
-        if any(indent_of(line) < indent_of(before) + in_header for line in later):  # its block has ended
-            return None
-        first, *names = found[1].split(".")
+        first, *names = said.type_name.split(".")
         scope = self._imported(first)
         for each in names:
             scope = scope and scope.inner(each)
         if not (scope and scope.class_name):
             return None
         heir = rf"(?:class|interface) [\w$]++[( <][^:{{]{{0,200}}\b{re.escape(scope.class_name)}\b"
-        return scope if made or not self._project_has(scope.class_name, heir) else None
+        return scope if said.is_made or not self._project_has(scope.class_name, heir) else None
 
     def _imported(self, name: str) -> Namespace | None:
-        mentions = [each for each in self._imports if name in WORD.findall(each.statement)]
-        bindings = {binding for each in mentions for binding in self._bindings(each, name)}
-        if len(bindings) != 1:
+        """Returns what the imports give a name to, if they agree. Python's `import a.b` gives `a`."""
+        bound = (b for each in self._imports if not each.is_export for b in each.bindings if b.name == name)
+        meant = {(name if b.module.startswith(f"{name}/") and not b.member else b.module, b.member) for b in bound}
+        if len(meant) != 1:
             return None
-        module, member = bindings.pop()
+        module, member = meant.pop()
         scope = self._modules.find(module, self._path)
         return scope.inner(member) if scope and member else scope
-
-    def _bindings(self, statement: Import, name: str) -> Iterator[tuple[str, str | None]]:
-        """The module, and the member of it if any, that an import gives this name to."""
-        text = statement.statement
-        if text.startswith("export"):
-            return
-        if self._family == "python" and text.startswith("import"):
-            module = statement.module if " as " in text else statement.module.partition("/")[0]
-            yield from [(module, None)] * (name == (statement.aliases[0] if " as " in text else module))
-        elif name in statement.aliases:
-            yield statement.module, None if self._family == "go" or "*" in text else "default"
-        else:
-            yield from ((statement.module, each[1]) for each in self._listed(statement) if name == (each[2] or each[1]))
-
-    def _listed(self, statement: Import) -> Iterator[re.Match[str]]:
-        """The members that an import takes, and what it calls them."""
-        text = _COMMENT.sub(lambda comment: " " * len(comment[0]), statement.statement).partition(";")[0]
-        if self._family != "python":
-            return _LISTED.finditer(text, text.find("{"), text.find("}")) if "{" in text else iter(())
-        return _LISTED.finditer(text) if text.startswith("from") else iter(())
 
     @cached_property
     def _above(self) -> tuple[State, str]:

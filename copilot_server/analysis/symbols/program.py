@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _INFERRED = ("var", "auto", "let")
 _RESULTS = ("return_type", "result", "returns", "type")
+_MAX_NAME_CHARS = 80
 _RETURN = re.compile(r"\breturn\b")
 
 
@@ -150,7 +151,9 @@ class Program(Classes):
             return Type("", element=self._agreed(syntax, inner))
         if kind in forms.GENERICS or (kind == "subscript" and not self._element(syntax, inner[0])):
             return self._generic(syntax, inner)
-        if kind in forms.SUBSCRIPTS or kind == "try_expression":
+        if kind == "try_expression":
+            return self._element(syntax, inner[0]) or _doubted(self.type_of(syntax, inner[0]), False)
+        if kind in forms.SUBSCRIPTS:
             is_slice = inner[-1].type in ("slice", "range_expression")
             return self.type_of(syntax, inner[0]) if is_slice else self._element(syntax, inner[0])
         if kind in forms.UNIONS and (kind != "binary_operator" or node.children[1].type == "|"):
@@ -165,11 +168,11 @@ class Program(Classes):
             return own
         if not (name := last_name(node)) or not (word := _word(syntax, name)):
             return None
-        if symbol := self.definition(syntax, name):
+        if (symbol := self.definition(syntax, name)) and symbol.module is None:
             return self.type_of_symbol(symbol)
         if word in forms.SELF and family == "lua":
             return self.enclosing_class(syntax, node)
-        return self.type_of(syntax, receiver_of(name)) if word == "prototype" else Type(word, is_certain=False)
+        return self.type_of(syntax, receiver_of(name)) if word == "prototype" else Type(text, is_certain=False)
 
     def _element(self, syntax: Syntax, node: "Node | None") -> Type | None:
         return (holder := self.type_of(syntax, node)) and _doubted(holder.element, holder.is_certain)
@@ -184,7 +187,7 @@ class Program(Classes):
             return self._agreed(syntax, arguments if word == "Union" else arguments[:1])
         is_map = word in library.maps
         element = self.type_of(syntax, arguments[-is_map]) if is_map or word in library.lists else None
-        return Type(word, element=element, is_map=is_map)
+        return Type(text_of(inner[0], syntax.document), element=element, is_map=is_map)
 
     def _agreed(self, syntax: Syntax, nodes: Iterable["Node"]) -> Type | None:
         """Returns the type that all these have, unless they are null."""
@@ -223,9 +226,9 @@ class Program(Classes):
             return replace(holder, is_map=False)
         if holder and holder.node and word in ("new", "clone", "default", "valueOf"):
             return holder
-        if holder and holder.name in library.wrappers and word == "new":
+        if holder and holder.name in library.wrappers and word == "new" and not holder.node:
             return self._agreed(syntax, parts(field(call, "arguments")))
-        return Type(holder.name if holder and word == "new" else word, is_certain=False)
+        return Type(syntax.document.text[call.start_byte : callee.end_byte][-_MAX_NAME_CHARS:], is_certain=False)
 
     @remembered
     def _returned(self, syntax: Syntax, function: "Node", index: int) -> Type | None:

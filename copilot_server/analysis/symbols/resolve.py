@@ -11,6 +11,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from copilot_server.analysis.languages.table import family_of, row_for
+from copilot_server.analysis.symbols.build_files import crate_folder, script_places
 from copilot_server.analysis.symbols.sources import Sources, folders_above, without_ending
 
 _ENTRIES = ("__init__", "index", "mod", "lib")
@@ -19,6 +20,7 @@ _SCRIPT_ENDING = re.compile(r"\.[cm]?[jt]sx?$")
 _NO_SCRIPT_MODULE = re.compile(r"\.(?:test|spec|stories)\.|\.(?:s?css|md)$")
 _GO_MODULE = re.compile(r'^module[ \t]+"?([^\s"]+)', re.MULTILINE)
 _CRATE_ROOTS = ("lib.rs", "main.rs")
+_RUST_STARTS = ("crate", "self", "super", "std", "core", "alloc")
 
 
 class Resolution(NamedTuple):
@@ -62,9 +64,12 @@ def _python(sources: Sources, module: str, importer: str) -> list[str]:
 
 
 def _script(sources: Sources, module: str, importer: str) -> list[str]:
-    if not module.startswith("."):  # build settings decide what it means
-        return []
-    folder, name = posixpath.split(_SCRIPT_ENDING.sub("", _beside(importer, module)))
+    places = [_beside(importer, module)] if module.startswith(".") else script_places(sources, module, importer)
+    return next(filter(None, (_script_at(sources, _joined("", place)) for place in places)), [])
+
+
+def _script_at(sources: Sources, place: str) -> list[str]:
+    folder, name = posixpath.split(_SCRIPT_ENDING.sub("", place))
     files = sources.entries(folder, name)
     if not name or (files == [name] and not sources.entries(_joined(folder, name), "package")):
         folder, name = _joined(folder, name), "index"
@@ -93,7 +98,12 @@ def _rust(sources: Sources, module: str, importer: str) -> list[str]:
     roots = (each for each in folders if any(sources.has(_joined(each, root)) for root in _CRATE_ROOTS))
     crate = next(roots, next((each for each in folders if posixpath.basename(each) == "src"), None))
     place = folders[0] if posixpath.basename(importer) in ("mod.rs", *_CRATE_ROOTS) else without_ending(importer)
-    for step in module.split("/"):
+    steps = module.split("/")
+    if steps[0] not in _RUST_STARTS and (folder := crate_folder(sources, steps[0], importer)) is not None:
+        crate, steps[0] = _joined(folder, "src"), "crate"
+        if len(steps) == 1:
+            return [path for path in [_joined(crate, "lib.rs")] if sources.has(path)]
+    for step in steps:
         if step == "crate" and crate is None:
             return []
         place = crate or "" if step == "crate" else _joined(place, {"self": ".", "super": ".."}.get(step, step))
