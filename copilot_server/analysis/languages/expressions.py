@@ -62,6 +62,7 @@ class Library(NamedTuple):
     maps: frozenset[str]  # `M<K, T>` holds values of T, by keys
     takers: frozenset[str]  # the methods of both that return one value
     keepers: frozenset[str]  # the methods of both that return a list of the values
+    makers: frozenset[str] = frozenset()  # the functions whose result has the type of their first argument
 
 
 _LIBRARIES = {
@@ -71,6 +72,7 @@ _LIBRARIES = {
         "dict Dict Mapping MutableMapping defaultdict OrderedDict",
         "get pop popleft setdefault",
         "values copy",
+        "sorted reversed list cast",
     ),
     "javascript": (
         "Promise Awaited Required Partial Readonly NonNullable Omit Pick",
@@ -94,6 +96,7 @@ _LIBRARIES = {
         "get getFirst getLast getOrDefault next peek poll pop orElse orElseThrow",
         "values stream iterator filter sorted findFirst",
     ),
+    "go": ("", "", "", "", "", "new make append"),
     "c": ("unique_ptr shared_ptr", "vector deque list", "map unordered_map", "at front back", ""),
 }
 LIBRARIES = {family: Library(*map(_set, row)) for family, row in _LIBRARIES.items()}

@@ -1,65 +1,85 @@
-"""A rename's uses in another file, where that file's imports show that it means the same name."""
+"""A rename's uses beyond its own scope: in other files, in strings that name it, and where only the editor knows."""
 
-import posixpath
-import re
 from collections.abc import Iterator
+from itertools import chain
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames import remaining, rename_edits
 from copilot_server.analysis.next_edit.replacements import Replacement
-from copilot_server.analysis.symbols.imports import Import, imports_of
-from copilot_server.analysis.symbols.resolve import resolve
+from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols.definitions import Symbol
+from copilot_server.analysis.symbols.occurrences import Occurrence
+from copilot_server.analysis.symbols.overloads import chosen, signature
+from copilot_server.analysis.symbols.overrides import identity
 from copilot_server.analysis.symbols.scopes import Binding, Names
-from copilot_server.analysis.symbols.sources import Sources
-from copilot_server.analysis.symbols.syntax import Syntax
+
+_NEED_TYPES = ("accesses", "keys", "keywords")
 
 
-def importer_edits(
-    sources: Sources, syntax: Syntax, source: Document, replacement: Replacement, binding: Binding, cursor: int
-) -> Iterator[NextEdit]:
-    """`binding` is what was renamed in `source`."""
-    document, words = syntax.document, (replacement.old, replacement.new)
-    grammar = syntax.grammar
-    imports = [each for each in imports_of(document.text, document.path) if _leads_to(sources, each, document, source)]
-    is_neighbour = grammar.shares_folder and posixpath.dirname(document.path) == posixpath.dirname(source.path)
-    if not imports and not is_neighbour:
-        return
-    names = Names(syntax, words, binding.owner)
-    if binding.owner:
-        yield from rename_edits(names, replacement, binding, document, cursor)
-        return
-    modules = {name for each in imports for name in (*each.aliases, *each.names)}
-    by_name = any(_brings(each, words) for each in imports)
-    has_own = any(each.role == "definitions" and names.binding(each) == binding for each in names.within(None))
-    is_c = document.language.name in ("c", "cpp")  # where a name is declared in both files
-    is_visible = (by_name or is_neighbour or grammar.includes) and (is_c or not has_own)
-    statements = [(at, at + len(each.statement)) for each in imports if (at := document.text.find(each.statement)) >= 0]
-    for occurrence in filter(None, map(names.at, remaining(names, replacement, document, cursor))):
-        text = replacement.new
-        if any(start <= occurrence.start < end for start, end in statements):
-            is_meant = occurrence.role != "labels" or not re.match(
-                r"[\w.]* import", document.text[occurrence.end :][:99]
-            )
-        elif occurrence.role == "accesses":
-            is_meant = occurrence.receiver in modules
-        else:
-            is_meant = is_visible and names.binding(occurrence) == binding
-            text = f"{replacement.old}: {text}" if occurrence.is_shorthand else text
-        if is_meant:
-            yield replacement.edit(occurrence.start, text)
-
-
-def _brings(statement: Import, words: tuple[str, ...]) -> bool:
-    """Whether it makes one of the words a name of the importer's."""
-    names = "|".join(map(re.escape, words))
-    return re.search(rf"(?:\*|\b(?:{names})\b)(?!\s+as\b)", statement.statement) is not None and bool(
-        "*" in statement.statement or {*words} & {*statement.names}
+def is_seen_outside(names: Names, source: Document, binding: Binding) -> bool:
+    """Returns whether other files can name what was renamed. They name a parameter by its keyword."""
+    declarations = names.declarations(binding)
+    has_keywords = bool(source.language.scopes and source.language.scopes.keywords)
+    return any(
+        each.role == "parameters" and has_keywords if binding.span else each.role != "imports" for each in declarations
     )
 
 
-def _leads_to(sources: Sources, statement: Import, importer: Document, source: Document) -> bool:
-    """Returns whether it is certain to import the source, as a module or as a name from one."""
-    modules = (statement.module, *(posixpath.join(statement.module, name) for name in statement.names))
-    found = (resolve(sources, module, importer.path) for module in modules)
-    return any(is_certain and source.path in paths for paths, is_certain in found)
+class Importer:
+    """The workspace's document, as a user of a name that was renamed in `source`. That may be the same document."""
+
+    def __init__(self, workspace: Workspace, source: Document, replacement: Replacement, binding: Binding) -> None:
+        self._workspace, self._source, self._binding = workspace, source, binding
+        self._document, self._syntax = workspace.document, workspace.syntax(workspace.document)
+        self._replacement = replacement.continued_by(workspace.replacements(self._document))
+        self._names = workspace.names(self._document, replacement.old, replacement.new)
+        self._program = self._names.program
+        self._declared = workspace.names(source, replacement.old, replacement.new)
+        self._declarations = [each for each in self._declared.declarations(binding) if each.role != "imports"]
+        symbols = (Symbol(workspace.syntax(source), each.path[0].node) for each in self._declarations)
+        self._identities = {identity(self._program, each) for each in symbols}
+
+    def edits(self) -> Iterator[NextEdit]:
+        """Yields the edits of the names that are certain to mean it, unless one of them would be captured."""
+        names, starts, bindings = self._names, set(), dict[Binding, None]()
+        for each in filter(None, map(names.at, names.spelled(self._replacement.old))):
+            if binding := self._binding_if_meant(each):
+                starts.add(each.end)
+                bindings[binding] = None
+        cursor = self._workspace.cursor
+        edits = chain.from_iterable(rename_edits(names, self._replacement, b, self._document, cursor) for b in bindings)
+        yield from (edit for edit in edits if edit.end in starts or edit.end - 1 in starts)
+        yield from self.unbound_edits()
+
+    def unbound_edits(self) -> Iterator[NextEdit]:
+        """Yields the edits of strings that name it, and of members of unknown types that the editor points out."""
+        findings, path, replacement = self._workspace.findings, self._document.path, self._replacement
+        for start in remaining(self._names, replacement, self._document, self._workspace.cursor):
+            each, end = self._names.at(start), start + len(replacement.old)
+            if each is None:
+                if self._is_renamed(self._names.quoted(start)):
+                    yield replacement.edit(start)
+            elif each.role in _NEED_TYPES and (each.role == "keywords" or not self._binding.span):
+                is_flagged = findings.flags(path, start, end) or findings.refers(path, start, self._source.path)
+                if is_flagged and not self._names.binding(each):
+                    yield replacement.edit(start)
+
+    def _binding_if_meant(self, occurrence: Occurrence) -> Binding | None:
+        if occurrence.is_shorthand and self._is_renamed(self._program.key(self._syntax, occurrence.path[0].node)):
+            return self._names.member_binding(occurrence)
+        is_meant = self._is_renamed(self._program.meaning(self._syntax, occurrence))
+        return self._names.binding(occurrence) if is_meant and self._is_same_overload(occurrence) else None
+
+    def _is_renamed(self, symbol: Symbol | None) -> bool:
+        is_plain = symbol and symbol.is_certain and not symbol.is_aliased and symbol.module is None
+        return bool(symbol and is_plain and identity(self._program, symbol) in self._identities)
+
+    def _is_same_overload(self, occurrence: Occurrence) -> bool:
+        own = next(filter(None, (signature(each, self._source) for each in self._declarations)), None)
+        if not own or not self._syntax.grammar.overloads or self._document.language.name == "c":
+            return True
+        signatures = self._declared.signatures(self._binding) | self._names.signatures(self._binding)
+        return (
+            len({each.types for each in signatures}) < 2 or chosen(occurrence, signatures, self._document) == own.types
+        )

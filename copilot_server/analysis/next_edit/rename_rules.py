@@ -1,10 +1,11 @@
 """These rules carry a rename on: to a tag's partner, through its file, and to other files."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.importers import importer_edits
+from copilot_server.analysis.next_edit.importers import Importer, is_seen_outside
 from copilot_server.analysis.next_edit.renames import is_safe, rename_edits
 from copilot_server.analysis.next_edit.replacements import Replacement
 from copilot_server.analysis.next_edit.tags import partner_edits
@@ -30,6 +31,10 @@ def own_rename_edits(workspace: Workspace) -> Iterator[NextEdit]:
             for binding in workspace.renamed(document, replacement):
                 edits = rename_edits(names, replacement, binding, document, workspace.cursor)
                 yield from _marked_if_early(workspace, replacement, edits)
+                is_quoted = re.search(rf"{re.escape(replacement.old)}[\w.]{{0,80}}['\"]", document.text)
+                if (workspace.findings.paths or is_quoted) and is_safe(names, replacement, binding):
+                    edits = Importer(workspace, document, replacement, binding).unbound_edits()
+                    yield from _marked_if_early(workspace, replacement, edits)
 
 
 def _marked_if_early(workspace: Workspace, replacement: Replacement, edits: Iterable[NextEdit]) -> Iterator[NextEdit]:
@@ -45,15 +50,14 @@ def imported_rename_edits(workspace: Workspace) -> Iterator[NextEdit]:
         for replacement in workspace.replacements(source)[:_MAX_RENAMES]:
             for binding in workspace.renamed(source, replacement) if replacement.stands_in(document) else ():
                 names = workspace.names(source, replacement.old, replacement.new)
-                if not binding.span and is_safe(names, replacement, binding):
-                    syntax = workspace.syntax(document)
-                    here = replacement.continued_by(workspace.replacements(document))
-                    yield from importer_edits(workspace.sources, syntax, source, here, binding, workspace.cursor)
+                if is_seen_outside(names, source, binding) and is_safe(names, replacement, binding):
+                    yield from Importer(workspace, source, replacement, binding).edits()
 
 
 def renamed_words(workspace: Workspace) -> Iterator[str]:
     """Yields the old names that other files may still use."""
     for source in workspace.documents.values():
         for replacement in workspace.replacements(source)[:_MAX_RENAMES]:
-            if any(not binding.span for binding in workspace.renamed(source, replacement)):
+            names = workspace.names(source, replacement.old, replacement.new)
+            if any(is_seen_outside(names, source, each) for each in workspace.renamed(source, replacement)):
                 yield replacement.old

@@ -13,7 +13,8 @@ from copilot_server.analysis.next_edit.signatures import Signature, changed_sign
 from copilot_server.analysis.next_edit.tags import renamed_tags
 from copilot_server.analysis.next_edit.undefined import Undefined, undefined_names
 from copilot_server.analysis.symbols.program import Program
-from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.references import References
+from copilot_server.analysis.symbols.scopes import Binding
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Trees
 
@@ -35,6 +36,7 @@ class Workspace:
         self.is_typing = bool(changes) and changes[-1].path == document.path and changes[-1].is_typed_at(cursor)
         self.syntax = cache(trees.read)
         self.program = Program(sources, self.syntax, self.documents.values())
+        self._programs: dict[tuple[str, ...], Program] = {(): self.program}  # by the words that each takes for one name
         self.names = cache(self._names)
         self.tags = cache(self._tags)
         self.replacements = cache(self._replacements)
@@ -45,7 +47,8 @@ class Workspace:
 
     def close(self) -> None:
         """The caches refer back to this, so its trees would wait for a full collection, which stops every thread."""
-        self.program.close()
+        for program in self._programs.values():
+            program.close()
         del self.syntax, self.names, self.tags, self.replacements, self.renamed, self.rewrites, self.signatures
         del self.undefined
 
@@ -58,8 +61,10 @@ class Workspace:
         earlier = (each for each in self.changes[: example.index] if each.covers(example.path, example.row))
         return next((each for each in earlier if count_lines(each.after) > count_lines(each.before)), None)
 
-    def _names(self, document: Document, *words: str) -> Names:
-        return Names(self.syntax(document), words)
+    def _names(self, document: Document, *words: str) -> References:
+        if words not in self._programs:
+            self._programs[words] = Program(self.sources, self.syntax, self.documents.values(), words)
+        return References(self.syntax(document), self._programs[words], words)
 
     def _undefined(self) -> list[Undefined]:
         return undefined_names(self.document, self.syntax, self.own_changes(), self.findings)

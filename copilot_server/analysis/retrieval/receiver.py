@@ -35,7 +35,7 @@ def receiver_at(path: str, above: str, receiver: str) -> Receiver | None:
 
 @lru_cache(maxsize=32)
 def _parsed(path: str, text: str, receiver: str) -> Receiver | None:
-    end, opened = len(text) + len(receiver), []
+    end, opened = len(text) + len(receiver), list[str]()
     for bracket in filter(None, _BRACKET.findall(text)):
         opened = [*opened, _CLOSERS[bracket]] if bracket in _CLOSERS else opened[:-1]
     ending = ";" * (not path.endswith((".py", ".go")))

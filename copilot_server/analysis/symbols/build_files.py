@@ -34,7 +34,7 @@ def script_places(sources: Sources, module: str, importer: str) -> Iterator[str]
 def _compiler_options(sources: Sources, path: str, depth: int) -> dict[str, tuple[str, Any]]:
     """Returns each option with the folder of the file that sets it."""
     settings, folder = _read(sources.build_file(path) or "", is_toml=False), posixpath.dirname(path)
-    extended, options = settings.get("extends"), {}
+    extended, options = settings.get("extends"), dict[str, tuple[str, Any]]()
     for each in (extended if isinstance(extended, list) else [extended])[:_MAX_EXTENDED] if depth else ():
         other = posixpath.normpath(posixpath.join(folder, f"{str(each).removesuffix('.json')}.json"))
         if str(each).startswith(".") and not other.startswith(".."):

@@ -7,7 +7,7 @@ from dataclasses import field as attribute
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.languages.expressions import HERITAGE, LITERALS
-from copilot_server.analysis.symbols.definitions import Definitions, Symbol, remembered
+from copilot_server.analysis.symbols.definitions import Definitions, Symbol, remembered, word_of
 from copilot_server.analysis.symbols.nodes import ancestors, field, last_name, parts, receiver_of
 from copilot_server.analysis.symbols.occurrences import Occurrence, entries
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
@@ -48,7 +48,7 @@ class Classes(Definitions):
         """Returns the class that a node declares or, as Rust's `impl` does, adds to."""
         parent = node.parent or node
         if node.type == "impl_item":
-            return self.type_of(syntax, field(node, "type"))
+            return self.extended(syntax, field(node, "type"))
         if node.type == "class_body" and parent.type in ("object_creation_expression", "enum_constant"):
             return Type("", syntax, node)
         if node.type not in entries(syntax.grammar, "classes", "open_classes") and node.type not in _OTHER_CLASSES:
@@ -56,18 +56,24 @@ class Classes(Definitions):
         node = parent if parent.type == "type_spec" else node
         return Type(text_of(field(node, "name") or field(parent, "name"), syntax.document), syntax, node)
 
+    def extended(self, syntax: Syntax, name: "Node | None") -> Type | None:
+        """Returns the class that is given methods outside its declaration. If that is not found, the file stands in."""
+        found = self.type_of(syntax, name)
+        return found if not found or found.node or not name else Type(found.name, syntax, [*ancestors(name)][-1])
+
     def enclosing_class(self, syntax: Syntax, node: "Node") -> Type | None:
         """Returns the class that `self` or `this` means at a node."""
         inner = node
         for outer in ancestors(node):
             if outer.type == "method_declaration" and (receiver := parts(field(outer, "receiver"))):
-                return self.type_of(syntax, field(receiver[0], "type"))
+                return self.extended(syntax, field(receiver[0], "type"))
             if outer.type in entries(syntax.grammar, "functions"):
                 name = field(field(outer, "declarator"), "declarator") or field(outer, "name")
-                if name and (name := last_name(name)) and (before := receiver_of(name)):  # `A::f` or `A:f`
-                    return self.type_of(syntax, before)
+                name = name and last_name(name)
+                if name and node.start_byte >= name.start_byte and (before := receiver_of(name)):  # `A::f` or `A:f`
+                    return self.extended(syntax, before)
             if outer.type in _LOOSE_FUNCTIONS and syntax.document.language.family == "javascript":
-                return self._class_of_function(syntax, outer)
+                return self.class_of_function(syntax, outer)
             if outer.type in LITERALS:
                 if inner.type == "method_definition":
                     return self.type_of(syntax, outer)
@@ -76,7 +82,7 @@ class Classes(Definitions):
             inner = outer
         return Type("self", syntax, inner) if syntax.document.language.name == "ruby" else None
 
-    def _class_of_function(self, syntax: Syntax, function: "Node") -> Type | None:
+    def class_of_function(self, syntax: Syntax, function: "Node") -> Type | None:
         holder = function.parent or function
         if holder.type == "pair":
             return self.type_of(syntax, holder.parent)
@@ -99,7 +105,11 @@ class Classes(Definitions):
             is_method = step == "method_declaration.name"
             if not (is_in_class or is_method) or step.startswith("type_parameter"):
                 return None
-            return self.enclosing_class(syntax, holder if role == "definitions" and not is_method else name)
+            found = self.enclosing_class(syntax, holder if role == "definitions" and not is_method else name)
+            is_constructor = (
+                found and document.language.name == "cpp" and found.name in self.spellings(word_of(syntax, name))
+            )
+            return None if is_constructor else found
         if role == "keys" and is_dynamic and (literal := next(filter(_is_literal, (holder, holder.parent)), None)):
             return None if self.literal_type(syntax, literal) else self.as_class(syntax, literal)
         if role == "accesses" and is_dynamic:
@@ -180,35 +190,10 @@ class Classes(Definitions):
     def _around(self, syntax: Syntax, node: "Node") -> Type | None:
         return self.enclosing_class(syntax, node)
 
-    def root(self, symbol: Symbol, owner: Type, word: str) -> Type:
-        """Returns the farthest class with a member that this one overrides or implements, or else its own."""
-        language = symbol.syntax.document.language.name
-        is_method = self.is_function(symbol)
-        if language == "rust":
-            impl = next((each for each in ancestors(symbol.name) if each.type == "impl_item"), None)
-            return self.type_of(symbol.syntax, field(impl, "trait")) or owner
-        if language == "go" or (language == "java" and not is_method):
-            return owner
-        return [owner, *(each for each, _ in self.members(owner, word, is_method if language == "java" else None))][-1]
-
-    def implements(self, owner: Type, interface: Type) -> bool:
-        """Returns whether a Go type has all the methods of an interface, each with as many parameters."""
-        for each in self.lineage(interface):
-            for method in parts(field(each.node, "type")) if each.syntax else ():
-                if each.syntax and (name := field(method, "name")):
-                    own = self.member(owner, text_of(name, each.syntax.document), True)
-                    if not own or _shape(own.node, own.syntax) != _shape(method, each.syntax):
-                        return False
-        return True
-
-
-def _shape(method: "Node", syntax: Syntax) -> list[str]:
-    """Returns the types of a Go method's parameters and results, without their packages."""
-    result = field(method, "result")
-    listed = parts(field(method, "parameters")) + (parts(result) if result and result.type == "parameter_list" else [])
-    types = [field(each, "type") for each in listed for _ in each.children_by_field_name("name") or [each]]
-    types += [result] if result and result.type != "parameter_list" else []
-    return [re.sub(r"\w+\.", "", text_of(each, syntax.document)) for each in types]
+    def owner_of(self, symbol: Symbol) -> Type | None:
+        """Returns the class of which a definition is a member."""
+        occurrence = self.occurrence(symbol) if symbol.module is None else None
+        return self.owner(symbol.syntax, occurrence) if occurrence else None
 
 
 def _heritage(node: "Node") -> Iterator["Node"]:
@@ -221,3 +206,8 @@ def _heritage(node: "Node") -> Iterator["Node"]:
 
 def _is_literal(node: "Node | None") -> bool:
     return node is not None and node.type in LITERALS
+
+
+def doubted(found: Type | None, is_certain: bool) -> Type | None:
+    """Returns a type that is no more certain than the way to it."""
+    return found if is_certain or not found else replace(found, is_certain=False)

@@ -93,12 +93,17 @@ class Definitions:
         """Returns the words that count as this one."""
         return self._synonyms if word in self._synonyms else (word,)
 
-    def names(self, syntax: Syntax, word: str) -> Names:
-        """Returns a word's occurrences in a file."""
-        key = syntax, self.spellings(word)
+    def names(self, syntax: Syntax, word: str, is_exact: bool = False) -> Names:
+        """Returns a word's occurrences in a file, with those of its synonyms unless `is_exact`."""
+        key = syntax, (word,) if is_exact else self.spellings(word)
         if key not in self._names:
             self._names[key] = Names(*key)
         return self._names[key]
+
+    def occurrence(self, symbol: Symbol) -> Occurrence | None:
+        """Returns the occurrence that a symbol's name is."""
+        word = word_of(symbol.syntax, symbol.name)
+        return self.names(symbol.syntax, word, is_exact=True).at(symbol.name.end_byte - len(word)) if word else None
 
     def files(self, paths: Iterable[str], pattern: str = "") -> list[Syntax]:
         """Returns the trees of those files that can be read and that match the pattern."""
@@ -120,13 +125,11 @@ class Definitions:
 
     def neighbours(self, syntax: Syntax, word: str) -> list[Syntax]:
         """Returns the other files of a file's package that may declare a word."""
-        own, package = syntax.document.path, _package(syntax)
+        own, package = syntax.document.path, package_of(syntax)
         folder, family = posixpath.dirname(own), family_of(own)
         paths = [p for p in self.mentioning(word, folder) if posixpath.dirname(p) == folder and family_of(p) == family]
-        if family == "java":  # its tests have a tree of their own
-            paths += resolve(self._sources, f"{package.replace('.', '/')}/{word}", own).paths if package else ()
         files = self.files((path for path in dict.fromkeys(paths) if path != own), self._declaring(word, family))
-        return [each for each in files if _package(each) == package]
+        return [each for each in files if package_of(each) == package]
 
     def _declaring(self, word: str, family: str) -> str:
         """Returns a pattern that a file matches if it declares the word. It saves parsing those that only use it."""
@@ -137,12 +140,13 @@ class Definitions:
     def declared_in(self, syntax: Syntax, scope: "Node | None", word: str) -> list[Occurrence]:
         """Returns the declarations of a word that lie directly in a scope, or else at the top of the file."""
         found = self.names(syntax, word).within((scope.start_byte, scope.end_byte) if scope else None)
-        return [
+        declarations = [
             each
             for each in found
             if each.role in DECLARING and (each.scopes[0].node if each.scopes else None) == scope
             if not (field(each.path[1].node, "receiver") or _has_alias(each.path[0].node))
         ]
+        return [each for each in declarations if syntax.document.text[each.start : each.end] == word] or declarations
 
     def followed(self, syntax: Syntax, declaration: Occurrence) -> Symbol | None:
         """Returns what a declaration declares, or what it imports."""
@@ -153,6 +157,9 @@ class Definitions:
     @remembered
     def in_file(self, syntax: Syntax, scope: "Node | None", word: str) -> Symbol | None:
         """Returns what a word means at the top of a file, or of a module that is written inside it."""
+        taken = self._taken(syntax, scope, word)
+        if syntax.document.language.family == "c" and (prototype := next(taken, None)):
+            return prototype
         if declarations := self.declared_in(syntax, scope, word):
             found = [self.followed(syntax, each) for each in declarations]
             places = {each and (each.path, each.module) for each in found}  # as of `try: import a / except: import b`
@@ -166,23 +173,24 @@ class Definitions:
             for declaration in self.declared_in(neighbour, None, word):
                 if declaration.role != "imports":
                     return Symbol(neighbour, declaration.path[0].node)
-        return next(filter(None, (self.in_module(each, word) for each in self._wildcards(syntax, scope))), None)
+        is_java = document.language.family == "java"  # its tests have a tree of their own
+        return (is_java and self._class_file(slashed(package_of(syntax)), word, document.path)) or next(taken, None)
 
     @remembered
     def in_module(self, module: Symbol, word: str) -> Symbol | None:
         """Returns what `module.word` means."""
         if module.module is None:
             return self.in_file(module.syntax, module.node, word) if module.node.type == "mod_item" else None
+        if (family := family_of(module.path)) == "java":
+            return self._class_file(module.module, word, module.path)
         paths, is_certain = resolve(self._sources, module.module, module.path) if module.module else ([], True)
-        family = family_of(module.path)
         files = self.files(paths, self._declaring(word, family) if family == "go" else "") if module.module else []
         for syntax in files if module.module else [module.syntax]:
             if found := self._exported(syntax, word):
                 return replace(found, is_certain=found.is_certain and is_certain and module.is_certain)
         if family in ("python", "rust"):
             return replace(module, module=posixpath.join(module.module or "self", word))
-        files = self.files(resolve(self._sources, f"{module.module}/{word}", module.path).paths[:1])
-        return self.in_file(files[0], None, word) if files and family == "java" else None
+        return None
 
     def _exported(self, syntax: Syntax, word: str) -> Symbol | None:
         if syntax.document.language.family != "javascript":
@@ -205,7 +213,7 @@ class Definitions:
                 is_name = value is not None and value.type.endswith("identifier")
                 meant = self.in_file(syntax, None, text_of(value, syntax.document)) if is_name else None
                 return _aliased(meant) or Symbol(syntax, name)
-        return next(filter(None, (self.in_module(each, word) for each in self._wildcards(syntax, None))), None)
+        return next(self._taken(syntax, None, word), None)
 
     @remembered
     def imported(self, syntax: Syntax, name: "Node") -> Symbol | None:
@@ -237,12 +245,17 @@ class Definitions:
         if document.language.family == "python":
             return Symbol(syntax, name, path)
         outer = (before := receiver_of(name)) and (before := last_name(before)) and self.imported(syntax, before)
-        paths, is_certain = resolve(self._sources, path, document.path) if word[:1].isupper() else ([], False)
-        if outer:
-            return self.inside(outer, name, syntax)
-        return next((self.in_file(each, None, word) for each in self.files(paths[:1]) if is_certain), None)
+        return self.inside(outer, word) if outer else self._class_file(posixpath.dirname(path), word, document.path)
 
-    def inside(self, outer: Symbol, name: "Node", syntax: Syntax) -> Symbol | None:
+    def _class_file(self, package: str, word: str, importer: str) -> Symbol | None:
+        """Returns the class of a package in which each class has a file of its name, as Java's do."""
+        for name in self.spellings(word) if word[:1].isupper() else ():
+            paths, is_certain = resolve(self._sources, f"{package}/{name}", importer)
+            for syntax in self.files(paths[:1]) if is_certain else ():
+                return next((Symbol(syntax, d.path[0].node) for d in self.declared_in(syntax, None, word)), None)
+        return None
+
+    def inside(self, outer: Symbol, word: str) -> Symbol | None:
         raise NotImplementedError
 
     def _used(self, syntax: Syntax, name: "Node") -> Symbol | None:
@@ -262,10 +275,17 @@ class Definitions:
             is_own = name.type == "self" or (name.type == "super" and (inline or (outer and outer.module is None)))
             return Symbol(syntax, name, "" if is_own else name.type)
         if before:
-            return outer and self.inside(outer, name, syntax)
+            return outer and self.inside(outer, text_of(name, syntax.document))
         scope = next((each for each in ancestors(name) if each.type == "mod_item"), None)
         word = text_of(name, syntax.document)
         return self.in_file(syntax, scope, word) or Symbol(syntax, name, word)
+
+    def _taken(self, syntax: Syntax, scope: "Node | None", word: str) -> Iterator[Symbol]:
+        """Yields what a word means in each module from which a scope takes all names."""
+        for source in self._wildcards(syntax, scope):
+            found = self.inside(source, word)
+            if found and (found.module is None or found.name != source.name):  # not a submodule that is only supposed
+                yield found
 
     def _wildcards(self, syntax: Syntax, scope: "Node | None") -> Iterator[Symbol]:
         """Yields the modules from which a scope takes all names."""
@@ -288,6 +308,12 @@ class Definitions:
                 yield self.imported(syntax, name) or package
 
 
+def word_of(syntax: Syntax, name: "Node") -> str:
+    """Returns a name without its sigil, or "" for what is no name."""
+    found = re.fullmatch(rf"[#@:$]*?({syntax.grammar.word})", text_of(name, syntax.document))
+    return found[1] if found else ""
+
+
 def _is_import(node: "Node") -> bool:
     return node.type.startswith(("import", "use_", "export_")) and node.type.endswith(
         ("statement", "declaration", "import", "_spec")
@@ -307,7 +333,8 @@ def _aliased(symbol: Symbol | None, is_aliased: bool = True) -> Symbol | None:
     return symbol and replace(symbol, is_aliased=symbol.is_aliased or is_aliased)
 
 
-def _package(syntax: Syntax) -> str:
+def package_of(syntax: Syntax) -> str:
+    """Returns the name in a file's `package` line, if it has one."""
     return found[1] if (found := _PACKAGE.search(syntax.document.text)) else ""
 
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from copilot_server.analysis.languages.expressions import CALLS, DOTS, GENERICS
+from copilot_server.analysis.languages.expressions import CALLS, DECLARATORS, DOTS, GENERICS
+from copilot_server.analysis.symbols.occurrences import entries
+from copilot_server.analysis.symbols.syntax import Syntax
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -61,3 +63,33 @@ def _before(node: "Node") -> "Node | None":
     while before and (before.is_extra or before.type == "type_arguments"):
         before = before.prev_sibling
     return before
+
+
+def holder_of(target: "Node") -> "Node":
+    """Returns the declaration or the assignment in which a name or a pattern is given a type or a value."""
+    node = target.parent if receiver_of(target) and target.parent else target
+    for node in ancestors(node):  # noqa: B020
+        if (
+            node.type not in DECLARATORS
+            or field(node, "type")
+            or (node.type == "variable_declarator" and (node.parent or node).type in ("lexical_declaration",))
+        ):
+            break
+    return node
+
+
+def callable_of(name: "Node") -> "Node":
+    """Returns the function that a definition is, or that it holds."""
+    node = name.parent or name
+    value = field(node, "value") or next(iter(parts(field(node, "type"))), None)
+    is_held = value is not None and value.type in ("arrow_function", "function_expression", "function_type")
+    return value if value and is_held else holder_of(name) if node.type == "function_declarator" else node
+
+
+def decorators_of(syntax: Syntax, function: "Node") -> str:
+    holder = function.parent or function
+    return syntax.document.text[holder.start_byte : function.start_byte] if field(holder, "definition") else ""
+
+
+def function_of(syntax: Syntax, node: "Node") -> "Node | None":
+    return next((each for each in ancestors(node) if each.type in entries(syntax.grammar, "functions")), None)

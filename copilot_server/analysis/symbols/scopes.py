@@ -7,24 +7,14 @@ from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
+from copilot_server.analysis.languages.expressions import SELF
+from copilot_server.analysis.symbols.nodes import field
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence, Scope, entries, occurrence_at
 from copilot_server.analysis.symbols.overloads import Signature, chosen, signature
-from copilot_server.analysis.symbols.receivers import (
-    SELF,
-    Receivers,
-    class_name,
-    enclosing_class,
-    literal_type,
-    method_owner,
-)
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 _MAX_OCCURRENCES = 1000  # that are looked up in the tree
 _KEYWORD = re.compile(r"[(,]\s*$")
-_CONSTRUCTORS = ("__init__", "initialize", "__construct")
-_ASSIGNED = re.compile(r"\s*(?::[^=\n]{1,80}|\|\|)?=(?![=>~])")
-_CALLEE = re.compile(r"\s*(?:wen\.)?(\w*)")  # read backwards
-_DYNAMIC = ("python", "javascript", "ruby", "lua", "php", "typescript", "tsx")
 
 
 class Binding(NamedTuple):
@@ -43,11 +33,9 @@ def _holder(declaration: Occurrence) -> int:
 class Names:
     """The occurrences of some words in one file. All count as one name, as the old and the new do in a rename."""
 
-    def __init__(self, syntax: Syntax, words: Collection[str], outside_owner: str = "") -> None:
-        """`outside_owner` is a class of another file that has such a member."""
+    def __init__(self, syntax: Syntax, words: Collection[str]) -> None:
         self._syntax, self._document, self._words = syntax, syntax.document, words
         self._grammar = syntax.grammar
-        self._receivers, self._outside_owner = Receivers(syntax.document), outside_owner
         self._occurrences: dict[int, Occurrence | None] = {}
         self._declared: dict[int, list[Occurrence]] = {}
         self._signatures: dict[Binding, set[Signature]] = {}
@@ -61,8 +49,7 @@ class Names:
         if len(starts) == len(self._starts):
             return self
         view = copy(self)
-        for cached in ("_owners", "_at_top"):
-            vars(view).pop(cached, None)
+        vars(view).pop("_at_top", None)
         view._starts, view._declared, view._signatures = sorted(starts), {}, {}
         return view
 
@@ -110,7 +97,7 @@ class Names:
         return filter(None, map(self.at, starts))
 
     def declares(self, occurrence: Occurrence) -> bool:
-        return occurrence.role in DECLARING or self._declared_owner(occurrence) is not None
+        return occurrence.role in DECLARING
 
     def declarations(self, binding: Binding) -> Iterator[Occurrence]:
         return (each for each in self.within(binding.span) if self.declares(each) and self.binding(each) == binding)
@@ -139,13 +126,18 @@ class Names:
     def _at_top(self) -> list[Occurrence]:
         return [each for each in self.within(None) if not each.scopes]
 
-    def _overload(self, occurrence: Occurrence, binding: Binding) -> Binding | None:
+    def signatures(self, binding: Binding) -> set[Signature]:
+        """Returns the parameters of each function that this file declares by a name."""
+        binding = binding._replace(overload=None)
         if binding not in self._signatures:
             own = [each for each in self.within(None) if self._named(each) == binding]
             found = (signature(each, self._document) for each in own)
             is_class = any(each.role == "definitions" and not signature(each, self._document) for each in own)
             self._signatures[binding] = set() if is_class else set(filter(None, found))
-        if len({each.types for each in self._signatures[binding]}) < 2 or self._document.language.name == "c":
+        return self._signatures[binding]
+
+    def _overload(self, occurrence: Occurrence, binding: Binding) -> Binding | None:
+        if len({each.types for each in self.signatures(binding)}) < 2 or self._document.language.name == "c":
             return binding
         types = chosen(occurrence, self._signatures[binding], self._document)
         return None if types is None else binding._replace(overload=types)
@@ -153,31 +145,15 @@ class Names:
     def _named(self, occurrence: Occurrence) -> Binding | None:
         if occurrence.role == "slots":
             return self._slot(occurrence)
-        if owner := self._declared_owner(occurrence):
-            return self._member(owner, occurrence)
-        if occurrence.role == "labels":
+        is_member = occurrence.role == "accesses" and not self._is_qualified(occurrence)
+        is_method = occurrence.role == "definitions" and field(occurrence.path[1].node, "receiver")
+        if is_member or is_method or occurrence.role in ("labels", "keywords", "keys"):
             return None
-        if occurrence.role == "keywords":
-            return self._parameter(occurrence)
-        if occurrence.role == "keys" or (occurrence.role == "accesses" and not self._is_qualified(occurrence)):
-            return self.member_binding(occurrence)
         return self._in_sight(occurrence)
 
     def member_binding(self, occurrence: Occurrence) -> Binding | None:
-        """The member that an access, a key or a shorthand means."""
-        receiver, document = occurrence.receiver, self._document
-        if occurrence.role != "accesses":
-            is_initializer = occurrence.path[1].name == "field_initializer"
-            said = enclosing_class(occurrence, document) if is_initializer else literal_type(occurrence, document)[0]
-            said = enclosing_class(occurrence, document) if said == "Self" else said
-        elif receiver in SELF:
-            said = enclosing_class(occurrence, document) or "self"
-        else:
-            said = self._receivers.type_of(receiver or "", occurrence.start, self._owners)
-        if said:
-            return self._member(said, occurrence)
-        fitting = {self._member(owner, occurrence) for owner, by in self._owners.items() if self._fits(occurrence, by)}
-        return fitting.pop() if len(fitting) == 1 else None
+        """Returns the member that a shorthand means, which takes types to tell: see `References`."""
+        return None
 
     def _slot(self, string: Occurrence) -> Binding | None:
         """Returns the member that a string names, which is the one that its class declares or reads from `self`."""
@@ -192,53 +168,6 @@ class Names:
         """Returns whether an access is only a longer way to write the plain name, as `super::f` and `A::A` are."""
         through_path = self._document.text[occurrence.start - 2 : occurrence.start] == "::"
         return through_path and (occurrence.receiver in ("super", "crate") or occurrence.receiver in self._words)
-
-    def _fits(self, occurrence: Occurrence, declaration: Occurrence | None) -> bool:
-        """Whether a member of an unknown type may be the declared one."""
-        if declaration is None:
-            return occurrence.role == "accesses"
-        if occurrence.role != "accesses":  # any literal may have such a key, but only some types are made that way
-            return self._document.language.name not in _DYNAMIC or declaration.path[1].name == "property_signature.name"
-        if declaration.role == "accesses" and declaration.receiver not in SELF and not self._is_called(declaration):
-            return False
-        is_method = self._is_called(declaration) or declaration.role == "definitions"
-        return is_method or not self._is_called(occurrence)
-
-    def _is_called(self, occurrence: Occurrence) -> bool:
-        return self._document.text.startswith("(", occurrence.end)
-
-    def _member(self, name: str, occurrence: Occurrence) -> Binding | None:
-        """An override is the same member as the one that it overrides."""
-        owners = [each for each in self._receivers.lineage(name) if each in self._owners]
-        return Binding(occurrence.apart and self._document.language.name == "java", owners[-1]) if owners else None
-
-    @cached_property
-    def _owners(self) -> dict[str, Occurrence | None]:
-        """The classes that have such a member, each with a declaration."""
-        owners: dict[str, Occurrence | None] = {self._outside_owner: None} if self._outside_owner else {}
-        for occurrence in self.within(None):
-            if owner := self._declared_owner(occurrence):
-                owners.setdefault(owner, occurrence)
-        return owners
-
-    def _declared_owner(self, occurrence: Occurrence) -> str | None:
-        """The class of which this declares a member."""
-        document, role, path = self._document, occurrence.role, occurrence.path
-        if role in ("definitions", "variables") and occurrence.scopes and occurrence.scopes[0].is_class:
-            owner = class_name(occurrence.scopes[0].node, document)
-            return None if owner in self._words else owner  # a constructor
-        if path[1].name == "method_declaration.name":
-            return method_owner(path[1].node, document)
-        if role == "keys" and document.language.name in _DYNAMIC and "pattern" not in path[1].name:
-            name, is_type = literal_type(occurrence, document)
-            return None if is_type else name
-        if role == "accesses" and document.language.name in _DYNAMIC:
-            is_method = len(path) > 2 and path[2].name == "function_declaration.name"
-            if is_method or path[0].name == "simple_symbol":
-                return occurrence.receiver if is_method else enclosing_class(occurrence, document)
-            if occurrence.receiver in SELF and _ASSIGNED.match(document.text, occurrence.end):
-                return enclosing_class(occurrence, document) or "self"
-        return None
 
     def _declarations(self, scope: Scope, apart: bool) -> list[Occurrence]:
         node = scope.node
@@ -278,8 +207,6 @@ class Names:
                     return Binding(occurrence.apart, span=(first, span[1]))
                 if found:
                     assigned = Binding(occurrence.apart, span=span)
-                if self._document.language.name == "cpp" and (owner := method_owner(scope.node, self._document)):
-                    return self._member(owner, occurrence) or Binding()
             if scope.node.type in entries(grammar, "opaque"):
                 if assigned or (occurrence.apart and self._document.language.name == "php"):
                     return Binding(occurrence.apart, span=assigned.span if assigned and assigned.span else span)
@@ -304,12 +231,11 @@ class Names:
         return Binding(occurrence.apart)
 
     def _own_member(self, scope: Scope, occurrence: Occurrence) -> Binding | None:
-        member = self._member(class_name(scope.node, self._document), occurrence)
-        declaration = self._owners[member.owner] if member else None
-        if declaration and occurrence.no_variable and declaration.role == "variables":
-            return None
-        is_bare = not declaration or declaration.role != "accesses" or declaration.path[0].name == "simple_symbol"
-        return member if is_bare or scope.kind == "open_classes" else None
+        """Returns the member that a class itself declares by this name. A constructor has the class's own name."""
+        found = self._declarations(scope, occurrence.apart)
+        is_seen = any(each.role != "variables" or not occurrence.no_variable for each in found)
+        is_constructor = text_of(field(scope.node, "name"), self._document) in self._words
+        return Binding(occurrence.apart, str(scope.node.start_byte)) if is_seen and not is_constructor else None
 
     def _is_seen(self, declaration: Occurrence, occurrence: Occurrence, scope: Scope, sees_variables: bool) -> bool:
         if declaration is occurrence or declaration.role in ("definitions", "generics", "imports"):
@@ -317,19 +243,3 @@ class Names:
         if not sees_variables or (scope.horizon is not None and declaration.start >= scope.horizon):
             return False
         return not self._grammar.ordered or declaration.start < occurrence.start
-
-    def _parameter(self, keyword: Occurrence) -> Binding | None:
-        """What `name` means in `f(name=1)`: a parameter of `f`, or a field if `f` is a class."""
-        document = self._document
-        call = next((node for node, name in keyword.path[2:4] if "argument" in name), None)
-        before = _CALLEE.match(document.text[max(0, call.start_byte - 100) : call.start_byte][::-1]) if call else None
-        callee = before[1][::-1] if before else ""
-        found = set()
-        for each in self.within(None):
-            if each.role == "parameters":
-                name = text_of(each.scopes[0].node.child_by_field_name("name"), document)
-                if callee and callee == (enclosing_class(each, document) if name in _CONSTRUCTORS else name):
-                    found.add(self.binding(each))
-        if found:
-            return found.pop() if len(found) == 1 else None
-        return self._member(callee, keyword)

@@ -1,4 +1,5 @@
 import gc
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from copilot_server.analysis.symbols.syntax import Syntax
 from tests.support.editing import Editor, cases, check
 
 CASES = cases(Path(__file__).with_name("renames.txt"))
+PROJECTS = Path(__file__).with_name("projects.txt").read_text().split("=== ")[1:]
 
 
 @pytest.mark.parametrize(("path", "marked"), CASES)
@@ -21,6 +23,11 @@ def test_a_rename_is_offered_at_its_uses_and_nowhere_else(path, marked):
 def test_a_rename_keeps_the_programs_meaning(path, marked, monkeypatch):
     monkeypatch.setattr(predictor, "RULES", [rule for rule in predictor.RULES if rule.kind != "import"])
     check({path: marked})
+
+
+@pytest.mark.parametrize("case", PROJECTS, ids=lambda case: case.partition("\n")[0])
+def test_a_rename_is_carried_through_a_project(case):
+    check(dict(re.findall(r"^--- (\S+)\n(.*?)(?=^--- |\Z)", case, re.DOTALL | re.MULTILINE)))
 
 
 def test_no_tree_is_left_for_the_garbage_collector():

@@ -1,0 +1,168 @@
+"""The type of an expression, or the type that an annotation names."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from copilot_server.analysis.languages import expressions as forms
+from copilot_server.analysis.symbols.classes import Type, doubted
+from copilot_server.analysis.symbols.definitions import remembered, word_of
+from copilot_server.analysis.symbols.nodes import (
+    callable_of,
+    callee_of,
+    decorators_of,
+    field,
+    function_of,
+    last_name,
+    parts,
+    receiver_of,
+)
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+    from copilot_server.analysis.symbols.program import Program
+
+RESULTS = ("return_type", "result", "returns", "type")
+_MAX_NAME_CHARS = 80
+_WRAPPING = re.compile(r"@(?!\S*(?:property|method|fixture))")  # such a decorator may change the result
+_RETURN = re.compile(r"\breturn\b")
+
+
+@remembered
+def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | None:
+    """Returns the type of an expression, such as a receiver, or the type that an annotation names."""
+    if node is None:
+        return None
+    kind, inner, text = node.type, parts(node), text_of(node, syntax.document)
+    family = syntax.document.language.family
+    if kind in forms.SUPER or text == "super()" or (kind, text) == ("relative_scope", "parent"):
+        own = program.enclosing_class(syntax, node)
+        return next(iter((own and program.bases(own)) or ()), None)
+    if kind in (*forms.SELF, "this_type", "relative_scope", "this_expression") or text in ("Self", "$this"):
+        return program.enclosing_class(syntax, node)
+    if kind in forms.TYPED:
+        return program.type_of(syntax, field(node, "type", "name"))
+    if kind in forms.TRANSPARENT and inner:
+        return None if text.startswith(("!", "<-", "typeof (")) else program.type_of(syntax, inner[-1])
+    if kind in forms.CALLS:
+        return result_of(program, syntax, node)
+    if kind in forms.ARRAYS:
+        element = program.type_of(syntax, field(node, "element", "value") or inner[0])
+        return Type("", element=element, is_map=kind == "map_type")
+    if kind in forms.LISTS:
+        return Type("", element=_agreed(program, syntax, inner))
+    if kind in forms.GENERICS or (kind == "subscript" and not element_of(program, syntax, inner[0])):
+        return _generic(program, syntax, inner)
+    if kind == "try_expression":
+        return element_of(program, syntax, inner[0]) or doubted(program.type_of(syntax, inner[0]), False)
+    if kind in forms.SUBSCRIPTS:
+        is_slice = inner[-1].type in ("slice", "range_expression")
+        return program.type_of(syntax, inner[0]) if is_slice else element_of(program, syntax, inner[0])
+    if kind in forms.UNIONS and (kind != "binary_operator" or node.children[1].type == "|"):
+        condition = field(node, "condition") or (inner[1] if kind == "conditional_expression" else None)
+        return _agreed(program, syntax, [each for each in inner if each != condition])
+    if kind == "string" and family == "python" and (node.parent or node).type in ("type", "subscript"):
+        found = program.in_file(syntax, None, re.sub(r"[\"']| \| None", "", text))
+        return program.type_of_symbol(found) if found else None
+    if kind in forms.LITERALS and (expected := program.literal_type(syntax, node)):
+        return expected
+    if kind.endswith("_specifier") and not field(node, "body"):
+        return program.type_of(syntax, field(node, "name"))
+    if own := program.as_class(syntax, node):
+        return own
+    if not (name := last_name(node)) or not (word := word_of(syntax, name)):
+        return None
+    if (symbol := program.definition(syntax, name)) and symbol.module is None:
+        return program.type_of_symbol(symbol)
+    if word in forms.SELF and family == "lua":
+        return program.enclosing_class(syntax, node)
+    return program.type_of(syntax, receiver_of(name)) if word == "prototype" else Type(text, is_certain=False)
+
+
+def element_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | None:
+    return (holder := program.type_of(syntax, node)) and doubted(holder.element, holder.is_certain)
+
+
+def _generic(program: "Program", syntax: Syntax, inner: list["Node"]) -> Type | None:
+    base, library = program.type_of(syntax, inner[0]), _library(syntax)
+    word = word_of(syntax, last_name(inner[0]) or inner[0])
+    arguments = parts(inner[-1]) if inner[-1].type.endswith(("arguments", "parameter", "list")) else inner[1:]
+    if (base and base.node) or not arguments:
+        return base
+    if word in library.wrappers or word == "Union":
+        return _agreed(program, syntax, arguments if word == "Union" else arguments[:1])
+    is_map = word in library.maps
+    element = program.type_of(syntax, arguments[-is_map]) if is_map or word in library.lists else None
+    return Type(text_of(inner[0], syntax.document), element=element, is_map=is_map)
+
+
+def _agreed(program: "Program", syntax: Syntax, nodes: Iterable["Node"]) -> Type | None:
+    """Returns the type that all these have, unless they are null."""
+    nodes = [each for each in nodes if text_of(each, syntax.document) not in forms.NOTHING]
+    return common([program.type_of(syntax, each) for each in nodes])
+
+
+def result_of(program: "Program", syntax: Syntax, call: "Node", index: int = 0) -> Type | None:
+    """Returns the type of what a call returns, or of one of its results."""
+    if body := next((each for each in parts(call) if each.type == "class_body"), None):
+        return program.as_class(syntax, body)
+    if call.type in ("new_expression", "object_creation_expression"):
+        made = field(call, "constructor", "type") or next(iter(parts(call)), None)
+        symbol = (name := made and last_name(made)) and program.definition(syntax, name)
+        is_function = symbol and symbol.node.type == "function_declaration"
+        return (
+            program.class_of_function(symbol.syntax, symbol.node)
+            if symbol and is_function
+            else program.type_of(syntax, made)
+        )
+    if not (callee := callee_of(call)):
+        return None
+    word, symbol = word_of(syntax, callee), program.definition(syntax, callee)
+    if symbol and symbol.module is None:
+        if program.is_class(symbol) or word == "cls":
+            return program.type_of_symbol(symbol)
+        return doubted(returned_by(program, symbol.syntax, callable_of(symbol.name), index), symbol.is_certain)
+    before, library = receiver_of(callee), _library(syntax)
+    if not before:
+        is_made = word in library.makers
+        first = parts(field(call, "arguments"))[:1]
+        return program.type_of(syntax, first[0]) if is_made and first else Type(word, is_certain=False)
+    holder = program.type_of(syntax, before)
+    if holder and holder.element and not holder.node and word in library.takers:
+        return doubted(holder.element, holder.is_certain)
+    if holder and holder.element and not holder.node and word in library.keepers:
+        return replace(holder, is_map=False)
+    if holder and holder.node and word in ("new", "clone", "default", "valueOf"):
+        return holder
+    if holder and holder.name in library.wrappers and word == "new" and not holder.node:
+        return _agreed(program, syntax, parts(field(call, "arguments")))
+    return Type(syntax.document.text[call.start_byte : callee.end_byte][-_MAX_NAME_CHARS:], is_certain=False)
+
+
+@remembered
+def returned_by(program: "Program", syntax: Syntax, function: "Node", index: int) -> Type | None:
+    """Returns what a function is declared to return, or else what all its `return` statements agree on."""
+    if result := field(function, *RESULTS):
+        listed = [field(each, "type") for each in parts(result) for _ in each.children_by_field_name("name") or "1"]
+        return program.type_of(syntax, (listed[index:] or [None])[0] if result.type == "parameter_list" else result)
+    if not (body := field(function, "body")) or _WRAPPING.search(decorators_of(syntax, function)):
+        return None
+    if function.type == "arrow_function" and body.type != "statement_block":
+        return program.type_of(syntax, body)
+    found = (syntax.path(each.start()) for each in _RETURN.finditer(syntax.document.text, *body.byte_range))
+    returns = [path[1].node for path in found if path[1:] and path[1].name.startswith("return_")]
+    values = [each for statement in returns if function_of(syntax, statement) == function for each in parts(statement)]
+    return _agreed(program, syntax, values)
+
+
+def common(types: list[Type | None]) -> Type | None:
+    first = types[0] if types else None
+    agree = first is not None and all(each == first and each.element == first.element for each in types if each)
+    return doubted(first, all(each and each.is_certain for each in types)) if agree and None not in types else None
+
+
+def _library(syntax: Syntax) -> forms.Library:
+    return forms.LIBRARIES.get(syntax.document.language.family, forms.NO_LIBRARY)

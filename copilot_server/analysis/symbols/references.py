@@ -1,0 +1,92 @@
+"""Which declaration each occurrence of a name means, where that takes types and other files to tell."""
+
+import re
+
+from copilot_server.analysis.symbols.definitions import Symbol
+from copilot_server.analysis.symbols.nodes import ancestors, call_of, callee_of, field, last_name, parts
+from copilot_server.analysis.symbols.occurrences import Occurrence
+from copilot_server.analysis.symbols.overrides import identity
+from copilot_server.analysis.symbols.program import Program
+from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
+
+_PATCHED_PATH = re.compile(r"\b(?:patch(?:\.\w+)?|setattr|delattr)\(\s*['\"]([\w.]+\.)$")
+_NAMING_CALLS = ("object", "getattr", "setattr", "hasattr", "delattr", "spyOn", "spy")  # `f(owner, "member")`
+_MAX_PATH_CHARS = 200
+
+
+class References(Names):
+    """A rename's two words in one file. A member, or another file's name, is bound alike in every file."""
+
+    def __init__(self, syntax: Syntax, program: Program, words: tuple[str, ...]) -> None:
+        super().__init__(syntax, words)
+        self.program = program
+
+    def declares(self, occurrence: Occurrence) -> bool:
+        if occurrence.role == "imports":  # Rust's `use super::name` declares nothing new
+            return not (occurrence.scopes and self._own_declaration(self.program.meaning(self._syntax, occurrence)))
+        return super().declares(occurrence) or self.program.owner(self._syntax, occurrence) is not None
+
+    def member_binding(self, occurrence: Occurrence) -> Binding | None:
+        return self._bound(self.program.key(self._syntax, occurrence.path[0].node))
+
+    def _named(self, occurrence: Occurrence) -> Binding | None:
+        lexical = None if _is_passed_on(occurrence) else super()._named(occurrence)
+        if occurrence.role == "slots" or not (lexical or occurrence.role != "uses" or _is_passed_on(occurrence)):
+            return lexical
+        if lexical and lexical.span:  # a constructor's parameter may be a member too
+            first = next(filter(super().declares, self.within(lexical.span)), None)
+            is_member = first and first.role == "parameters" and self.program.owner(self._syntax, first)
+            if not (first and is_member and super()._named(first) == lexical):
+                return lexical
+            occurrence = first
+        elif lexical and not lexical.owner and not (self._grammar.open_classes and occurrence.scopes):
+            return lexical
+        symbol = self.program.meaning(self._syntax, occurrence)
+        if lexical and not (symbol and (self.program.owner_of(symbol) or lexical.owner)):
+            return lexical
+        return self._bound(symbol) or lexical
+
+    def _bound(self, symbol: Symbol | None) -> Binding | None:
+        if not symbol or not symbol.is_certain or symbol.is_aliased or symbol.module is not None:
+            return None
+        if (own := self._own_declaration(symbol)) and not self.program.owner_of(symbol):
+            return super()._named(own)
+        return Binding(owner=identity(self.program, symbol))
+
+    def _own_declaration(self, symbol: Symbol | None) -> Occurrence | None:
+        found = symbol and symbol.syntax is self._syntax and symbol.module is None and self.program.occurrence(symbol)
+        return self.at(found.start) if found else None
+
+    def quoted(self, start: int) -> Symbol | None:
+        """Returns what a word in a string means, as in `patch("a.b.word")`, `getattr(a, "word")` and `A["word"]`."""
+        syntax, program, text = self._syntax, self.program, self._document.text
+        word, path = text[start : self.ends[start]], syntax.path(start)
+        if len(path) < 4 or path[1].node.type != "string":
+            return None
+        if dotted := _PATCHED_PATH.search(text, max(0, start - _MAX_PATH_CHARS), start):
+            first, *steps = (dotted[1] + word).split(".")
+            symbol: Symbol | None = Symbol(syntax, path[0].node, first)
+            for step in steps:
+                symbol = symbol and program.inside(symbol, step)
+            return symbol
+        string = path[1].node
+        if (string.start_byte + 1, string.end_byte - 1) != (start, self.ends[start]):
+            return None
+        holder = next(each for each in ancestors(string) if each.type not in ("literal_type", "union_type"))
+        if holder.type == "type_arguments":
+            is_named = text_of(field(holder.parent, "name"), self._document) in ("Pick", "Omit")
+        elif callee := holder.type in ("argument_list", "arguments") and (call := call_of(string)) and callee_of(call):
+            is_named = text_of(callee, self._document) in _NAMING_CALLS and parts(holder)[1:2] == [string]
+        else:
+            is_named = holder.type in ("lookup_type", "subscript_expression")
+        owner = parts(holder)[0]
+        module = is_named and (name := last_name(owner)) and program.definition(syntax, name)
+        if module and module.module is not None:
+            return program.inside(module, word)
+        return program.member(program.type_of(syntax, owner), word) if is_named else None
+
+
+def _is_passed_on(occurrence: Occurrence) -> bool:
+    """Returns whether it is as in `export { name } from "module"`, which is no name of this file's."""
+    return occurrence.path[1].name.startswith("export_specifier") and bool(field(occurrence.path[3].node, "source"))

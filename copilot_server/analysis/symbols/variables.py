@@ -1,0 +1,195 @@
+"""The type of a variable or a member, from its declaration or its values; and the type that a literal should have."""
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from copilot_server.analysis.languages import expressions as forms
+from copilot_server.analysis.symbols.classes import Type, doubted
+from copilot_server.analysis.symbols.definitions import Symbol, remembered, word_of
+from copilot_server.analysis.symbols.expressions import RESULTS, common, element_of, result_of, returned_by
+from copilot_server.analysis.symbols.nodes import (
+    ancestors,
+    call_of,
+    callable_of,
+    callee_of,
+    decorators_of,
+    field,
+    function_of,
+    holder_of,
+    last_name,
+    parts,
+    receiver_of,
+)
+from copilot_server.analysis.symbols.occurrences import Occurrence, entries
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+    from copilot_server.analysis.symbols.program import Program
+
+_INFERRED = ("var", "auto", "let")
+
+
+def type_of_symbol(program: "Program", symbol: Symbol) -> Type | None:
+    """Returns the class that a definition is, or the type of the value that it holds."""
+    syntax, node = symbol.syntax, symbol.node
+    if symbol.module is not None:
+        return None
+    if program.is_class(symbol) and (found := program.as_class(syntax, node)):
+        held = program.type_of(syntax, field(node, "type")) if node.type == "type_spec" else None
+        found = replace(found, element=held.element, is_map=held.is_map) if held else found
+        return doubted(found, symbol.is_certain)
+    if node.type.startswith("enum_"):
+        return program.enclosing_class(syntax, node)
+    if program.is_function(symbol) and symbol.name == field(node, "name"):
+        is_getter = re.match(r"(?:\w+ )*get ", text_of(node, syntax.document)) or "property" in decorators_of(
+            syntax, node
+        )
+        return doubted(returned_by(program, syntax, node, 0), symbol.is_certain) if is_getter else None
+    return doubted(_held(program, syntax, symbol.name), symbol.is_certain)
+
+
+@remembered
+def _held(program: "Program", syntax: Syntax, name: "Node") -> Type | None:
+    """Returns a variable's declared type, or else that of the values that it is given: certain if they agree."""
+    declared, word = given_type(program, syntax, name), word_of(syntax, name)
+    occurrence = program.occurrence(Symbol(syntax, name))
+    is_fixed = syntax.document.language.name not in ("python", "javascript", "ruby", "lua", "php")
+    if is_fixed or not occurrence or field(holder_of(name), "type"):
+        return declared
+    names = program.names(syntax, word, is_exact=True)
+    if owner := program.owner(syntax, occurrence):
+        targets = [each.name for each in program.own_members(owner, word) or ()]
+    else:
+        binding = names.binding(occurrence)
+        mentions = (each for each in names.within(binding and binding.span) if names.binding(each) == binding)
+        targets = [each.path[0].node for each in mentions if names.declares(each) or _is_assigned(each)]
+    values = {each: text_of(field(holder_of(each), "right", "value"), syntax.document) for each in targets}
+    targets = [
+        each for each in targets if values[each] not in forms.NOTHING or holder_of(each).type.endswith("parameter")
+    ]
+    types = [given_type(program, syntax, each) for each in targets]
+    return common(types) or doubted(next(filter(None, reversed(types)), None), False)
+
+
+@remembered
+def given_type(program: "Program", syntax: Syntax, target: "Node") -> Type | None:
+    """Returns the type that one declaration or assignment gives to a name or a pattern."""
+    holder, parent = holder_of(target), target.parent or target
+    if target.type == "struct_pattern":
+        return program.type_of(syntax, field(target, "type"))
+    if holder.type in forms.PATTERNS or holder.type in ("pair_pattern", "field_pattern"):
+        member = program.key(syntax, field(holder, "key", "name") or target)
+        return program.type_of_symbol(member) if member else None
+    declared = field(holder, "type") or next((p for p in parts(holder) if p.type == "user_type"), None)
+    if holder.type == "instanceof_expression":
+        return program.type_of(syntax, field(holder, "right"))
+    if holder.type == "tuple_struct_pattern":
+        is_held = text_of(declared, syntax.document) in ("Some", "Ok") and (
+            outer := given_type(program, syntax, holder)
+        )
+        return doubted(outer.element, outer.is_certain) if is_held and outer else None
+    if declared and text_of(declared, syntax.document) not in _INFERRED:
+        found = program.type_of(syntax, declared)
+        return Type("", element=found) if holder.type.startswith("variadic") or field(parent, "dimensions") else found
+    if "parameter" in holder.type or holder.type in entries(syntax.grammar, "functions"):
+        return _passed(program, syntax, target, holder)
+    value = field(parent, "value") if parent.type.endswith("declarator") else None
+    value = value or field(holder, "right", "value")
+    targets = parts(parent) if parent.type in ("expression_list", "variable_list") else [target]
+    if holder.type in forms.LOOPS:
+        listed = program.type_of(syntax, value)
+        is_value = targets.index(target) == 1 if holder.type == "range_clause" else not (listed and listed.is_map)
+        is_key = text_of(field(holder, "operator"), syntax.document) == "in"
+        return element_of(program, syntax, value) if is_value and not is_key else None
+    if holder.type == "as_pattern":
+        made = program.type_of(syntax, parts(holder)[0])
+        enter = program.member(made, "__enter__") or program.member(made, "__aenter__")
+        entered = returned_by(program, enter.syntax, enter.node, 0) if enter else None
+        is_with = (holder.parent or holder).type == "with_item"
+        return made if not is_with or (made and entered in list(program.lineage(made))) else entered
+    if holder.type == "match_pattern":
+        return program.type_of(syntax, field(next(n for n in ancestors(holder) if "expression" in n.type), "value"))
+    if value is None and holder.type in ("assignment_statement", "property_declaration", "variable_declaration"):
+        value = parts(parent if holder.type == "variable_declaration" else holder)[-1]
+    if value and value.type == "expression_list":
+        index, values = targets.index(target), parts(value)
+        if len(values) == len(targets) or index == 0:
+            return program.type_of(syntax, values[index])
+        return result_of(program, syntax, values[0], index) if values[0].type in forms.CALLS else None
+    return program.type_of(syntax, value) if len(targets) == 1 else None
+
+
+def _passed(program: "Program", syntax: Syntax, name: "Node", holder: "Node") -> Type | None:
+    """Returns the type of a parameter that has no annotation: `self`, or the value that a list passes on."""
+    function = function_of(syntax, name)
+    listed = field(function, "parameters", "parameter")
+    if not function or not listed or (parts(listed) or [listed])[0] not in (name, holder):
+        return None
+    if function.type == "function_definition":
+        is_static = "@staticmethod" in decorators_of(syntax, function)
+        scope = next(
+            (each for each in ancestors(function) if each.type.endswith(("class_definition", "function_definition"))),
+            None,
+        )
+        return program.as_class(syntax, scope) if scope and not is_static else None
+    callee = (call := call_of(function)) and function.parent == field(call, "arguments") and callee_of(call)
+    if (
+        callee
+        and word_of(syntax, callee) in forms.VISITORS
+        and (values := program.type_of(syntax, receiver_of(callee)))
+    ):
+        return None if values.is_map or values.node else doubted(values.element, values.is_certain)
+    return None
+
+
+@remembered
+def literal_type(program: "Program", syntax: Syntax, literal: "Node") -> Type | None:
+    """Returns the type that a literal is said to have, or that the place where it stands asks for."""
+    holder = literal.parent or literal
+    if holder.type in forms.TYPED or holder.type == "object_creation_expression":
+        return program.type_of(syntax, field(holder, "type", "name"))
+    if holder.type == "enum_variant" or holder.type in ("as_expression", "satisfies_expression"):
+        return (
+            program.type_of(syntax, parts(holder)[-1])
+            if len(parts(holder)) > 1
+            else program.literal_type(syntax, holder)
+        )
+    if holder.type in (*forms.TRANSPARENT, "ternary_expression", "spread_element", "jsx_expression"):
+        return program.literal_type(
+            syntax, holder.parent if holder.type == "spread_element" and holder.parent else holder
+        )
+    if holder.type in ("pair", "keyed_element", *forms.LISTS, "literal_value", "initializer_list"):
+        outer = program.literal_type(syntax, (holder.parent or holder) if field(holder, "key") else holder)
+        if outer and outer.element:
+            return None if literal == field(holder, "key") else outer.element
+        found = (key := field(holder, "key")) and program.member(outer, word_of(syntax, key))
+        return program.type_of_symbol(found) if found else None
+    if holder.type in ("return_statement", "arrow_function") and (function := function_of(syntax, literal)):
+        return program.type_of(syntax, field(function, *RESULTS))
+    if holder.type == "arguments" and holder.parent and (callee := callee_of(holder.parent)):
+        is_stored = word_of(syntax, callee) in ("push", "unshift", "add", "set")
+        element = element_of(program, syntax, receiver_of(callee)) if is_stored else None
+        return element or parameter_type(program, syntax, callee, parts(holder).index(literal))
+    if holder.type == "assignment_expression" and (left := field(holder, "left")):
+        name = last_name(left)
+        symbol = name and program.definition(syntax, name)
+        is_declared = not name or (symbol and field(holder_of(symbol.name), "type"))
+        return program.type_of(syntax, left) if is_declared else None
+    is_value = literal == field(holder, "value")
+    return program.type_of(syntax, field(holder, "type") or field(holder_of(holder), "type")) if is_value else None
+
+
+def parameter_type(program: "Program", syntax: Syntax, callee: "Node | None", index: int) -> Type | None:
+    function = callee and program.function(syntax, callee)
+    if not function or function.module is not None:
+        return None
+    listed = parts(field(callable_of(function.name), "parameters"))[index:]
+    declared = field(listed[0], "type") if listed else None
+    return doubted(program.type_of(function.syntax, declared), function.is_certain)
+
+
+def _is_assigned(occurrence: Occurrence) -> bool:
+    return occurrence.path[1].name in ("assignment_expression.left", "variable_list.name")
