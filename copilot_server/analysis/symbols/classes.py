@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from dataclasses import field as attribute
 from typing import TYPE_CHECKING
 
-from copilot_server.analysis.languages.expressions import HERITAGE, LITERALS
+from copilot_server.analysis.languages.expressions import HERITAGE, LISTS, LITERALS, SELF
 from copilot_server.analysis.symbols.definitions import Definitions, Symbol, remembered, word_of
 from copilot_server.analysis.symbols.nodes import ancestors, field, last_name, parts, receiver_of
 from copilot_server.analysis.symbols.occurrences import Occurrence, entries
@@ -111,7 +111,9 @@ class Classes(Definitions):
             )
             return None if is_constructor else found
         if role == "keys" and is_dynamic and (literal := next(filter(_is_literal, (holder, holder.parent)), None)):
-            return None if self.literal_type(syntax, literal) else self.as_class(syntax, literal)
+            place = next(each for each in ancestors(literal) if each.type not in (*LITERALS, *LISTS, "pair"))
+            is_passed = place.type in ("arguments", "jsx_expression")  # so its keys are the callee's to choose
+            return None if is_passed or self.literal_type(syntax, literal) else self.as_class(syntax, literal)
         if role == "accesses" and is_dynamic:
             is_set = _ASSIGNED.match(document.text, occurrence.end) or name.type == "simple_symbol"
             is_method = (holder.parent or holder).type == "function_declaration"
@@ -123,7 +125,7 @@ class Classes(Definitions):
     def _is_open(self, syntax: Syntax, receiver: "Node") -> bool:
         """Returns whether an assignment to a member of this receiver declares that member."""
         word = text_of(receiver, syntax.document).lstrip("$")
-        return word in ("self", "this", "cls") or word.endswith(".prototype") or syntax.document.language.name == "lua"
+        return word in SELF or word.endswith((".prototype", "exports")) or syntax.document.language.name == "lua"
 
     @remembered
     def own_members(self, owner: Type, word: str) -> list[Symbol]:

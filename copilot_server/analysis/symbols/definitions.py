@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _MAX_DEPTH = 48  # questions that wait for each other's answers
 _MAX_PARSED_FILES = 40  # for one look-up
-_STAR = re.compile(r"\*(?<=import \*)|\*(?<=export \*)(?= from)|\*(?<=::\*)|\*(?<=\.\*)(?=;)")
+_STAR = re.compile(r"\*(?<=import \*)(?! as )|\*(?<=export \*)(?= from)|\*(?<=::\*)|\*(?<=\.\*)(?=;)")
 _PACKAGE = re.compile(r"^package ([\w.]+)", re.MULTILINE)
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -157,7 +157,7 @@ class Definitions:
     @remembered
     def in_file(self, syntax: Syntax, scope: "Node | None", word: str) -> Symbol | None:
         """Returns what a word means at the top of a file, or of a module that is written inside it."""
-        taken = self._taken(syntax, scope, word)
+        taken = self._taken(syntax, scope, word) if syntax.document.language.family != "javascript" else iter(())
         if syntax.document.language.family == "c" and (prototype := next(taken, None)):
             return prototype
         if declarations := self.declared_in(syntax, scope, word):
@@ -228,7 +228,8 @@ class Definitions:
             return _aliased(self.in_module(module, key), key != word)
         if name == field(holder, "alias") and (original := field(holder, "name", "path")):
             found = self.imported(syntax, last_name(original) or original)
-            return _aliased(found, text_of(original, document) not in self.spellings(word))
+            is_same = document.language.name == "python" and text_of(original, document) in self.spellings(word)
+            return _aliased(found, not is_same)  # Python's `name as name` only marks a re-export
         statement = next((each for each in ancestors(name) if _is_import(each)), holder)
         if source := field(statement, "source", "module_name", "path"):
             module = Symbol(syntax, name, _module(source, document))

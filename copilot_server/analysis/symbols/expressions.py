@@ -9,11 +9,13 @@ from copilot_server.analysis.languages import expressions as forms
 from copilot_server.analysis.symbols.classes import Type, doubted
 from copilot_server.analysis.symbols.definitions import remembered, word_of
 from copilot_server.analysis.symbols.nodes import (
+    ancestors,
     callable_of,
     callee_of,
     decorators_of,
     field,
     function_of,
+    holder_of,
     last_name,
     parts,
     receiver_of,
@@ -75,7 +77,12 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         return own
     if not (name := last_name(node)) or not (word := word_of(syntax, name)):
         return None
+    if text in ("exports", "module.exports") and family == "javascript":
+        return Type("exports", syntax, [*ancestors(node)][-1])
     if (symbol := program.definition(syntax, name)) and symbol.module is None:
+        if (switch := holder_of(symbol.name)).type == "type_switch_statement":
+            cases = (each for each in ancestors(node) if each.parent == switch)
+            return _agreed(program, syntax, next(cases, switch).children_by_field_name("type"))
         return program.type_of_symbol(symbol)
     if word in forms.SELF and family == "lua":
         return program.enclosing_class(syntax, node)

@@ -1,5 +1,6 @@
 """What a name means, and which type an expression has, as far as declarations show it without a type checker."""
 
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,10 @@ class Program(Classes):
                 return self.inside(outer, word)
             if before.type == "self" and syntax.document.text.startswith("::", before.end_byte):
                 return self._used(syntax, name)
+            package = text_of(before, syntax.document)
+            is_package = syntax.document.language.name == "java" and not outer and re.fullmatch(r"[a-z\d_.]+", package)
+            if is_package and (found := self._class_file(package.replace(".", "/"), word, syntax.document.path)):
+                return found
             owner = self.type_of(syntax, before)
             owner = self.extended(syntax, before) if syntax.document.language.name in ("go", "rust", "cpp") else owner
             return self.member(owner, word, _wants_method(syntax, name))
@@ -60,6 +65,11 @@ class Program(Classes):
                 return self.member(self.enclosing_class(syntax, name), word)
             outer = self.in_file(syntax, None, occurrence.receiver or "") if "string" in name.type else None
             return outer and self.inside(outer, word)
+        if occurrence.path[1].name == "switch_label":
+            switch = next(each for each in ancestors(name) if each.type == "switch_expression")
+            chosen_by = self.type_of(syntax, field(switch, "condition"))
+            if chosen_by and chosen_by.node:
+                return self.member(chosen_by, word)
         return None if role == "labels" else self._in_sight(syntax, occurrence, word)
 
     def key(self, syntax: Syntax, name: "Node") -> Symbol | None:
