@@ -59,7 +59,8 @@ class Classes(Definitions):
     def extended(self, syntax: Syntax, name: "Node | None") -> Type | None:
         """Returns the class that is given methods outside its declaration. If that is not found, the file stands in."""
         found = self.type_of(syntax, name)
-        return found if not found or found.node or not name else Type(found.name, syntax, [*ancestors(name)][-1])
+        is_missing = found and not found.node and found.name.isidentifier()
+        return found if not (found and name and is_missing) else Type(found.name, syntax, [*ancestors(name)][-1])
 
     def enclosing_class(self, syntax: Syntax, node: "Node") -> Type | None:
         """Returns the class that `self` or `this` means at a node."""
@@ -139,7 +140,7 @@ class Classes(Definitions):
         elif language == "rust":
             folder = syntax.document.path.rpartition("src/")[0]
             paths = (path for path in self.mentioning(word, folder) if path != syntax.document.path)
-            files += self.files(paths, rf"(?s)impl\b[^{{;]*\b{owner.name}\b.*\b(?:fn|const) (?:{words})\b")
+            files += self.files(paths, rf"(?s)impl\b[^{{;]*\b{re.escape(owner.name)}\b.*\b(?:fn|const) (?:{words})\b")
         elif language not in ("lua", "javascript", "cpp"):
             span = owner.node.start_byte, owner.node.end_byte
         found = [(file, each) for file in files for each in self.names(file, word).within(span)]

@@ -169,7 +169,8 @@ class Definitions:
         for each in imports if document.language.name == "go" else ():
             if word in each.aliases and syntax.tree:
                 return Symbol(syntax, syntax.tree.root_node, each.module)
-        for neighbour in self.neighbours(syntax, word) if syntax.grammar.shares_folder else ():
+        is_shared = syntax.grammar.shares_folder and (document.language.name != "java" or word[0].isupper())
+        for neighbour in self.neighbours(syntax, word) if is_shared else ():
             for declaration in self.declared_in(neighbour, None, word):
                 if declaration.role != "imports":
                     return Symbol(neighbour, declaration.path[0].node)
@@ -259,6 +260,7 @@ class Definitions:
     def inside(self, outer: Symbol, word: str) -> Symbol | None:
         raise NotImplementedError
 
+    @remembered
     def _used(self, syntax: Syntax, name: "Node") -> Symbol | None:
         """Returns what a step of a Rust path means."""
         above = (each for each in ancestors(name) if each.type == "use_list")
