@@ -11,8 +11,10 @@ from rapidfuzz.distance import Indel
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.replacements import Replacement
+from copilot_server.analysis.symbols.destructuring import is_destructured, is_passed_to
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
-from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.references import References
+from copilot_server.analysis.symbols.scopes import Binding
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
 from copilot_server.analysis.symbols.syntax import text_of
@@ -29,7 +31,7 @@ _PART = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])")
 
 
 def renamed(
-    names: Names, replacement: Replacement, document: Document, cursor: int, sources: Sources
+    names: References, replacement: Replacement, document: Document, cursor: int, sources: Sources
 ) -> Iterator[Binding]:
     """Yields what the replacement renames, latest first. A switch of one use to another name renames nothing."""
     before = _as_before(names, replacement)
@@ -37,11 +39,13 @@ def renamed(
     for example in filter(None, map(names.at, reversed(replacement.starts))):
         if not example.is_broken and _counts(example, replacement, document) and (binding := before.binding(example)):
             examples.setdefault(binding, []).append(example)
+            if is_destructured(example) and (member := before.member_binding(example)):
+                examples.setdefault(member, []).append(example)
     for binding, own in examples.items():
         declarations = list(before.declarations(binding))
         if any(_is_imported(each, document) and each.start not in replacement.starts for each in declarations):
             continue  # something else is still to be imported
-        if len(own) > _MANY_EXAMPLES or any(map(before.declares, own)):
+        if len(own) > _MANY_EXAMPLES or any(each in declarations for each in own):
             yield binding
         elif declarations and not _is_half_typed(own[0], document, cursor):
             is_variable = (binding.span or binding.owner) and declarations[0].role != "definitions"
@@ -51,7 +55,7 @@ def renamed(
                 yield binding
 
 
-def is_safe(names: Names, replacement: Replacement, binding: Binding) -> bool:
+def is_safe(names: References, replacement: Replacement, binding: Binding) -> bool:
     """Returns whether every name of the document means what it did, once the rename is finished there."""
     before = _as_before(names, replacement)
     if before is names:
@@ -60,12 +64,12 @@ def is_safe(names: Names, replacement: Replacement, binding: Binding) -> bool:
     return names.keeps_bindings(places, replacement.new)
 
 
-def _as_before(names: Names, replacement: Replacement) -> Names:
+def _as_before(names: References, replacement: Replacement) -> References:
     """Returns the old name as it was, without the new one's namesakes."""
     return names.only({*names.spelled(replacement.old), *_done(names, replacement)})
 
 
-def _done(names: Names, replacement: Replacement) -> set[int]:
+def _done(names: References, replacement: Replacement) -> set[int]:
     """Returns the places where the new word stands for the old name."""
     starts = set(names.spelled(replacement.new))
     if len(replacement.starts) > 2 * _MANY_EXAMPLES:
@@ -106,7 +110,7 @@ def _is_derived(old: str, new: str) -> bool:
     return likeness >= _LEAST_RESPELLING_LIKENESS and not new.startswith(old)
 
 
-def _exists(names: Names, replacement: Replacement, document: Document, sources: Sources) -> bool:
+def _exists(names: References, replacement: Replacement, document: Document, sources: Sources) -> bool:
     """Returns whether the new word is a name already: of this file, of the language, or of the project's top level."""
     new, family = replacement.new, document.language.family
     if any(map(names.at, set(names.spelled(new)) - _done(names, replacement))):
@@ -126,7 +130,7 @@ def _is_half_typed(example: Occurrence, document: Document, cursor: int) -> bool
     return cursor == example.end and re.search(rf"{word}(?<!\w{word})\w", document.text) is not None
 
 
-def remaining(names: Names, replacement: Replacement, document: Document, cursor: int) -> Iterator[int]:
+def remaining(names: References, replacement: Replacement, document: Document, cursor: int) -> Iterator[int]:
     """Yields the places where the old word still stands: from the cursor's line down, then from the top."""
     starts = names.spelled(replacement.old)
     first = bisect_left(starts, document.offset(document.row(cursor)))
@@ -134,7 +138,7 @@ def remaining(names: Names, replacement: Replacement, document: Document, cursor
 
 
 def rename_edits(
-    names: Names, replacement: Replacement, binding: Binding, document: Document, cursor: int
+    names: References, replacement: Replacement, binding: Binding, document: Document, cursor: int
 ) -> Iterator[NextEdit]:
     """Yields the edits that finish a rename in one document, or none if they would change what any name means.
 
@@ -143,13 +147,13 @@ def rename_edits(
     if not is_safe(names, replacement, binding):
         return
     before = _as_before(names, replacement)
-    edits = _edits(before, replacement, binding, document, cursor)
+    edits = _edits(before, replacement, binding, document, cursor, _untyped_pattern(names, replacement, binding))
     for edit, following in pairwise(chain(edits, [None])):
         if edit:
             yield edit if following else replace(edit, unfinished=_unfinished(before, replacement, binding, document))
 
 
-def _unfinished(names: Names, replacement: Replacement, binding: Binding, document: Document) -> str:
+def _unfinished(names: References, replacement: Replacement, binding: Binding, document: Document) -> str:
     """Returns a sentence about the places that are left alone although they may mean the renamed name, if any."""
     old, rows = replacement.old, set()
     is_parameter = any(each.role == "parameters" for each in names.declarations(binding))
@@ -171,12 +175,22 @@ def _unfinished(names: Names, replacement: Replacement, binding: Binding, docume
     return f"The rename may be unfinished: `{old}` is left on line{'s' * (len(rows) > 1)} {listed}." if rows else ""
 
 
+def _untyped_pattern(names: References, replacement: Replacement, binding: Binding) -> Occurrence | None:
+    """Returns the renamed parameter if it is destructured, has no type, and no caller gives it the new key yet."""
+    before, examples = _as_before(names, replacement), filter(None, map(names.at, replacement.starts))
+    found = next((each for each in examples if is_destructured(each) and before.binding(each) == binding), None)
+    namesakes = filter(None, map(names.at, set(names.spelled(replacement.new)) - replacement.written))
+    if not found or names.member_binding(found) or any(is_passed_to(found, each, names) for each in namesakes):
+        return None
+    return found
+
+
 def _edits(
-    names: Names, replacement: Replacement, binding: Binding, document: Document, cursor: int
+    names: References, replacement: Replacement, binding: Binding, document: Document, cursor: int, parameter: Occurrence | None
 ) -> Iterator[NextEdit]:
     old, new = replacement.old, replacement.new
     for start in remaining(names, replacement, document, cursor):
-        in_reach = not binding.span or binding.span[0] <= start < binding.span[1]
+        in_reach = parameter or not binding.span or binding.span[0] <= start < binding.span[1]
         if not in_reach and not names.may_be_keyword(start):
             continue
         occurrence = names.at(start)
@@ -185,8 +199,10 @@ def _edits(
         edit = replacement.edit(start)
         if names.binding(occurrence) == binding:
             yield _spelled_out(edit, occurrence, old, new, document) if occurrence.is_shorthand else edit
-        elif binding.owner and occurrence.is_shorthand and names.member_binding(occurrence) == binding:
-            yield _spelled_out(edit, occurrence, new, old, document)
+        elif (parameter and is_passed_to(parameter, occurrence, names)) or (
+            binding.owner and occurrence.is_shorthand and names.member_binding(occurrence) == binding
+        ):
+            yield _spelled_out(edit, occurrence, new, old, document) if occurrence.is_shorthand else edit
 
 
 def _spelled_out(edit: NextEdit, shorthand: Occurrence, key: str, variable: str, document: Document) -> NextEdit:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.symbols.nodes import field
@@ -44,7 +44,11 @@ class Names:
         self.ends = dict(sorted(match.span() for pattern in patterns for match in re.finditer(pattern, text)))
         self._starts = list(self.ends)
 
-    def only(self, starts: Collection[int]) -> "Names":
+    @property
+    def syntax(self) -> Syntax:
+        return self._syntax
+
+    def only(self, starts: Collection[int]) -> Self:
         """Returns the names as they would be bound if the words stood only in these places."""
         if len(starts) == len(self._starts):
             return self
