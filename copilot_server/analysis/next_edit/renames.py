@@ -186,7 +186,12 @@ def _untyped_pattern(names: References, replacement: Replacement, binding: Bindi
 
 
 def _edits(
-    names: References, replacement: Replacement, binding: Binding, document: Document, cursor: int, parameter: Occurrence | None
+    names: References,
+    replacement: Replacement,
+    binding: Binding,
+    document: Document,
+    cursor: int,
+    parameter: Occurrence | None,
 ) -> Iterator[NextEdit]:
     old, new = replacement.old, replacement.new
     for start in remaining(names, replacement, document, cursor):
