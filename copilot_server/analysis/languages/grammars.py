@@ -16,6 +16,7 @@ class Grammar:
     classes: str = ""  # their members are reached through a receiver
     open_classes: str = ""  # ... or, from inside, without one
     opaque: str = ""  # the variables around these are not seen inside
+    values: str = ""  # types of the nodes that define a value in a file's outline
     # What a name is, by the steps above it.
     patterns: str = ""  # passed over on the way up
     definitions: str = ""  # names the node, in the scope around it
@@ -46,6 +47,7 @@ PYTHON = Grammar(
     blocks="list_comprehension set_comprehension dictionary_comprehension generator_expression",
     classes="class_definition",
     patterns="pattern_list tuple_pattern list_pattern list_splat_pattern dictionary_splat_pattern tuple list",
+    values="assignment",
     definitions="function_definition.name class_definition.name",
     imports="dotted_name<import_statement.name dotted_name<import_from_statement.name aliased_import.alias",
     parameters="parameters lambda_parameters default_parameter.name typed_parameter typed_default_parameter.name",
@@ -70,6 +72,8 @@ SCRIPT = Grammar(
     classes="class_declaration abstract_class_declaration class interface_declaration enum_declaration object_type",
     patterns="object_pattern array_pattern rest_pattern pair_pattern.value assignment_pattern.left "
     "object_assignment_pattern.left",
+    values="assignment_expression variable_declarator pair public_field_definition field_definition "
+    "property_signature enum_assignment",
     definitions="function_declaration.name generator_function_declaration.name function_signature.name "
     "class_declaration.name abstract_class_declaration.name interface_declaration.name enum_declaration.name "
     "type_alias_declaration.name internal_module.name method_definition.name<class_body "
@@ -95,6 +99,7 @@ GO = Grammar(
     "type_case default_case communication_case type_spec",
     classes="struct_type interface_type",
     patterns="expression_list",
+    values="const_spec var_spec field_declaration",
     definitions="function_declaration.name method_declaration.name method_elem.name type_spec.name type_alias.name",
     generics="type_parameter_declaration.name",
     imports="import_spec.name",
@@ -117,6 +122,7 @@ RUST = Grammar(
     opaque="function_item",
     patterns="tuple_pattern tuple_struct_pattern struct_pattern slice_pattern reference_pattern ref_pattern "
     "mut_pattern or_pattern captured_pattern field_pattern.pattern field_pattern.name match_pattern",
+    values="const_item static_item enum_variant field_declaration",
     definitions="function_item.name function_signature_item.name struct_item.name enum_item.name union_item.name "
     "trait_item.name type_item.name const_item.name static_item.name mod_item.name macro_definition.name "
     "enum_variant.name associated_type.name",
@@ -140,8 +146,9 @@ JAVA = Grammar(
     functions="method_declaration constructor_declaration lambda_expression",
     blocks="block for_statement enhanced_for_statement catch_clause try_with_resources_statement switch_block",
     open_classes="class_declaration interface_declaration enum_declaration record_declaration",
+    values="field_declaration constant_declaration enum_constant",
     definitions="class_declaration.name interface_declaration.name enum_declaration.name record_declaration.name "
-    "method_declaration.name enum_constant.name",
+    "annotation_type_declaration.name method_declaration.name enum_constant.name",
     generics="type_parameter",
     imports="scoped_identifier.name<import_declaration",
     parameters="formal_parameter.name inferred_parameters lambda_expression.parameters",
@@ -163,6 +170,7 @@ CSHARP = Grammar(
     blocks="block for_statement foreach_statement catch_clause using_statement switch_section switch_expression_arm",
     open_classes="class_declaration struct_declaration interface_declaration enum_declaration record_declaration",
     patterns="tuple_pattern.name",
+    values="field_declaration property_declaration",
     definitions="class_declaration.name struct_declaration.name interface_declaration.name enum_declaration.name "
     "record_declaration.name delegate_declaration.name method_declaration.name local_function_statement.name",
     generics="type_parameter.name",
@@ -187,6 +195,7 @@ C = Grammar(
     open_classes="struct_specifier union_specifier class_specifier namespace_definition",
     patterns="pointer_declarator.declarator array_declarator.declarator function_declarator.declarator "
     "reference_declarator parenthesized_declarator structured_binding_declarator",
+    values="declaration field_declaration enumerator preproc_def",
     definitions="function_definition.declarator type_definition.declarator struct_specifier.name union_specifier.name "
     "class_specifier.name enum_specifier.name enumerator.name namespace_definition.name alias_declaration.name "
     "preproc_def.name preproc_function_def.name type_parameter_declaration",
@@ -206,6 +215,7 @@ KOTLIN = Grammar(
     functions="function_declaration lambda_literal anonymous_function secondary_constructor setter",
     blocks="block for_statement catch_block when_expression",
     open_classes="class_declaration object_declaration",
+    values="property_declaration",
     definitions="class_declaration.name object_declaration.name function_declaration.name enum_entry type_alias.type",
     generics="type_parameter",
     imports="qualified_identifier<import",
@@ -226,6 +236,7 @@ RUBY = Grammar(
     open_classes="class module",
     opaque="method singleton_method class module",
     patterns="left_assignment_list rest_assignment destructured_left_assignment destructured_parameter",
+    values="assignment",
     definitions="method.name singleton_method.name class.name module.name",
     parameters="method_parameters block_parameters lambda_parameters optional_parameter.name splat_parameter.name "
     "hash_splat_parameter.name keyword_parameter.name block_parameter.name",
@@ -241,6 +252,7 @@ PHP = Grammar(
     classes="class_declaration interface_declaration trait_declaration enum_declaration",
     opaque="function_definition method_declaration anonymous_function",
     patterns="variable_name by_ref list_literal pair",
+    values="assignment_expression property_declaration enum_case",
     definitions="function_definition.name method_declaration.name class_declaration.name interface_declaration.name "
     "trait_declaration.name enum_declaration.name enum_case.name const_element",
     imports="qualified_name<namespace_use_clause namespace_use_clause.alias",

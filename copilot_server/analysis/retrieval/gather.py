@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from copilot_server.analysis.languages.expressions import CONSTRUCTORS
 from copilot_server.analysis.languages.table import family_of
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.index import Index, IndexedFile
 from copilot_server.analysis.retrieval.ranking import Ranked, rank_definitions
 from copilot_server.analysis.retrieval.siblings import Sibling, find_sibling
-from copilot_server.analysis.symbols.outline import CONSTRUCTORS, Definition
+from copilot_server.analysis.symbols.outline import Definition
 from copilot_server.request import Snippet
 
 # The server keeps as many leading snippets as its window allows, so each round is the best use of the room so far.

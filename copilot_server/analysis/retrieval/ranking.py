@@ -9,10 +9,11 @@ from itertools import chain, islice
 from operator import mul
 from typing import NamedTuple
 
+from copilot_server.analysis.languages.expressions import CONSTRUCTORS
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.index import Index, IndexedFile
 from copilot_server.analysis.retrieval.relations import Found, Relations
-from copilot_server.analysis.symbols.outline import CONSTRUCTORS, Definition
+from copilot_server.analysis.symbols.outline import Definition
 from copilot_server.analysis.text import parts, terms
 
 # What each clue adds to the log-odds that a definition is needed next, and how it is told to the user.

@@ -39,10 +39,11 @@ class Relations:
         else:
             sources = self._index.defining(name)
         sources = [each for each in sources if each.family == self._family and each.path != self._place.path]
-        if len(sources) > 1:
-            said = self.imported.get(name, ())
-            sources.sort(key=lambda s: (s not in said, s not in self.files, s.folder != self._folder, s.path))
-        return [(source, each) for source in sources[:1] for each in source.outline.named(name)[:2]]
+        said = self.imported.get(name, ())
+        if not sources:
+            return []
+        best = min(sources, key=lambda s: (s not in said, s not in self.files, s.folder != self._folder, s.path))
+        return [(best, each) for each in best.outline.named(name, 2)]
 
     def members(self, found: Found) -> Iterator[Found]:
         source, definition = found

@@ -1,4 +1,4 @@
-"""Every name that a file's module and classes may have. Too many does no harm, so any doubt gives more, or None."""
+"""This module lists every name that a file's module and classes may have. Any doubt gives more names, or None."""
 
 import enum
 import re
@@ -6,8 +6,10 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.languages.parser import parse
 from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.symbols.outline import definition_kinds
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -48,13 +50,10 @@ _STYLES = {
 FAMILIES = _STYLES.keys()
 _PYTHON_BASES = {base.__name__: base for base in (object, str, int, enum.Enum, enum.IntEnum, enum.StrEnum)}
 _PLAIN_DECORATOR = re.compile(r"@(?:\w+\.)?(?:dataclass|final|unique|total_ordering)\b")
-_CLASSES = ("class_definition", "class_declaration", "abstract_class_declaration", "enum_declaration")
-_FUNCTIONS = ("function_definition", "function_declaration", "method_definition", "method_declaration")
-_TYPES = ("interface_declaration", "type_alias_declaration")
 _WRAPPERS = ("export_statement", "decorated_definition")
 # A member can be given a value in many ways, so any use counts but a call, a subscript or a further dot.
 MAY_BE_SET = r"(?![\w$(\[.])"
-_SET_IN_A_METHOD = re.compile(rf"\b(?:self|this|cls)\.([\w$]+)|\.\s*+([\w$]++){MAY_BE_SET}")
+_SET_IN_A_METHOD = re.compile(rf"\b(?:{'|'.join(SELF)})\.([\w$]+)|\.\s*+([\w$]++){MAY_BE_SET}")
 
 
 @lru_cache(maxsize=128)
@@ -62,31 +61,33 @@ def members_in(text: str, path: str) -> Members:
     language = row_for(None, path)
     style = _STYLES[language.family]
     tree = parse(text.encode(errors="replace"), language.grammar) if language.grammar else None
-    if not tree or tree.root_node.has_error:
+    if not tree or tree.root_node.has_error or not language.scopes:
         return Members()
+    kinds = definition_kinds(language.scopes)
+    types, functions = ({node for node in kinds if kinds[node] == kind} for kind in ("type", "function"))
     is_script = language.name not in ("python", "go") and not re.search(r"^export\b", text, re.MULTILINE)
-    names = frozenset(_words(tree.root_node, _CLASSES + _FUNCTIONS))
+    names = frozenset(_words(tree.root_node, types | functions))
     is_open = is_script or "__getattr__" in names or re.search(style.open_module, text)
-    return Members(None if is_open else names, _classes(tree.root_node, style))
+    return Members(None if is_open else names, _classes(tree.root_node, style, types, functions))
 
 
-def _classes(root: "Node", style: _Style) -> dict[str, Names | None]:
-    """Not those that other code of the top level names, and so may change, merge or replace."""
+def _classes(root: "Node", style: _Style, types: set[str], functions: set[str]) -> dict[str, Names | None]:
+    """Returns each class's names, unless other code of the top level names it, and so may change or replace it."""
     classes: dict[str, Names | None] = {}
     doubted: set[str] = set()
     for statement in root.named_children:
         node = statement.named_children[-1] if statement.type in _WRAPPERS and statement.named_children else statement
         name = _text(node.child_by_field_name("name"))
-        if node.type in _CLASSES and name not in classes:
-            classes[name] = _of_class(statement, node, style)
-        elif node.type in (*_CLASSES, *_TYPES):
+        if node.type in types and re.search("class|enum", node.type) and name not in classes:
+            classes[name] = _of_class(statement, node, style, functions)
+        elif node.type in types:
             doubted.add(name)
         elif node.type != "export_clause" and not _text(node).startswith("__all__"):
-            doubted.update(_words(node, _FUNCTIONS))
+            doubted.update(_words(node, functions))
     return {name: names for name, names in classes.items() if name not in doubted}
 
 
-def _of_class(statement: "Node", node: "Node", style: _Style) -> Names | None:
+def _of_class(statement: "Node", node: "Node", style: _Style, functions: set[str]) -> Names | None:
     text, names = _text(node), set(style.in_every_class.split())
     parts = {*statement.named_children, *node.named_children}
     if any(each.type == "decorator" and not _PLAIN_DECORATOR.match(_text(each)) for each in parts):
@@ -99,11 +100,11 @@ def _of_class(statement: "Node", node: "Node", style: _Style) -> Names | None:
             return None
         names |= {name for each in _PYTHON_BASES[base].__mro__ for name in vars(each)}
     names |= {used or assigned for used, assigned in _SET_IN_A_METHOD.findall(text)}
-    return frozenset(names.union(_words(node, _FUNCTIONS)))
+    return frozenset(names.union(_words(node, functions)))
 
 
-def _words(root: "Node", closed: tuple[str, ...]) -> Iterator[str]:
-    """Not those of comments, docstrings and imported modules' paths, and of `closed` definitions only the name."""
+def _words(root: "Node", closed: set[str]) -> Iterator[str]:
+    """Yields the words outside comments, docstrings and modules' paths. Of a `closed` node it yields only the name."""
     pending = [root]
     while pending:
         node = pending.pop()

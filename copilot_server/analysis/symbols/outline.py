@@ -1,10 +1,13 @@
-"""What a file defines, each as one line. The grammars name their nodes alike, so one table serves them all."""
+"""This module lists what a file defines, each definition as one line."""
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
+from copilot_server.analysis.languages.expressions import CONSTRUCTORS, SELF
+from copilot_server.analysis.languages.grammars import Grammar
 from copilot_server.analysis.languages.parser import parse
 from copilot_server.analysis.languages.table import row_for
 from copilot_server.analysis.text import IDENTIFIER
@@ -26,7 +29,7 @@ class Definition(NamedTuple):
 
 
 class Outline:
-    """A file's definitions as lines of bytes. A look-up wants one or two, and objects for all would cost it dearly."""
+    """A file's definitions, kept as lines of bytes: a look-up wants only one or two of them as objects."""
 
     __slots__ = ("_lines",)
 
@@ -37,36 +40,28 @@ class Outline:
     def __iter__(self) -> Iterator[Definition]:
         return self._having(b"\t")
 
-    def named(self, name: str) -> list[Definition]:
-        """The first few."""
-        return list(islice(self._having(f"\n{name}\t".encode()), _MAX_NAMESAKES))
+    def named(self, name: str, most: int = _MAX_NAMESAKES) -> list[Definition]:
+        """Returns the first few definitions of a name."""
+        return list(islice(self._having(f"\n{name}\t".encode()), most))
 
     def members(self, owner: str) -> Iterator[Definition]:
-        """The top level's owner is the empty name."""
+        """Yields a type's members. The top level's owner is the empty name."""
         return self._having(f"\t{owner}\v".encode())
 
     def _having(self, mark: bytes) -> Iterator[Definition]:
         lines, end = self._lines, 0
         while (found := lines.find(mark, end)) >= 0:
             start, end = lines.rfind(b"\n", 0, found + 1) + 1, lines.find(b"\n", found + 1)
-            name, _, rest = lines[start:end].decode().partition("\t")
-            owner, kind, row, signature = rest.split("\v")
-            yield Definition(name, cast("Kind", kind), owner, int(row), signature)
+            yield _from_line(lines[start:end])
 
 
-_NODES: dict[Kind, str] = {
-    "type": "class_definition class_declaration abstract_class_declaration interface_declaration enum_declaration "
-    "record_declaration struct_declaration trait_declaration object_declaration annotation_type_declaration class "
-    "module type_alias_declaration type_spec type_alias struct_item enum_item union_item trait_item type_item "
-    "impl_item struct_specifier class_specifier enum_specifier union_specifier type_definition alias_declaration",
-    "function": "function_definition function_declaration generator_function_declaration function_signature "
-    "method_definition method_signature abstract_method_signature method_declaration constructor_declaration "
-    "method_elem function_item function_signature_item macro_definition preproc_function_def method singleton_method",
-    "value": "assignment assignment_expression variable_declarator pair public_field_definition field_definition "
-    "property_signature enum_assignment const_spec var_spec const_item static_item enum_variant field_declaration "
-    "constant_declaration enum_constant declaration enumerator preproc_def property_declaration",
-}
-_KINDS = {node: kind for kind, nodes in _NODES.items() for node in nodes.split()}
+@lru_cache(maxsize=4096)
+def _from_line(line: bytes) -> Definition:
+    name, _, rest = line.decode().partition("\t")
+    owner, kind, row, signature = rest.split("\v")
+    return Definition(name, cast("Kind", kind), owner, int(row), signature)
+
+
 # Definitions are looked for inside these. The first group's keywords are part of a signature.
 _PREFIXES = {"export_statement", "lexical_declaration", "variable_declaration", "type_declaration"}
 _WRAPPERS = _PREFIXES | set(
@@ -77,41 +72,52 @@ _WRAPPERS = _PREFIXES | set(
     "preproc_elif ERROR".split()
 )
 _FUNCTION_VALUES = ("arrow_function", "function_expression", "generator_function")
-CONSTRUCTORS = ("__init__", "constructor", "initialize", "new")
 
 _MAX_SIGNATURE_CHARS = 160
 _MAX_DEPTH = 24
-_ATTRIBUTE = re.compile(rb"\b((?:self|this)\.(\w++)(?::[^=\n]{1,200})? = [^\n]{0,50})")
+_ATTRIBUTE = re.compile(rf"\b((?:{'|'.join(SELF)})\.(\w++)(?::[^=\n]{{1,200}})? = [^\n]{{0,50}})".encode())
 _NOISE = re.compile(r"/\*.*?\*/|(?<=\s)(?://|# )[^\n]*|^(?:@[\w.]+(?:\([^()]*\))?\s+)+", re.DOTALL)
 _PADDING = re.compile(r"(?<=[(\[]) |,? (?=[)\]])")
 _GENERICS = re.compile(r"[<\[].*[>\]]", re.DOTALL)
 
 
+@cache
+def definition_kinds(grammar: Grammar) -> dict[str, Kind]:
+    """Returns what each type of node defines, by a language's row."""
+    named = {re.split(r"[.<]", step)[0] for step in grammar.definitions.split()}
+    functions = {node for node in grammar.functions.split() if node in named or node.endswith("_declaration")}
+    kinds: dict[str, Kind] = dict.fromkeys([*named, *grammar.classes.split(), *grammar.open_classes.split()], "type")
+    kinds |= dict.fromkeys([*functions, "macro_definition"], "function")
+    kinds |= dict.fromkeys(grammar.values.split(), "value")
+    return {node: kind for node, kind in kinds.items() if node not in _WRAPPERS}
+
+
 def definitions_in(text: str, path: str) -> list[Definition]:
+    """Returns the definitions at the top of a file and in its classes."""
     language = row_for(None, path)
-    if not (language.grammar and language.defines):
+    if not (language.grammar and language.scopes and language.defines):
         return []
     source = text.encode(errors="replace")
     grammar = "cpp.language" if path.endswith(".h") else language.grammar  # which reads C's headers too
     tree = parse(source, grammar)
-    return list(_Reader(source).inside(tree.root_node, "", 0)) if tree else []
+    return list(_Reader(source, definition_kinds(language.scopes)).inside(tree.root_node, "", 0)) if tree else []
 
 
 class _Reader:
-    def __init__(self, source: bytes) -> None:
-        self._source = source
+    def __init__(self, source: bytes, kinds: dict[str, Kind]) -> None:
+        self._source, self._kinds = source, kinds
 
     def inside(self, parent: "Node", owner: str, depth: int, start: int | None = None) -> Iterator[Definition]:
         for node in parent.named_children if depth < _MAX_DEPTH else ():
             sort = node.type
-            if sort in _KINDS:
+            if sort in self._kinds:
                 yield from self._define(node, owner, depth + 1, node.start_byte if start is None else start)
             elif sort in _WRAPPERS:
                 keywords = (node.start_byte if start is None else start) if sort in _PREFIXES else None
                 yield from self.inside(node, owner, depth + 1, keywords if node.named_child_count == 1 else None)
 
     def _define(self, node: "Node", owner: str, depth: int, start: int) -> Iterator[Definition]:
-        field, kind = node.child_by_field_name, _KINDS[node.type]
+        field, kind = node.child_by_field_name, self._kinds[node.type]
         body, value = field("body"), field("value") or field("right")
         name, scope, is_function = self._name(node)
         if node.type.endswith("_specifier") and not body:
@@ -143,7 +149,7 @@ class _Reader:
                 )
 
     def _name(self, node: "Node") -> tuple[str, str, bool]:
-        """The name, the type that qualifies it, and whether it is declared as a function."""
+        """Returns the name, the type that qualifies it, and whether it is declared as a function."""
         field, is_function = node.child_by_field_name, False
         named = field("name") or field("declarator") or field("left") or field("key") or field("property")
         named = field("type") if node.type == "impl_item" else named
