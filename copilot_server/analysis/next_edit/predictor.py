@@ -9,7 +9,7 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.awaits import async_edits
 from copilot_server.analysis.next_edit.changes import Change, NextEdit, undoes
 from copilot_server.analysis.next_edit.findings import Findings
-from copilot_server.analysis.next_edit.import_rules import missing_import_edits, unused_import_edits
+from copilot_server.analysis.next_edit.imports.rules import import_edits, moved_words, unused_import_edits
 from copilot_server.analysis.next_edit.member_rules import member_edits, member_words
 from copilot_server.analysis.next_edit.partners import pair_edits
 from copilot_server.analysis.next_edit.rename_rules import (
@@ -42,7 +42,7 @@ RULES = (
     Rule("rename", own_rename_edits),
     Rule("rename", imported_rename_edits, renamed_words),
     Rule("signature", signature_edits, signature_words),
-    Rule("import", missing_import_edits),
+    Rule("import", import_edits, moved_words),
     Rule("typo", typo_edits),
     Rule("async", async_edits),
     Rule("member", member_edits, member_words),

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change
 from copilot_server.analysis.next_edit.findings import Findings
+from copilot_server.analysis.symbols.imports import imports_of
 from copilot_server.analysis.symbols.occurrences import Occurrence
 from copilot_server.analysis.symbols.origins import Wanted, imports_in
 from copilot_server.analysis.symbols.scopes import Binding, Names
 from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
-from copilot_server.analysis.symbols.syntax import Syntax
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 LANGUAGES = ("python", "javascript", "typescript", "tsx", "go", "rust", "java")
 # A word that follows no dot, unless that spreads it or ends a range.
@@ -32,19 +33,19 @@ class Undefined(NamedTuple):
 
     wanted: Wanted
     uses: list[Occurrence]
-    is_flagged: bool  # by the editor's language server
+    is_flagged: bool = False  # by the editor's language server
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=32)
 def word_counts(text: str) -> Counter[str]:
     return Counter(FREE_WORD.findall(text))
 
 
 def growth(changes: Sequence[Change]) -> Counter[str]:
-    """Returns how many more times each word stands in the text after these changes."""
+    """Returns how many more times each word stands outside the imports after these changes."""
     counts = Counter[str]()
     for change in changes:
-        counts.update(_growth(change.before, change.after))
+        counts.update(_growth(change))
     return counts
 
 
@@ -55,7 +56,8 @@ def undefined_names(
     if document.language.name not in LANGUAGES or not (changes or findings.diagnostics):
         return []
     family = document.language.family
-    imported = {name.name for each in imports_in(document) if each.statement[:6] != "export" for name in each.bindings}
+    outer = (each for each in imports_in(document) if family == "go" or not each.indent)
+    imported = {name.name for each in outer if not each.statement.startswith("export") for name in each.bindings}
     suspects: dict[str, bool] = {}
     for word, start, may_be_old in _suspects(document, changes, findings):
         if word not in suspects and word not in imported and len(suspects) < _MAX_NAMES:
@@ -64,23 +66,49 @@ def undefined_names(
                 suspects[word] = may_be_old
     found = []
     for word, may_be_old in suspects.items():
-        uses = _unbound_uses(parse(document), word)
+        name = undefined_name(parse(document), word)
         # A name that was used before with no definition has one that cannot be seen from here.
-        if uses and (may_be_old or all(_is_changed(changes, document.row(use.start)) for use in uses)):
-            access = next(filter(None, (_ACCESS.match(document.text, use.end) for use in uses)), None)
-            is_called = any(document.text[u.end : u.end + 1] == "(" or document.text[u.start - 1] == "@" for u in uses)
-            is_flagged = any(findings.flags(document.path, use.start, use.end) for use in uses)
-            found.append(Undefined(Wanted(word, access[1] if access else "", is_called), uses, is_flagged))
+        if name and (may_be_old or all(_is_changed(changes, document.row(use.start)) for use in name.uses)):
+            is_flagged = any(findings.flags(document.path, use.start, use.end) for use in name.uses)
+            found.append(name._replace(is_flagged=is_flagged))
     return found
 
 
+def undefined_name(syntax: Syntax, word: str) -> Undefined | None:
+    text, uses = syntax.document.text, _unbound_uses(syntax, word)
+    access = next(filter(None, (_ACCESS.match(text, use.end) for use in uses)), None)
+    is_called = any(text.startswith("(", use.end) or text[use.start - 1] == "@" for use in uses)
+    return Undefined(Wanted(word, access[1] if access else "", is_called), uses) if uses else None
+
+
 @lru_cache(maxsize=512)
-def _growth(before: str, after: str) -> dict[str, int]:
-    old, new = word_counts(before), word_counts(after)
+def lost_definitions(change: Change) -> frozenset[str]:
+    """Returns the names whose definitions a change removed."""
+    return _declared(change.before) - _declared(change.after)
+
+
+@lru_cache(maxsize=512)
+def lost_imports(change: Change) -> dict[str, str]:
+    """Returns the names that a change took out of an import, each with its module."""
+    texts = (f"{change.above}{side}{change.below}\n" for side in (change.before, change.after))
+    old, new = ({n.name: n.module for each in imports_of(text, change.path) for n in each.bindings} for text in texts)
+    return {name: module for name, module in old.items() if name not in new}
+
+
+@lru_cache(maxsize=512)
+def _growth(change: Change) -> dict[str, int]:
+    old, new = (Counter(FREE_WORD.findall(_code(change, side))) for side in (change.before, change.after))
     return {word: new[word] - old[word] for word in (*new, *old) if new[word] != old[word]}
 
 
-@lru_cache(maxsize=512)
+def _code(change: Change, side: str) -> str:
+    """Returns one side of a change without its imports."""
+    at = len(change.above)
+    for each in reversed(imports_of(f"{change.above}{side}{change.below}\n", change.path)):
+        side = side[: max(each.start - at, 0)] + side[max(each.end - at, 0) :]
+    return side
+
+
 def _declared(text: str) -> frozenset[str]:
     return frozenset(first or second for first, second in _DECLARED.findall(text))
 
@@ -96,8 +124,10 @@ def _suspects(document: Document, changes: Sequence[Change], findings: Findings)
         if error.path == document.path and error.is_new and (word := FREE_WORD.match(document.text, error.start)):
             yield word[0], error.start, True
     for change in reversed(changes):
-        yield from ((word, -1, True) for word in _declared(change.before) - _declared(change.after) if grown[word] < 0)
-        new = _growth(change.before, change.after)
+        if change.before:
+            lost = {word for word in lost_definitions(change) if grown[word] < 0} | {*lost_imports(change)}
+            yield from ((word, -1, True) for word in sorted(lost))
+        new = _growth(change)
         for word in FREE_WORD.finditer(document.text, document.offset(change.row), document.offset(change.end_row)):
             if new.get(word[0], 0) > 0 and grown[word[0]] > 0:
                 yield word[0], word.start(), False
@@ -127,11 +157,15 @@ def _unbound_uses(syntax: Syntax, word: str) -> list[Occurrence]:
 
 
 def _needs_no_import(syntax: Syntax, use: Occurrence, word: str) -> bool:
-    """Returns whether it is a step of an import's own path, or one of Rust's built-in macros."""
+    """Returns whether it is a step of an import's own path, an attribute's word or a built-in macro."""
     if any(each.start <= use.start < each.end for each in imports_in(syntax.document)):
         return True
-    is_macro = syntax.document.text.startswith("!", use.end) or any("attribute" in s.name for s in use.path[1:4])
-    return is_macro and syntax.document.language.name == "rust" and is_builtin("rust", word)
+    if syntax.document.language.name != "rust":
+        return False
+    attribute = next((text_of(node, syntax.document) for node, _ in use.path if node.type == "attribute"), "")
+    if attribute and not attribute.startswith("derive"):
+        return True
+    return is_builtin("rust", word) and bool(attribute or syntax.document.text.startswith("!", use.end))
 
 
 def is_in_sight(syntax: Syntax, word: str, start: int) -> bool:

@@ -30,6 +30,7 @@ class Import(NamedTuple):
     aliases: tuple[str, ...]  # what the module is called in this file
     bindings: tuple[ImportedName, ...] = ()
     start: int = 0  # of the statement, in the text
+    indent: str = ""
 
     @property
     def end(self) -> int:
@@ -78,7 +79,7 @@ def _found(text: str, language: Language) -> Iterator[Import]:
             parts = match.groupdict("")
             names_at = match.start("names") - match.start(1) if parts.get("names") else 0
             read = _read(language, match[1], parts["module"], parts.get("names", ""), parts.get("alias", ""), names_at)
-            yield Import(*read[:-1], start=offset + match.start(1))
+            yield Import(*read[:-2], start=offset + match.start(1), indent=match[0][1 : -len(match[1])])
         offset += len(piece) + 1
 
 

@@ -25,7 +25,8 @@ _EXPORTS = {
     "python": r"(?:async )?def |class |type |(?=_*[A-Z]\w*(?::.*)? =)",
     "javascript": (
         r"export (?P<default>default )?(?:(?:declare|abstract|async|const|let|var|function\*?|class|enum|namespace) "
-        r"|(?P<type>type|interface) )*|export \{[^}]*?\b(?=\w+\s*(?:,[^}]*)?\}(?! from))|(?:module\.)?exports\."
+        r"|(?P<type>type|interface) )*|"
+        r"export (?:type )?\{[^}]*?\b(?=\w+\s*(?:,[^}]*)?\}(?! from))|(?:module\.)?exports\."
         r"|module\.exports = \{[^}]*?\b(?=\w+\s*[,}])"
     ),
     "rust": r"pub(?:\(\w+\))? (?:(?:async|unsafe|const|fn|struct|enum|(?P<trait>trait)|type|static|mod|union) )+",
@@ -48,6 +49,7 @@ class Origin(NamedTuple):
     module: str  # as in `Import`, for the file that wants it
     member: str | None  # as in `ImportedName`
     is_certain: bool
+    is_defined: bool  # by just one of the project's files that were read
     model: Import | None  # a statement by which another file imports it
     others: Sequence[Import]  # all the imports of a file that has it, as a sample of the project's style
 
@@ -76,25 +78,30 @@ def export_of(document: Document, name: str) -> re.Match[str] | None:
     return re.search(rf"^(?:{before}){re.escape(name)}(?![\w$])", document.text, re.MULTILINE)
 
 
-def files_near(sources: Sources, document: Document, name: str, first: Collection[str] = ()) -> list[Document]:
-    """Returns the nearest few other files of its language that have a name. Those of `first` lead."""
+def files_near(
+    sources: Sources, document: Document, name: str, first: Collection[str] = (), places: Collection[str] = ()
+) -> list[Document]:
+    """Returns the nearest few other files of its language that have a name. Those of `first`, and at `places`, lead."""
     folder = posixpath.dirname(document.path)
     paths = {*sources.mentioning(name), *sources.listing.called(name), *first}
     if len(name) < 3:
         paths.update(posixpath.join(folder, each) for each in sorted(sources.listing.entries(folder))[:_MAX_NEIGHBOURS])
     paths.discard(document.path)
     own, named = (path for path in paths if family_of(path) == document.language.family), f"/{name}."
-    nearest = heapq.nsmallest(
-        _MAX_READ_FILES, own, key=lambda p: (p not in first and named not in f"/{p}", -_closeness(p, document.path), p)
-    )
+
+    def distance(path: str) -> tuple[bool, int, str]:
+        leads = path in first or named in f"/{path}" or (bool(places) and place_of_file(path) in places)
+        return not leads, -_closeness(path, document.path), path
+
+    nearest = heapq.nsmallest(_MAX_READ_FILES, own, key=distance)
     return [each for each in map(sources.read, nearest) if each and (name in each.text or name in each.path)]
 
 
 def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Collection[str] = ()) -> Origin | None:
     """Returns what a file should import for a name that it lacks. `changed` are the files that were just edited."""
-    search = _Search(sources, document, wanted, changed)
-    votes = [vote for vote in search.votes() if search.fits(vote)]
     own = {place_of(sources, n.module, document.path): n for each in imports_in(document) for n in each.bindings}
+    search = _Search(sources, document, wanted, changed, own)
+    votes = [vote for vote in search.votes() if search.fits(vote)]
     scores = defaultdict[tuple[str, str | None], float](float)
     for vote in votes:
         scores[vote.place, vote.member] += vote.weight * (3 if vote.place in own else 1)
@@ -105,31 +112,42 @@ def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Col
         return None
     best = max((vote for vote in votes if vote[:2] == (place, member)), key=lambda v: (bool(v.model), v.weight))
     module: str | None = best.module or place
-    if place in own:
+    if place in own and own[place].name != "*":
         module = own[place].module
     elif place.startswith("/"):
-        local = [each for each in imports_in(document) if place_of(sources, each.module, document.path)[0] == "/"]
-        models = imports_in(document) if local else [*imports_in(document), *best.others]
+        models = [each for each in imports_in(document) if each.module != "super"]
+        if not any(place_of(sources, each.module, document.path)[0] == "/" for each in models):
+            models += best.others if document.language.name != "rust" else ()
         module = spelled(sources, place, document.path, models)
-    return Origin(module, member, not rest, best.model, best.others) if module else None
+    others = best.others or next(filter(None, map(imports_in, search.files)), [])
+    return Origin(module, member, not rest, search.has_one_home, best.model, others) if module else None
 
 
 class _Search:
-    def __init__(self, sources: Sources, document: Document, wanted: Wanted, changed: Collection[str]) -> None:
+    def __init__(
+        self, sources: Sources, document: Document, wanted: Wanted, changed: Collection[str], places: Collection[str]
+    ) -> None:
         self._sources, self._document, self._wanted, self._changed = sources, document, wanted, changed
-        self._path, self._family = document.path, document.language.family
-        self._files = files_near(sources, document, wanted.name, changed)
-        self._definers = [(each, found) for each in self._files if (found := export_of(each, wanted.name))]
+        self._path, self._family, self._places = document.path, document.language.family, places
+        self.files = files_near(sources, document, wanted.name, changed, places)
+        # Other files may still import it from one that has just lost it.
+        self._lacking = {
+            place_of_file(path) for path in {*changed} - {f.path for f in self.files} if not is_entry(path)
+        }
+        self._definers = [(each, found) for each in self.files if (found := export_of(each, wanted.name))]
         self._standard = standard_origin(self._family, wanted.name, wanted.member)
         self.has_one_home = len(self._definers) == 1
 
     def votes(self) -> Iterator[_Vote]:
         name = self._wanted.name
-        for file in self._files:
+        for file in self.files:
             for statement in imports_in(file):
                 for binding in statement.bindings:
                     if binding.name == name and (vote := self._imported(file, statement, binding)):
                         yield vote
+                    is_passed = statement.is_export or (is_entry(file.path) and self._family == "python")
+                    if binding.name == name and is_passed and not statement.indent:
+                        yield from self._through(file, statement)
         for file, found in self._definers if self._family != "go" else ():
             if self._may_import(file) and (self._wanted.is_called or not name.isalpha() or not name.islower()):
                 member = "default" if found.groupdict().get("default") else name
@@ -143,6 +161,8 @@ class _Search:
         name, member, _ = self._wanted
         if vote.place == place_of_file(self._path) or (vote.member is None and not member and self._needs_member):
             return False
+        if vote.member and vote.place in self._lacking:
+            return False
         if self._family == "python" and vote.place.partition("/")[0] == name and is_standard("python", name) and member:
             return vote[:2] == self._standard  # the module datetime, or its class
         if self._family == "python" and vote.member is None and vote.module.startswith(f"{name}/"):
@@ -153,7 +173,7 @@ class _Search:
             and is_standard("go", vote.place)
             and vote.place != self._standard[0]
         ):
-            return any(f"{name}.{member}" in each.text and f'"{vote.place}"' in each.text for each in self._files)
+            return any(f"{name}.{member}" in each.text and f'"{vote.place}"' in each.text for each in self.files)
         return self._family != "go" or member[:1].isupper()
 
     def is_in_sight(self, votes: list[_Vote]) -> bool:
@@ -167,18 +187,15 @@ class _Search:
                 return True
             bases = " ".join(re.findall(r"\b(?:extends|implements)\s[^{]{1,200}", document.text))
             declares = re.compile(rf"(?:class|interface|enum|record) {name}\b|(?:protected|public).* {name}\b")
-            if any(
-                place_of_file(f.path).rsplit("/")[-1][:-5] in bases and declares.search(f.text) for f in self._files
-            ):
+            if any(place_of_file(f.path).rsplit("/")[-1][:-5] in bases and declares.search(f.text) for f in self.files):
                 return True
         for statement in imports_in(document):
             for binding in statement.bindings if not statement.statement.startswith("export") else ():
-                is_inner = self._family == "rust" and document.text[statement.start - 1 : statement.start] in " \t"
-                if binding.name == "*" and not (is_inner and statement.start and binding.module == "super"):
+                if binding.name == "*" and not (statement.indent and binding.module == "super"):
                     place = place_of(sources, binding.module, self._path)
                     if any(vote.place == place or f"{vote.place}/prelude" == place for vote in votes):
                         return True
-                    if self._family != "java" and any(place_of_file(each.path) == place for each in self._files):
+                    if self._family != "java" and any(place_of_file(each.path) == place for each in self.files):
                         return True
                     if self._family in ("python", "go") and place[0] != "/" and not self._wanted.member:
                         return True
@@ -192,10 +209,9 @@ class _Search:
         if statement.statement.startswith(("export", "mod ")) or re.match(r"pub\S* mod ", statement.statement):
             return None
         place, weight = place_of(self._sources, binding.module, file.path), self._weight(file)
-        if self._family == "rust":
-            is_inner = statement.start > 0 and file.text[statement.start - 1] != "\n"
-            if (is_inner and binding.module.startswith("super")) or not self._is_dependency(place):
-                return None
+        is_own = statement.indent and binding.module.startswith("super")
+        if self._family == "rust" and (is_own or not self._is_dependency(place)):
+            return None
         if self._family == "python" and f"/{self._path}".startswith(f"{place}/") and binding.member:
             # A package's entry imports its own modules, which would go round in a circle to import it.
             weight /= 1 if _closeness(file.path, self._path) >= place.count("/") else 20
@@ -203,12 +219,18 @@ class _Search:
             weight *= 2
         return _Vote(place, binding.member, weight, binding.module, statement, imports_in(file))
 
+    def _through(self, file: Document, statement: Import) -> Iterator[_Vote]:
+        """Yields an entry that passes the name on, if this file lies outside its folder and uses it already."""
+        place = place_of_file(file.path)
+        if place in self._places and not f"/{self._path}".startswith(f"{place.rstrip('/')}/"):
+            yield _Vote(place, self._wanted.name, 2 * self._weight(file), model=statement)
+
     def _by_file_name(self) -> Iterator[_Vote]:
         """Yields the modules, packages and classes whose files are called so."""
         name, member, _ = self._wanted
         for path in self._sources.listing.called(name):
             folder, is_own = posixpath.dirname(path), posixpath.basename(path).startswith(f"{name}.")
-            file = next((each for each in self._files if each.path == path), None)
+            file = next((each for each in self.files if each.path == path), None)
             if not file or not self._may_import(file):
                 continue
             weight = self._weight(file) / 2

@@ -71,3 +71,24 @@ def test_a_word_is_not_corrected_while_it_is_typed():
     editor = Editor({"a.py": "def f(balance):\n    return \n"})
     editor.type_over(27, 27, "balanc")
     assert editor.offer() is None
+
+
+def test_names_of_one_statement_change_in_one_edit():
+    editor = Editor({"a.py": "from typing import Any\n\nx: Any\n"})
+    editor.change("x: Any", "x: Optional[Literal[1]]")
+    editor.history.close()
+    assert editor.accept()
+    assert editor.text.startswith("from typing import Literal, Optional\n")
+
+
+def test_importers_follow_a_definition_that_moved():
+    definition = "def tidy(text):\n    return text\n"
+    importer = "from old import keep, tidy\n\nprint(keep, tidy(1))\n"
+    editor = Editor({"old.py": f"keep = 1\n{definition}", "new.py": "", "a.py": importer, "b.py": importer})
+    editor.change(definition, "")
+    editor.open("new.py")
+    editor.become(definition)
+    assert editor.session.elsewhere(editor.document, editor.sources).files == 2
+    editor.open("a.py")
+    editor.accept_all()
+    assert editor.text == "from new import tidy\nfrom old import keep\n\nprint(keep, tidy(1))\n"

@@ -9,6 +9,7 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.symbols.imports import Import
+from copilot_server.analysis.symbols.origins import imports_in
 
 T = TypeVar("T")
 Span = tuple[int, int]
@@ -21,7 +22,7 @@ def position(items: Sequence[T], new: T, orders: Sequence[Callable[[T], Any]]) -
     """Returns the index for a new item, by the first of the orders that the others follow best; the last if none."""
     order = min(orders, key=lambda key: sum(a > b for a, b in pairwise(map(key, items))))
     keys, own = [*map(order, items)], order(new)
-    if 3 * sum(a > b for a, b in pairwise(keys)) > len(keys) - 1:
+    if 2 * sum(a > b for a, b in pairwise(keys)) > len(keys) - 1:
         return len(keys)
     return min(
         range(len(keys), -1, -1), key=lambda at: sum(k > own for k in keys[:at]) + sum(k < own for k in keys[at:])
@@ -32,7 +33,7 @@ def _name(item: str) -> str:
     return item.removeprefix("type ")
 
 
-def _by_kind(item: str) -> tuple[int, str]:
+def by_kind(item: str) -> tuple[int, str]:
     """Constants, classes, then the rest, as isort has it."""
     name = item.split()[0]
     return 0 if name.isupper() and len(name) > 1 else 1 if name[0].isupper() else 2, item.lower()
@@ -45,7 +46,7 @@ def rust_order(path: str) -> list[tuple[int, str]]:
 
 
 _ORDERS: dict[str, Sequence[Callable[[str], Any]]] = {
-    "python": (_by_kind, str.lower, str),
+    "python": (by_kind, str.lower, str),
     "javascript": (
         lambda item: _name(item).lower(),
         _name,
@@ -54,6 +55,10 @@ _ORDERS: dict[str, Sequence[Callable[[str], Any]]] = {
     ),
     "rust": (rust_order, lambda item: (item != "self", item)),
 }
+
+
+def spans_in(statement: Import) -> list[Span]:
+    return [(statement.start + each.start, statement.start + each.end) for each in statement.bindings]
 
 
 def items_in(text: str, opener: int) -> list[Span]:
@@ -74,7 +79,11 @@ def with_item(document: Document, statement: Import, spans: Sequence[Span], item
     """Returns the edit that adds an item to a list of this statement's."""
     text, family = document.text, document.language.family
     items = [text[start:end] for start, end in spans]
-    index = position(items, item, _ORDERS[family])
+    index = (
+        position(items, item, _ORDERS[family])
+        if len(items) > 2 or family == "rust" or _sorts_lists(document)
+        else len(items)
+    )
     leads = [text[document.offset(document.row(start)) : start] for start, _ in spans]
     if not "".join(leads).strip():  # each has its own line
         if index < len(spans) or text.startswith(",", spans[-1][1]):
@@ -89,26 +98,17 @@ def with_item(document: Document, statement: Import, spans: Sequence[Span], item
     return NextEdit(at, at, f"{item}, " if index < len(spans) else f", {item}")
 
 
-def without_items(document: Document, spans: Sequence[Span], gone: Sequence[Span]) -> NextEdit:
-    """Returns the one edit that removes some of a list's items, but not all."""
-    text, cuts = document.text, []
-    last_kept = max(span for span in spans if span not in gone)
-    for index, (start, end) in enumerate(spans):
-        if (start, end) in gone:
-            row = document.row(start)
-            if re.fullmatch(rf"\s*{re.escape(text[start:end])},\s*(?:(?:#|//).*\s*)?", document.lines(row, row + 1)):
-                cuts.append((document.offset(row), document.offset(row + 1)))
-            elif start < last_kept[0] and not (index and "\n" in text[end : spans[index + 1][0]]):
-                cuts.append((start, spans[index + 1][0]))
-            else:
-                cuts.append((spans[index - 1][1], end))
-    start, end = min(cuts)[0], max(end for _, end in cuts)
-    return NextEdit(start, end, "".join(text[at] for at in range(start, end) if not any(a <= at < b for a, b in cuts)))
-
-
 def indent_step(document: Document) -> str:
     found = re.search(r"[{(:]\r?\n(\t| {2,8})\S", document.text)
     return found[1] if found else "  " if document.language.family == "javascript" else "    "
+
+
+def _sorts_lists(document: Document) -> bool:
+    """Returns whether most of the file's lists are in some order."""
+    lists = [[each.statement[name.start : name.end] for name in each.bindings] for each in imports_in(document)]
+    orders = _ORDERS[document.language.family]
+    in_order = [any(each == sorted(each, key=order) for order in orders) for each in lists if len(each) > 1]
+    return 3 * sum(in_order) >= 2 * len(in_order)
 
 
 def _width(document: Document) -> int:

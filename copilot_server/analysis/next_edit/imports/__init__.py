@@ -1,0 +1,1 @@
+"""Next edits that add, move and remove imports."""

@@ -1,0 +1,135 @@
+"""Finds the place for a new import statement: its group, and its rank in that group."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from rapidfuzz.distance import Prefix
+
+from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.next_edit.imports.lists import by_kind, position, rust_order
+from copilot_server.analysis.next_edit.undefined import Undefined
+from copilot_server.analysis.symbols.imports import Import
+from copilot_server.analysis.symbols.origins import Origin, imports_in
+from copilot_server.analysis.symbols.places import place_of
+from copilot_server.analysis.symbols.sources import Sources
+from copilot_server.analysis.symbols.standard import is_standard
+from copilot_server.analysis.symbols.syntax import Syntax
+
+# The nodes that come before a file's first import, unless they are comments that belong to what follows.
+_PREAMBLE = re.compile(r"comment|package_|inner_attribute|hash_bang|extern_crate|mod_item")
+_CODE = re.compile(r"^(?:def|class|async def|fn|impl|(?:export )?(?:function|class))\b", re.MULTILINE)
+
+
+class Entry(NamedTuple):
+    """A statement, as far as its place among others depends on it."""
+
+    module: str
+    text: str
+
+
+def _outward(entry: Entry) -> tuple[int, str]:
+    return -entry.module.count("../"), entry.module.lower()
+
+
+_ORDERS: dict[str, Sequence[Callable[[Entry], Any]]] = {
+    "python": (
+        lambda e: (e.text.startswith("from"), _outward(e), by_kind(e.text.split()[-1])),
+        lambda e: (e.text.startswith("from"), _outward(e), e.text.lower()),
+        lambda e: (_outward(e), e.text.startswith("from"), by_kind(e.text.split()[-1])),
+        lambda e: (e.text.startswith("from"), e.module, e.text),
+    ),
+    "javascript": (
+        lambda e: (_outward(e), e.text.startswith("import type")),
+        lambda e: (_outward(e), not e.text.startswith("import type")),
+        lambda e: (e.text.startswith("import type"), _outward(e)),
+        lambda e: (not e.text.startswith("import type"), _outward(e)),
+        lambda e: (not e.module.startswith("./"), e.module.lower()),
+        lambda e: re.sub(r"^import|type |[{\s]", "", e.text).lower(),
+    ),
+    "go": (lambda e: e.module,),
+    "rust": (lambda e: rust_order(e.text.rstrip(";")), lambda e: e.text.rstrip(";").split("::")),
+    "java": (lambda e: e.text.rstrip(";").split("."), lambda e: e.text.lower()),
+}
+
+
+class Writer:
+    """What the languages share in writing one import into one file."""
+
+    parts_groups = True  # by a blank line, unless the file shows otherwise
+
+    def __init__(self, sources: Sources, syntax: Syntax, name: Undefined, origin: Origin) -> None:
+        self.sources, self.syntax, self.document, self.origin = sources, syntax, syntax.document, origin
+        self.name, self.uses, self.module = name.wanted.name, name.uses, origin.module
+        self.item = self.name if origin.member in (self.name, None) else f"{origin.member} as {self.name}"
+        self.statements = [each for each in imports_in(self.document) if syntax.kind(each.start) == "code"]
+        code = _CODE.search(self.document.text)
+        self.header = [s for s in self.statements if self.is_in_header(s) and (not code or s.start < code.start())]
+
+    def edit(self) -> NextEdit | None:
+        raise NotImplementedError
+
+    def is_in_header(self, statement: Import) -> bool:
+        return not statement.indent and not statement.is_export
+
+    def group(self, entry: Entry) -> int:
+        """Returns the rank of the group that such a statement is in: the standard library, others, the project."""
+        if place_of(self.sources, entry.module, self.document.path).startswith("/"):
+            return 2
+        return 0 if is_standard(self.document.language.family, entry.module) else 1
+
+    def inserted(self, text: str) -> NextEdit:
+        """Returns the edit that adds a statement to the header."""
+        header, new = self.header, Entry(self.module, text)
+        if not header:
+            return self._first(text)
+        entries = [Entry(each.module, each.statement) for each in header]
+        groups, own = [*map(self.group, entries)], self.group(new)
+        orders = _ORDERS[self.document.language.family]
+        borders = [self.are_apart(*header[at : at + 2]) for at, (a, b) in enumerate(pairwise(groups)) if a != b]
+        if peers := [at for at, group in enumerate(groups) if group == own or len(borders) >= len({*groups}) + 1]:
+            index = position([entries[at] for at in peers], new, orders)
+            around = [(at, at == peers[index - 1] and index > 0) for at in peers[max(index - 1, 0) : index + 1]]
+            if len(around) == 2 and not self.are_apart(header[around[0][0]], header[around[1][0]]):
+                del around[1]
+            at, is_after = max(around, key=lambda each: Prefix.similarity(header[each[0]].module, new.module))
+            return self._beside(header[at], text, is_after, False)
+        is_apart = any(borders) if borders else self.parts_groups
+        lower = [at for at, group in enumerate(groups) if group < own]
+        return self._beside(header[lower[-1] if lower else 0], text, bool(lower), is_apart)
+
+    def are_apart(self, first: Import, second: Import) -> bool:
+        return re.search(r"\n\s*\n", self.document.text[first.end : second.start]) is not None
+
+    def _beside(self, other: Import, text: str, is_after: bool, is_apart: bool) -> NextEdit:
+        document, gap = self.document, self.document.line_end * is_apart
+        line = other.indent + text + document.line_end
+        if is_after:
+            at = document.offset(document.row(other.end) + 1)
+            return NextEdit(at, at, document.line_end * (document.text[at - 1] != "\n") + gap + line)
+        row = document.row(other.start)
+        while re.match(r"\s*(?:#\[|// (?:@ts-|eslint-disable-next))", document.lines(row - 1, row)):
+            row -= 1
+        return NextEdit(document.offset(row), document.offset(row), line + gap)
+
+    def _first(self, text: str) -> NextEdit:
+        """Returns the edit that adds a file's first import, below its opening comments and its package."""
+        document, row, end = self.document, 0, self.document.line_end
+        for node in self.syntax.tree.root_node.children if self.syntax.tree else ():
+            source = document.text[node.start_byte : node.end_byte].rstrip()
+            below = document.row(node.start_byte + len(source)) + 1
+            is_string = node.type == "expression_statement" and node.children[0].type == "string"
+            if not (is_string or _PREAMBLE.search(node.type)) or (node.type == "mod_item" and source[-1] != ";"):
+                break
+            if (
+                "comment" not in node.type
+                or not document.lines(below, below + 1).strip()
+                or source[:3] in ("#!/", "//!")
+            ):
+                row = below
+        at = document.offset(row)
+        rest = document.text[at : at + 200]
+        blank = rest[: len(rest) - len(rest.lstrip())].count("\n")
+        wanted = 1 + (document.language.name == "python" and bool(re.match(r"\s*(?:def|class|async|@)", rest)))
+        return NextEdit(at, at, end * bool(row) + text + end + end * max(wanted - blank, 0))
