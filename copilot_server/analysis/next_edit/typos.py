@@ -21,6 +21,7 @@ _RECENT_CHANGES = 3
 _MAX_WORDS, _MAX_LINE_CHARS = 20, 200
 _LONG = 8  # letters, from which a flagged name may have two mistakes
 _LEAST_FLAGGED, _LEAST_UNFLAGGED = 3, 4  # letters
+_STATEMENTS = ("return", "throw", "break", "continue", "raise", "pass")  # misspelt, these may still parse
 _WORD = re.compile(r"[\w$]+")
 # What tells related names apart: a number, a letter on its own, or a word's ending.
 _VARIANT = re.compile(r"[\d_]|(?<=_)[a-z](?![a-z])|(?<=[a-z])[A-Z](?![A-Za-z])|(?:(?<=e)r|[sd])+(?![a-z])")
@@ -48,7 +49,7 @@ def _names(workspace: Workspace) -> Iterator[tuple[NextEdit, bool]]:
         if not name.is_flagged and (len(name.uses) > 1 or not _is_recent(workspace, name.uses[0].start)):
             continue
         built_in = builtins_of(document.language.family)
-        known = {*_WORD.findall(document.text), *built_in}
+        known = {*_WORD.findall(document.text), *built_in, *_STATEMENTS}
         near = list(_near(word, known, name.is_flagged))
         if not near or (not name.is_flagged and _may_exist(workspace, word)):
             continue
@@ -64,6 +65,9 @@ def _is_defined(workspace: Workspace, edit: NextEdit) -> bool:
     document = workspace.document
     if edit.text in ("self", "this", "true", "false", "null"):
         return True
+    if edit.text in _STATEMENTS and edit.text in keywords(document.language):
+        is_first = document.text[: edit.start].rstrip(" \t").endswith(("\n", ";", "{"))
+        return is_first and _errors(workspace.syntax(edited(document, edit))) <= _errors(workspace.syntax(document))
     is_imported = any(name.name == edit.text for each in imports_in(document) for name in each.bindings)
     if is_imported or edit.text in builtins_of(document.language.family):
         return True

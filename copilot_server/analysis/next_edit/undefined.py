@@ -24,6 +24,7 @@ _LEAVES = ("identifier", "type_identifier", "package_identifier", "shorthand_pro
 _DECLARING = "def|class|function|fn|func|struct|enum|trait|type|interface|let|const|var|mod|record|infer|namespace|as"
 _DECLARED = re.compile(rf"(?<![\w*])(?:{_DECLARING})\*? +(?:mut +)?([\w$]+)|^([\w$]+)(?::.*)? = ", re.MULTILINE)
 _AFTER_KEYWORD = re.compile(r"(?<![\w*])(?:def|class|function|fn|func|let|const|var|infer|import|from)\*? +$")
+_IMPORT_NODE = re.compile(r"(?:import|import_from|use)_(?:statement|declaration)")
 _ACCESS = re.compile(r"(?:\.|::)([^\W\d]\w*)")
 _EVIDENT_USE = re.compile(r"\.\w|\(|::\w")
 
@@ -62,7 +63,8 @@ def undefined_names(
     for word, start, may_be_old in _suspects(document, changes, findings):
         if word not in suspects and word not in imported and len(suspects) < _MAX_NAMES:
             is_known = is_builtin(family, word) and not (family == "rust" and standard_origin(family, word, ""))
-            if not is_known and (start < 0 or any(step.name in _LEAVES for step in parse(document).path(start)[:1])):
+            is_name = start < 0 or document.text.startswith("!(", start + len(word))
+            if not is_known and (is_name or any(step.name in _LEAVES for step in parse(document).path(start)[:1])):
                 suspects[word] = may_be_old
     found = []
     for word, may_be_old in suspects.items():
@@ -136,7 +138,7 @@ def _suspects(document: Document, changes: Sequence[Change], findings: Findings)
 def _unbound_uses(syntax: Syntax, word: str) -> list[Occurrence]:
     """Returns nothing for a name that the file defines, or may define in a part that does not parse."""
     names, text = Names(syntax, [word]), syntax.document.text
-    uses, is_declared = [], False
+    uses, is_declared, imported_in = [], False, []
     for each in names.within(None):
         if each.role == "uses" and each.path[0].name in _LEAVES:
             if _needs_no_import(syntax, each, word):
@@ -150,15 +152,26 @@ def _unbound_uses(syntax: Syntax, word: str) -> list[Occurrence]:
             if not each.scopes or each.role == "links":
                 return []
             is_declared = True
-    if not is_declared:
+            imported_in += [each.scopes[0].node] * (each.role == "imports")
+    uses += _macro_calls(syntax, names, word)
+    uses = [use for use in uses if not any(node.start_byte <= use.start < node.end_byte for node in imported_in)]
+    if not is_declared or any(text.startswith("!(", use.end) for use in uses[:1]):
         return uses
     unbound = [each for each in uses if (binding := names.binding(each)) and binding == Binding(binding.apart)]
     return [] if any(each.is_broken for each in unbound) else unbound
 
 
+def _macro_calls(syntax: Syntax, names: Names, word: str) -> Iterator[Occurrence]:
+    """Yields the calls of a Rust macro whose name the tree leaves out."""
+    text = syntax.document.text
+    for start, end in names.ends.items() if not is_builtin("rust", word) else ():
+        if text.startswith("!(", end) and text[start - 1] != ":" and not names.at(start) and syntax.kind(end) == "code":
+            yield Occurrence(start, end, syntax.path(end + 1), "uses", [], None, False, False)
+
+
 def _needs_no_import(syntax: Syntax, use: Occurrence, word: str) -> bool:
     """Returns whether it is a step of an import's own path, an attribute's word or a built-in macro."""
-    if any(each.start <= use.start < each.end for each in imports_in(syntax.document)):
+    if any(_IMPORT_NODE.match(node.type) for node, _ in use.path):
         return True
     if syntax.document.language.name != "rust":
         return False

@@ -112,7 +112,7 @@ def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Col
         return None
     best = max((vote for vote in votes if vote[:2] == (place, member)), key=lambda v: (bool(v.model), v.weight))
     module: str | None = best.module or place
-    if place in own and own[place].name != "*":
+    if place in own and own[place].name != "*" and (own[place].member or document.language.name != "rust"):
         module = own[place].module
     elif place.startswith("/"):
         models = [each for each in imports_in(document) if each.module != "super"]

@@ -141,6 +141,10 @@ class _Go(Writer):
         model, end = self.origin.model, self.document.line_end
         is_named = self.name != go_package(self.module) or bool(model and f'{self.name} "' in model.statement)
         line = f"{self.name} " * is_named + f'"{self.module}"'
+        if re.search(
+            rf'^(?:import\W*|\s*)(?:\w+ )?"{re.escape(self.module)}"(?![,:)]\s)', self.document.text, re.MULTILINE
+        ):
+            return None  # it is imported under another name
         singles = [each for each in self.header if each.statement.startswith("import")]
         self.header = [each for each in self.header if each not in singles]
         if self.header:
