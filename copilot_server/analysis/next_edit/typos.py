@@ -46,6 +46,8 @@ def _names(workspace: Workspace) -> Iterator[tuple[NextEdit, bool]]:
     document = workspace.document
     for name in workspace.undefined()[:_MAX_WORDS]:
         word = name.wanted.name
+        if workspace.is_typing and any(use.start <= workspace.cursor <= use.end for use in name.uses):
+            continue
         if not name.is_flagged and (len(name.uses) > 1 or not _is_recent(workspace, name.uses[0].start)):
             continue
         built_in = builtins_of(document.language.family)

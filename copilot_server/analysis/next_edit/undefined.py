@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.analysis.next_edit.changes import Change
 from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.symbols.imports import imports_of
@@ -19,7 +21,13 @@ from copilot_server.analysis.symbols.syntax import Syntax, text_of
 LANGUAGES = ("python", "javascript", "typescript", "tsx", "go", "rust", "java")
 # A word that follows no dot, unless that spreads it or ends a range.
 FREE_WORD = re.compile(r"(?<![\w$])(?:(?<![.#])|(?<=\.\.))(?<!::)(?:[^\W\d]|\$)[\w$]*")
-_MAX_NAMES = 100  # that are looked up, newest first
+_MAX_PLACES = 400  # that are looked up, newest first
+_MAX_NAMESAKES = 30  # a word that the file had so often is no new import, and would be slow to look up
+_NEAR_LINES = 60
+_KEYWORD = re.compile(r"self|this|if|else|for|in|not|and|or|return|const|let|new|await")  # the commonest, to save time
+_HEADER = re.compile(r"^\S|\b(?:def|fn|func|function|class)\b|^\s*(?!if|for|while|switch|\})[\w<>\[\] ]+\(.*\{\s*$")
+# The start of a line that is no prose, up to any string, comment or literal with keys.
+_CODE_LINE = re.compile(r"\s*(?=[\w$]+(?:\.\w|\(|\[| :?=)|(?:def|fn|func|let|const|var) )[^'\"`#/{]*")
 _LEAVES = ("identifier", "type_identifier", "package_identifier", "shorthand_property_identifier")
 _DECLARING = "def|class|function|fn|func|struct|enum|trait|type|interface|let|const|var|mod|record|infer|namespace|as"
 _DECLARED = re.compile(rf"(?<![\w*])(?:{_DECLARING})\*? +(?:mut +)?([\w$]+)|^([\w$]+)(?::.*)? = ", re.MULTILINE)
@@ -56,16 +64,13 @@ def undefined_names(
     """Returns them with the latest first. `changes` are those of this document."""
     if document.language.name not in LANGUAGES or not (changes or findings.diagnostics):
         return []
-    family = document.language.family
-    outer = (each for each in imports_in(document) if family == "go" or not each.indent)
+    outer = (each for each in imports_in(document) if document.language.name == "go" or not each.indent)
     imported = {name.name for each in outer if not each.statement.startswith("export") for name in each.bindings}
-    suspects: dict[str, bool] = {}
-    for word, start, may_be_old in _suspects(document, changes, findings):
-        if word not in suspects and word not in imported and len(suspects) < _MAX_NAMES:
-            is_known = is_builtin(family, word) and not (family == "rust" and standard_origin(family, word, ""))
-            is_name = start < 0 or document.text.startswith("!(", start + len(word))
-            if not is_known and (is_name or any(step.name in _LEAVES for step in parse(document).path(start)[:1])):
-                suspects[word] = may_be_old
+    suspects, grown = dict[str, bool](), growth(changes)
+    for word, start, may_be_old in islice(_suspects(document, changes, findings, imported), _MAX_PLACES):
+        most = len(document.text) if may_be_old else _MAX_NAMESAKES + grown[word]
+        if word not in suspects and (start < 0 or _may_be_unbound(parse(document), word, start, most)):
+            suspects[word] = may_be_old
     found = []
     for word, may_be_old in suspects.items():
         name = undefined_name(parse(document), word)
@@ -119,20 +124,54 @@ def _is_changed(changes: Sequence[Change], row: int) -> bool:
     return any(change.row <= row < change.end_row for change in changes)
 
 
-def _suspects(document: Document, changes: Sequence[Change], findings: Findings) -> Iterator[tuple[str, int, bool]]:
+def _suspects(
+    document: Document, changes: Sequence[Change], findings: Findings, imported: set[str]
+) -> Iterator[tuple[str, int, bool]]:
     """Yields each word, a place where it stands or -1, and whether the uses in unchanged lines lack it too."""
-    grown = growth(changes)
+    family, grown = document.language.family, growth(changes)
+
+    def is_unknown(word: str) -> bool:
+        is_built_in = is_builtin(family, word) and not (family == "rust" and standard_origin(family, word, ""))
+        return not (is_built_in or word in imported or _KEYWORD.fullmatch(word))
+
     for error in findings.diagnostics:
-        if error.path == document.path and error.is_new and (word := FREE_WORD.match(document.text, error.start)):
+        word = FREE_WORD.match(document.text, error.start) if error.path == document.path and error.is_new else None
+        if word and is_unknown(word[0]):
             yield word[0], error.start, True
     for change in reversed(changes):
         if change.before:
             lost = {word for word in lost_definitions(change) if grown[word] < 0} | {*lost_imports(change)}
-            yield from ((word, -1, True) for word in sorted(lost))
-        new = _growth(change)
-        for word in FREE_WORD.finditer(document.text, document.offset(change.row), document.offset(change.end_row)):
-            if new.get(word[0], 0) > 0 and grown[word[0]] > 0:
-                yield word[0], word.start(), False
+            yield from ((word, -1, True) for word in sorted(filter(is_unknown, lost)))
+        if new := {word for word, count in _growth(change).items() if count > 0 < grown[word] and is_unknown(word)}:
+            start = document.offset(change.row)
+            new -= _in_use_above(document, changes, change.row)
+            for word in FREE_WORD.finditer(document.text, start, document.offset(change.end_row)) if new else ():
+                if word[0] in new:
+                    yield word[0], word.start(), False
+
+
+def _in_use_above(document: Document, changes: Sequence[Change], row: int) -> set[str]:
+    """Returns the names in the unchanged lines of a row's function. Most are its locals, which need no parse."""
+    found = set[str]()
+    for above in range(row - 1, max(row - _NEAR_LINES, -1), -1):
+        line = document.lines(above, above + 1)
+        is_code, is_header = _CODE_LINE.match(line), _HEADER.search(line)
+        if is_code and not _is_changed(changes, above):
+            found.update(FREE_WORD.findall(is_code[0] if is_header else re.sub(r"[\w$]+=(?!=)", "", is_code[0])))
+        if is_header:
+            return found if indent_of(document.lines(row, row + 1)) > indent_of(line) else set()
+    return found
+
+
+def _may_be_unbound(syntax: Syntax, word: str, start: int, most: int) -> bool:
+    """Returns whether a word is used as a name here, is no local, and stands at most so often in the file."""
+    if syntax.document.text.startswith("!(", start + len(word)):
+        return True
+    if not any(step.name in _LEAVES for step in syntax.path(start)[:1]):
+        return False
+    names = Names(syntax, [word])
+    use = names.at(start) if len(names.ends) <= most else None
+    return bool(use and use.role == "uses" and not ((binding := names.binding(use)) and binding.span))
 
 
 def _unbound_uses(syntax: Syntax, word: str) -> list[Occurrence]:

@@ -1,12 +1,14 @@
 """Where a name can be imported from: by what other files import, what they define, and the standard library."""
 
-import heapq
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
+
+from rapidfuzz.distance import Prefix
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.table import family_of
@@ -72,6 +74,7 @@ def imports_in(document: Document) -> list[Import]:
     return imports_of(text, document.path)
 
 
+@lru_cache(maxsize=128)
 def export_of(document: Document, name: str) -> re.Match[str] | None:
     """Returns the top-level definition by which other files can have this name."""
     before = _EXPORTS.get(document.language.family, "(?!)")
@@ -83,17 +86,20 @@ def files_near(
 ) -> list[Document]:
     """Returns the nearest few other files of its language that have a name. Those of `first`, and at `places`, lead."""
     folder = posixpath.dirname(document.path)
-    paths = {*sources.mentioning(name), *sources.listing.called(name), *first}
+    paths = {*sources.mentioning(name)}
     if len(name) < 3:
         paths.update(posixpath.join(folder, each) for each in sorted(sources.listing.entries(folder))[:_MAX_NEIGHBOURS])
-    paths.discard(document.path)
-    own, named = (path for path in paths if family_of(path) == document.language.family), f"/{name}."
-
-    def distance(path: str) -> tuple[bool, int, str]:
-        leads = path in first or named in f"/{path}" or (bool(places) and place_of_file(path) in places)
-        return not leads, -_closeness(path, document.path), path
-
-    nearest = heapq.nsmallest(_MAX_READ_FILES, own, key=distance)
+    at_places = (path for place in places if place[0] == "/" for path in sources.listing.called(place.rsplit("/")[-1]))
+    leading = {*first, *(path for path in at_places if path in paths and place_of_file(path) in places)}
+    called = sources.listing.called(name)
+    leading.update(
+        sorted(path for path in called if f"/{name}." in f"/{path}" or is_entry(path))[: _MAX_READ_FILES // 2]
+    )
+    ranked = sorted(
+        (path not in leading, -Prefix.similarity(path, f"{folder}/"), path) for path in {*paths, *called, *leading}
+    )
+    own = (path for _, _, path in ranked if path != document.path and family_of(path) == document.language.family)
+    nearest = islice(own, _MAX_READ_FILES)
     return [each for each in map(sources.read, nearest) if each and (name in each.text or name in each.path)]
 
 
