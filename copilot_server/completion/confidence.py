@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from copilot_server.postprocess import FimHole
 from copilot_server.request import ScoredToken
 
 ALTERNATIVES = 4  # to ask for with each token, to find those that differ only in white space
@@ -13,7 +14,10 @@ ALTERNATIVES = 4  # to ask for with each token, to find those that differ only i
 # The costs below hold at this confidence. Others scale them by the square root of the odds.
 _USUAL_CONFIDENCE = 0.05
 # In keys. A wrong suggestion takes a moment to read, and stands in the way of a shorter one that would have been right.
-_WRONG_COST, _WRONG_COST_PER_CHARACTER = 2.0, 0.6
+_WRONG_COST, _WRONG_COST_PER_CHARACTER = 5.0, 0.6
+_MIN_CUT_CHARS = 3  # a shorter start of a line is typed sooner than it is read
+_MIN_CLOSER_CHANCE = 0.8  # a closer this likely comes with the text before it, and costs no second Tab
+_CLOSER = re.compile(r"[)\]}\"'`;]|[.:,]$")
 _MAX_ATTEMPT_LOSS = 1.3  # nats a token, over the first line
 _MIN_ATTEMPT_TOKENS = 10  # an attempt that is still being written may spend the allowance of this many
 _TEXT_OR_BREAK = re.compile(r"\S(?:[^\n]*\S)?|\n")
@@ -27,10 +31,19 @@ class _Line:
     start: int  # of its text, in the whole output
     text: str = ""
     ends: list[int] = field(default_factory=list)  # of each token's text
-    losses: list[float] = field(default_factory=list)  # of the line up to each of those
+    tokens: list[tuple[float, ScoredToken]] = field(default_factory=list)  # each after the line's loss before it
+
+    @property
+    def loss(self) -> float:
+        before, last = self.tokens[-1]
+        return before + _loss(last)
 
     def chance(self, offset: int) -> float:
-        return math.exp(-self.losses[min(bisect_left(self.ends, offset), len(self.ends) - 1)])
+        """Returns the chance that the line is right up to here. The tokens `)` and `),` both count for a `)`."""
+        before, token = self.tokens[min(bisect_left(self.ends, offset), len(self.ends) - 1)]
+        start = token.text[: max(1, offset - token.offset)]
+        alike = sum(math.exp(logprob) for text, logprob in token.alternatives if text.startswith(start))
+        return math.exp(-before) * max(min(alike, 1), math.exp(-_loss(token)))
 
 
 class Confidence:
@@ -38,15 +51,13 @@ class Confidence:
 
     A first line is cut where its expected worth is greatest. A later one is kept whole or not at all. Where there are
     many right answers, the first line is judged by its mean loss, which does not punish length, and decides for all.
+    If it fails there, its sure start is shown, unless that would be a stub.
     """
 
-    def __init__(
-        self, level: float, *, open_ended: bool = False, mid_phrase: bool = False, goes_on: bool = False
-    ) -> None:
+    def __init__(self, level: float, hole: FimHole, goes_on: bool = False) -> None:
         """Makes the judge for one place. With `goes_on`, the output continues lines that were accepted."""
         odds = level / max(1 - level, 1e-30) * (1 - _USUAL_CONFIDENCE) / _USUAL_CONFIDENCE
-        self._caution = math.sqrt(odds)
-        self._open_ended, self._mid_phrase, self._goes_on = open_ended, mid_phrase, goes_on
+        self._caution, self._hole, self._goes_on = math.sqrt(odds), hole, goes_on
 
     def doubt(self, line: _Line, index: int, is_whole: bool) -> "Doubt | None":
         """Returns the doubt about the output's line of this number, or None if it is worth showing whole."""
@@ -55,14 +66,14 @@ class Confidence:
         return None if passes else Doubt(self, line, is_first)
 
     def _passes_later(self, line: _Line) -> bool:
-        return self._open_ended or self._may_pay(line)
+        return self._hole.is_open_ended or self._may_pay(line)
 
     def _passes_first(self, line: _Line, is_whole: bool) -> bool:
-        if self._open_ended and self._is_fair_attempt(line, is_whole):
+        if self._hole.is_open_ended and self._is_fair_attempt(line, is_whole):
             return True
         if not is_whole:
             return self._may_pay(line)
-        rivals = [] if self._open_ended else [self.worth(line, end) for end in line.ends]
+        rivals = [self.worth(line, end) for end in line.ends]
         return self.worth(line, line.ends[-1]) >= max([*rivals, 1e-9])
 
     def _may_pay(self, line: _Line) -> bool:
@@ -77,14 +88,18 @@ class Confidence:
         """
         allowed = _MAX_ATTEMPT_LOSS * max(len(line.ends), 0 if is_whole else _MIN_ATTEMPT_TOKENS)
         is_stub = is_whole and not _TWO_WORDS.search(line.text) and not line.text.endswith(("{", ":", "("))
-        return not (self._mid_phrase or is_stub) and line.losses[-1] * self._caution <= allowed
+        return not (self._hole.is_mid_phrase or is_stub) and line.loss * self._caution <= allowed
 
     def worth(self, line: _Line, offset: int) -> float:
         """Returns the keys that showing a first line up to here is expected to save."""
-        if self._open_ended and offset < line.ends[-1]:
-            return 0
         chance, length = line.chance(offset), offset - line.start
-        return chance * length - (1 - chance) * self._caution * (_WRONG_COST + _WRONG_COST_PER_CHARACTER * length)
+        if offset < line.ends[-1] and (self._hole.wants_phrase or length < _MIN_CUT_CHARS):
+            return 0
+        worth = chance * length - (1 - chance) * self._caution * (_WRONG_COST + _WRONG_COST_PER_CHARACTER * length)
+        if _CLOSER.match(line.text, length) and line.chance(offset + 1) >= _MIN_CLOSER_CHANCE * chance:
+            closed = self.worth(line, offset + 1)
+            return min(worth, 0.99 * closed) if closed > 0 else worth
+        return worth
 
 
 @dataclass(frozen=True)
@@ -124,13 +139,13 @@ class Assessment:
         return self._doubt or (self._confidence.doubt(self._line, self._lines_read, final) if self._line else None)
 
     def _add(self, token: ScoredToken) -> None:
-        self._loss += _loss(token)
+        before, self._loss = self._loss, self._loss + _loss(token)
         for part in _TEXT_OR_BREAK.finditer(token.text):
             if part[0] != "\n":
                 line = self._line = self._line or _Line(token.offset + part.start())
                 line.text = line.text.ljust(token.offset + part.start() - line.start) + part[0]
                 line.ends.append(token.offset + part.end())
-                line.losses.append(self._loss)
+                line.tokens.append((before, token))
             elif self._line:
                 self._doubt = self._doubt or self._confidence.doubt(self._line, self._lines_read, is_whole=True)
                 self._line, self._loss, self._lines_read = None, 0.0, self._lines_read + 1

@@ -45,12 +45,7 @@ class Trimmer:
         )
         self.hole = self._postprocessor.hole
         self.level = 0 if request.explicit else confidence if request.confidence is None else request.confidence
-        self._confidence = Confidence(
-            self.level,
-            open_ended=self.level > 0 and self.hole.is_open_ended,
-            mid_phrase=self.level > 0 and self.hole.is_mid_phrase,
-            goes_on=bool(accepted),
-        )
+        self._confidence = Confidence(self.level, self.hole, goes_on=bool(accepted))
         self._assessments: dict[Output, Assessment] = defaultdict(lambda: Assessment(self._confidence))
 
     def for_model(self) -> CompletionRequest:

@@ -13,7 +13,8 @@
 
 from copilot_server.analysis.languages.parser import count_errors
 from copilot_server.analysis.languages.table import language_of
+from copilot_server.postprocess.hole import FimHole
 from copilot_server.postprocess.pairs import auto_closers, writes_over
 from copilot_server.postprocess.postprocessor import Insertion, Postprocessor
 
-__all__ = ["Insertion", "Postprocessor", "auto_closers", "count_errors", "language_of", "writes_over"]
+__all__ = ["FimHole", "Insertion", "Postprocessor", "auto_closers", "count_errors", "language_of", "writes_over"]

@@ -22,6 +22,8 @@ Kind = Literal["whole", "rest", "copy", "closer", "line", "word"]
 
 _MAX_WORDS = 24
 _BOUNDARY = re.compile(r"\w+|[)\]};]|[\"'`]+|\+\+|(?<=\S)>|(?<=\w)[.!?](?=\s|$)")
+# Where a part of a name ends. The underscore stays, to show that the name goes on.
+_PART_END = re.compile(r"(?<=[^\W_])_+|[a-z0-9](?=[A-Z])")
 _NEEDS_MORE = re.compile(
     r"(?<![\w.])(?:and|or|not|in|is|if|elif|else|for|while|as|from|import|new|await|lambda|def|class|const|let|var|fn"
     r"|func|function|with|of)$"
@@ -87,8 +89,10 @@ def _shorter(longest: CandidateText, ending: Ending, is_natural: bool, closes: b
     is_alone = len(filled) == 1 and (not is_header or (is_natural and first.is_users_line))
     if ending == "unsure" or (is_alone and (is_natural or first.hole.client.explicit)):
         words = [word for word in _BOUNDARY.finditer(first.line) if word.end() > first.column][-_MAX_WORDS:]
-        cuts = (first.cut(word.end()) for word in reversed(words) if _may_end_on(first, word, ending))
-        yield from (Cut(cut, "word") for cut in cuts)
+        ends = {word.end() for word in words if _may_end_on(first, word, ending)}
+        if ending == "unsure" and not re.match(r"\w", first.hole.rest):
+            ends.update([part.end() for part in _PART_END.finditer(first.line, first.column)][-_MAX_WORDS:])
+        yield from (Cut(first.cut(end), "word") for end in sorted(ends, reverse=True))
 
 
 def _closed(line: CandidateText) -> CandidateText:
@@ -116,6 +120,8 @@ def _may_end_on(line: CandidateText, word: re.Match[str], ending: Ending) -> boo
         return False  # the token that was not written may have been the rest of this word
     if unicodedata.category(text[end : end + 1] or " ").startswith("M"):
         return False  # a vowel sign or an accent belongs to the word
+    if ending == "unsure" and not line.hole.rest and _LONE_NAME.fullmatch(text, 0, end):
+        return not (cursor.language.prose and _LEADS_A_PHRASE.fullmatch(word[0]))  # a sure `return` starts its line
     if re.match(r"\w", line.hole.rest) or _NEEDS_MORE.search(text, max(0, end - 12), end):
         return False
     if text[end : end + 1] == "(" and ending != "unsure":
