@@ -45,14 +45,35 @@ def renamed(
         declarations = list(before.declarations(binding))
         if any(_is_imported(each, document) and each.start not in replacement.starts for each in declarations):
             continue  # something else is still to be imported
-        if len(own) > _MANY_EXAMPLES or any(each in declarations for each in own):
+        declaring = [each for each in declarations if each.start in replacement.starts]
+        if len(own) > _MANY_EXAMPLES or (declaring and declaring[0] is declarations[0]):
             yield binding
+        elif declaring:
+            if not _reads_old_value(declaring[0], replacement, names):
+                yield binding
         elif declarations and not _is_half_typed(own[0], document, cursor):
-            is_variable = (binding.span or binding.owner) and declarations[0].role != "definitions"
-            is_free = is_variable and replacement.old[0].isupper() == replacement.new[0].isupper()
+            is_free = _takes_any_name(declarations[0], own[0], binding, names)
+            is_free = is_free and replacement.old[0].isupper() == replacement.new[0].isupper()
             is_meant = is_free or len(own) > 1 or _is_derived(replacement.old, replacement.new)
             if is_meant and not _exists(names, replacement, document, sources):
                 yield binding
+
+
+def _reads_old_value(target: Occurrence, replacement: Replacement, names: References) -> bool:
+    """Returns whether it is as in `clean = text.strip()`, where a second assignment now starts another variable."""
+    statement = target.path[target.level].node
+    is_read = any(target.end < start < statement.end_byte for start in names.spelled(replacement.old))
+    return is_read and target.role == "variables" and statement.type == "assignment"
+
+
+def _takes_any_name(declaration: Occurrence, use: Occurrence, binding: Binding, names: References) -> bool:
+    """Returns whether the file shows every name that a use could be switched to. A base class or `**` hides some."""
+    if declaration.role == "definitions":
+        return False
+    if owner := binding.owner and names.program.owner(names.syntax, declaration):
+        return all(each.node for each in names.program.lineage(owner))
+    parameters = declaration.path[declaration.level + 1].node
+    return bool(binding.span) and not (use.role == "keywords" and "**" in text_of(parameters, names.syntax.document))
 
 
 def is_safe(names: References, replacement: Replacement, binding: Binding) -> bool:
