@@ -1,4 +1,4 @@
-"""What expressions say about types. The grammars name these nodes alike, so one table serves them all."""
+"""These tables say what expressions tell about types. The grammars name such nodes alike, so all share them."""
 
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ CONSTRUCTORS = ("__init__", "constructor", "initialize", "__construct", "new")
 
 
 class Library(NamedTuple):
-    """The few types of a standard library that hand a project's own types on."""
+    """These are the few types of a standard library that hand a project's own types on."""
 
     wrappers: frozenset[str]  # `W<T>` has the members of T
     lists: frozenset[str]  # `L<T>` holds values of T

@@ -1,6 +1,7 @@
-"""A rename's uses beyond its own scope: in other files, in strings that name it, and where only the editor knows."""
+"""This module carries a rename to other files, to strings that name it, and to places that only the editor knows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 from copilot_server.analysis.document import Document
@@ -8,7 +9,7 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames import remaining, rename_edits
 from copilot_server.analysis.next_edit.replacements import Replacement
 from copilot_server.analysis.next_edit.workspace import Workspace
-from copilot_server.analysis.symbols.definitions import Symbol
+from copilot_server.analysis.symbols.definitions import Symbol, required_module
 from copilot_server.analysis.symbols.occurrences import Occurrence
 from copilot_server.analysis.symbols.overloads import chosen, signature
 from copilot_server.analysis.symbols.overrides import identity
@@ -27,7 +28,7 @@ def is_seen_outside(names: Names, source: Document, binding: Binding) -> bool:
 
 
 class Importer:
-    """The workspace's document, as a user of a name that was renamed in `source`. That may be the same document."""
+    """This is the workspace's document as a user of a name that was renamed in `source`, which may be the same."""
 
     def __init__(self, workspace: Workspace, source: Document, replacement: Replacement, binding: Binding) -> None:
         self._workspace, self._source, self._binding = workspace, source, binding
@@ -49,7 +50,9 @@ class Importer:
                 bindings[binding] = None
         cursor = self._workspace.cursor
         edits = chain.from_iterable(rename_edits(names, self._replacement, b, self._document, cursor) for b in bindings)
-        yield from (edit for edit in edits if edit.end in starts or edit.end - 1 in starts)
+        for edit in (each for each in edits if each.end in starts or each.end - 1 in starts):
+            is_import = required_module(self._syntax, self._syntax.path(edit.start)[0].node) is not None
+            yield replace(edit, text=self._replacement.new) if is_import else edit  # `{ name }` is no shorthand there
         yield from self.unbound_edits()
 
     def unbound_edits(self) -> Iterator[NextEdit]:

@@ -1,4 +1,4 @@
-"""Chooses text from the rest of a project, among the files that `copilot_server.analysis.files` allows.
+"""This package chooses text from the rest of a project, among the files that `analysis.files` allows.
 
 Start at `project`, the way in:
 

@@ -1,4 +1,4 @@
-"""BM25 over chunks of code, whose terms are whole identifiers. A term counts once in a chunk."""
+"""This module ranks chunks of code by BM25. Its terms are whole identifiers, and each counts once in a chunk."""
 
 import heapq
 import math
@@ -13,7 +13,7 @@ _MAX_POSTINGS = 2500
 
 
 class Postings:
-    """The numbers filed under each word. Most words have one, which is kept without an array around it."""
+    """This files numbers under words. Most words have one number, which is kept without an array around it."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int | array[int]] = {}
@@ -46,7 +46,7 @@ class Postings:
 
 
 class Bm25:
-    """Chunks are numbered from 0 as they are added."""
+    """This is the index of all chunks, which are numbered from 0 as they are added."""
 
     def __init__(self) -> None:
         self._postings = Postings()
@@ -76,7 +76,7 @@ class Bm25:
         return len(chunks) - (bisect_left(chunks, hidden.stop) - bisect_left(chunks, hidden.start))
 
     def search(self, terms: Iterable[str], count: int, hidden: range) -> list[tuple[float, int]]:
-        """The best scores and their chunks."""
+        """Returns the best scores and their chunks."""
         sums: dict[int, float] = defaultdict(float)
         lengths, left, live = self._lengths, _MAX_POSTINGS, len(self._lengths) - self._removed
         for frequency, term in sorted((self.frequency(term, hidden), term) for term in terms):

@@ -1,4 +1,4 @@
-"""What the text around a cursor says about the names that may come next."""
+"""This module reads what the text around a cursor says about the names that may come next."""
 
 import re
 from dataclasses import dataclass
@@ -69,7 +69,7 @@ class Query:
         return terms("\n".join(self.above[-1 - above :] + self.below[: 1 + below]))
 
     def callee(self) -> str | None:
-        """The name whose arguments are being written."""
+        """Returns the name whose arguments are being written."""
         text, depth = "\n".join(self.above[-6:]), 0
         for bracket in reversed(list(re.finditer(r"(\w*)\(|\)", text))):
             depth += 1 if bracket[0] == ")" else -1
@@ -104,7 +104,7 @@ def _closeness(above: list[str], below: list[str]) -> dict[str, float]:
 
 
 def _headers(lines: list[str]) -> list[tuple[int, str]]:
-    """By indentation, which holds while the code around the cursor does not parse. Outermost first."""
+    """Returns the headers around the cursor, outermost first. Indentation finds them in code that does not parse."""
     headers, indent = [], indent_of(lines[-1]) if lines[-1] else 1 << 16
     for distance, line in enumerate(reversed(lines)):
         if not indent:

@@ -1,4 +1,4 @@
-"""Turns the best definitions and chunks into snippets, and tells which of them reached the prompt."""
+"""This module turns the best definitions and chunks into snippets, and tells which of them reached the prompt."""
 
 import math
 import textwrap
@@ -35,7 +35,7 @@ class RetrievedSnippets:
     essentials: frozenset[str] = frozenset()  # the lines that matter most
 
     def covers(self, other: "RetrievedSnippets") -> bool:
-        """Whether changing to `other` would gain too little to pay for computing a prompt again."""
+        """Returns whether changing to `other` would gain too little to pay for computing a prompt again."""
         lines = {line.strip() for snippet in self.snippets for line in snippet.text.split("\n")}
         return other.essentials <= lines and bool(self.snippets or not other.snippets)
 
@@ -47,7 +47,7 @@ def gather(
     open_paths: Collection[str] = (),
     recent_paths: Collection[str] = (),
 ) -> RetrievedSnippets:
-    """`edits` come newest first. What the index holds of the cursor's own file is never used."""
+    """Returns the snippets for a cursor, none from the index's copy of its own file. `edits` come newest first."""
     family = family_of(place.path)
     similar = [hit for hit in index.similar(place.nearby(8, 3), _SIMILAR_CHUNKS, place.path) if hit[1].family == family]
     ranked = rank_definitions(index, place, similar, open_paths, recent_paths)
@@ -83,7 +83,7 @@ def _headers(place: Query) -> Iterator[tuple[Snippet, str]]:
 
 
 def _imports(place: Query) -> Iterator[tuple[Snippet, str]]:
-    """Those that the code nearby uses come first."""
+    """Yields the imports that the prompt does not show, first those that the code nearby uses."""
     visible = "\n".join(place.above[-_ALWAYS_SHOWN_LINES:] + place.below)
     hidden = [each for each in place.imports if each.statement not in visible]
     hidden.sort(key=lambda each: -max((place.closeness.get(n, 0) for n in each.names + each.aliases), default=0))
@@ -97,7 +97,7 @@ def _imports(place: Query) -> Iterator[tuple[Snippet, str]]:
 
 
 def _whole(sibling: Sibling) -> Iterator[tuple[Snippet, str]]:
-    """In equal pieces, which the server joins again."""
+    """Yields a sibling in equal pieces, which the server joins again."""
     lines = textwrap.dedent("\n".join(sibling.lines)).split("\n")
     size = math.ceil(len(lines) / math.ceil(len(lines) / _MAX_SNIPPET_LINES))
     for start in range(0, len(lines), size):
@@ -110,7 +110,7 @@ def _clipped(path: str, text: str) -> Snippet:
 
 
 def _distinct(ranked: list[Ranked]) -> list[Ranked]:
-    """A name's other definitions and overloads say little more than its best."""
+    """Returns each name's best definition, since its overloads say little more."""
     best: dict[str, Ranked] = {}
     for each in ranked:
         best.setdefault(each.definition.name, each)
@@ -146,7 +146,7 @@ def _by_file(ranked: list[Ranked]) -> Iterator[tuple[Snippet, str]]:
 
 
 def _lines(source: IndexedFile, definitions: Iterable[Definition]) -> Iterator[tuple[str, Definition]]:
-    """Members stand under their type's header, unless their own signature names it."""
+    """Yields signatures. A member stands under its type's header, unless its own signature names the type."""
     members: dict[Definition, list[Definition]] = {}
     for each in sorted(definitions, key=lambda each: (each.row, each.name)):
         names_owner = each.signature.startswith("func (") or f"{each.owner}::" in each.signature
@@ -173,7 +173,7 @@ class Outcome(NamedTuple):
 
 
 def outcomes(context: RetrievedSnippets, prompt: str) -> Iterator[Outcome]:
-    """A class's header that an earlier snippet brought does not make a later one count as used."""
+    """Yields what the prompt used of each snippet. A header that an earlier snippet brought does not count."""
     told: set[str] = set()
     for snippet, reason in zip(context.snippets, context.reasons, strict=True):
         lines = [line for line in snippet.text.split("\n") if line.strip() and f"{line}\n" in prompt]

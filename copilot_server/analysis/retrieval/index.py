@@ -1,4 +1,4 @@
-"""A project's text, searchable by defined name, by module path and by similarity. Pure; one thread at a time."""
+"""This module makes a project's text searchable by name, module and similarity. One thread may use it at a time."""
 
 import marshal
 import posixpath
@@ -73,7 +73,7 @@ class Index:
             self.listing.discard(path)
 
     def compacted(self) -> Iterator["Index | None"]:
-        """If removed files have left much behind: None after each step of making a copy without it, then the copy."""
+        """Yields None after each step of a copy without removed files, and then the copy, if they left much behind."""
         if self._removed > max(len(self._bm25) // 2, 1000):
             copy = Index()
             while stale := [each for path, each in self.sources.items() if not copy._holds(path, each)]:
@@ -97,11 +97,11 @@ class Index:
         return len(self._definers[name])
 
     def popularity(self, name: str, but: str) -> int:
-        """How many chunks have this name, in any file but one."""
+        """Returns how many chunks have this name, in any file but one."""
         return self._bm25.frequency(name, self._chunks_in(but))
 
     def mentioning(self, name: str) -> dict[IndexedFile, list[int]]:
-        """The files that have this name, each with the numbers of its chunks that do."""
+        """Returns the files that have this name, each with the numbers of its chunks that do."""
         found = defaultdict(list)
         for chunk in self._bm25.having(name):
             if source := self._source_of(chunk):
@@ -109,7 +109,7 @@ class Index:
         return found
 
     def similar(self, query: Iterable[str], count: int, but: str) -> list[tuple[float, IndexedFile, str]]:
-        """Scores, files and chunks, best first, from any file but one."""
+        """Returns scores, files and chunks, best first, from any file but one."""
         found = []
         for score, chunk in self._bm25.search(query, count, self._chunks_in(but)):
             if source := self._source_of(chunk):

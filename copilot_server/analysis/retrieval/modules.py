@@ -1,4 +1,4 @@
-"""The names that the project's modules and classes are certain to have."""
+"""This module says which names the project's modules and classes are certain to have."""
 
 import posixpath
 import re
@@ -14,7 +14,7 @@ _MAX_SEARCHED_CHUNKS = 300
 
 
 class Namespace(NamedTuple):
-    """A module or a class."""
+    """This is a module or a class, with its names."""
 
     names: Names | None  # None if it may have any
     inner: Callable[[str], "Namespace | None"]

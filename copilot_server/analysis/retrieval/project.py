@@ -1,4 +1,4 @@
-"""An index kept in step with a folder and with an editor's buffers. One thread at a time."""
+"""This module keeps an index in step with a folder and an editor's buffers. One thread may use it at a time."""
 
 import heapq
 import os
@@ -44,7 +44,7 @@ class Project:
         self._edits: deque[tuple[str, int]] = deque(maxlen=8)  # paths and rows, newest first
 
     def scan(self, near: str = "") -> Iterator[None]:
-        """Read what is new or changed, a file at each step, starting beside the file `near`."""
+        """Reads what is new or changed, a file at each step, starting beside the file `near`."""
         seen: set[str] = set()
         size = 0
         for path, status in () if is_too_wide(self.folder.root) else self.folder.walk(near):
@@ -71,7 +71,7 @@ class Project:
         deque(self.scan(near), maxlen=0)
 
     def write(self, path: str, text: str) -> None:
-        """An editor's text, which counts in place of the file's until `close`."""
+        """Takes an editor's text, which counts in place of the file's until `close`."""
         text, old = plain_lines(text), self._buffers.get(path)
         if not is_handwritten(text):
             text = ""
@@ -83,7 +83,7 @@ class Project:
         self._unindexed.add(path)
 
     def close(self, path: str) -> None:
-        """Unsaved text goes with its buffer."""
+        """Forgets a buffer, and its unsaved text with it."""
         if self._buffers.pop(path, None) is not None:
             self._unindexed.discard(path)
             self._stamps[path] = (0, 0, 0)
@@ -106,7 +106,7 @@ class Project:
             self._unindexed |= barred & self._buffers.keys()
 
     def valid_length(self, path: str, prefix: str, suffix: str, text: str) -> int:
-        """How much of a suggestion comes before any name that a module or class of this project is known to lack."""
+        """Returns how much of a suggestion comes before a name that its module or class is known to lack."""
         if not self._is_scanned or self.notice:
             return len(text)
         self._index_buffers(but=path)
@@ -121,12 +121,12 @@ class Project:
         return Sources(self.index.listing, self._current, mentioning, self.folder.root)
 
     def barred(self, paths: set[str]) -> set[str]:
-        """Those that were ignored or removed since they were indexed."""
+        """Returns the paths that were ignored or removed since they were indexed."""
         gone = {path for path in paths - self._buffers.keys() if not os.path.lexists(self.folder.root / path)}
         return gone | self.folder.ignored_among(paths)
 
     def _index_buffers(self, but: str) -> None:
-        """One that is ignored goes on waiting, since it counts as soon as it no longer is."""
+        """Indexes the changed buffers. One that is ignored goes on waiting, since it counts once it no longer is."""
         others = self._unindexed - {but}
         ignored = self.folder.ignored_among(others) if others else others
         for other in others:
@@ -134,14 +134,14 @@ class Project:
         self._unindexed &= {but, *ignored}
 
     def _current(self, path: str) -> Document | None:
-        """An indexed file's text as it is now, which may be newer than the last scan."""
+        """Returns an indexed file's text as it is now, which may be newer than the last scan."""
         if path not in self.index.sources:
             return None
         text = self._buffers[path] if path in self._buffers else self.folder.read(path)
         return Document(path, text) if text else None
 
     def _newest(self, but: str, any_age: bool) -> list[str]:
-        """Files written since the project was opened, or shortly before, unless with many others as by a checkout."""
+        """Returns the files that were written lately, unless together with many others, as by a checkout."""
         newest = heapq.nlargest(_CHECKOUT_FILES, ((stamp[0], path) for path, stamp in self._stamps.items()))
         checkout = newest[-1][0] + _CHECKOUT_NS if newest else 0
         since = min(self._started_ns, max(checkout, self._started_ns - _RECENT_NS))
@@ -167,11 +167,11 @@ class Project:
 
 
 def is_data(path: str) -> bool:
-    """Settings and data often hold passwords, and define no names. They count only while they are open."""
+    """Returns whether a file holds settings or data. These often hold passwords, so they count only while open."""
     return row_for(None, path).config
 
 
 def _first_difference(old: str, new: str) -> int:
-    """The first row that differs."""
+    """Returns the first row that differs."""
     pairs = zip(old.split("\n"), new.split("\n"), strict=False)
     return next((row for row, (was, now) in enumerate(pairs) if was != now), min(old.count("\n"), new.count("\n")))

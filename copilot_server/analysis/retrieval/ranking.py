@@ -1,4 +1,4 @@
-"""Which definitions in other files the code at a cursor is likely to need."""
+"""This module ranks other files' definitions by how likely the code at a cursor is to need them."""
 
 import math
 import posixpath
@@ -71,7 +71,7 @@ def rank_definitions(
     open_paths: Collection[str],
     recent_paths: Collection[str],
 ) -> list[Ranked]:
-    """Best first."""
+    """Returns the definitions that may be needed, best first."""
     judge = _Judge(index, place, similar, open_paths, recent_paths)
     candidates: dict[Found, None] = {}
     for found in judge.candidates():
@@ -120,7 +120,7 @@ class _Judge:
             self._follows = dict.fromkeys(name for text in texts for name in access.findall(text))
 
     def candidates(self) -> Iterator[Found]:
-        """The likeliest groups first, since only so many are judged."""
+        """Yields the likeliest groups of definitions first, since only so many are judged."""
         ties, place = self._ties, self._place
         defined = self._index.defined_among
         near = sorted(defined(place.closeness), key=lambda name: -place.closeness[name])
@@ -186,7 +186,7 @@ class _Judge:
             yield from self._ties.named(name)
 
     def _some(self, found: Iterator[Found]) -> Iterator[Found]:
-        """Of a large module, the most used names; or those that start with what is typed."""
+        """Returns the most used names of a large module, or those that start with what is typed."""
         typed, popularity = self._place.typed, self._index.popularity
         many = list(islice(found, 6 * _MAX_CANDIDATES_PER_KIND))
         if len(many) > _MAX_CANDIDATES_PER_KIND:

@@ -1,4 +1,4 @@
-"""The type of the variable before the cursor's dot, from a parse of only those lines that can say it."""
+"""This module finds the type of the variable before the cursor's dot, by parsing only the lines that can say it."""
 
 import re
 from functools import lru_cache
@@ -17,7 +17,7 @@ _BRACKET = re.compile(r"\"[^\"\n]*\"|'[^'\n]{0,80}'|(?://|# ).*|([()\[\]{}])")
 
 
 class Receiver(NamedTuple):
-    """What the code says of a variable."""
+    """This is what the code says of a variable."""
 
     type_name: str  # as it is written. For a call's result it is the callee, whose signature may tell more
     is_made: bool  # it is given a value and no type, so it is of no subclass

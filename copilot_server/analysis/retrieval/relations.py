@@ -1,4 +1,4 @@
-"""How the file at a cursor is tied to the others: what it imports and inherits, and what its variables may be."""
+"""This module ties the file at a cursor to the others: by its imports, its bases and its receiver's type."""
 
 import posixpath
 import re
@@ -33,7 +33,7 @@ class Relations:
         self.receiver_types = self._receiver_types()
 
     def named(self, name: str) -> list[Found]:
-        """The definitions that this file most likely means by a name."""
+        """Returns the definitions that this file most likely means by a name."""
         if self._index.definer_count(name) > _MAX_DEFINING_FILES:
             sources = [each for each in self.imported.get(name, ()) if each.outline.named(name)]
         else:
@@ -69,7 +69,7 @@ class Relations:
                     self.modules[alias] = self.modules[name]
 
     def _types(self, lines: Iterable[str], follow: bool = False) -> list[Found]:
-        """The types that these lines name; with `follow`, also those in the signatures of what else they name."""
+        """Returns the types that these lines name; with `follow`, also those in the signatures of other names."""
         types: dict[Found, None] = {}
         for name in self._index.defined_among(dict.fromkeys(IDENTIFIER.findall(" ".join(lines)))):
             for found in self.named(name):

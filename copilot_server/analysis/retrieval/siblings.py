@@ -1,4 +1,4 @@
-"""For a class or test that is being begun, one like it from another file: signatures show no conventions."""
+"""This module finds a class or test like the one that is being begun, since signatures show no conventions."""
 
 import posixpath
 import re
@@ -44,7 +44,7 @@ class Sibling(NamedTuple):
 
 
 def find_sibling(index: Index, place: Query) -> Sibling | None:
-    """None too if the cursor's own file has one."""
+    """Returns such a class or test from another file, or None if the cursor's own file has one."""
     if (header := _begun(place, _TEST)) is not None:
         if len(_TEST.findall(place.text)) > 1:
             return None
@@ -62,7 +62,7 @@ def find_sibling(index: Index, place: Query) -> Sibling | None:
 
 
 def _begun(place: Query, pattern: re.Pattern[str]) -> str | None:
-    """What follows the keyword of the short class or test that the cursor is in."""
+    """Returns what follows the keyword of the short class or test that the cursor is in."""
     lines = [*place.above[:-1], place.above[-1] + "_" + place.below[0], *place.below[1:]]
     cursor = len(place.above) - 1
     for row in range(cursor, max(-1, cursor - _MAX_NEW_LINES), -1):
@@ -89,7 +89,7 @@ def _nearest(sources: list[IndexedFile], place: Query, preferred: set[IndexedFil
 def _best(
     sources: list[IndexedFile], pattern: re.Pattern[str], header: str, bases: set[str], reason: str
 ) -> Sibling | None:
-    """The one with the most bases in common, then the most words, then the nearest."""
+    """Returns the one with the most bases in common, then the most words, then the nearest."""
 
     def likeness(found: tuple[str, Sibling]) -> tuple[int, int]:
         return len(bases & _bases(found[0])), len(parts(header) & parts(found[0]))
@@ -115,7 +115,7 @@ def _blocks(source: IndexedFile, pattern: re.Pattern[str], reason: str) -> Itera
 
 
 def _end(lines: list[str], header: int) -> int:
-    """The row after a block. By indentation, which is the same in every language."""
+    """Returns the row after a block. It goes by indentation, which is the same in every language."""
     indent, end = indent_of(lines[header]), header + 1
     for row in range(header + 1, len(lines)):
         if not (code := lines[row].strip()):

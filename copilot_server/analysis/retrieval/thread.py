@@ -1,4 +1,4 @@
-"""The one thread that owns an editor's indexes, so that no keystroke waits for a disk or a parser."""
+"""One thread owns an editor's indexes, so that no keystroke waits for a disk or a parser."""
 
 import threading
 from collections import deque
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class IndexThread:
-    """Calls run in order, and go before the next step of any chore."""
+    """This thread runs calls in order, each before the next step of any chore."""
 
     def __init__(self) -> None:
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
@@ -28,7 +28,7 @@ class IndexThread:
         return result
 
     def chore(self, steps: Iterator[None]) -> Future[None]:
-        """The newest chore goes first. Cancelling the future ends it."""
+        """Adds a chore, which goes before the older ones. Cancelling the future ends it."""
         finished: Future[None] = Future()
         with self._changed:
             self._chores.appendleft((steps, finished))
@@ -37,7 +37,7 @@ class IndexThread:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """No chores meanwhile: they would take a core from the model, and the interpreter from the caller."""
+        """Holds chores back, since they would take a core from the model and the interpreter from the caller."""
         with self._changed:
             self._pauses += 1
         try:
@@ -70,7 +70,7 @@ def _settle(function: Callable[[], T], result: Future[T]) -> None:
 
 
 def _step(steps: Iterator[None], finished: Future[None]) -> bool:
-    """Whether there is more to do."""
+    """Takes one step of a chore, and returns whether there is more to do."""
     try:
         if not finished.cancelled():
             next(steps)

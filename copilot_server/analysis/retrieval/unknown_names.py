@@ -1,4 +1,4 @@
-"""Finds a name in a suggestion that its module or class lacks. Whatever is not certain is let through."""
+"""This module finds a name in a suggestion that its module or class lacks. What is not certain is let through."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _GOES_ON = re.compile(r"[^\w@$]|(?:else|elif|except|finally|catch|case)\b")
 
 
 def valid_length(modules: Modules, path: str, prefix: str, suffix: str, text: str) -> int:
-    """All of `text`, or its whole statements or imported names before the first unknown name."""
+    """Returns the length of `text`, or of its whole statements or imported names before the first unknown name."""
     if family_of(path) not in FAMILIES or len(text) > _MAX_CHECKED_CHARS:
         return len(text)
     draft = _Draft(modules, path, plain_lines(prefix), plain_lines(suffix[:_MAX_READ_CHARS]), text)
@@ -37,7 +37,7 @@ def valid_length(modules: Modules, path: str, prefix: str, suffix: str, text: st
 
 
 class _Draft:
-    """The document with the suggestion in it. Offsets count in the suggestion."""
+    """This is the document with the suggestion in it. Offsets count in the suggestion."""
 
     def __init__(self, modules: Modules, path: str, prefix: str, suffix: str, text: str) -> None:
         self._modules, self._path, self._text = modules, path, text
@@ -53,7 +53,12 @@ class _Draft:
             size = len(each.statement)
             at = whole.find(each.statement, max(0, start - size + 1), start + len(self._text) + size - 1)
             if at >= 0 and (module := self._modules.find(each.module, self._path)):
-                for member, place in ((b.member, b.start) for b in each.bindings if b.member and b.member != "*"):
+                new = [
+                    (b.member or "", b.start)
+                    for b in each.bindings
+                    if (b.member or "").isidentifier() and at + b.end > start
+                ]
+                for member, place in new[:_MAX_CHECKED_NAMES]:
                     offset = at - start + each.statement.find(member, place)
                     end = offset + len(member)
                     is_new = end > 0 and offset < len(self._text)
@@ -80,7 +85,7 @@ class _Draft:
                     break
 
     def cut(self, offset: int, in_a_list: bool = False) -> int:
-        """The latest end before `offset` that leaves a whole statement, and open just what all of the text does."""
+        """Returns the latest end before `offset` that leaves a whole statement, and open what all the text does."""
         text, indent = self._text, indent_of(self._typed + self._text)
         before = text[: max(0, offset)].rstrip()
         ends = [len(before) - 1] if in_a_list and before.endswith(",") else []
@@ -105,7 +110,7 @@ class _Draft:
         return is_sealed or not self._may_be_added(scope, name)
 
     def _may_be_added(self, scope: Namespace, name: str) -> bool:
-        """Whether code outside a module or class may give it this member."""
+        """Returns whether code outside a module or class may give it this member."""
         word = re.escape(name)
         quoted, member = f"['\"]{word}['\"]", rf"(?<!self)(?<!this)\.\s*+{word}"
         # A method that is written outside any class may be given to this one.
@@ -158,7 +163,7 @@ class _Draft:
 
     @cached_property
     def _above(self) -> tuple[State, str]:
-        """The state before the cursor's line, and the code that leads there, without the imports."""
+        """Returns the lexer's state before the cursor's line, and the code that leads there, without the imports."""
         above = self._prefix[: len(self._prefix) - len(self._typed)]
         *lines, _ = without_imports(self._imports, above).split("\n")
         far, lines = lines[:-_MAX_LEXED_LINES], lines[-_MAX_LEXED_LINES:]
@@ -166,14 +171,14 @@ class _Draft:
         return states[-1], "".join(f"{line}\n" for line in _code(lines, states[1:]))
 
     def _states(self, offset: int) -> list[State]:
-        """At the end of each line from the cursor's, as far as `offset`."""
+        """Returns the lexer's state at the end of each line from the cursor's, as far as `offset`."""
         return [*accumulate(self._lines_to(offset), self._lexer.advance, initial=self._above[0])][1:]
 
     def _lines_to(self, offset: int) -> list[str]:
         return plain_lines((self._typed + self._text + self._suffix[:80])[: len(self._typed) + offset]).split("\n")
 
     def _code_to(self, offset: int) -> str:
-        """Without comments, the insides of strings and blank lines."""
+        """Returns the code up to an offset, without comments, the insides of strings and blank lines."""
         lines, states = self._lines_to(offset), self._states(offset)
         last = margin(lines[-1]) + states[-1].code * states[-1].has_code
         return self._above[1] + "".join(f"{line}\n" for line in _code(lines[:-1], states)) + last

@@ -1,4 +1,4 @@
-"""Where a project's build files say that modules lie: TypeScript's `paths` and `baseUrl`, and Cargo's crates."""
+"""This module reads where build files say that modules lie: TypeScript's `paths` and `baseUrl`, and Cargo's crates."""
 
 import json
 import posixpath

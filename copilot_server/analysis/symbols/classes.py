@@ -1,4 +1,4 @@
-"""A project's classes: their members, their bases, and which members override each other."""
+"""This module finds a class's members and bases."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _PROPERTY = re.compile(r"(?:@\w+\([^()]*\)\s*)*(?:private|public|protected|reado
 
 @dataclass(frozen=True)
 class Type:
-    """A class of the project, with its declaration; or else only the name of a type, such as a library's."""
+    """This is a class of the project, with its declaration, or else only the name of a type, such as a library's."""
 
     name: str
     syntax: Syntax | None = None
@@ -36,7 +36,7 @@ class Type:
 
 
 class Classes(Definitions):
-    """The classes of a project's modules. Structs, interfaces, enums and object literals count as classes."""
+    """This adds classes to a project's modules. Structs, interfaces, enums and object literals count as classes."""
 
     def type_of(self, syntax: Syntax, node: "Node | None") -> Type | None:
         raise NotImplementedError
@@ -156,6 +156,9 @@ class Classes(Definitions):
     def member(self, owner: Type | None, word: str, is_method: bool | None = None) -> Symbol | None:
         """Returns what `owner.word` means. `is_method` chooses, where a field and a method may share a name."""
         for each in self.lineage(owner) if owner else ():
+            is_embedded = each is not owner and each.node and each.node.type == "type_spec"  # Go names it by its type
+            if is_embedded and each.syntax and each.name in self.spellings(word) and (name := field(each.node, "name")):
+                return Symbol(each.syntax, name, is_certain=each.is_certain)
             for symbol in self.own_members(each, word) or ():
                 is_field = symbol.node.type in ("field_declaration", "variable_declarator")
                 if is_method is None or not (is_field if is_method else self.is_function(symbol)):

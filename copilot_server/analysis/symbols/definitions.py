@@ -1,4 +1,4 @@
-"""Which definition a name of a module means, followed through imports, aliases, re-exports and packages."""
+"""This module finds what a module's name means, through imports, aliases, re-exports and packages."""
 
 import posixpath
 import re
@@ -31,7 +31,7 @@ _D = TypeVar("_D", bound="Definitions")
 
 @dataclass(frozen=True)
 class Symbol:
-    """A definition: the name in its declaration, or else the import of a module."""
+    """This is a definition: the name in its declaration, or else the import of a module."""
 
     syntax: Syntax
     name: "Node"
@@ -41,7 +41,7 @@ class Symbol:
 
     @property
     def node(self) -> "Node":
-        """The node that holds the name: a function, a class, a parameter, a declarator."""
+        """Returns the node that holds the name: a function, a class, a parameter or a declarator."""
         return self.name.parent or self.name
 
     @property
@@ -65,7 +65,7 @@ def remembered(method: Callable[Concatenate[_D, _P], _R]) -> Callable[Concatenat
 
 
 class Definitions:
-    """A project's modules at one moment. Files are parsed when a question leads to them."""
+    """This holds a project's modules at one moment. Files are parsed when a question leads to them."""
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class Definitions:
     def followed(self, syntax: Syntax, declaration: Occurrence) -> Symbol | None:
         """Returns what a declaration declares, or what it imports."""
         name = declaration.path[0].node
-        is_import = declaration.role == "imports" or _required(syntax, name) is not None
+        is_import = declaration.role == "imports" or required_module(syntax, name) is not None
         return self.imported(syntax, name) if is_import else Symbol(syntax, name)
 
     @remembered
@@ -167,7 +167,7 @@ class Definitions:
         document = syntax.document
         imports = imports_of(document.text, document.path) if syntax.grammar.shares_folder else ()
         for each in imports if document.language.name == "go" else ():
-            if word in each.aliases and syntax.tree:
+            if word == each.bindings[0].name and syntax.tree:
                 return Symbol(syntax, syntax.tree.root_node, each.module)
         is_shared = syntax.grammar.shares_folder and (document.language.name != "java" or word[0].isupper())
         for neighbour in self.neighbours(syntax, word) if is_shared else ():
@@ -221,7 +221,7 @@ class Definitions:
         """Returns what a name in an import or a re-export means."""
         document, holder = syntax.document, name.parent or name
         word = text_of(name, document)
-        if (required := _required(syntax, name)) is not None:
+        if (required := required_module(syntax, name)) is not None:
             module = Symbol(syntax, name, required)
             if holder.type == "variable_declarator":
                 return self.in_module(module, "default") or module
@@ -293,8 +293,10 @@ class Definitions:
     def _wildcards(self, syntax: Syntax, scope: "Node | None") -> Iterator[Symbol]:
         """Yields the modules from which a scope takes all names."""
         document = syntax.document
-        for each in imports_of(document.text, document.path) if syntax.grammar.includes and syntax.tree else ():
-            yield Symbol(syntax, syntax.path(0)[-1].node, each.module)
+        has_whole = syntax.grammar.includes or (document.language.name == "go" and '. "' in document.text)
+        for each in imports_of(document.text, document.path) if has_whole else ():
+            if syntax.tree and (syntax.grammar.includes or each.bindings[0].name == "*"):
+                yield Symbol(syntax, syntax.tree.root_node, each.module)
         for found in _STAR.finditer(document.text):
             path = [step.node for step in syntax.path(found.start())]
             statement = next(filter(_is_import, path), None)
@@ -341,7 +343,7 @@ def package_of(syntax: Syntax) -> str:
     return found[1] if (found := _PACKAGE.search(syntax.document.text)) else ""
 
 
-def _required(syntax: Syntax, name: "Node") -> str | None:
+def required_module(syntax: Syntax, name: "Node") -> str | None:
     """Returns the module if the name is declared as in `const { name } = require("module")`."""
     holder = name.parent
     while holder and holder.type in ("pair_pattern", "object_pattern"):

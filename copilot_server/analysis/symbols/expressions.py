@@ -1,4 +1,4 @@
-"""The type of an expression, or the type that an annotation names."""
+"""This module finds the type of an expression, and the type that an annotation names."""
 
 import re
 from collections.abc import Iterable
@@ -67,8 +67,9 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         condition = field(node, "condition") or (inner[1] if kind == "conditional_expression" else None)
         return _agreed(program, syntax, [each for each in inner if each != condition])
     if kind == "string" and family == "python" and (node.parent or node).type in ("type", "subscript"):
-        found = program.in_file(syntax, None, re.sub(r"[\"']| \| None", "", text))
-        return program.type_of_symbol(found) if found else None
+        return _quoted(program, syntax, text[1:-1].removesuffix(" | None"))
+    if kind == "function_type":
+        return Type("", syntax, node)
     if kind in forms.LITERALS and (expected := program.literal_type(syntax, node)):
         return expected
     if kind.endswith("_specifier") and not field(node, "body"):
@@ -87,6 +88,19 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
     if word in forms.SELF and family == "lua":
         return program.enclosing_class(syntax, node)
     return program.type_of(syntax, receiver_of(name)) if word == "prototype" else Type(text, is_certain=False)
+
+
+def _quoted(program: "Program", syntax: Syntax, text: str) -> Type | None:
+    """Returns the type that a quoted annotation names, such as `A`, `module.A` or `list[A]`."""
+    outer, _, inner = text.removesuffix("]").partition("[")
+    if inner and outer in (*_library(syntax).wrappers, *_library(syntax).lists) and "[" not in inner:
+        found = _quoted(program, syntax, inner)
+        return Type(outer, element=found) if outer in _library(syntax).lists else found
+    first, *steps = outer.split(".")
+    symbol = program.in_file(syntax, None, first) if first.isidentifier() else None
+    for step in filter(str.isidentifier, steps):
+        symbol = symbol and program.inside(symbol, step)
+    return program.type_of_symbol(symbol) if symbol else None
 
 
 def element_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | None:

@@ -1,4 +1,4 @@
-"""Small questions about a syntax tree's nodes, which have the same answer in every grammar."""
+"""This module answers small questions about a syntax tree's nodes, in the same way for every grammar."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -29,7 +29,7 @@ class Definition(NamedTuple):
 
 
 class Outline:
-    """A file's definitions, kept as lines of bytes: a look-up wants only one or two of them as objects."""
+    """This keeps a file's definitions as lines of bytes, since a look-up wants only one or two as objects."""
 
     __slots__ = ("_lines",)
 

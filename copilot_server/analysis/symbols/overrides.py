@@ -1,4 +1,4 @@
-"""Which declarations are of one name, as a method and its overrides are."""
+"""This module says which declarations are of one name, as a method and its overrides are."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""What a name means, and which type an expression has, as far as declarations show it without a type checker."""
+"""This module says what a name means and which type an expression has, as far as declarations show it."""
 
 import re
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from copilot_server.analysis.languages import expressions as forms
 from copilot_server.analysis.symbols import expressions, variables
 from copilot_server.analysis.symbols.classes import Classes, Type
-from copilot_server.analysis.symbols.definitions import Symbol, remembered, word_of
+from copilot_server.analysis.symbols.definitions import Symbol, remembered, required_module, word_of
 from copilot_server.analysis.symbols.nodes import (
     ancestors,
     call_of,
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Program(Classes):
-    """A project's code at one moment. Each answer says whether it is certain, and None means unknown."""
+    """This is a project's code at one moment. Each answer says whether it is certain, and None means unknown."""
 
     @remembered
     def definition(self, syntax: Syntax, name: "Node") -> Symbol | None:
@@ -40,6 +40,8 @@ class Program(Classes):
         name, role, steps = occurrence.path[0].node, occurrence.role, occurrence.path[1:6]
         word = syntax.document.text[occurrence.start : occurrence.end]
         if any(step.name.startswith(("import_", "use_", "export_specifier", "aliased_import")) for step in steps):
+            return self.imported(syntax, name)
+        if role == "keys" and required_module(syntax, name) is not None:
             return self.imported(syntax, name)
         if owner := self.owner(syntax, occurrence):
             return self.member(owner, word) if role == "accesses" else Symbol(syntax, name)
@@ -113,7 +115,7 @@ class Program(Classes):
     def _locals(self, syntax: Syntax, occurrence: Occurrence, word: str) -> list[Occurrence]:
         """Returns the declarations of a local name."""
         names = self.names(syntax, word, is_exact=True)
-        binding = names.binding(occurrence)
+        binding = names.binding(names.at(occurrence.start) or occurrence)
         found = names.within(binding.span) if binding and binding.span else ()
         return [each for each in found if names.declares(each) and names.binding(each) == binding]
 

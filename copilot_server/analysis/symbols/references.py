@@ -1,10 +1,11 @@
-"""Which declaration each occurrence of a name means, where that takes types and other files to tell."""
+"""This module binds the occurrences of a name where that takes types and other files."""
 
 import re
 
 from copilot_server.analysis.symbols.definitions import Symbol
 from copilot_server.analysis.symbols.nodes import ancestors, call_of, callee_of, field, last_name, parts
 from copilot_server.analysis.symbols.occurrences import Occurrence
+from copilot_server.analysis.symbols.overloads import Signature, signature
 from copilot_server.analysis.symbols.overrides import identity
 from copilot_server.analysis.symbols.program import Program
 from copilot_server.analysis.symbols.scopes import Binding, Names
@@ -16,11 +17,11 @@ _MAX_PATH_CHARS = 200
 
 
 class References(Names):
-    """A rename's two words in one file. A member, or another file's name, is bound alike in every file."""
+    """These are a rename's two words in one file. A member, or another file's name, is bound alike in every file."""
 
     def __init__(self, syntax: Syntax, program: Program, words: tuple[str, ...]) -> None:
         super().__init__(syntax, words)
-        self.program = program
+        self.program, self._word = program, words[0]
 
     def declares(self, occurrence: Occurrence) -> bool:
         if occurrence.role == "imports":  # Rust's `use super::name` declares nothing new
@@ -29,6 +30,20 @@ class References(Names):
 
     def member_binding(self, occurrence: Occurrence) -> Binding | None:
         return self._bound(self.program.key(self._syntax, occurrence.path[0].node))
+
+    def signatures(self, binding: Binding) -> set[Signature]:
+        """Returns the parameters of each function of this name, with those that other files declare in the classes."""
+        binding, program = binding._replace(overload=None), self.program
+        if binding not in self._signatures and binding.owner:
+            found = super().signatures(binding)
+            symbols = {
+                program.meaning(self._syntax, each) for each in self.within(None) if self._named(each) == binding
+            }
+            owners = {program.owner_of(each) for each in symbols if each and program.is_function(each)}
+            for _, each in (pair for owner in owners if owner for pair in program.members(owner, self._word, True)):
+                if (declaration := program.occurrence(each)) and (own := signature(declaration, each.syntax.document)):
+                    found.add(own)
+        return super().signatures(binding)
 
     def _named(self, occurrence: Occurrence) -> Binding | None:
         lexical = None if _is_passed_on(occurrence) else super()._named(occurrence)

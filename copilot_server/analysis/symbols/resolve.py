@@ -1,4 +1,4 @@
-"""The one place where an import is resolved to files.
+"""This is the one place where an import is resolved to files.
 
 Each language's own rule gives a certain answer. Where it gives none, the paths that end alike give a guess, which is
 good enough to rank snippets by, but not to rename or to reject by.
@@ -24,7 +24,7 @@ _RUST_STARTS = ("crate", "self", "super", "std", "core", "alloc")
 
 
 class Resolution(NamedTuple):
-    """The files that an import means: a module's own file, or all of a package that is a folder."""
+    """These are the files that an import means: a module's own file, or all of a package that is a folder."""
 
     paths: tuple[str, ...]
     is_certain: bool

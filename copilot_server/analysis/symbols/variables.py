@@ -1,4 +1,4 @@
-"""The type of a variable or a member, from its declaration or its values; and the type that a literal should have."""
+"""This module finds a variable's type from its declaration or its values, and the type that a literal should have."""
 
 import re
 from dataclasses import replace
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
     from copilot_server.analysis.symbols.program import Program
 
+_GETTER = re.compile(r"(?:\w+ )*get ")
 _INFERRED = ("var", "auto", "let")
 
 
@@ -41,12 +42,13 @@ def type_of_symbol(program: "Program", symbol: Symbol) -> Type | None:
         held = program.type_of(syntax, field(node, "type")) if node.type == "type_spec" else None
         found = replace(found, element=held.element, is_map=held.is_map) if held else found
         return doubted(found, symbol.is_certain)
+    if node.type == "type_parameter":
+        bound = field(node, "bounds", "constraint") or next(iter(parts(node)[1:]), None)
+        return program.type_of(syntax, parts(bound)[0]) if len(parts(bound)) == 1 else None
     if node.type.startswith("enum_"):
         return program.enclosing_class(syntax, node)
     if program.is_function(symbol) and symbol.name == field(node, "name"):
-        is_getter = re.match(r"(?:\w+ )*get ", text_of(node, syntax.document)) or "property" in decorators_of(
-            syntax, node
-        )
+        is_getter = "property" in decorators_of(syntax, node) or _GETTER.match(text_of(node, syntax.document))
         return doubted(returned_by(program, syntax, node, 0), symbol.is_certain) if is_getter else None
     return doubted(_held(program, syntax, symbol.name), symbol.is_certain)
 
@@ -84,13 +86,19 @@ def given_type(program: "Program", syntax: Syntax, target: "Node") -> Type | Non
         member = program.key(syntax, field(holder, "key", "name") or target)
         return program.type_of_symbol(member) if member else None
     declared = field(holder, "type") or next((p for p in parts(holder) if p.type == "user_type"), None)
+    if holder.type == "spread_parameter":
+        return Type("", element=program.type_of(syntax, parts(holder)[-2]))
+    if (
+        holder.type == "pattern_list"
+        and parts(holder)[1:] == [target]
+        and (holder.parent or holder).type in forms.LOOPS
+    ):
+        return _paired(program, syntax, field(holder.parent, "right"))
     if holder.type == "instanceof_expression":
         return program.type_of(syntax, field(holder, "right"))
     if holder.type == "tuple_struct_pattern":
-        is_held = text_of(declared, syntax.document) in ("Some", "Ok") and (
-            outer := given_type(program, syntax, holder)
-        )
-        return doubted(outer.element, outer.is_certain) if is_held and outer else None
+        outer = given_type(program, syntax, holder) if text_of(declared, syntax.document) in ("Some", "Ok") else None
+        return doubted(outer.element, outer.is_certain) if outer else None
     if declared and text_of(declared, syntax.document) not in _INFERRED:
         found = program.type_of(syntax, declared)
         return Type("", element=found) if holder.type.startswith("variadic") or field(parent, "dimensions") else found
@@ -122,27 +130,34 @@ def given_type(program: "Program", syntax: Syntax, target: "Node") -> Type | Non
     return program.type_of(syntax, value) if len(targets) == 1 else None
 
 
+def _paired(program: "Program", syntax: Syntax, pairs: "Node | None") -> Type | None:
+    """Returns the type of the values in Python's `values.items()` and `enumerate(values)`."""
+    callee = callee_of(pairs) if pairs else None
+    word, arguments = text_of(callee, syntax.document), parts(field(pairs, "arguments"))
+    if callee and word == "items":
+        return element_of(program, syntax, receiver_of(callee))
+    values = program.type_of(syntax, arguments[0]) if word == "enumerate" and arguments else None
+    return doubted(values.element, values.is_certain) if values and not values.is_map else None
+
+
 def _passed(program: "Program", syntax: Syntax, name: "Node", holder: "Node") -> Type | None:
-    """Returns the type of a parameter that has no annotation: `self`, or the value that a list passes on."""
+    """Returns the type of a parameter that has no annotation: `self`, or what the function's caller passes to it."""
     function = function_of(syntax, name)
     listed = field(function, "parameters", "parameter")
-    if not function or not listed or (parts(listed) or [listed])[0] not in (name, holder):
+    places = [index for index, each in enumerate(parts(listed) or [listed]) if each in (name, holder)]
+    if not function or not places:
         return None
     if function.type == "function_definition":
-        is_static = "@staticmethod" in decorators_of(syntax, function)
-        scope = next(
-            (each for each in ancestors(function) if each.type.endswith(("class_definition", "function_definition"))),
-            None,
-        )
-        return program.as_class(syntax, scope) if scope and not is_static else None
+        definitions = (each for each in ancestors(function) if each.type in ("class_definition", "function_definition"))
+        is_self = places == [0] and "@staticmethod" not in decorators_of(syntax, function)
+        return program.as_class(syntax, next(definitions, function)) if is_self else None
+    if (wanted := program.literal_type(syntax, function)) and wanted.syntax and field(wanted.node, "parameters"):
+        return doubted(_declared_parameter(program, wanted.syntax, wanted.node, places[0]), wanted.is_certain)
     callee = (call := call_of(function)) and function.parent == field(call, "arguments") and callee_of(call)
-    if (
-        callee
-        and word_of(syntax, callee) in forms.VISITORS
-        and (values := program.type_of(syntax, receiver_of(callee)))
-    ):
-        return None if values.is_map or values.node else doubted(values.element, values.is_certain)
-    return None
+    word = word_of(syntax, callee) if callee else ""
+    is_value = (word in forms.VISITORS and places == [0]) or (word, places) in (("reduce", [1]), ("fold", [1]))
+    values = program.type_of(syntax, receiver_of(callee)) if callee and is_value else None
+    return doubted(values.element, values.is_certain) if values and not (values.is_map or values.node) else None
 
 
 @remembered
@@ -151,16 +166,11 @@ def literal_type(program: "Program", syntax: Syntax, literal: "Node") -> Type | 
     holder = literal.parent or literal
     if holder.type in forms.TYPED or holder.type == "object_creation_expression":
         return program.type_of(syntax, field(holder, "type", "name"))
-    if holder.type == "enum_variant" or holder.type in ("as_expression", "satisfies_expression"):
-        return (
-            program.type_of(syntax, parts(holder)[-1])
-            if len(parts(holder)) > 1
-            else program.literal_type(syntax, holder)
-        )
-    if holder.type in (*forms.TRANSPARENT, "ternary_expression", "spread_element", "jsx_expression"):
-        return program.literal_type(
-            syntax, holder.parent if holder.type == "spread_element" and holder.parent else holder
-        )
+    if holder.type in ("as_expression", "satisfies_expression"):
+        is_named = len(parts(holder)) > 1  # and not `as const`
+        return program.type_of(syntax, parts(holder)[-1]) if is_named else program.literal_type(syntax, holder)
+    if holder.type in (*forms.TRANSPARENT, "ternary_expression"):
+        return program.literal_type(syntax, holder)
     if holder.type in ("pair", "keyed_element", *forms.LISTS, "literal_value", "initializer_list"):
         outer = program.literal_type(syntax, (holder.parent or holder) if field(holder, "key") else holder)
         if outer and outer.element:
@@ -183,12 +193,18 @@ def literal_type(program: "Program", syntax: Syntax, literal: "Node") -> Type | 
 
 
 def parameter_type(program: "Program", syntax: Syntax, callee: "Node | None", index: int) -> Type | None:
+    """Returns the declared type of one parameter of the function that a name calls."""
     function = callee and program.function(syntax, callee)
     if not function or function.module is not None:
         return None
-    listed = parts(field(callable_of(function.name), "parameters"))[index:]
-    declared = field(listed[0], "type") if listed else None
-    return doubted(program.type_of(function.syntax, declared), function.is_certain)
+    return doubted(
+        _declared_parameter(program, function.syntax, callable_of(function.name), index), function.is_certain
+    )
+
+
+def _declared_parameter(program: "Program", syntax: Syntax, function: "Node | None", index: int) -> Type | None:
+    listed = [each for each in parts(field(function, "parameters")) if text_of(each, syntax.document)[:5] != "this:"]
+    return program.type_of(syntax, field(listed[index], "type")) if index < len(listed) else None
 
 
 def _is_assigned(occurrence: Occurrence) -> bool:

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from copilot_server.analysis.languages.table import LANGUAGES, row_for
-from copilot_server.analysis.next_edit import predictor
+from copilot_server.analysis.next_edit import Document, Sources, predictor
+from copilot_server.analysis.next_edit.findings import Diagnostic, Findings, Reference
 from copilot_server.analysis.symbols.syntax import Syntax
 from tests.support.editing import Editor, cases, check
 
@@ -133,6 +134,28 @@ def test_the_last_offer_says_what_may_be_left(rest, unfinished):
     editor = Editor({"a.py": f"def size(): ...\nsize()\n{rest}\n"})
     editor.change("size", "length")
     assert (editor.offer().why, editor.offer().unfinished) == ("You renamed `size` to `length`.", unfinished)
+
+
+def test_a_rename_is_still_carried_after_hundreds_of_accepted_edits():
+    user = "from util import ‹load→fetch›\n" + "".join(f"x{n} = ‹load→fetch›({n})\n" for n in range(30))
+    check({"util.py": "def «load→fetch»(n): ...\n"} | {f"user{n}.py": user for n in range(6)})
+
+
+@pytest.mark.parametrize("path", ["a.py", "b.py"])
+def test_a_member_of_an_unknown_type_is_renamed_only_where_the_editor_points(path):
+    uses = "def f(a, b, c, d):\n    return a.close(), b.close(), c.close(), d.close()\n"
+    editor = Editor({"a.py": "class Door:\n    def close(self): ...\n" + uses, "b.py": uses})
+    editor.change("close", "shut")
+    editor.open(path)
+    b, c, d = (editor.text.index(f"{name}.close") + 2 for name in "bcd")
+    errors = Diagnostic(path, b, b + 5, "no such member"), Diagnostic(path, c, c + 5, "an old one", is_new=False)
+    sources = Sources.of(Document(*each) for each in editor.files.items())
+
+    def offered(findings):
+        return {edit.start for edit in editor.session.offers(editor.document, 0, sources, findings)}
+
+    assert offered(Findings()) == set()
+    assert offered(Findings(errors, (Reference(path, d, "a.py"),))) == {b, d}
 
 
 def test_a_name_that_is_changed_again_is_offered_as_it_is_now():
