@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 
@@ -45,25 +45,14 @@ def renamed(
         declarations = list(before.declarations(binding))
         if any(_is_imported(each, document) and each.start not in replacement.starts for each in declarations):
             continue  # something else is still to be imported
-        declaring = [each for each in declarations if each.start in replacement.starts]
-        if len(own) > _MANY_EXAMPLES or (declaring and declaring[0] is declarations[0]):
+        if len(own) > _MANY_EXAMPLES or any(each in declarations for each in own):
             yield binding
-        elif declaring:
-            if not _reads_old_value(declaring[0], replacement, names):
-                yield binding
         elif declarations and not _is_half_typed(own[0], document, cursor):
             is_free = _takes_any_name(declarations[0], own[0], binding, names)
             is_free = is_free and replacement.old[0].isupper() == replacement.new[0].isupper()
             is_meant = is_free or len(own) > 1 or _is_derived(replacement.old, replacement.new)
             if is_meant and not _exists(names, replacement, document, sources):
                 yield binding
-
-
-def _reads_old_value(target: Occurrence, replacement: Replacement, names: References) -> bool:
-    """Returns whether it is as in `clean = text.strip()`, where a second assignment now starts another variable."""
-    statement = target.path[target.level].node
-    is_read = any(target.end < start < statement.end_byte for start in names.spelled(replacement.old))
-    return is_read and target.role == "variables" and statement.type == "assignment"
 
 
 def _takes_any_name(declaration: Occurrence, use: Occurrence, binding: Binding, names: References) -> bool:
@@ -81,7 +70,12 @@ def is_safe(names: References, replacement: Replacement, binding: Binding) -> bo
     before = _as_before(names, replacement)
     if before is names:
         return True
-    places = {each.start for each in before.within(binding.span) if before.binding(each) == binding}
+    namesakes = set(names.spelled(replacement.new)) - _done(names, replacement)
+    places = {
+        each.start
+        for each in _in_reach(before, binding, before.ends.keys() - namesakes)
+        if before.binding(each) == binding
+    }
     return names.keeps_bindings(places, replacement.new)
 
 
@@ -167,32 +161,49 @@ def rename_edits(
     """
     if not is_safe(names, replacement, binding):
         return
-    before = _as_before(names, replacement)
-    edits = _edits(before, replacement, binding, document, cursor, _untyped_pattern(names, replacement, binding))
+    before, pattern = _as_before(names, replacement), _untyped_pattern(names, replacement, binding)
+    latest = names.at(replacement.starts[-1]) if replacement.starts else None
+    if latest and latest.role == "variables" and latest.start <= cursor <= latest.end:
+        # `clean = text.strip()` may start another variable, so the uses below it come first.
+        cursor = document.offset(document.row(latest.path[latest.level].node.end_byte) + 1)
+    places = remaining(before, replacement, document, cursor)
+    found = filter(None, map(names.at, places)) if pattern else _in_reach(before, binding, places)
+    edits = filter(None, (_edit(each, before, replacement, binding, pattern) for each in found))
     for edit, following in pairwise(chain(edits, [None])):
         if edit:
-            yield edit if following else replace(edit, unfinished=_unfinished(before, replacement, binding, document))
+            yield edit if following else replace(edit, unfinished=_unfinished(before, replacement.old, binding))
 
 
-def _unfinished(names: References, replacement: Replacement, binding: Binding, document: Document) -> str:
+def _in_reach(names: References, binding: Binding, starts: Iterable[int]) -> Iterator[Occurrence]:
+    """Yields the occurrences that could mean a binding. For a local one, that spares the search for types."""
+    if not (span := binding.span):
+        yield from filter(None, map(names.at, starts))
+        return
+    first = next((each for each in names.within(span) if each.role in DECLARING), None)
+    has_keywords = bool(first and first.role == "parameters" and names.syntax.grammar.keywords)
+    near = (at for at in starts if span[0] <= at < span[1] or (has_keywords and names.may_be_keyword(at)))
+    for each in filter(None, map(names.at, near)):
+        if has_keywords if each.role == "keywords" else each.role not in ("accesses", "keys"):
+            yield each
+
+
+def _unfinished(names: References, old: str, binding: Binding) -> str:
     """Returns a sentence about the places that are left alone although they may mean the renamed name, if any."""
-    old, rows = replacement.old, set()
-    is_parameter = any(each.role == "parameters" for each in names.declarations(binding))
-    for start in names.spelled(old):
-        in_reach = not binding.span or binding.span[0] <= start < binding.span[1]
-        around = document.text[start - 1 : start] + document.text[start + len(old) :][:1]
-        if not in_reach and not (is_parameter and names.may_be_keyword(start)):
-            continue
-        if not (each := names.at(start)):
-            is_open = around in ('""', "''") and not binding.span
-        elif each.role == "labels":
-            is_open = each.path[1].name == "token_tree" and not around.endswith(":")
+    document, starts = names.syntax.document, names.spelled(old)
+    text, left = document.text, set()
+    for each in _in_reach(names, binding, starts):
+        if each.role == "labels":
+            is_open = each.path[1].name == "token_tree" and not text.startswith(":", each.end)
         elif names.binding(each):
             is_open = each.is_broken and not binding.span
         else:
-            is_open = is_parameter if each.role == "keywords" else bool(binding.owner or binding.overload)
-        rows |= {document.row(start) + 1} if is_open else set()
-    listed = ", ".join(map(str, sorted(rows)[:_MAX_LISTED_LINES])) + " and more" * (len(rows) > _MAX_LISTED_LINES)
+            is_open = bool(binding.span and each.role == "keywords") or bool(binding.owner or binding.overload)
+        left |= {each.start} if is_open else set()
+    for start in () if binding.span else starts:
+        is_quoted = text[start - 1 : start] + text[start + len(old) : start + len(old) + 1] in ('""', "''")
+        left |= {start} if is_quoted and not names.at(start) and not names.quoted(start) else set()
+    rows = sorted({document.row(start) + 1 for start in left})
+    listed = ", ".join(map(str, rows[:_MAX_LISTED_LINES])) + " and more" * (len(rows) > _MAX_LISTED_LINES)
     return f"The rename may be unfinished: `{old}` is left on line{'s' * (len(rows) > 1)} {listed}." if rows else ""
 
 
@@ -206,29 +217,23 @@ def _untyped_pattern(names: References, replacement: Replacement, binding: Bindi
     return found
 
 
-def _edits(
-    names: References,
-    replacement: Replacement,
-    binding: Binding,
-    document: Document,
-    cursor: int,
-    parameter: Occurrence | None,
-) -> Iterator[NextEdit]:
-    old, new = replacement.old, replacement.new
-    for start in remaining(names, replacement, document, cursor):
-        in_reach = parameter or not binding.span or binding.span[0] <= start < binding.span[1]
-        if not in_reach and not names.may_be_keyword(start):
-            continue
-        occurrence = names.at(start)
-        if not occurrence or (occurrence.is_broken and not binding.span):
-            continue
-        edit = replacement.edit(start)
-        if names.binding(occurrence) == binding:
-            yield _spelled_out(edit, occurrence, old, new, document) if occurrence.is_shorthand else edit
-        elif (parameter and is_passed_to(parameter, occurrence, names)) or (
-            binding.owner and occurrence.is_shorthand and names.member_binding(occurrence) == binding
-        ):
-            yield _spelled_out(edit, occurrence, new, old, document) if occurrence.is_shorthand else edit
+def _edit(
+    each: Occurrence, names: References, replacement: Replacement, binding: Binding, pattern: Occurrence | None
+) -> NextEdit | None:
+    """Returns the edit of one occurrence, if it means the binding or is a key that is passed to `pattern`."""
+    old, new, document = replacement.old, replacement.new, names.syntax.document
+    if each.is_broken and not binding.span:
+        return None
+    if names.binding(each) == binding:
+        key, variable = old, new
+    elif (pattern and is_passed_to(pattern, each, names)) or (
+        binding.owner and each.is_shorthand and names.member_binding(each) == binding
+    ):
+        key, variable = new, old
+    else:
+        return None
+    edit = replacement.edit(each.start)
+    return _spelled_out(edit, each, key, variable, document) if each.is_shorthand else edit
 
 
 def _spelled_out(edit: NextEdit, shorthand: Occurrence, key: str, variable: str, document: Document) -> NextEdit:

@@ -158,6 +158,13 @@ def test_a_member_of_an_unknown_type_is_renamed_only_where_the_editor_points(pat
     assert offered(Findings(errors, (Reference(path, d, "a.py"),))) == {b, d}
 
 
+def test_the_uses_below_a_second_assignment_come_first():
+    editor = Editor({"a.py": "def f(text):\n    text = text.strip()\n    return text\n"})
+    editor.replace(17, 21, "clean")
+    editor.accept()
+    assert editor.text == "def f(text):\n    clean = text.strip()\n    return clean\n"
+
+
 def test_a_name_that_is_changed_again_is_offered_as_it_is_now():
     editor = Editor({"a.py": "def f(a):\n    g(a)\n    h(a)\n"})
     editor.change("f(a", "f(b")
