@@ -43,7 +43,7 @@ OWN_SETTINGS = {
 }
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE_MS = 40_000
-RENAMES = ["rename", "undo", "dismiss", "stale"]
+RENAMES = ["rename", "undo", "all", "quick", "dismiss", "stale"]
 CELLS = ["first = 1", "second = "]
 
 
@@ -219,7 +219,7 @@ def decorations(page):
 
 def tab_after(page, *hints):
     for hint in hints:
-        wait_for(lambda hint=hint: f"Tab: {hint}" in decorations(page), lambda: decorations(page))
+        wait_for(lambda hint=hint: any(each.startswith(f"Tab: {hint}") for each in decorations(page)), lambda: decorations(page))
         page.keyboard.press("Tab")
 
 
@@ -227,26 +227,47 @@ def rename_first_use(page, name):
     open_file(page, name)
     press(page, "Control+Home", "ArrowDown", "End", "Home", "Control+Shift+ArrowRight")
     page.keyboard.type("amount")
-    wait_for(lambda: decorations(page) == ["amount", "Tab: jump"], lambda: decorations(page))
+    wait_for(lambda: decorations(page) == ["amount", "Tab: apply, Shift+Tab: all"], lambda: decorations(page))
 
 
-def test_tab_jumps_and_applies_until_the_rename_is_done(page, project, scripted):
+def test_one_tab_applies_what_is_on_screen_and_two_what_is_not(page, project, scripted):
     rename_first_use(page, "rename")
     page.screenshot(path=ROOT / "dist/vscode-next-edit.png")
-    tab_after(page, "jump", "apply", "jump", "apply", "edit at line 66 ↓", "apply")
+    press(page, "Tab", "Tab")
+    tab_after(page, "edit at line 66 ↓", "apply")
     expect_saved(page, project / "rename.py", counting("amount"))
 
 
 def test_one_undo_takes_one_edit_back(page, project, scripted):
     rename_first_use(page, "undo")
-    tab_after(page, "jump", "apply", "jump", "apply")
+    press(page, "Tab", "Tab")
     wait_for(lambda: "Tab: edit at line 66 ↓" in decorations(page))
     page.keyboard.press("Control+z")
     expect_saved(page, project / "undo.py", counting("amount", uses=1))
 
 
-def test_escape_dismisses_and_tab_indents_again(page, project, scripted):
+def test_one_key_takes_all_and_one_undo_takes_them_back(page, project, scripted):
+    rename_first_use(page, "all")
+    page.keyboard.press("Shift+Tab")
+    expect(page.locator(".monaco-editor.focused .view-lines")).not_to_contain_text("total")
+    expect_saved(page, project / "all.py", counting("amount"))
+    page.keyboard.press("Control+z")
+    expect_saved(page, project / "all.py", counting("amount", uses=0))
+
+
+def test_quick_tabs_wait_for_their_edits_and_insert_nothing(page, project, scripted):
+    rename_first_use(page, "quick")
+    press(page, *["Tab"] * 5)
+    expect(page.locator(".monaco-editor.focused .view-lines")).to_contain_text("return amount")
+    expect_saved(page, project / "quick.py", counting("amount"))
+
+
+def test_escape_dismisses_until_it_is_recalled_and_tab_indents_again(page, project, scripted):
     rename_first_use(page, "dismiss")
+    page.keyboard.press("Escape")
+    wait_for(lambda: not decorations(page))
+    page.keyboard.press("Alt+]")
+    wait_for(lambda: decorations(page))
     page.keyboard.press("Escape")
     wait_for(lambda: not decorations(page))
     press(page, "Home", "Tab")
@@ -255,8 +276,7 @@ def test_escape_dismisses_and_tab_indents_again(page, project, scripted):
 
 def test_a_stale_offer_is_not_applied(page, project, scripted):
     rename_first_use(page, "stale")
-    tab_after(page, "jump")
-    wait_for(lambda: "Tab: apply" in decorations(page))
+    press(page, "ArrowDown", "ArrowDown")
     press(page, "Control+Shift+k", "Tab", "Control+s")  # the line is gone, perhaps before the extension has heard
     file = project / "stale.py"
     wait_for(lambda: b"amount" in file.read_bytes())
