@@ -5,7 +5,7 @@ if vim.api.nvim_get_runtime_file('lua/copilot_server/init.lua', false)[1] then -
     cmd = { "copilot-lsp" },
     keys = {
       accept = '<Tab>', word = '<M-Right>', line = '<M-Down>', next = '<M-]>', dismiss = '<C-]>',
-      edit = '<Tab>', dismiss_edit = '<Esc>', -- in normal mode, while a next edit shows
+      edit = '<Tab>', all_edits = '<S-Tab>', dismiss_edit = '<Esc>', recall_edit = '<M-]>', -- for next edits
     },
     options = {}, -- such as { languages = { markdown = false }, ignore = { 'vendor/' } }
   })

@@ -1,5 +1,7 @@
 // Starts copilot-lsp, and connects it to ghost text, the settings and the commands.
 
+const { existsSync } = require('node:fs');
+const { isAbsolute } = require('node:path');
 const vscode = require('vscode');
 const { Adapter } = require('./adapter');
 const { SELECTOR, at, folder, isSynced, sync, toRange } = require('./documents');
@@ -70,7 +72,8 @@ async function start() {
   if (!initialized) {
     const detail = 'Cannot run copilot-lsp. Check the settings against what "copilot-server setup vscode" prints.';
     status.report({ state: 'error', detail });
-    offerSettings(detail);
+    const command = settings().get('command');
+    if (!isAbsolute(command) || existsSync(command)) offerSettings(detail); // else the product has been removed
     return;
   }
   adapter.notify('initialized', {});

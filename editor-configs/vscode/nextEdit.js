@@ -25,7 +25,7 @@ class NextEdit {
   #timer;
   #asking;
   #offer; // { editor, edit, spans: [{ range, text }] }, with no spans for a jump; any change to the document drops it
-  #run; // { document, line, hole }: where the last edit left the cursor, and the document's version if in a hole
+  #run; // { document, version, place, isHole }: where the last edit left the cursor, while it stays on that line
   #isAnswered = false; // the adapter has said that nothing follows
   #isDismissed = false;
   #isTaking = false;
@@ -40,7 +40,7 @@ class NextEdit {
   #subscriptions = [
     vscode.workspace.onDidChangeTextDocument((event) => this.#changed(event)),
     vscode.window.onDidChangeActiveTextEditor(() => this.#isTaking || this.#askAfter(0)),
-    vscode.window.onDidChangeTextEditorSelection(() => this.#draw()),
+    vscode.window.onDidChangeTextEditorSelection((event) => this.#moved(event)),
     vscode.window.onDidChangeTextEditorVisibleRanges(() => this.#draw()),
   ];
 
@@ -106,19 +106,22 @@ class NextEdit {
       // VS Code refuses this if the document has changed without the extension having heard of it yet.
       if (!(await editor.edit((builder) => spans.forEach(({ range, text }) => builder.replace(range, text))))) return;
       this.#adapter.request('workspace/executeCommand', edit.command);
-      const { line } = this.#moveTo(editor, edit.cursor ?? editor.selection.end);
-      this.#run = { document: editor.document, line, hole: edit.hasHole && editor.document.version };
-      if (edit.hasHole) vscode.commands.executeCommand('editor.action.inlineSuggest.trigger');
+      this.#runFrom(editor, edit.cursor ?? editor.selection.end, edit.hasHole);
     } else if (spans.length) {
+      this.#offer.isReached = true;
       this.#moveTo(editor, edit.start);
-      return;
     } else {
       const uri = vscode.Uri.parse(edit.textDocument.uri);
       const isHere = uri.toString() === editor.document.uri.toString();
       const there = isHere ? editor : await vscode.window.showTextDocument(uri, { preview: false });
-      const { line } = this.#moveTo(there, edit.start);
-      this.#run = edit.spans.length ? { document: there.document, line } : undefined;
+      this.#runFrom(there, edit.start, edit.hasHole && !edit.spans.length);
     }
+  }
+
+  #runFrom(editor, place, isHole) {
+    this.#moveTo(editor, place);
+    this.#run = { document: editor.document, version: editor.document.version, place, isHole };
+    if (isHole) vscode.commands.executeCommand('editor.action.inlineSuggest.trigger');
     this.#askAfter(0);
   }
 
@@ -126,7 +129,6 @@ class NextEdit {
     const position = toPosition(place);
     editor.selection = new vscode.Selection(position, position);
     editor.revealRange(editor.selection, vscode.TextEditorRevealType.InCenterIfOutsideViewport);
-    return position;
   }
 
   #changed({ document, contentChanges }) {
@@ -134,6 +136,16 @@ class NextEdit {
     // After a line break or an indent, Tab is wanted for indenting.
     if (contentChanges.every(({ text }) => /^\s+$/.test(text))) this.clear();
     else this.#askAfter(TYPING_MS);
+  }
+
+  // Only the user's own moves count: for a moment after one of ours, VS Code may still report the place before.
+  #moved({ kind, selections }) {
+    const { Keyboard, Mouse } = vscode.TextEditorSelectionChangeKind;
+    if (kind === Keyboard || kind === Mouse) {
+      if (selections[0].active.line !== this.#run?.place.line) this.#run = undefined;
+      if (this.#offer) this.#offer.isReached = false;
+    }
+    this.#draw();
   }
 
   #askAfter(delay) {
@@ -151,9 +163,10 @@ class NextEdit {
     const editor = vscode.window.activeTextEditor;
     if (!editor || !isSynced(editor.document)) return;
     const { document } = editor;
-    if (this.#isAwaited() && this.#run.hole === document.version) return; // it is still to be written
+    const left = this.#isAwaited() && this.#run.version === document.version ? this.#run : undefined;
+    if (left?.isHole) return; // it is still to be written
     const { token } = (this.#asking = new vscode.CancellationTokenSource());
-    const params = { ...at(document, editor.selection.active), context };
+    const params = { ...at(document, left?.place ?? editor.selection.active), context };
     const edit = (await this.#adapter.request('textDocument/copilotInlineEdit', params, token))?.edits[0];
     if (token.isCancellationRequested || params.textDocument.version !== document.version) return;
     const isHere = edit?.textDocument.uri === params.textDocument.uri;
@@ -164,15 +177,14 @@ class NextEdit {
 
   // Whether the cursor is still on the line of the last edit, and another may follow.
   #isAwaited() {
-    const editor = vscode.window.activeTextEditor;
-    const isThere = editor && editor.document === this.#run?.document && editor.selection.active.line === this.#run.line;
-    return isThere && !this.#isAnswered;
+    return !!this.#run && this.#run.document === vscode.window.activeTextEditor?.document && !this.#isAnswered;
   }
 
   #isOnScreen() {
     const { editor, spans } = this.#offer;
     const [first, last] = [spans[0].range.start.line, spans.at(-1).range.end.line];
-    const isReached = first <= editor.selection.active.line && editor.selection.active.line <= last;
+    const { line } = editor.selection.active;
+    const isReached = this.#offer.isReached || (first <= line && line <= last);
     return isReached || editor.visibleRanges.some(({ start, end }) => start.line <= first && last <= end.line);
   }
 

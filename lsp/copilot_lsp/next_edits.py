@@ -60,7 +60,6 @@ class NextEdits:
         self._has_dismissed = False  # since the latest change
         self._together: Offer | None = None  # the latest offer of several edits
         self._taken: NextEdit | None = None  # if that was the latest change
-        self._unfinished: NextEdit | None = None  # the latest taken edit that leaves something to say
 
     @property
     def enabled(self) -> bool:
@@ -68,7 +67,7 @@ class NextEdits:
 
     def configure(self, policy: Policy) -> None:
         if _scope(policy) != _scope(self._policy):
-            self._policy, self._taken, self._unfinished = policy, None, None
+            self._policy, self._taken = policy, None
             self._worker.reset(policy)
             self._latest.drop()
             self._offers.clear()
@@ -81,7 +80,8 @@ class NextEdits:
         taken = (each for each in offers if each.document.uri == document.uri and each.outcome == document.text)
         self._taken, self._together = next((each.edit for each in taken), None), None
         self._offers.pop(document.uri, None)
-        self._unfinished = self._taken if self._taken and self._taken.unfinished else None
+        if self._taken and self._taken.unfinished:
+            self._notices.say(self._taken.unfinished)
         self._edited_at, self._has_dismissed = time.monotonic(), False
         self._worker.note(Step(old_text, document, is_accept=self._taken is not None))
 
@@ -154,9 +154,6 @@ class NextEdits:
             return await self.all_certain(document)
         was_indexed = await self._worker.is_indexed(document, _FIRST_SCAN_SECONDS, since_start=True)
         offer = await self._from_rules(document, wish)
-        if not (offer and offer.edit.unfinished) and self._unfinished:
-            self._notices.say(self._unfinished.unfinished)
-        self._unfinished = None
         if offer is None and (changes := await self._worker.tell(document, lambda t, _: t.session.history.changes())):
             offer = await self._from_further(document, wish, was_indexed, changes[-1].is_typed_at(wish.cursor))
         if offer is None:

@@ -34,7 +34,8 @@ class Offer:
 
     @property
     def is_visit(self) -> bool:
-        return self.edit.start == self.edit.end and not self.edit.text
+        """Whether it only leads to an error."""
+        return self.edit.kind == "error"
 
     @property
     def place(self) -> types.Range:
@@ -56,6 +57,8 @@ class Offer:
             return f"change {quoted(old)} to {quoted(new)}"
         if old.strip() or new.strip():
             return f"insert {quoted(new)}" if new.strip() else f"delete {quoted(old)}"
+        if self.edit.hole is not None and old == new:
+            return f"write what is missing at line {self.place.start.line + 1}"
         return "change the white space"
 
     def details(self, line_end: str) -> dict[str, object]:
@@ -63,11 +66,12 @@ class Offer:
         edit, text = self.edit, self.document.text
         spans = self.parts or spans_of(next_edit.Document("", text), edit)
         pieces = [(self._range(start, end), new.replace("\r\n", line_end)) for start, end, new in spans]
-        keeps_cursor = edit.keeps_cursor or not spans
+        moves = spans and not edit.keeps_cursor
+        cursor = {"cursor": position_at(self.outcome, self._cursor(spans), self.document.encoding)} if moves else {}
         return {
+            **cursor,
             "spans": [{"range": span, "text": new} for span, new in pieces],
             "start": pieces[0][0].start if pieces else self.place.start,
-            "cursor": None if keeps_cursor else position_at(self.outcome, self._cursor(spans), self.document.encoding),
             "hasHole": edit.hole is not None,
             "hasMore": self.has_more,
             "summary": self.summary,
@@ -102,7 +106,8 @@ def together(document: Document, edits: Sequence[NextEdit]) -> Offer:
     first, last = edits[0], edits[-1]
     gaps = [document.text[a.end : b.start] for a, b in pairwise(edits)]
     text = "".join(edit.text + gap for edit, gap in zip(edits, [*gaps, ""], strict=True))
-    whole = replace(first, end=last.end, text=text, keeps_cursor=True)
+    unfinished = " ".join(edit.unfinished for edit in edits if edit.unfinished)
+    whole = replace(first, end=last.end, text=text, keeps_cursor=True, unfinished=unfinished)
     return Offer(document, whole, parts=tuple(Span(edit.start, edit.end, edit.text) for edit in edits))
 
 

@@ -1,10 +1,12 @@
 """What every editor must get right. Each case starts in insert mode at the mark."""
 
+import subprocess
 from dataclasses import dataclass
 
 import pytest
 
 from tests.lsp.editor import CURSOR
+from tests.support.needs import program
 
 # The stand-in model is sure of these.
 BOX = """\
@@ -130,3 +132,75 @@ def counting(name, uses=3, newline="\r\n"):
 def keep_apart(folder):
     """The cases resemble each other, and as context one would change the model's answer to the next."""
     (folder / ".gitignore").write_text("*.py\n")
+
+
+@dataclass(frozen=True)
+class NewParameter:
+    """A project in which a parameter is typed before the first `)` of `library`, and five files call the function."""
+
+    files: dict[str, str]
+    library: str
+    typed: str
+    argument: str  # an expression of the parameter's type that needs no import
+
+    @property
+    def callers(self):
+        return [name for name in self.files if name.startswith("use_")]
+
+    def write(self, folder):
+        subprocess.run(["git", "init", "-q", folder], check=True)
+        for name, text in self.files.items():
+            (folder / name).write_text(text)
+
+
+_PYTHON_CALLER = """\
+from orders import Order
+from prices import total
+
+
+def {0}(order: Order) -> int:
+    return total(order.items)
+"""
+_TYPESCRIPT_CALLER = """\
+import {{ Order }} from './orders';
+import {{ total }} from './prices';
+
+export function {0}(order: Order): number {{
+  return total(order.items);
+}}
+"""
+_USES = ["bill", "cart", "mail", "report", "ship"]
+NEW_PARAMETER = {
+    "python": NewParameter(
+        {
+            "pyrightconfig.json": "{}",
+            "taxes.py": "class TaxRate:\n    percent = 20\n",
+            "orders.py": "from taxes import TaxRate\n\n\nclass Order:\n    items: list[int]\n    tax: TaxRate\n",
+            "prices.py": "import math\n\n\ndef total(items: list[int]) -> int:\n    return math.ceil(sum(items))\n",
+            **{f"use_{name}.py": _PYTHON_CALLER.format(name) for name in _USES},
+        },
+        "prices.py",
+        ", rate: TaxRate",
+        "order.tax",
+    ),
+    "typescript": NewParameter(
+        {
+            "tsconfig.json": '{"compilerOptions": {"strict": true, "noEmit": true, "types": [], "lib": ["es5"]}}',
+            "taxes.ts": "export interface TaxRate {\n  percent: number;\n}\n",
+            "orders.ts": "import { TaxRate } from './taxes';\n\nexport type Order = { items: number[]; tax: TaxRate };\n",
+            "prices.ts": "// Prices.\n\n\nexport function total(items: number[]): number {\n  return items.length;\n}\n",
+            **{f"use_{name}.ts": _TYPESCRIPT_CALLER.format(name) for name in _USES},
+        },
+        "prices.ts",
+        ", rate: TaxRate",
+        "order.tax",
+    ),
+}
+
+
+def type_errors(language, folder):
+    """What the language's checker prints about a project, or nothing if it passes."""
+    run = subprocess.run(
+        [program("pyright" if language == "python" else "tsc")], cwd=folder, capture_output=True, text=True
+    )
+    return run.stdout + run.stderr if run.returncode else ""

@@ -18,11 +18,13 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.editors.cases import (
     CASES,
+    NEW_PARAMETER,
     THROUGH_CLOSERS,
     counting,
     every_case,
     keep_apart,
     through_closers,
+    type_errors,
     write_through_closers,
 )
 from tests.lsp.editor import private_environment, wait_for
@@ -62,6 +64,8 @@ def project(tmp_path_factory):
     cells = [{"cell_type": "code", "metadata": {}, "outputs": [], "source": [text]} for text in CELLS]
     (folder / "cells.ipynb").write_text(json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}))
     (folder / "quiet.py").write_text("quiet =")
+    NEW_PARAMETER["typescript"].write(folder / "shop")
+    (folder / "shop/last.ts").write_text("export const limit = 1;\n\nMath.abs(limit);\n")
     keep_apart(folder)
     return folder
 
@@ -219,7 +223,10 @@ def decorations(page):
 
 def tab_after(page, *hints):
     for hint in hints:
-        wait_for(lambda hint=hint: any(each.startswith(f"Tab: {hint}") for each in decorations(page)), lambda: decorations(page))
+        wait_for(
+            lambda hint=hint: any(each.startswith(f"Tab: {hint}") for each in decorations(page)),
+            lambda: decorations(page),
+        )
         page.keyboard.press("Tab")
 
 
@@ -282,6 +289,46 @@ def test_a_stale_offer_is_not_applied(page, project, scripted):
     wait_for(lambda: b"amount" in file.read_bytes())
     expected = counting("amount", uses=0).replace(b"        total += item\r\n", b"")
     assert file.read_bytes().replace(b" ", b"") == expected.replace(b" ", b"")  # Tab may have indented
+
+
+def go_to_file(page, name):
+    page.keyboard.press("Control+p")
+    page.keyboard.type(name)
+    page.locator(".quick-input-list .monaco-list-row", has_text=name).first.click()
+    expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}"]')).to_be_visible()
+    page.keyboard.press("Control+k")
+    page.keyboard.press("Enter")  # or the next file would take its tab
+
+
+def test_tab_and_the_arguments_alone_carry_a_new_parameter_through(page, project, scripted):
+    case, lines = NEW_PARAMETER["typescript"], page.locator(".monaco-editor.focused .view-lines")
+    for name in [*case.callers[:2], case.library]:
+        go_to_file(page, name)
+    press(page, "Control+Home", *["ArrowDown"] * 3, "End", *["ArrowLeft"] * len("): number {"))
+    page.keyboard.type(case.typed)
+    tab_after(page, "apply")  # the import
+    for name in case.callers:
+        tab_after(page, f"edit in shop/{name}", "apply")
+        if name == case.callers[0]:  # the others get the same argument
+            expect(lines).to_contain_text("total(order.items, )")
+            page.keyboard.type(case.argument)
+            wait_for(lambda: decorations(page))
+            if page.locator(".suggest-widget.visible").count():  # the dot has opened VS Code's menu
+                page.keyboard.press("Escape")
+        expect(lines).to_contain_text(f"total(order.items, {case.argument})")
+    page.screenshot(path=ROOT / "dist/vscode-new-parameter.png")
+    run_command(page, "File: Save All Files")
+    wait_for(lambda: all(case.argument in (project / "shop" / name).read_text() for name in case.callers))
+    assert type_errors("typescript", project / "shop") == ""
+
+
+def test_tab_goes_to_the_error_that_one_change_brought(page, scripted):
+    go_to_file(page, "last.ts")
+    page.wait_for_timeout(6000)  # until the extension has reported that it has no errors
+    press(page, "Control+Home", "End", "ArrowLeft", "Backspace")
+    page.keyboard.type("[]")
+    tab_after(page, "error in shop/last.ts")
+    expect(page.locator(".statusbar-item", has_text="Ln 3, Col 10")).to_be_visible()
 
 
 def test_waiting_nothing_why_and_restart(page, scripted):

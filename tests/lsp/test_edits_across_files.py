@@ -131,7 +131,7 @@ def test_all_certain_edits_come_as_one(able, project):
         (span(0, 16, 21), "amount"),
         (span(2, 12, 17), "amount"),
     ]
-    assert (applied(USER, edit["range"], edit["text"]), edit["cursor"]) == (USER.replace("total", "amount"), None)
+    assert (applied(USER, edit["range"], edit["text"]), edit.get("cursor")) == (USER.replace("total", "amount"), None)
 
 
 CODE = "limit = 1\nold = unknown\n\nprint(limit + 1)\n"
@@ -169,5 +169,5 @@ def test_a_new_error_gets_the_language_servers_fix(able, project):
     fix = {"title": "Import it", "edits": [{"range": span(0, 0, 0), "newText": "import zzyzx\n"}]}
     able.answers["$/copilot-server/quickFixes"] = {"fixes": [fix]}
     [edit] = able.next_edits(uri)
-    assert (applied(text, edit["range"], edit["text"]), edit["cursor"]) == ("import zzyzx\r\n" + text, None)
+    assert (applied(text, edit["range"], edit["text"]), edit.get("cursor")) == ("import zzyzx\r\n" + text, None)
     assert able.told("$/copilot-server/quickFixes")[-1] == {"textDocument": {"uri": uri}, "range": span(0, 4, 9)}

@@ -24,7 +24,7 @@ local M = { keys = { edit = '<Tab>', all_edits = '<S-Tab>', dismiss_edit = '<Esc
 local asked ---@type copilot_server.EditRequest?
 --- The line on which the last edit left the cursor, until it is known that none follows. `hole` is its text, if the
 --- user has yet to write a part of it.
-local run ---@type { buf: integer, line: integer, hole: string? }?
+local run ---@type { buf: integer, line: integer, hole: string|false }?
 local borrowed = {} ---@type table<string, { buf: integer, own: table }> the buffers' own mappings, by key
 local settling = assert(vim.uv.new_timer())
 
@@ -128,7 +128,10 @@ function M.draw()
   if asked.spans and edit.hasMore and M.keys.all_edits then
     hint = ('%s, %s: all'):format(hint, key_name('all_edits'))
   end
-  api.nvim_buf_set_extmark(0, namespace, line - 1, 0, { virt_text = { { hint, 'CopilotServerHint' } } })
+  local window, text = vim.fn.getwininfo(vim.fn.win_getid())[1], { { hint, 'CopilotServerHint' } }
+  local fits = vim.fn.strdisplaywidth(vim.fn.getline(line) .. ' ' .. hint) <= window.width - window.textoff
+  local is_below = not fits and vim.fn.winline() < window.height -- or it would be off screen there too
+  api.nvim_buf_set_extmark(0, namespace, line - 1, 0, is_below and { virt_lines = { text } } or { virt_text = text })
 end
 
 local function receive(request, edit)
@@ -200,11 +203,18 @@ function M.wants(name)
   return edit and (name ~= 'all_edits' or edit.hasMore)
 end
 
-local function move_to(client, position)
+local function move_to(client, position, is_hole)
   local row, col = spans.place(client, position)
   api.nvim_win_set_cursor(0, { math.min(row + 1, vim.fn.line('$')), col })
   vim.fn.execute(vim.fn.foldclosed('.') == -1 and '' or 'foldopen!')
-  return col
+  if is_hole and not inserting() then
+    vim.cmd(col < #api.nvim_get_current_line() and 'startinsert' or 'startinsert!')
+  end
+end
+
+local function run_from_here(is_hole)
+  run = { buf = api.nvim_get_current_buf(), line = vim.fn.line('.'), hole = is_hole and api.nvim_get_current_line() }
+  M.update(true)
 end
 
 local function apply(request)
@@ -212,13 +222,9 @@ local function apply(request)
   spans.apply(request.spans)
   lsp.reporter(request.client, edit)()
   if edit.cursor then
-    local col = move_to(request.client, edit.cursor)
-    if edit.hasHole and not inserting() then
-      vim.cmd(col < #api.nvim_get_current_line() and 'startinsert' or 'startinsert!')
-    end
+    move_to(request.client, edit.cursor, edit.hasHole)
   end
-  run = { buf = request.buf, line = vim.fn.line('.'), hole = edit.hasHole and api.nvim_get_current_line() or nil }
-  M.update(true)
+  run_from_here(edit.hasHole)
 end
 
 --- Apply the edit if the user can see it, and else go to it. Just after another, wait for it.
@@ -238,12 +244,12 @@ function M.edit()
     vim.bo[buf].buflisted = true
     vim.cmd('hide buffer ' .. buf) -- hidden, so that nothing is saved or lost
   end
-  move_to(request.client, edit.start)
+  local is_hole = edit.hasHole and #edit.spans == 0
+  move_to(request.client, edit.start, is_hole)
   if request.spans then
     return M.draw()
   end
-  run = #edit.spans > 0 and { buf = buf, line = vim.fn.line('.') } or nil
-  M.update(true)
+  run_from_here(is_hole)
 end
 
 function M.all_edits()

@@ -58,11 +58,16 @@ M.handlers['$/copilot-server/references'] = function(_, params, context)
   return vim.NIL
 end
 
+--- A field that may be absent or null.
+local function given(value)
+  return value ~= vim.NIL and value
+end
+
 --- An action's edits, if they all lie in one buffer.
 local function edits_in(action, buf)
-  local edit = action.edit or {}
-  local changes = vim.list_slice(edit.documentChanges or {})
-  for uri, edits in pairs(#changes == 0 and edit.changes or {}) do
+  local edit = given(action.edit) or {}
+  local changes = vim.list_slice(given(edit.documentChanges) or {})
+  for uri, edits in pairs(#changes == 0 and given(edit.changes) or {}) do
     table.insert(changes, { textDocument = { uri = uri }, edits = edits })
   end
   local only = #changes == 1 and changes[1]
@@ -77,10 +82,10 @@ M.handlers['$/copilot-server/quickFixes'] = function(_, params, context)
     local about = { diagnostics = vim.lsp.diagnostic.from(errors), only = { 'quickfix' } }
     local question, fixes = { textDocument = params.textDocument, range = range, context = about }, {}
     for _, action in ipairs(ask(server, 'textDocument/codeAction', question, buf) or {}) do
-      if action.isPreferred and not action.edit and server:supports_method('codeAction/resolve') then
+      if given(action.isPreferred) and not given(action.edit) and server:supports_method('codeAction/resolve') then
         action = ask(server, 'codeAction/resolve', action, buf) or action
       end
-      local edits = action.isPreferred and edits_in(action, buf)
+      local edits = given(action.isPreferred) and edits_in(action, buf)
       fixes[#fixes + 1] = edits and { title = action.title, edits = edits } or nil
     end
     if #fixes > 0 then

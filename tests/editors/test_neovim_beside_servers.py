@@ -1,0 +1,75 @@
+"""A change carried through a project in real Neovim, beside the language's own server."""
+
+import json
+
+import pytest
+
+from tests.editors.cases import NEW_PARAMETER, type_errors
+from tests.editors.neovim import Neovim
+from tests.editors.test_neovim_next_edit import EARLIER_CONFIG, tab_after
+from tests.lsp.editor import wait_for
+from tests.lsp.scripted import ScriptedServer
+from tests.support.needs import program
+
+SERVERS = {"python": "pyright-langserver", "typescript": "typescript-language-server"}
+OTHER_SERVER = """
+vim.lsp.config('other', {{ cmd = {{ {0}, '--stdio' }}, root_markers = {{ '.git' }},
+  init_options = {{ disableAutomaticTypingAcquisition = true }} }})
+vim.lsp.enable('other')
+function _G.errors() return #vim.diagnostic.get(0, {{ severity = 1 }}) end
+vim.o.statusline = '%t errors:%{{v:lua.errors()}}'
+"""
+
+
+@pytest.fixture(scope="module", params=SERVERS)
+def beside(request, tmp_path_factory):
+    home, case = tmp_path_factory.mktemp(request.param), NEW_PARAMETER[request.param]
+    config = OTHER_SERVER.format(json.dumps(str(program(SERVERS[request.param])))) + EARLIER_CONFIG
+    case.write(home / "shop")
+    with ScriptedServer() as server, Neovim(config, home, server.port) as editor:
+        server.choices = lambda body: [""]
+        editor.command("cd shop")
+        yield editor, request.param, case
+
+
+def visit(editor, name):
+    editor.command(f"edit {name}")
+    editor.wait_until(lambda screen: f"{name} errors:0 copilot: ready" in screen)
+
+
+def test_tab_and_the_arguments_alone_carry_a_new_parameter_through(beside):
+    editor, language, case = beside
+    for name in [*case.callers[:2], case.library]:
+        visit(editor, name)
+    editor.type("4Gf)i")
+    editor.insert(case.typed)
+    tab_after(editor, "Tab: apply")  # the import
+    for remaining, name in zip(
+        ["4 more files", "3 more", "2 more", "1 more file", "the last file"], case.callers, strict=True
+    ):
+        tab_after(editor, f"Tab: edit in {name} ({remaining}", "Tab: apply")
+        if name == case.callers[0]:  # the others get the same argument
+            editor.type(case.argument)
+        editor.expect(f"total(order.items, {case.argument})")
+    assert "TaxRate" not in (editor.home / "shop" / case.library).read_text()
+    editor.command("wall")
+    wait_for(lambda: all(case.argument in (editor.home / "shop" / name).read_text() for name in case.callers))
+    assert type_errors(language, editor.home / "shop") == ""
+
+
+BROKEN = {
+    "python": ("last.py", "limit = 1\n\n\nprint(limit + 1)\nprint(unknown)\n", "0f1C'a'"),
+    "typescript": ("last.ts", "export const limit = 1;\n\n\nMath.abs(limit);\nunknown;\n", "0f1C'a';"),
+}
+
+
+def test_tab_goes_to_the_error_that_a_change_brought_and_not_to_an_old_one(beside):
+    editor, language, _ = beside
+    name, text, keys = BROKEN[language]
+    (editor.home / "shop" / name).write_text(text)
+    editor.command(f"edit {name}")
+    editor.expect(f"{name} errors:1 copilot: ready")
+    editor.type(keys)
+    editor.leave_insert_mode()
+    tab_after(editor, f"Tab: error in {name}")
+    editor.wait_until(lambda screen: editor.cursor[1] == 3 and "Tab:" not in screen)
