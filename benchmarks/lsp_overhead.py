@@ -1,6 +1,6 @@
 """What `copilot-lsp` itself costs: start-up time, memory, and time added to a key.
 
-    python -m benchmarks.lsp_overhead
+    python -m benchmarks.lsp_overhead [LINES]
 
 The server is replaced by one that answers at once, so a key's whole round trip is an upper bound on what the adapter
 adds: it also holds this script's JSON work and the stub's. No key is debounced, since each waits for its answer.
@@ -17,7 +17,8 @@ import psutil
 from tests.lsp.editor import Editor, position_after, private_environment, texts
 from tests.lsp.scripted import ScriptedServer
 
-LINES = [f"    total_{number} = combine(total_{number - 1}, 'é')  # step\n" for number in range(2000)]
+COUNT = int(sys.argv[1]) if __name__ == "__main__" and sys.argv[1:] else 2000
+LINES = [f"    total_{number} = combine(total_{number - 1}, 'é')  # step\n" for number in range(COUNT)]
 STARTS = 9
 KEYS = 2000
 TURN = 100
@@ -39,7 +40,7 @@ def has_next_edits(key):
 
 def milliseconds_per_key(editor, server):
     """Types near the end of the file, where a position costs most. Each key sends the whole text, then a request."""
-    above, below = "".join(LINES[:1900]), "\n" + "".join(LINES[1901:])
+    above, below = "".join(LINES[:-100]), "\n" + "".join(LINES[-99:])
     method = "textDocument/inlineCompletion" if editor.inline else "textDocument/completion"
     for key in range(KEYS):
         if key % TURN == 0:
@@ -93,7 +94,7 @@ def main():
                 for wanted in (True, False)
             )
             detail = f"p95 {statistics.quantiles(times, n=20)[-1]:.2f}; adapter's CPU {cpu:.2f}"
-            met.append(report(f"{kind}, median ms a key", statistics.median(times), 5, detail))
+            met.append(report(f"{kind}, median ms a key", statistics.median(times), 5 if COUNT <= 2000 else 15, detail))
             met.append(report(f"{kind}, resident MB", megabytes, 100, f"after {KEYS} keys"))
             met.append(report(f"{kind}, next edits on / off", on / off, 1.1, f"{on:.2f} and {off:.2f} ms"))
             if offers:

@@ -15,6 +15,7 @@ from lsprotocol.types import Position, TextDocumentContentChangePartial
 PREFIX_CHARACTERS = 32_000
 SUFFIX_CHARACTERS = 8_000
 
+_BLOCK_CHARS = 16_384  # lines are counted a block at a time, which is quicker than splitting them all
 LINE_END = re.compile(r"\r\n?|\n")
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}  # and bytes in a unit
 
@@ -82,8 +83,11 @@ def _line_start(text: str, line: int) -> int:
     if line == 0:
         return 0
     if "\r" not in text or text.count("\r") == text.count("\r\n"):  # ten times faster than the pattern
-        parts = text.split("\n", line)
-        return len(text) - len(parts[line]) if line < len(parts) else len(text)
+        start = 0
+        while start < len(text) and (passed := text.count("\n", start, start + _BLOCK_CHARS)) < line:
+            start, line = start + _BLOCK_CHARS, line - passed
+        block = text[start : start + _BLOCK_CHARS]
+        return start + len(block) - len(block.split("\n", line)[-1]) if block else len(text)
     previous_end = next(islice(LINE_END.finditer(text), line - 1, None), None)
     return previous_end.end() if previous_end else len(text)
 

@@ -72,3 +72,10 @@ def test_a_long_file_is_cut_between_lines():
 def test_a_very_long_line_is_cut_anywhere():
     before, after = Cursor("a" * 99_000 + "\nb", "c\n" + "d" * 99_000).nearby()
     assert (len(before), len(after)) == (PREFIX_CHARACTERS, SUFFIX_CHARACTERS)
+
+
+def test_every_line_of_a_long_text_is_found():
+    lines = [f"{'x' * (n % 7 * 3000 + n % 2)}\n" for n in range(40)]
+    text = "".join(lines)
+    for line in range(len(lines) + 2):
+        assert Cursor.at(text, Position(line, 0), "utf-16").prefix == "".join(lines[:line])
