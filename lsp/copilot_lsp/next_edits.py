@@ -24,6 +24,7 @@ from copilot_lsp.protocol import ErrorsParams
 from copilot_server.analysis.next_edit import NextEdit
 
 _PAUSE_SECONDS = 1  # after a key, until a name that may be unfinished is taken as it is
+_LONG_FILE_CHARS, _LONG_FILE_SECONDS = 150_000, 0.3  # parsing one holds up a key, so it waits for a gap between keys
 _SETTLE_SECONDS = 0.7  # after a change, until a language server has withdrawn the errors that it fixed
 _FIRST_SCAN_SECONDS = 1  # from its start; most projects are indexed by then
 _FILL_SECONDS = 0.4  # for the model to write a hole, after which the user is taken there, where ghost text helps
@@ -152,6 +153,8 @@ class NextEdits:
             self._worker.tell(document, lambda tracker, _: tracker.session.history.close())
         if wish.all_certain:
             return await self.all_certain(document)
+        if len(document.text) > _LONG_FILE_CHARS and not (wish.is_invoked or self._taken):
+            await self._rest(_LONG_FILE_SECONDS)
         was_indexed = await self._worker.is_indexed(document, _FIRST_SCAN_SECONDS, since_start=True)
         offer = await self._from_rules(document, wish)
         if offer is None and (changes := await self._worker.tell(document, lambda t, _: t.session.history.changes())):

@@ -16,20 +16,15 @@ from tests.editors.neovim import Neovim
 from tests.lsp.scripted import ScriptedServer
 from tests.support.needs import ROOT
 
-SOURCE = """\
-def invoice(order, tax):
-    s = 0
-    for line in order.lines:
-        s += line.price * line.count
-    log.debug("before tax: %d", s)
-    return round(s * (1 + tax), 2)
-
-
-def shout(s):
-    return s.upper()
-"""
+FILES = {
+    "money.py": "class Currency:\n    symbol: str\n",
+    "prices.py": "import math\n\n\ndef total(items):\n    return math.ceil(sum(items))\n",
+    "cart.py": "from prices import total\n\n\ndef show(order):\n    print(total(order.items))\n",
+    "invoice.py": "import prices\n\n\ndef bill(order):\n    due = prices.total(order.items)\n    order.charge(due)\n",
+    "report.py": "from prices import total\n\n\ndef sales(orders):\n    for order in orders:\n        yield total(order.items)\n",
+}
 LOOKS = "set termguicolors background=dark number"
-COLUMNS, ROWS = 64, SOURCE.count("\n")
+COLUMNS, ROWS = 84, 8
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 20, 14
 BACKGROUND, FOREGROUND = "#14161b", "#e0e2ea"
 
@@ -47,7 +42,8 @@ def label(column, row, text, paint):
 
 
 def drawn(editor, caption):
-    shapes, console = [], Console()
+    name = next(name for name in FILES if name in editor.screen.splitlines()[-2])
+    shapes, console = [label(COLUMNS - len(name), ROWS + 1, name, f'fill="{FOREGROUND}"')], Console()
     for row, line in enumerate(Text.from_ansi(editor.coloured_screen).split()[:ROWS]):
         column = 0
         for text, style, _ in line.render(console):
@@ -71,23 +67,31 @@ def frames(editor):
         time.sleep(0.5)
         return drawn(editor, caption), seconds
 
-    (editor.home / "invoice.py").write_text(SOURCE)
-    editor.command("edit +2 invoice.py")
-    editor.command("CopilotServer status")
-    editor.expect("scripted")
-    editor.type("^")
-    yield after("s = 0", "Rename one use", 1.2)
-    editor.type("a")
-    for length in range(2, len("subtotal") + 1):
-        editor.type("subtotal"[length - 1])
-        yield after(f"{'subtotal'[:length]} = 0", "Rename one use", 0.15)
-    editor.press("Escape")
-    for use in range(3):
-        yield after("Tab: jump", "[Tab] applies, and the next follows" if use else "The next use is offered", 1.3)
+    def typing(before, text, caption):
+        for length, key in enumerate(text, 1):
+            editor.type(key)
+            yield after(before + text[:length], caption, 0.1)
+
+    for name, text in FILES.items():
+        (editor.home / name).write_text(text)
+    editor.command("edit +4 prices.py")
+    editor.expect("copilot: ready")
+    editor.type("f)i")
+    yield after("INSERT", "Add a parameter", 1)
+    yield from typing("total(items", ", currency: Currency", "Add a parameter")
+    yield after("Tab: apply", "[Tab] adds its import", 1.8)
+    editor.press("Tab")
+    for name in ("cart.py", "invoice.py", "report.py"):
+        yield after(f"Tab: edit in {name}", "[Tab] goes to the next caller, open or not", 1.8)
         editor.press("Tab")
-        yield after("Tab: apply", "[Tab] jumps", 0.9)
-        editor.press("Tab")
-    yield after("round(subtotal", "[Tab] applies. The other function's s is left alone", 3)
+        if name == "cart.py":
+            yield after("Tab: apply", "[Tab] makes room for the argument", 1.3)
+            editor.press("Tab")
+            yield from typing("items, ", "order.currency", "Type it once")
+        else:
+            yield after("Tab: apply", "[Tab] passes it here too", 1.3)
+            editor.press("Tab")
+    yield after("items, order.currency", "Done in four files", 3)
 
 
 def animated(pictures):
@@ -112,5 +116,6 @@ if __name__ == "__main__":
         server.choices = lambda body: [""]
         config = config_for(EDITORS["neovim"], lambda: server.url)
         with Neovim(config, Path(home), server.port) as neovim:
+            (Path(home) / ".gitignore").unlink()
             neovim.command(LOOKS)
             (ROOT / "docs/images/next-edit.svg").write_text(animated(list(frames(neovim))))
