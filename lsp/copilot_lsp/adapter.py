@@ -1,4 +1,4 @@
-"""From an editor's request to the items that answer it."""
+"""Turns an editor's requests into the items that answer them."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -143,7 +143,7 @@ class Adapter:
 
     @contextmanager
     def editing(self, uri: str) -> Iterator[None]:
-        """Around a change to a document. Whether it is allowed is judged later, off the keystroke's path."""
+        """Surrounds a change to a document. Whether that is allowed is judged later, off the keystroke's path."""
         before = self._open(uri)
         yield
         if before and (after := self._open(uri)):
@@ -164,7 +164,7 @@ class Adapter:
                 self._connection.connect()
 
     def apply_policy(self) -> None:
-        """After a change to the options or to the workspace's folders."""
+        """Makes the policy anew, after a change to the options or to the workspace's folders."""
         policy = Policy(self._options, folders_of(self._workspace), self._warn_once, self._own_files)
         self._offered = Cursor("", ""), ()
         self._completions.configure(policy)
@@ -188,7 +188,7 @@ class Adapter:
         return self._notices.status
 
     async def explain(self, place: types.TextDocumentPositionParams | None) -> dict[str, str]:
-        """An editor that names no place cannot show the result either. It gets a message about its last request."""
+        """Returns why something or nothing shows. With no place, it is about the last request, and is also said."""
         at = place or self._last_place
         if at is None:
             message = "the editor has not asked for a suggestion yet"
@@ -226,7 +226,7 @@ class Adapter:
 def _followed(
     params: types.InlineCompletionParams, document: Document, cursor: Cursor
 ) -> types.SelectedCompletionInfo | None:
-    """While its own menu is open, VS Code shows only ghost text that continues the selected entry, with its range."""
+    """Returns the entry selected in VS Code's menu, since it then shows only ghost text that continues that."""
     selected = params.context.selected_completion_info
     if selected is None or selected.range.end != params.position:
         return None
@@ -235,6 +235,6 @@ def _followed(
 
 
 def _fitting(choices: Sequence[Choice], cursor: Cursor) -> list[Choice]:
-    """A range must end on the cursor's line, whatever the server says."""
+    """Returns the choices whose range ends on the cursor's line, as it must whatever the server says."""
     room = len(cursor.line_after)
     return [choice for choice in choices if choice.replaces <= room]

@@ -18,7 +18,7 @@ class Choice:
         return cursor.prefix + self.text + cursor.suffix[self.replaces :]
 
     def rest(self, then: Cursor, now: Cursor, can_replace: bool) -> "Choice | None":
-        """What leads to the same document from `now`; None unless the user has only typed along this choice.
+        """Returns what leads to the same document from `now`, if the user has only typed along this choice.
 
         Meanwhile the editor may have inserted closers, and the user may have typed over some.
         """
@@ -37,7 +37,7 @@ class Choice:
         return Choice(text.removesuffix(in_the_way)) if text.endswith(in_the_way) else None
 
     def is_typed_along_in(self, then: Cursor, later: str) -> bool:
-        """Whether `rest` holds for the document `later`, wherever in it the cursor is."""
+        """Returns whether `rest` holds for the document `later`, wherever in it the cursor is."""
         if later == then.prefix + then.suffix:
             return True
         at = len(then.prefix) + Prefix.similarity(self.text, later[len(then.prefix) :])

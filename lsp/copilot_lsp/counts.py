@@ -19,7 +19,7 @@ class Counts:
         self._open: dict[str, tuple[str, Sequence[str]]] = {}  # by id: the URI, and the texts that accepting leads to
 
     def shown(self, uri: str, outcomes: Sequence[str], is_next_edit: bool = False) -> types.Command:
-        """The command for the editor to run on accepting. A suggestion that is typed along stays the same one."""
+        """Returns the command for the editor to run on accepting. A suggestion that is typed along stays the same."""
         known = (name for name, (at, texts) in self._open.items() if at == uri and outcomes[0] in texts)
         if (name := next(known, None)) is None:
             name = NEXT_EDIT_ID * is_next_edit + uuid.uuid4().hex
@@ -34,7 +34,7 @@ class Counts:
             self._report("select", name)
 
     def changed(self, uri: str, old: str, new: str) -> None:
-        """Helix and some plug-ins never run the command. More than a key's worth in one change is an accept too."""
+        """Counts a change of more than a key's worth as an accept, since some editors never run the command."""
         for name, (at, outcomes) in list(self._open.items()):
             if at == uri and new in outcomes:
                 start, old_end, new_end = changed_span(old, new)

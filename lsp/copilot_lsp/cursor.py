@@ -29,7 +29,7 @@ class Cursor:
 
     @classmethod
     def at(cls, text: str, position: Position, encoding: str) -> Self:
-        """A position past the end of its line or of the text means that end, as the protocol says."""
+        """Returns the cursor at a position. One past the end of its line or of the text means that end."""
         start = _line_start(text, position.line)
         end = LINE_END.search(text, start)
         line = text[start : end.start() if end else None]
@@ -52,14 +52,14 @@ class Cursor:
         return Position(breaks, width(self.line_before, encoding))
 
     def typed_in(self, later: str) -> str | None:
-        """What was inserted here to give the document `later`; None if it changed in any other way."""
+        """Returns what was inserted here to give the document `later`; None if it changed in any other way."""
         end = len(later) - len(self.suffix)
         if end >= len(self.prefix) and later.startswith(self.prefix) and later.endswith(self.suffix):
             return later[len(self.prefix) : end]
         return None
 
     def nearby(self, below: int = SUFFIX_CHARACTERS) -> tuple[str, str]:
-        """The text before and after that is worth sending, cut between lines where there are any."""
+        """Returns the text before and after that is worth sending, cut between lines where there are any."""
         before, after = self.prefix[-PREFIX_CHARACTERS:], self.suffix[:below]
         if len(before) < len(self.prefix):
             before = before[before.find("\n", 0, PREFIX_CHARACTERS // 2) + 1 :]
@@ -69,7 +69,7 @@ class Cursor:
 
 
 def width(text: str, encoding: str) -> int:
-    """In code units."""
+    """Returns a text's length in code units."""
     codec, unit_bytes = _CODECS[encoding]
     return len(text.encode(codec, "surrogatepass")) // unit_bytes
 
@@ -93,7 +93,7 @@ def _line_start(text: str, line: int) -> int:
 
 
 def _characters_within(line: str, units: int, encoding: str) -> int:
-    """How many whole characters fit in so many code units."""
+    """Returns how many whole characters fit in so many code units."""
     if line.isascii():
         return min(units, len(line))
     counts = range(1, min(units, len(line)) + 1)

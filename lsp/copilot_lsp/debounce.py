@@ -19,7 +19,7 @@ class Debouncer(Generic[T]):
         self._unanswered_since: float | None = None
 
     async def run(self, look_up: Callable[[], Awaitable[T]]) -> T | None:
-        """What `look_up` gives, or None as soon as a newer one takes its place."""
+        """Returns what `look_up` gives, or None as soon as a newer one takes its place."""
         self.drop()
         now = time.monotonic()
         in_burst = self._unanswered_since is not None and now - self._unanswered_since < DEBOUNCE_SECONDS

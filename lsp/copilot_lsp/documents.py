@@ -18,7 +18,7 @@ _CELL_SCHEME = "vscode-notebook-cell:"
 
 @dataclass(frozen=True)
 class Document:
-    """As it was at one moment."""
+    """A document of the editor's, as it was at one moment."""
 
     uri: str
     text: str
@@ -31,7 +31,7 @@ class Document:
 
     @property
     def is_file(self) -> bool:
-        """Not a new buffer, a notebook cell, or an old version shown for comparison."""
+        """Whether it is neither a new buffer, a notebook cell, nor an old version shown for comparison."""
         return self.uri.startswith("file:") and not self.is_cell
 
     @property
@@ -56,7 +56,7 @@ _root_of = lru_cache(maxsize=256)(project_root)
 
 
 def open_document(workspace: Workspace, uri: str) -> Document | None:
-    """None if the editor has not opened it; `Workspace.get_text_document` would read it from disk."""
+    """Returns a document if the editor has opened it. `Workspace.get_text_document` would read it from disk."""
     item = workspace.text_documents.get(unquote(uri))
     if item is None:
         return None
@@ -74,7 +74,7 @@ def named_document(workspace: Workspace, uri: str) -> Document:
 
 
 def open_documents(workspace: Workspace) -> list[Document]:
-    """In the order in which they were opened."""
+    """Returns the editor's documents, in the order in which they were opened."""
     return list(filter(None, (open_document(workspace, item.uri) for item in workspace.text_documents.values())))
 
 
@@ -92,7 +92,7 @@ def _locate(uri: str, folders: tuple[Path, ...]) -> tuple[Path, Path | None]:
 
 @lru_cache(maxsize=1024)
 def path_of(uri: str) -> Path:
-    """Notebook cells and remote files have other schemes, but their names count all the same, drive letter and all."""
+    """Returns a URI's path. Notebook cells and remote files have other schemes, but their names count all the same."""
     parts = urlsplit(uri)
     if not parts.path.startswith("/"):
         return Path(unquote(parts.path))

@@ -42,7 +42,7 @@ class Question(NamedTuple):
 
 
 class EditTracker:
-    """Its methods take a view of the project, and give nothing for a document that the policy refuses."""
+    """A project's history and reports. Its methods give nothing for a document that the policy refuses."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy

@@ -27,7 +27,7 @@ _MAX_PROJECTS = 32
 
 
 class EditWorker:
-    """A key only leaves a note here. The history hears of it before the next job."""
+    """The owner of each project's tracker. A key only leaves a note, which the history hears before the next job."""
 
     def __init__(self, workspace: Workspace, projects: Projects, notices: Notices) -> None:
         self._workspace = workspace
@@ -91,7 +91,7 @@ class EditWorker:
         return tracker
 
     def _submit(self, job: Callable[..., T], *arguments: object) -> asyncio.Future[T | None]:
-        """A job that fails gives None. The log gets only the error's type, since its text may quote the user's code."""
+        """Queues a job. If it fails it gives None, and the log gets no text, which may quote the user's code."""
         loop = asyncio.get_running_loop()
 
         def guarded() -> T | None:

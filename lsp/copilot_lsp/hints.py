@@ -18,7 +18,7 @@ _MAX_OTHER_DOCUMENTS = 8
 
 
 class Hints:
-    """There is at most one. Any change takes it away, and the pause that follows may bring the next."""
+    """The one hint that an editor shows. Any change takes it away, and the pause that follows may bring the next."""
 
     def __init__(self, server: LanguageServer, edits: NextEdits, shown: Callable[[Offer], types.Command]) -> None:
         self._server = server
@@ -42,7 +42,7 @@ class Hints:
             self.clear()
 
     def stop(self) -> None:
-        """For good: the editor has shown that it asks by itself."""
+        """Ends hints for good, since the editor has shown that it asks by itself."""
         self._enabled = False
         self.clear()
 
@@ -75,7 +75,7 @@ class Hints:
         return actions
 
     async def _look_around(self, old_text: str, document: Document) -> None:
-        """These editors do not say which file is in view, so a rename that is done here is followed into the others."""
+        """Shows an offer here, or else in another open file, since these editors do not say which is in view."""
         if offer := await self._edits.find(document, Wish(changed_span(old_text, document.text)[2])):
             self._show(offer)
         else:
@@ -93,12 +93,12 @@ class Hints:
         self._publish(offer.document, [_diagnostic(offer)])
 
     def _publish(self, document: Document, hints: list[types.Diagnostic]) -> None:
-        """Hints name their version, so that an editor drops late ones. Taking them away holds for any version."""
+        """Sends hints with their version, so that an editor drops late ones. Taking them away holds for any version."""
         version = document.version if hints else None
         self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(document.uri, hints, version))
 
     def _workspace_edit(self, document: Document, edit: types.TextEdit) -> types.WorkspaceEdit:
-        """With a version where the editor can check one, so that it refuses the edit if the text changes first."""
+        """Returns the edit with a version if the editor can check one, so that it refuses a stale edit."""
         workspace = self._server.client_capabilities.workspace
         if workspace and workspace.workspace_edit and workspace.workspace_edit.document_changes:
             name = types.OptionalVersionedTextDocumentIdentifier(document.uri, document.version)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,20 +19,20 @@ from copilot_lsp.reports import offsets_of
 from copilot_server.analysis.next_edit import NextEdit
 from copilot_server.analysis.next_edit.changes import apart
 
-_WAIT_SECONDS = 1
+_WAIT_SECONDS, _LATE_SECONDS = 1, 10
 _MAX_QUESTIONS = 3  # for one offer
 _MAX_LOCATIONS = 2000
 
 
 class LanguageServers:
-    """Nothing is asked of an editor that does not declare `languageServers`."""
+    """A relay to those servers. It asks nothing of an editor that does not declare `languageServers`."""
 
     def __init__(self, server: LanguageServer, worker: EditWorker) -> None:
         self._server = server
         self._worker = worker
         self.can_ask = declares(server.client_capabilities, "languageServers")
         self.has_errors = False  # the editor has reported one
-        self._learning: set[asyncio.Task[None]] = set()
+        self._learning: dict[tuple[str, ...], asyncio.Task[None]] = {}  # by the key of each question
 
     def report(self, params: ErrorsParams) -> None:
         document = named_document(self._server.workspace, params.uri)
@@ -41,15 +41,19 @@ class LanguageServers:
         self._worker.tell(document, lambda tracker, view: tracker.take_errors(view, errors, params.encoding))
 
     async def learn_references(self, document: Document) -> bool:
-        """Asks for the uses of changed definitions, once for each. Returns whether an answer came in time."""
+        """Asks for the uses of changed definitions, unless they are known. Returns whether an answer came in time."""
         if not self.can_ask:
             return False
         questions = await self._worker.ask(document, lambda tracker, view: tracker.questions(view)) or []
-        tasks = [asyncio.create_task(self._learn(each)) for each in questions[:_MAX_QUESTIONS]]
-        for task in tasks:
-            self._learning.add(task)
-            task.add_done_callback(self._learning.remove)
-        return bool(tasks and (await asyncio.wait(tasks, timeout=_WAIT_SECONDS))[0])
+        self._learning = {key: task for key, task in self._learning.items() if not task.done()}
+        new = [each for each in questions if each.key not in self._learning][: _MAX_QUESTIONS - len(self._learning)]
+        tasks = {each.key: asyncio.create_task(self._learn(each)) for each in new}
+        self._learning |= tasks
+        return await _any_ends(tasks.values(), _WAIT_SECONDS)
+
+    async def learn_late(self) -> bool:
+        """Waits for the answers that were too slow, and returns whether one came."""
+        return await _any_ends([task for task in self._learning.values() if not task.done()], _LATE_SECONDS)
 
     async def quick_fixes(self, errors: Sequence[Offer]) -> list[NextEdit]:
         """Returns the fixes that a language server prefers for the first few errors."""
@@ -67,10 +71,9 @@ class LanguageServers:
             "textDocument": {"uri": asked.uri},
             "position": position_at(asked.text, question.offset, asked.encoding),
         }
-        self._worker.tell(asked, lambda tracker, view: tracker.take_references(view, question, {}, ""))
         await asyncio.wait([reply := self._request(REFERENCES, place)])
-        answer: References | None = _result(reply)
-        if not answer or open_document(self._server.workspace, asked.uri) != asked:
+        answer: References = _result(reply) or References([])
+        if open_document(self._server.workspace, asked.uri) != asked:
             return
         found: dict[str, list[tuple[types.Range, str]]] = defaultdict(list)
         for location in answer.locations[:_MAX_LOCATIONS]:
@@ -80,10 +83,14 @@ class LanguageServers:
         self._worker.tell(asked, lambda tracker, view: tracker.take_references(view, question, found, answer.encoding))
 
     def _request(self, method: str, params: object) -> asyncio.Future[Any]:
-        """It is never cancelled, since pygls fails on a reply that nobody waits for."""
+        """Returns a future for the reply. It is never cancelled, since pygls fails on a reply that nobody awaits."""
         reply: asyncio.Future[Any] = self._server.protocol.send_request_async(method, params)
         reply.add_done_callback(_result)
         return reply
+
+
+async def _any_ends(tasks: Collection[asyncio.Task[None]], seconds: float) -> bool:
+    return bool(tasks) and bool((await asyncio.wait(tasks, timeout=seconds))[0])
 
 
 def _result(reply: asyncio.Future[Any]) -> Any:

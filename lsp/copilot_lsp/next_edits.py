@@ -204,7 +204,10 @@ class NextEdits:
         if visit:
             await self._rest(_SETTLE_SECONDS)
             return (await self._from_errors(document, wish))[1]
-        return None if is_typing else await self._from_model(document, wish)
+        if not is_typing and (offer := await self._from_model(document, wish)):
+            return offer
+        is_late = not wish.is_invoked and await self._servers.learn_late()
+        return await self._look_up(document, wish) if is_late else None
 
     async def _from_errors(self, document: Document, wish: Wish) -> tuple[Offer | None, Offer | None]:
         """Returns the fix for a new error in this document, and the next new error to visit."""

@@ -10,7 +10,7 @@ from copilot_server.analysis.files.secrets import holds_private_key
 
 
 def among_cells(workspace: Workspace, document: Document, cursor: Cursor) -> Cursor:
-    """The cursor with the code of the cells above and below around it. Any other document's is left as it is."""
+    """Returns a cell's cursor with the code of the other cells around it, and any other cursor as it is."""
     cells = [cell for cell in _cells(workspace, document) if cell.language == document.language]
     here = next((number for number, cell in enumerate(cells) if cell.uri == document.uri), None)
     if here is None:

@@ -43,7 +43,7 @@ class Notices:
         return {"state": self._state, "detail": self._detail, "warnings": self._warnings}
 
     def say(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
-        """Show one line, short unless the client takes long ones. The editor's log gets the whole of a long text."""
+        """Shows one line, short unless the client takes long ones. The editor's log gets the whole of a long text."""
         whole = f"{NAME}: {text}"
         line = textwrap.shorten(whole, _MAX_MESSAGE_CHARS, placeholder="…")
         if line != whole:
@@ -66,7 +66,7 @@ class Notices:
         self.serving(model, warnings)
 
     def serving(self, model: str, warnings: Sequence[str]) -> None:
-        """Both can change under a running editor, as when the server follows its settings file."""
+        """Notes the model and its warnings. Both can change, as when the server follows its settings file."""
         self._model = model
         if self._state == "ready":
             self._change("ready", model)
@@ -79,14 +79,14 @@ class Notices:
             self.say(" ".join(new), types.MessageType.Warning)
 
     def problem(self, text: str) -> None:
-        """Said once, however often it recurs, until a request has succeeded."""
+        """Says a problem once, however often it recurs, until a request has succeeded."""
         self._change("error", text)
         if text not in self._problems:
             self._problems.add(text)
             self.say(text, types.MessageType.Warning)
 
     def forget_problems(self) -> None:
-        """The user has tried a remedy, and should hear if it fails."""
+        """Lets problems be said again, since the user has tried a remedy and should hear if it fails."""
         self._problems.clear()
 
     def working(self) -> None:

@@ -45,7 +45,7 @@ class Options(BaseModel):
         return self.languages.get(language, self.languages.get("*", True))
 
     def updated(self, given: object) -> tuple[Self, list[str]]:
-        """These options with the given ones applied, and a line about each that could not be.
+        """Returns these options with the given ones applied, and a line about each that could not be.
 
         They may come bare or under `SECTION`, and null restores a default. Each is judged alone, so that a slip in
         one cannot switch off the ignore list.
@@ -76,6 +76,6 @@ def _usable(patterns: list[object]) -> list[str]:
 
 
 def mentions_options(settings: object) -> bool:
-    """Some editors send every language server the settings of all of them."""
+    """Returns whether any of the settings are ours. Some editors send every language server those of all."""
     names = {SECTION, *map(to_camel, Options.model_fields)}
     return isinstance(settings, dict) and not names.isdisjoint(settings)

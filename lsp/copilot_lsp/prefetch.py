@@ -17,7 +17,7 @@ _ADDED_LINE = re.compile(r"\r?\n[ \t]*\Z")
 
 
 class DelayedTask:
-    """One warm-up at a time."""
+    """A task that starts after a delay, and that the next one replaces."""
 
     def __init__(self) -> None:
         self._task: asyncio.Task[None] | None = None
@@ -36,7 +36,7 @@ class DelayedTask:
 
 
 def cursor_after(old: str, new: str, last: Cursor | None) -> Cursor | None:
-    """Where the cursor most likely is after an edit; None if it was not typing. `last` is where it was before."""
+    """Returns where the cursor most likely is after an edit, if that was typing. `last` is where it was before."""
     start, old_end, end = changed_span(old, new)
     if old == new or max(end, old_end) - start > _MAX_EDIT_CHARS:
         return None

@@ -34,7 +34,7 @@ class _Listings(Listing):
 
 
 class ProjectView:
-    """It serves one job, and asks the policy afresh, since an ignore file may have been written since the last."""
+    """One job's view of a project. It asks the policy afresh, since an ignore file may have been written lately."""
 
     def __init__(
         self,

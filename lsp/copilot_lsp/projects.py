@@ -50,7 +50,7 @@ class Projects:
         self._unsent: dict[Path, Document] = {}  # only a look-up needs them, so a key costs no more than this note
 
     def reset(self, policy: Policy) -> None:
-        """Forget everything, since what may be read has changed."""
+        """Forgets everything, since what may be read has changed."""
         self._policy = policy
         self._unsent.clear()
         for root in list(self._indexed):
@@ -108,7 +108,7 @@ class Projects:
     def look_up(
         self, document: Document, cursor: Cursor, held: RetrievedSnippets
     ) -> asyncio.Future[tuple[RetrievedSnippets, bool]]:
-        """The context for a cursor, and whether all of `held` may still be sent."""
+        """Returns the context for a cursor, and whether all of `held` may still be sent."""
         while self._unsent:
             self.open(self._unsent.pop(next(iter(self._unsent))))
         indexed, path, options = self._fresh(document), document.in_project[1], self._policy.options
@@ -121,7 +121,7 @@ class Projects:
         return asyncio.wrap_future(self._worker.call(job))
 
     def valid_lengths(self, document: Document, cursor: Cursor, choices: Sequence[Choice]) -> asyncio.Future[list[int]]:
-        """For each choice, how much of it names only what exists."""
+        """Returns, for each choice, how much of it names only what exists."""
         for other in self._unsent.keys() - {document.path}:
             self.open(self._unsent.pop(other))
         project, path = self._find(document).project, document.in_project[1]
@@ -149,7 +149,7 @@ class Projects:
         return indexed
 
     def _file_count(self) -> int:
-        """Apart from those of the project in use, which is never dropped."""
+        """Returns the number of indexed files, apart from those of the project in use, which is never dropped."""
         return sum(len(indexed.project.index.sources) for indexed in list(self._indexed.values())[:-1])
 
     def _start(self, root: Path, near: str) -> _Indexed:
@@ -176,7 +176,7 @@ class Projects:
 def _as_sent(
     context: RetrievedSnippets, path: str, document: Document, allows: Callable[[str], bool]
 ) -> RetrievedSnippets:
-    """With the document under its own label, and without other languages that the user has switched off."""
+    """Returns the snippets with the document under its own label, and without languages that are switched off."""
     own = language_of(None, path)
     kept = [
         (Snippet(document.label, snippet.text) if snippet.path == path else snippet, reason)

@@ -123,7 +123,7 @@ class Protocol(LanguageServerProtocol):
 
     @lsp_method(types.SHUTDOWN)
     def lsp_shutdown(self, *args: object) -> Generator[Any, Any, None]:
-        """pygls cancels the open requests while it goes through them, which fails if one is a command."""
+        """Cancels the open requests first. pygls does so while it goes through them, which fails for a command."""
         for name, future in list(self._request_futures.items()):
             if name != self.msg_id:
                 future.cancel()
@@ -135,12 +135,12 @@ def declares(client: types.ClientCapabilities, experimental: str) -> bool:
 
 
 def wants_menu(client: types.ClientCapabilities) -> bool:
-    """A client with ghost text would show each suggestion twice."""
+    """Returns whether suggestions go in the menu. A client with ghost text would show each twice."""
     return client.text_document is None or client.text_document.inline_completion is None
 
 
 def wants_hints(client: types.ClientCapabilities) -> bool:
-    """Whether next edits go out as diagnostics, since the client does not say that it asks for them."""
+    """Returns whether next edits go out as diagnostics, since the client does not say that it asks for them."""
     if declares(client, "copilotInlineEdit"):
         return False
     return wants_menu(client) or bool(client.text_document and client.text_document.code_action)
@@ -155,7 +155,7 @@ def converter() -> Converter:
 
 
 def _mend_capabilities(initialize: dict[str, Any]) -> None:
-    """Lisp and Lua write an empty table as null or as a list. Naming the capability at all is declaring it."""
+    """Takes a capability that is named at all as declared. Lisp and Lua write an empty table as null or a list."""
     match initialize:
         case {"params": {"capabilities": {"textDocument": {"inlineCompletion": None | [] | True} as abilities}}}:
             abilities["inlineCompletion"] = {}

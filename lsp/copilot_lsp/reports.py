@@ -13,7 +13,7 @@ from copilot_server.analysis.next_edit.findings import Diagnostic, Findings, Ref
 from copilot_server.analysis.text import IDENTIFIER
 
 _MAX_FILES, _MAX_MARKS = 200, 100  # of errors or of one definition's references, and in each file
-_MAX_DEFINITIONS = 4
+_MAX_DEFINITIONS, _MAX_ANSWERS = 4, 5
 
 
 class Mark(NamedTuple):
@@ -68,7 +68,8 @@ class Reports:
     def __init__(self) -> None:
         self.edits = 0  # made in the project so far
         self._errors: dict[str, _Errors] = {}
-        self._references: dict[tuple[str, ...], list[Marks]] = {}  # by the definition's file, and what else tells it
+        # By a definition's file, name and signature: the number of answers so far, and the latest.
+        self._references: dict[tuple[str, ...], tuple[int, list[Marks]]] = {}
 
     def take_errors(self, found: Marks) -> None:
         known = self._errors.pop(found.document.path, None) or _Errors(found, self.edits)
@@ -79,15 +80,18 @@ class Reports:
             del self._errors[next(iter(self._errors))]
 
     def has_asked(self, definition: tuple[str, ...]) -> bool:
-        return definition in self._references
+        """Returns whether to ask no more. A server that is still loading its project answers for one file alone."""
+        answers, files = self._references.get(definition, (0, []))
+        return answers >= _MAX_ANSWERS or any(each.document.path != definition[0] for each in files)
 
     def take_references(self, definition: tuple[str, ...], found: Iterable[Marks]) -> None:
         others = [each for each in self._references.items() if each[0][:2] != definition[:2]][-_MAX_DEFINITIONS:]
-        self._references = dict(others) | {definition: list(found)[:_MAX_FILES]}
+        answers = self._references.get(definition, (0, []))[0] + 1
+        self._references = dict(others) | {definition: (answers, list(found)[:_MAX_FILES])}
 
     def forget(self, name: str) -> None:
         self._errors.pop(name, None)
-        for files in self._references.values():
+        for _, files in self._references.values():
             files[:] = [each for each in files if each.document.path != name]
 
     def findings(self, read: Callable[[str], Document | None], words: Callable[[], Collection[str]]) -> Findings:
@@ -105,11 +109,11 @@ class Reports:
                         errors.since > 0 and any(word in words() for word in IDENTIFIER.findall(" ".join(key)))
                     )
                     diagnostics.append(Diagnostic(name, mark.start + shift, mark.end + shift, mark.message, is_new))
-        for (defined_in, *_), files in self._references.items():
+        for definition, (_, files) in self._references.items():
             for each in files:
                 if now := read(each.document.path):
                     references += [
-                        Reference(now.path, at.start + shift, defined_in) for at, shift in each.moved_to(now)
+                        Reference(now.path, at.start + shift, definition[0]) for at, shift in each.moved_to(now)
                     ]
         return Findings(tuple(diagnostics), tuple(references))
 

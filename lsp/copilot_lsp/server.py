@@ -44,7 +44,7 @@ _ALL_NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilter
 
 
 class _DocumentSync(Protocol):
-    """pygls's own handlers are generators, and it keeps a future for ever for each one: a leak on every key."""
+    """The handlers that keep documents in step. pygls's own are generators, and it leaks a future for each call."""
 
     @lsp_method(types.TEXT_DOCUMENT_DID_OPEN)
     def lsp_text_document__did_open(self, params: types.DidOpenTextDocumentParams) -> None:
@@ -87,7 +87,7 @@ class _DocumentSync(Protocol):
     def _change(
         self, name: types.VersionedTextDocumentIdentifier, changes: Sequence[types.TextDocumentContentChangeEvent]
     ) -> None:
-        """Cells change by ranges whatever the server asks for, and pygls miscounts lines below a form feed."""
+        """Applies changes. Cells change by ranges in any case, and pygls miscounts lines below a form feed."""
         encoding = self.workspace.position_encoding or "utf-16"
         with self._adapter().editing(name.uri):
             for change in changes:
@@ -112,20 +112,20 @@ class Server(LanguageServer):
 
     @cached_property
     def adapter(self) -> "Adapter":
-        """Made on first use, so that `initialize` does not wait for aiohttp and pydantic to be imported."""
+        """The adapter, made on first use so that `initialize` does not wait for aiohttp and pydantic to load."""
         from copilot_lsp.adapter import Adapter
 
         return Adapter(self, self._remote, self.initialize_params)
 
     def report_server_error(self, error: Exception, source: object) -> None:
-        """To the editor's log, without the exception's text, which may quote the user's code."""
+        """Writes a fault to the editor's log, without the exception's text, which may quote the user's code."""
         if not isinstance(error, JsonRpcMethodNotFound | JsonRpcInvalidParams):
             cause = sys.exception() or error  # pygls passes a wrapper that has no traceback
             places = "".join(traceback.format_tb(cause.__traceback__))
             print(f"copilot-lsp: {type(cause).__name__}\n{places}", file=sys.stderr, flush=True)
 
     async def or_nothing(self, items: Awaitable[list[T]]) -> list[T]:
-        """A fault of the adapter's own goes to the log, and the editor gets an empty list as for any other failure."""
+        """Returns the items, or an empty list after a fault of the adapter's own, which goes to the log."""
         try:
             return await items
         except Exception as error:

@@ -68,7 +68,7 @@ class Snippets:
                 held.outdated |= path != document.path
 
     def closed(self, document: Document) -> None:
-        """Its unsaved text must not live on in another document's context."""
+        """Drops a document's snippets, since its unsaved text must not live on in another's context."""
         if self._applies_to(document) and document.is_file:
             self.projects.close(document)
         self._held.pop(document.path, None)
@@ -78,7 +78,7 @@ class Snippets:
         self._cancel_review()
 
     async def files(self, document: Document, cursor: Cursor) -> list[dict[str, str]]:
-        """While the user types these are at hand. Whether better ones exist is looked into at the next pause."""
+        """Returns the snippets at hand. While the user types, better ones are looked for only at the next pause."""
         if not self._applies_to(document):
             return []
         held, row = self._held.setdefault(document.path, _Held()), cursor.prefix.count("\n")
@@ -103,7 +103,7 @@ class Snippets:
         self._held.pop(document.path, None)
 
     async def known_part(self, document: Document, cursor: Cursor, answer: Answer) -> Answer:
-        """Cut before any name that its module or class lacks. If the index is slow to say, all of it stands."""
+        """Returns the answer cut before any name that its module or class lacks, or whole if the index is slow."""
         if not (answer.choices and self._applies_to(document)):
             return answer
         look_up = self.projects.valid_lengths(document, cursor, answer.choices)

@@ -22,18 +22,18 @@ class _Input(asyncio.StreamReader):
 
 class _Output(StdoutWriter):
     def close(self) -> None:
-        """It stays open until the process ends, since requests that `shutdown` cancelled may reply after `exit`."""
+        """Does nothing, since requests that `shutdown` cancelled may reply after `exit`."""
 
 
 def serve(server: LanguageServer) -> None:
-    """Until the editor says `exit` or hangs up."""
+    """Answers messages until the editor says `exit` or hangs up."""
     server.protocol.set_writer(_Output(_reserve_stdout()))
     with contextlib.suppress(BrokenPipeError, KeyboardInterrupt):
         asyncio.run(_handle_messages(server))
 
 
 def _reserve_stdout() -> BinaryIO:
-    """Keep the real stdout for the protocol; whatever else is printed goes to stderr."""
+    """Returns the real stdout, for the protocol. Whatever else is printed goes to stderr."""
     reserved = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     return reserved

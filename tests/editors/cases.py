@@ -187,8 +187,8 @@ NEW_PARAMETER = {
         {
             "tsconfig.json": '{"compilerOptions": {"strict": true, "noEmit": true, "types": [], "lib": ["es5"]}}',
             "taxes.ts": "export interface TaxRate {\n  percent: number;\n}\n",
-            "orders.ts": "import { TaxRate } from './taxes';\n\nexport type Order = { items: number[]; tax: TaxRate };\n",
-            "prices.ts": "// Prices.\n\n\nexport function total(items: number[]): number {\n  return items.length;\n}\n",
+            "orders.ts": "import { TaxRate } from './taxes';\n\nexport type Order = {items: number[]; tax: TaxRate};\n",
+            "prices.ts": "// Sums\n\n\nexport function total(items: number[]): number {\n  return items.length;\n}\n",
             **{f"use_{name}.ts": _TYPESCRIPT_CALLER.format(name) for name in _USES},
         },
         "prices.ts",

@@ -21,7 +21,7 @@ FILES = {
     "prices.py": "import math\n\n\ndef total(items):\n    return math.ceil(sum(items))\n",
     "cart.py": "from prices import total\n\n\ndef show(order):\n    print(total(order.items))\n",
     "invoice.py": "import prices\n\n\ndef bill(order):\n    due = prices.total(order.items)\n    order.charge(due)\n",
-    "report.py": "from prices import total\n\n\ndef sales(orders):\n    for order in orders:\n        yield total(order.items)\n",
+    "report.py": "from prices import total\n\n\ndef sales(order):\n    yield total(order.items)\n",
 }
 LOOKS = "set termguicolors background=dark number"
 COLUMNS, ROWS = 84, 8

@@ -26,6 +26,8 @@ def beside(request, tmp_path_factory):
     home, case = tmp_path_factory.mktemp(request.param), NEW_PARAMETER[request.param]
     config = OTHER_SERVER.format(json.dumps(str(program(SERVERS[request.param])))) + EARLIER_CONFIG
     case.write(home / "shop")
+    for name, text in SHAPES[request.param].items():
+        (home / "shop" / name).write_text(text)
     with ScriptedServer() as server, Neovim(config, home, server.port) as editor:
         server.choices = lambda body: [""]
         editor.command("cd shop")
@@ -55,6 +57,32 @@ def test_tab_and_the_arguments_alone_carry_a_new_parameter_through(beside):
     editor.command("wall")
     wait_for(lambda: all(case.argument in (editor.home / "shop" / name).read_text() for name in case.callers))
     assert type_errors(language, editor.home / "shop") == ""
+
+
+# The rules cannot tell the type of `each`, and two classes have such a method.
+SHAPES = {
+    "python": {
+        "box.py": "class Box:\n    def scale(self, by, around):\n        pass\n",
+        "bar.py": "class Bar:\n    def scale(self, by, around):\n        pass\n",
+        "a_bars.py": "from bar import Bar\n\nfor _, each in zip('a', [Bar()]):\n    each.scale(1, 2)\n",
+        "boxes.py": "from box import Box\n\nfor _, each in zip('a', [Box()]):\n    each.scale(1, 2)\n",
+    },
+    "typescript": {
+        "box.ts": "export class Box {\n  scale(by: number, around: number) {}\n}\n",
+        "bar.ts": "export class Bar {\n  scale(by: number, around: number) {}\n}\n",
+        "a_bars.ts": "import { Bar } from './bar';\n\n[0].map(() => new Bar()).pop()!.scale(1, 2);\n",
+        "boxes.ts": "import { Box } from './box';\n\n[0].map(() => new Box()).pop()!.scale(1, 2);\n",
+    },
+}
+
+
+def test_the_servers_references_settle_a_call_in_a_file_that_is_not_open(beside):
+    editor, language, _ = beside
+    box, *_, boxes = SHAPES[language]
+    visit(editor, box)
+    editor.type("2Gf)F,dt)")
+    tab_after(editor, f"Tab: edit in {boxes} (the last file)", "Tab: apply")
+    editor.expect("scale(1)")
 
 
 BROKEN = {

@@ -171,3 +171,15 @@ def test_a_new_error_gets_the_language_servers_fix(able, project):
     [edit] = able.next_edits(uri)
     assert (applied(text, edit["range"], edit["text"]), edit.get("cursor")) == ("import zzyzx\r\n" + text, None)
     assert able.told("$/copilot-server/quickFixes")[-1] == {"textDocument": {"uri": uri}, "range": span(0, 4, 9)}
+
+
+def test_the_references_of_a_changed_method_are_asked_for_once(able, project, tmp_path):
+    box = "class Box:\n    def scale(self, by, around):\n        pass\n"
+    user = "def grow(each):\n    each.scale(1, 2)\n"
+    project(lib=box, bar=box.replace("Box", "Bar"), a=user, b=user)
+    found = [{"uri": (tmp_path / "b.py").as_uri(), "range": span(1, 9, 14)}]
+    able.answers["$/copilot-server/references"] = {"locations": found}
+    uri = rename(able, box, box.replace(", around", ""))
+    assert summaries(able, uri) == summaries(able, uri) == ["edit in b.py (the last file)"]
+    asked = [each for each in able.told("$/copilot-server/references") if each["textDocument"]["uri"] == uri]
+    assert [each["position"] for each in asked] == [{"line": 1, "character": 8}]

@@ -205,6 +205,15 @@ def test_an_editor_that_cannot_ask_gets_a_hint_with_a_quick_fix(menu_editor):
     assert (text, hints(editor, uri)) == (RENAMED.replace("\n", "\r\n"), [])
 
 
+def test_a_hint_can_apply_all_certain_edits(menu_editor):
+    uri, text = rename(menu_editor)
+    [hint] = wait_for(lambda: hints(menu_editor, uri))
+    action = fixes(menu_editor, uri, hint["range"])[2]
+    [edit] = action["edit"]["changes"][uri]
+    assert action["title"] == "Apply all 2 certain next edits"
+    assert applied(text, edit["range"], edit["newText"], menu_editor.encoding) == RENAMED
+
+
 def test_a_hint_can_be_dismissed(menu_editor):
     uri, _ = rename(menu_editor)
     [hint] = wait_for(lambda: hints(menu_editor, uri))
