@@ -33,7 +33,7 @@ _DECLARING = "def|class|function|fn|func|struct|enum|trait|type|interface|let|co
 _DECLARED = re.compile(rf"(?<![\w*])(?:{_DECLARING})\*? +(?:mut +)?([\w$]+)|^([\w$]+)(?::.*)? = ", re.MULTILINE)
 _AFTER_KEYWORD = re.compile(r"(?<![\w*])(?:def|class|function|fn|func|let|const|var|infer|import|from)\*? +$")
 _IMPORT_NODE = re.compile(r"(?:import|import_from|use)_(?:statement|declaration)")
-_ACCESS = re.compile(r"(?:\.|::)([^\W\d]\w*)")
+_ACCESS, _RUST_ACCESS = (re.compile(rf"{mark}([^\W\d]\w*)") for mark in (r"\.", "::"))
 _EVIDENT_USE = re.compile(r"\.\w|\(|::\w")
 
 
@@ -83,7 +83,8 @@ def undefined_names(
 
 def undefined_name(syntax: Syntax, word: str) -> Undefined | None:
     text, uses = syntax.document.text, _unbound_uses(syntax, word)
-    access = next(filter(None, (_ACCESS.match(text, use.end) for use in uses)), None)
+    pattern = _RUST_ACCESS if syntax.document.language.name == "rust" else _ACCESS
+    access = next(filter(None, (pattern.match(text, use.end) for use in uses)), None)
     is_called = any(text.startswith("(", use.end) or text[use.start - 1] == "@" for use in uses)
     return Undefined(Wanted(word, access[1] if access else "", is_called), uses) if uses else None
 

@@ -20,11 +20,12 @@ from copilot_server.analysis.symbols.standard import is_standard, standard_origi
 
 _MAX_READ_FILES = 16
 _MAX_NEIGHBOURS = 200  # of a folder, where a name is too short for the index
+_STANDARD = 0.4  # the weight of the standard library's name, and the least of a definition in the project
 _LEAST_LEAD = 1.5  # of the best origin over the next
 _TEST = re.compile(r"(?:^|/)(?:tests?|__tests__|examples?|benchmarks?|docs)/|(?:^|/)test_|[._](?:test|spec)\.")
 # What stands before a name at the top level of a file that lets others import it.
 _EXPORTS = {
-    "python": r"(?:async )?def |class |type |(?=_*[A-Z]\w*(?::.*)? =)",
+    "python": r"(?:async )?def |class |type |(?P<value>(?=\w+(?::.*)? = (?!.*(?:__name__|[Ll]ogger|parse_args))))",
     "javascript": (
         r"export (?P<default>default )?(?:(?:declare|abstract|async|const|let|var|function\*?|class|enum|namespace) "
         r"|(?P<type>type|interface) )*|"
@@ -34,6 +35,8 @@ _EXPORTS = {
     "rust": r"pub(?:\(\w+\))? (?:(?:async|unsafe|const|fn|struct|enum|(?P<trait>trait)|type|static|mod|union) )+",
     "go": r"(?:var|const|type|func) |(?:var|const) \((?:\r?\n(?:\t.*)?)*?\n\t",
 }
+# A file that has tests, and imports none of these, gets their names as globals.
+_TEST_GLOBALS, _TEST_CALL = ("vitest", "@jest/globals"), re.compile(r"^(?:describe|it|test)\b", re.MULTILINE)
 _PACKAGE = re.compile(r"^package\s+([\w.]+)", re.MULTILINE)
 
 
@@ -67,11 +70,13 @@ class _Vote(NamedTuple):
 
 @lru_cache(maxsize=128)
 def imports_in(document: Document) -> list[Import]:
-    """Returns a document's imports, without the lines that only look like one of Go's."""
+    """Returns a document's imports, without the lines that only look like one: Go's strings, JavaScript's examples."""
     text = document.text
     if document.language.name == "go" and (code := re.search(r"\n(?:func|type|var|const)\b", text)):
         text = text[: code.start() + 1]
-    return imports_of(text, document.path)
+    found = imports_of(text, document.path)
+    is_script = document.language.family == "javascript"
+    return [each for each in found if not (is_script and each.indent and each.statement.startswith("import"))]
 
 
 @lru_cache(maxsize=128)
@@ -126,7 +131,9 @@ def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Col
             models += best.others if document.language.name != "rust" else ()
         module = spelled(sources, place, document.path, models)
     others = best.others or next(filter(None, map(imports_in, search.files)), [])
-    return Origin(module, member, not rest, search.has_one_home, best.model, others) if module else None
+    is_plain = not best.model and place.startswith("/") and wanted.name.isalpha() and wanted.name.islower()
+    is_certain = not rest and not (is_plain and not wanted.is_called)  # such a word may be a local still to be written
+    return Origin(module, member, is_certain, search.has_one_home, best.model, others) if module else None
 
 
 class _Search:
@@ -151,23 +158,32 @@ class _Search:
                 for binding in statement.bindings:
                     if binding.name == name and (vote := self._imported(file, statement, binding)):
                         yield vote
-                    is_passed = statement.is_export or (is_entry(file.path) and self._family == "python")
+                    is_passed = is_entry(file.path) and (statement.is_export or self._family == "python")
                     if binding.name == name and is_passed and not statement.indent:
                         yield from self._through(file, statement)
         for file, found in self._definers if self._family != "go" else ():
-            if self._may_import(file) and (self._wanted.is_called or not name.isalpha() or not name.islower()):
+            is_variable = found.groupdict().get("value") is not None and name.islower()
+            if self._may_import(file) and (not is_variable or self._wanted.member or self._wanted.is_called):
                 member = "default" if found.groupdict().get("default") else name
-                yield _Vote(place_of_file(file.path), member, self._weight(file) / 2, others=imports_in(file))
+                yield _Vote(
+                    place_of_file(file.path), member, max(self._weight(file) / 2, _STANDARD), others=imports_in(file)
+                )
         yield from self._by_file_name()
         if self._standard:
-            yield _Vote(*self._standard, 0.4)
+            yield _Vote(*self._standard, _STANDARD)
 
     def fits(self, vote: _Vote) -> bool:
         """Returns whether the code uses the name as this can be used, and the file may import it."""
         name, member, _ = self._wanted
         if vote.place == place_of_file(self._path) or (vote.member is None and not member and self._needs_member):
             return False
+        if self._family == "rust" and name.islower() and not member and vote[:2] == self._standard:
+            return "_" in name  # a module, which only a path can use
         if vote.member and vote.place in self._lacking:
+            return False
+        if vote.place in _TEST_GLOBALS and vote.place not in self._places and _TEST_CALL.search(self._document.text):
+            return False
+        if self._family == "java" and vote.place.endswith("/" + posixpath.basename(self._path).removesuffix(".java")):
             return False
         if self._family == "python" and vote.place.partition("/")[0] == name and is_standard("python", name) and member:
             return vote[:2] == self._standard  # the module datetime, or its class
@@ -239,7 +255,7 @@ class _Search:
             file = next((each for each in self.files if each.path == path), None)
             if not file or not self._may_import(file):
                 continue
-            weight = self._weight(file) / 2
+            weight = max(self._weight(file) / 2, _STANDARD)
             if self._family == "java" and is_own and (package := _package(file)):
                 yield _Vote(package, name, weight)
             elif self._family == "go" and _package(file) == name and export_of(file, member):

@@ -24,9 +24,11 @@ def position(items: Sequence[T], new: T, orders: Sequence[Callable[[T], Any]]) -
     keys, own = [*map(order, items)], order(new)
     if 2 * sum(a > b for a, b in pairwise(keys)) > len(keys) - 1:
         return len(keys)
-    return min(
-        range(len(keys), -1, -1), key=lambda at: sum(k > own for k in keys[:at]) + sum(k < own for k in keys[at:])
-    )
+
+    def disorder(at: int) -> tuple[int, bool]:
+        return sum(key > own for key in keys[:at]) + sum(key < own for key in keys[at:]), max(keys[:at] or [own]) > own
+
+    return min(range(len(keys), -1, -1), key=disorder)
 
 
 def _name(item: str) -> str:
@@ -108,7 +110,7 @@ def _sorts_lists(document: Document) -> bool:
     lists = [[each.statement[name.start : name.end] for name in each.bindings] for each in imports_in(document)]
     orders = _ORDERS[document.language.family]
     in_order = [any(each == sorted(each, key=order) for order in orders) for each in lists if len(each) > 1]
-    return 3 * sum(in_order) >= 2 * len(in_order)
+    return in_order.count(False) < max(2, len(in_order) / 2)
 
 
 def _width(document: Document) -> int:

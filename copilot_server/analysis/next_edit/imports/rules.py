@@ -1,5 +1,6 @@
 """The rules that keep a file's imports in step with its code. What lies side by side is offered as one edit."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -10,13 +11,20 @@ from copilot_server.analysis.next_edit.faults import edited
 from copilot_server.analysis.next_edit.imports.removal import removal_edit
 from copilot_server.analysis.next_edit.imports.unused import unused_imports
 from copilot_server.analysis.next_edit.imports.writers import import_edit
-from copilot_server.analysis.next_edit.undefined import growth, lost_definitions, lost_imports, undefined_name
+from copilot_server.analysis.next_edit.tokens import differences
+from copilot_server.analysis.next_edit.undefined import (
+    Undefined,
+    growth,
+    lost_definitions,
+    lost_imports,
+    undefined_name,
+)
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.imports import ImportedName
-from copilot_server.analysis.symbols.origins import export_of, files_near, imports_in, origin_of
+from copilot_server.analysis.symbols.origins import Origin, Wanted, export_of, files_near, imports_in, origin_of
 from copilot_server.analysis.symbols.places import place_of, place_of_file
 from copilot_server.analysis.symbols.syntax import Syntax
-from copilot_server.analysis.text import changed_span
+from copilot_server.analysis.text import changed_span, parts
 
 _MAX_SEARCHES = 12  # of the project, for one prediction
 _MAX_JOINED = 6  # names in one edit, each of which costs a parse
@@ -34,7 +42,7 @@ class _Task(NamedTuple):
 
 def import_edits(workspace: Workspace) -> Iterator[NextEdit]:
     """Yields nothing unless an import is missing or has moved. Then those that are unused go too."""
-    if tasks := [*_missing(workspace), *_moved(workspace)]:
+    if tasks := [*_missing(workspace), *_moved(workspace), *_needed_as_values(workspace)]:
         yield from _edits(workspace, tasks if workspace.is_typing else [*tasks, *_unused(workspace)])
 
 
@@ -46,10 +54,13 @@ def moved_words(workspace: Workspace) -> Iterator[str]:
     return (word for source in workspace.documents.values() for word in _moved_out(workspace, source))
 
 
+def _origin(workspace: Workspace, document: Document, wanted: Wanted) -> Origin | None:
+    return origin_of(workspace.sources, document, wanted, workspace.documents.keys() - {document.path})
+
+
 def _missing(workspace: Workspace) -> Iterator[_Task]:
-    document, changed = workspace.document, workspace.documents.keys() - {workspace.document.path}
     for name in workspace.undefined()[:_MAX_SEARCHES]:
-        word, origin = name.wanted.name, origin_of(workspace.sources, document, name.wanted, changed)
+        word, origin = name.wanted.name, _origin(workspace, workspace.document, name.wanted)
         removed = (lost_imports(each).get(word) for each in workspace.own_changes() if word in each.before)
         if origin and all(module is None or (module != origin.module and origin.is_defined) for module in removed):
             is_at_cursor = any(use.start <= workspace.cursor <= use.end + 1 for use in name.uses)
@@ -62,7 +73,26 @@ def _missing(workspace: Workspace) -> Iterator[_Task]:
 def _unused(workspace: Workspace) -> Iterator[_Task]:
     for name in unused_imports(workspace):
         write = partial(removal_edit, module=name.module, word=name.name)
-        yield _Task(write, f"`{name.name}` is no longer used.", True, workspace.is_typing, is_removal=True)
+        removal = _Task(write, f"`{name.name}` is no longer used.", True, workspace.is_typing, is_removal=True)
+        if not (heir := _heir(workspace, name)):
+            yield removal
+        elif not place_of(workspace.sources, name.module, workspace.document.path).startswith("/"):
+            # A library may well have it. The project has not, so the user has more to do first.
+            word = heir.wanted.name
+            model = next(each for each in imports_in(workspace.document) if name in each.bindings)
+            origin = Origin(name.module, word if name.member == name.name else name.member, False, False, model, ())
+            swap = partial(import_edit, workspace.sources, name=heir, origin=origin)
+            yield from (_Task(swap, f"`{word}` may come from the same module.", True, workspace.is_typing), removal)
+
+
+def _heir(workspace: Workspace, old: ImportedName) -> Undefined | None:
+    """Returns the like name with no known origin that took an imported name's place."""
+    for name in workspace.undefined()[:_MAX_SEARCHES] if old.member else ():
+        word = name.wanted.name
+        is_alike = parts(word) & parts(old.name) and word[0].isupper() == old.name[0].isupper()
+        if is_alike and any((old.name, word) in differences(c.before, c.after) for c in workspace.own_changes()):
+            return None if _origin(workspace, workspace.document, name.wanted) else name
+    return None
 
 
 def _moved(workspace: Workspace) -> Iterator[_Task]:
@@ -75,6 +105,18 @@ def _moved(workspace: Workspace) -> Iterator[_Task]:
                     yield _Task(partial(_move, workspace, name), f"`{name.name}` has moved.", False, False)
 
 
+def _needed_as_values(workspace: Workspace) -> Iterator[_Task]:
+    """Yields a task for each name that TypeScript imports as a type, and a change calls or makes an instance of."""
+    document = workspace.document
+    for statement in imports_in(document):
+        for name in (each for each in statement.bindings if each.is_type and not statement.is_export):
+            use = re.compile(rf"^[^/*'\"`\n]*\b(?:new|instanceof) {re.escape(name.name)}\b(?!\.)", re.MULTILINE)
+            changes = (each for each in workspace.own_changes() if name.name in each.after)
+            if any(use.search(document.lines(each.row, each.end_row)) for each in changes):
+                move = partial(_move, workspace, name, known=Origin(name.module, name.member, True, True, None, ()))
+                yield _Task(move, f"`{name.name}` is imported only as a type.", False, workspace.is_typing)
+
+
 def _moved_out(workspace: Workspace, source: Document) -> list[str]:
     """Returns the names that a file has lost, and just one other defines."""
     changes = [each for each in workspace.changes if each.path == source.path]
@@ -84,13 +126,14 @@ def _moved_out(workspace: Workspace, source: Document) -> list[str]:
     return [word for word, files in homes.items() if sum(bool(export_of(each, word)) for each in files) == 1]
 
 
-def _move(workspace: Workspace, old: ImportedName, syntax: Syntax) -> NextEdit | None:
+def _move(workspace: Workspace, old: ImportedName, syntax: Syntax, known: Origin | None = None) -> NextEdit | None:
+    """Returns the one edit that removes an import, and writes it anew if the name is still used."""
     if not (removal := removal_edit(syntax, old.module, old.name)):
         return None
     without = workspace.syntax(edited(syntax.document, removal))
     if name := undefined_name(without, old.name):
-        changed = workspace.documents.keys() - {workspace.document.path}
-        origin = origin_of(workspace.sources, without.document, name.wanted._replace(is_called=True), changed)
+        origin = known or _origin(workspace, without.document, name.wanted._replace(is_called=True))
+        origin = origin and origin._replace(others=origin.others or imports_in(syntax.document))
         addition = origin and origin.is_defined and import_edit(workspace.sources, without, name, origin)
         return _between(syntax.document.text, addition.applied(without.document.text)) if addition else None
     return removal
