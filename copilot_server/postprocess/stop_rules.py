@@ -17,6 +17,12 @@ _CHATTER = re.compile(
     r"|(?:Th(?:is|e|ese)|Here|In|Note|It|You|I)\b[^\s=(]{0,2}(?: [^\s={};]+){3,}[.:]$"
 )
 _GIT_LOG = re.compile(r"diff --git |--- a/|index \w+\.\.\w|@@ -\d|commit [0-9a-f]{40}|Change-Id: I")
+# What a line of code, of a comment or of a diff has, and a sentence does not.
+_CODE = re.compile(
+    r"^\s*(?:/[/*]|#(?!\d)|[+<{}$]|@@|-(?:\w|\s\s)|```|\"\"\"|(?:modified|deleted|new file): |[\w.]+\([^()]*\)$"
+    r"|(?:def|func|fn|function|class) \w+ ?[(:<{]|(?:import|package|use) [\w.:]+;?$|from \S+ import )"
+    r"|[{}]$|\);$|\w\(.*\):$|\w (?:[:+]?=|=>) |\bself\."
+)
 _HEADING = re.compile(r"#+ |###")
 _LEADS_ON = re.compile(rf"^(?:{_HEADING.pattern}|=+ |\\(?:sub)*section|[=~^-]{{3,}}$)|:$")
 _LAST_CLAUSE = re.compile(r"[\s}]*((?i:else)(?!\s*(?i:if))|finally|ensure|default(?= ?[:-])|catch|except|rescue)\b")
@@ -158,9 +164,11 @@ def chatter(candidate: CandidateText) -> CandidateText | None:
 
 
 def git_output(candidate: CandidateText) -> CandidateText | None:
-    """Ends before what follows a commit message in a log or in git's template: `diff --git a/x b/x`."""
+    """Ends a commit message before code, and before what follows it in a log or a template: `diff --git a/x b/x`."""
     cursor, line = candidate.cursor, candidate.line
-    if cursor.language.name != "text" or candidate.is_users_line:
+    if cursor.language.name == "gitcommit" and _CODE.search(line):
+        return None if candidate.is_users_line and _CODE.search(cursor.head) else candidate.above
+    if cursor.language.name not in ("text", "gitcommit") or candidate.is_users_line:
         return None
     has_template = any(below.startswith("# ") for below in cursor.following[:1]) and "#" in cursor.following
     is_gits = _GIT_LOG.match(line) and not any(map(_GIT_LOG.match, cursor.above))

@@ -183,3 +183,13 @@ def test_the_references_of_a_changed_method_are_asked_for_once(able, project, tm
     assert summaries(able, uri) == summaries(able, uri) == ["edit in b.py (the last file)"]
     asked = [each for each in able.told("$/copilot-server/references") if each["textDocument"]["uri"] == uri]
     assert [each["position"] for each in asked] == [{"line": 1, "character": 8}]
+
+
+def test_a_property_is_followed_through_the_paths_of_a_tsconfig(able, project, tmp_path):
+    project()
+    (tmp_path / "tsconfig.json").write_text('{"compilerOptions": {"paths": {"@/*": ["./*"]}}}')
+    user = "import type { Retry } from '@/types';\nconst retry: Retry = { limit: event.limit };\n"
+    (tmp_path / "use.ts").write_text(user)
+    able.write("export type Retry = { limit: number };\n", "types.ts", "typescript")
+    [edit] = able.next_edits(able.write("export type Retry = { most: number };\n", "types.ts", "typescript"))
+    assert applied(user, edit["range"], edit["text"]) == user.replace("{ limit", "{ most")

@@ -1,6 +1,7 @@
 """Context and warm-ups, seen from the server's side of the real adapter."""
 
 import json
+import subprocess
 import time
 
 import pytest
@@ -123,3 +124,16 @@ def test_a_name_that_the_module_lacks_is_not_shown_and_cells_get_snippets(start,
     cell = (editor.root / "n.ipynb").as_uri().replace("file://", "vscode-notebook-cell:") + "#"
     editor.write("from tools import open_session", cell + "1")
     wait_for(lambda: ALLOWED in sent(editor, scripted, "session = ▮", cell + "2"))
+
+
+def test_a_commit_message_is_sent_with_the_staged_changes_and_no_signatures(start, scripted, tmp_path):
+    root = write(tmp_path / "project", TOOLS | {"staged.py": "tax = 1\n"})
+    for arguments in (["init", "-q"], ["add", "staged.py"]):
+        subprocess.run(["git", "-C", root, *arguments], check=True)
+    editor = start(root)
+
+    def files():
+        editor.suggest("Add ▮\n", ".git/COMMIT_EDITMSG")
+        return "".join(file["text"] for file in scripted.bodies[-1]["files"])
+
+    assert wait_for(files) == "new file: staged.py\n@@ -0,0 +1 @@\n+tax = 1\n"

@@ -22,9 +22,12 @@ class GitError(Exception):
     """Git is missing, refuses or does not answer."""
 
 
-def run_git(folder: str | Path, *arguments: str, given: bytes = b"", seconds: float | None = None) -> bytes:
+def run_git(
+    folder: str | Path, *arguments: str, given: bytes = b"", seconds: float | None = None, index: Path | None = None
+) -> bytes:
     """Returns git's output. An editor that git started has variables that would point it at another repository."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or "_CONFIG_" in name}
+    kept |= {"GIT_INDEX_FILE": str(index)} if index else {}
     command = ["git", "-C", str(folder), *_NO_PROGRAMS, *arguments]
     try:
         result = subprocess.run(command, input=given, capture_output=True, env=kept | _ENVIRONMENT, timeout=seconds)

@@ -13,6 +13,7 @@ from copilot_server.analysis.files.roots import is_too_wide
 from copilot_server.analysis.files.source import MAX_FILE_BYTES, is_handwritten
 from copilot_server.analysis.files.walk import ProjectFiles
 from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.retrieval.commit_message import commit_context
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets, gather
 from copilot_server.analysis.retrieval.index import Index
@@ -33,6 +34,7 @@ _NEAR_EDIT_LINES = 30  # lines; an edit this close to the cursor is in the promp
 class Project:
     def __init__(self, root: Path, policy: FilePolicy | None = None, max_files: int = MAX_FILES) -> None:
         self.folder = ProjectFiles(root, policy)
+        self._policy = policy
         self.index = Index()
         self.notice: str | None = None  # says so if files were left out
         self._max_files = max_files
@@ -90,6 +92,9 @@ class Project:
             self._put(path, self.folder.read(path) if self._is_indexed_from_disk(path) else None)
 
     def context(self, path: str, prefix: str, suffix: str) -> RetrievedSnippets:
+        """Returns the snippets for a cursor. Those for a commit's message come from git, and not from the index."""
+        if row_for(None, path).name == "gitcommit":
+            return commit_context(self.folder.root / path, path, self._policy)
         self._index_buffers(but=path)
         place, row = Query.at(path, prefix, suffix), prefix.count("\n")
         saved = self._newest(path, any_age=place.importing is not None)  # at an import even a guess is of use

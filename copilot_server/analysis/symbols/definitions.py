@@ -134,12 +134,14 @@ class Definitions:
     def _declaring(self, word: str, family: str) -> str:
         """Returns a pattern that a file matches if it declares the word. It saves parsing those that only use it."""
         words = "|".join(map(re.escape, self.spellings(word)))
-        before = {"go": r"(?m)^(?:func (?:\([^()]*\) )?|(?:type |var |const |\t)(?:\w+, )*)", "java": r"[a-z] "}
+        before = {"go": r"\n(?:func (?:\([^()]*\) )?|(?:type |var |const |\t)(?:\w+, )*)", "java": r"[a-z] "}
         return rf"{before.get(family, '')}(?:{words})\b"
 
     def declared_in(self, syntax: Syntax, scope: "Node | None", word: str) -> list[Occurrence]:
         """Returns the declarations of a word that lie directly in a scope, or else at the top of the file."""
-        found = self.names(syntax, word).within((scope.start_byte, scope.end_byte) if scope else None)
+        names = self.names(syntax, word)
+        at_top = (names.at(start) for start in names.ends if not _is_inside_a_definition(syntax, start))
+        found = names.within(scope.byte_range) if scope else filter(None, at_top)
         declarations = [
             each
             for each in found
@@ -317,6 +319,14 @@ def word_of(syntax: Syntax, name: "Node") -> str:
     """Returns a name without its sigil, or "" for what is no name."""
     found = re.fullmatch(rf"[#@:$]*?({syntax.grammar.word})", text_of(name, syntax.document))
     return found[1] if found else ""
+
+
+def _is_inside_a_definition(syntax: Syntax, offset: int) -> bool:
+    """Returns whether an offset lies in a function or class at the top of a file, and not in its name. It is quick."""
+    statement = syntax.tree.root_node.first_child_for_byte(offset) if syntax.tree else None
+    node = field(statement, "declaration", "definition") or statement
+    name = field(node, "name") if field(node, "body") else None
+    return name is not None and name.start_byte != offset
 
 
 def _is_import(node: "Node") -> bool:

@@ -20,6 +20,7 @@ from copilot_server.analysis.symbols.nodes import (
     parts,
     receiver_of,
 )
+from copilot_server.analysis.symbols.occurrences import entries
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         return own
     if not (name := last_name(node)) or not (word := word_of(syntax, name)):
         return None
+    if kind == "identifier" and (checked := _checked(syntax, node, text)):
+        return program.type_of(syntax, checked)
     if text in ("exports", "module.exports") and family == "javascript":
         return Type("exports", syntax, [*ancestors(node)][-1])
     if (symbol := program.definition(syntax, name)) and symbol.module is None:
@@ -88,6 +91,28 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
     if word in forms.SELF and family == "lua":
         return program.enclosing_class(syntax, node)
     return program.type_of(syntax, receiver_of(name)) if word == "prototype" else Type(text, is_certain=False)
+
+
+def _checked(syntax: Syntax, name: "Node", word: str) -> "Node | None":
+    """Returns the class that a condition around a variable asks it to be of, as `isinstance(word, A)` does."""
+    text, inner = syntax.document.text, name
+    for outer in ancestors(name) if f"{word} instanceof " in text or f"isinstance({word}," in text else ():
+        is_and = text_of(field(outer, "operator"), syntax.document) in ("&&", "and")
+        is_guarded = inner == field(outer, "right" if is_and else "consequence")
+        conditions = [field(outer, "left" if is_and else "condition")] if is_guarded else []
+        for each in filter(None, conditions):
+            operator = text_of(field(each, "operator"), syntax.document)
+            is_call = text_of(field(each, "function"), syntax.document) == "isinstance"
+            sides = parts(field(each, "arguments") if is_call else each)
+            if operator in ("&&", "and") or each.type == "parenthesized_expression":
+                conditions += sides
+            elif (is_call or operator == "instanceof") and sides[1:] and text_of(sides[0], syntax.document) == word:
+                is_set = re.search(rf"\b{re.escape(word)} (?:=|in|of|=>) ", text[each.end_byte : name.start_byte])
+                return None if is_set else sides[1]
+        if outer.type in entries(syntax.grammar, "functions"):
+            break
+        inner = outer
+    return None
 
 
 def _quoted(program: "Program", syntax: Syntax, text: str) -> Type | None:
@@ -111,7 +136,8 @@ def _generic(program: "Program", syntax: Syntax, inner: list["Node"]) -> Type | 
     base, library = program.type_of(syntax, inner[0]), _library(syntax)
     word = word_of(syntax, last_name(inner[0]) or inner[0])
     arguments = parts(inner[-1]) if inner[-1].type.endswith(("arguments", "parameter", "list")) else inner[1:]
-    if (base and base.node) or not arguments:
+    is_alias = base and base.node and base.node.type == "intersection_type" and word in library.wrappers
+    if (base and base.node and not is_alias) or not arguments:
         return base
     if word in library.wrappers or word == "Union":
         return _agreed(program, syntax, arguments if word == "Union" else arguments[:1])
