@@ -155,6 +155,8 @@ class Classes(Definitions):
 
     def member(self, owner: Type | None, word: str, is_method: bool | None = None) -> Symbol | None:
         """Returns what `owner.word` means. `is_method` chooses, where a field and a method may share a name."""
+        if owner and owner.syntax and owner.node and owner.node.type == "union_type":
+            return self._member_of_one(owner, word)
         for each in self.lineage(owner) if owner else ():
             is_embedded = each is not owner and each.node and each.node.type == "type_spec"  # Go names it by its type
             if is_embedded and each.syntax and each.name in self.spellings(word) and (name := field(each.node, "name")):
@@ -164,6 +166,19 @@ class Classes(Definitions):
                 if is_method is None or not (is_field if is_method else self.is_function(symbol)):
                     return replace(symbol, is_certain=each.is_certain)
         return None
+
+    def _member_of_one(self, union: Type, word: str) -> Symbol | None:
+        """Returns the member that only one of a union's classes has. Code that uses it must mean that class."""
+        found, waiting = set(), [union]
+        for each in waiting:
+            if not (each.syntax and each.node and each.is_certain) or len(waiting) > _MAX_LINEAGE:
+                return None
+            if each.node.type == "union_type":
+                sides = (side for side in parts(each.node) if side.type != "literal_type")
+                waiting += (self.type_of(each.syntax, side) or Type("") for side in sides)
+            else:
+                found.add(self.member(each, word))
+        return next(filter(None, found)) if len(found - {None}) == 1 else None
 
     def is_function(self, symbol: Symbol) -> bool:
         return symbol.node.type in entries(symbol.syntax.grammar, "functions") or "function" in symbol.node.type

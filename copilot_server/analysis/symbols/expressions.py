@@ -66,7 +66,8 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         return program.type_of(syntax, inner[0]) if is_slice else element_of(program, syntax, inner[0])
     if kind in forms.UNIONS and (kind != "binary_operator" or node.children[1].type == "|"):
         condition = field(node, "condition") or (inner[1] if kind == "conditional_expression" else None)
-        return _agreed(program, syntax, [each for each in inner if each != condition])
+        agreed = _agreed(program, syntax, [each for each in inner if each != condition])
+        return agreed or (Type("", syntax, node) if kind == "union_type" else None)
     if kind == "string" and family == "python" and (node.parent or node).type in ("type", "subscript"):
         return _quoted(program, syntax, text[1:-1].removesuffix(" | None"))
     if kind == "function_type":

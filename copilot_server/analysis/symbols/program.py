@@ -98,8 +98,8 @@ class Program(Classes):
 
     def _in_sight(self, syntax: Syntax, occurrence: Occurrence, word: str) -> Symbol | None:
         name = occurrence.path[0].node
-        if local := self._locals(syntax, occurrence, word):
-            return self.followed(syntax, local[0])
+        if local := self._local(syntax, occurrence, word):
+            return self.followed(syntax, local)
         is_open = bool(syntax.grammar.open_classes) and syntax.document.language.name != "rust"
         inner: Node | None = name
         while inner and (is_open or (inner is name and occurrence.scopes and occurrence.scopes[0].is_class)):
@@ -112,12 +112,11 @@ class Program(Classes):
         is_path = syntax.document.language.name == "rust" and syntax.document.text.startswith("::", name.end_byte)
         return found or (Symbol(syntax, name, word) if is_path and word.islower() else None)
 
-    def _locals(self, syntax: Syntax, occurrence: Occurrence, word: str) -> list[Occurrence]:
-        """Returns the declarations of a local name."""
+    def _local(self, syntax: Syntax, occurrence: Occurrence, word: str) -> Occurrence | None:
+        """Returns the first declaration of a local name."""
         names = self.names(syntax, word, is_exact=True)
         binding = names.binding(names.at(occurrence.start) or occurrence)
-        found = names.within(binding.span) if binding and binding.span else ()
-        return [each for each in found if names.declares(each) and names.binding(each) == binding]
+        return next(names.declarations(binding), None) if binding and binding.span else None
 
     def _keyword(self, syntax: Syntax, name: "Node") -> Symbol | None:
         call, word = call_of(name), word_of(syntax, name)

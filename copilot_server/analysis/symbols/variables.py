@@ -169,7 +169,10 @@ def literal_type(program: "Program", syntax: Syntax, literal: "Node") -> Type | 
     if holder.type in ("as_expression", "satisfies_expression"):
         is_named = len(parts(holder)) > 1  # and not `as const`
         return program.type_of(syntax, parts(holder)[-1]) if is_named else program.literal_type(syntax, holder)
-    if holder.type in (*forms.TRANSPARENT, "ternary_expression"):
+    if holder.type == "spread_element":
+        return program.literal_type(syntax, holder.parent or holder)
+    is_choice = text_of(field(holder, "operator"), syntax.document) in ("&&", "||", "??")
+    if holder.type in (*forms.TRANSPARENT, "ternary_expression") or is_choice:
         return program.literal_type(syntax, holder)
     if holder.type in ("pair", "keyed_element", *forms.LISTS, "literal_value", "initializer_list"):
         outer = program.literal_type(syntax, (holder.parent or holder) if field(holder, "key") else holder)
@@ -178,7 +181,11 @@ def literal_type(program: "Program", syntax: Syntax, literal: "Node") -> Type | 
         found = (key := field(holder, "key")) and program.member(outer, word_of(syntax, key))
         return program.type_of_symbol(found) if found else None
     if holder.type in ("return_statement", "arrow_function") and (function := function_of(syntax, literal)):
-        return program.type_of(syntax, field(function, *RESULTS))
+        if result := field(function, *RESULTS):
+            return program.type_of(syntax, result)
+        wanted = program.literal_type(syntax, function) if function.type == "arrow_function" else None
+        result = field(wanted.node, "return_type") if wanted else None
+        return doubted(program.type_of(wanted.syntax, result), wanted.is_certain) if wanted and wanted.syntax else None
     if holder.type == "arguments" and holder.parent and (callee := callee_of(holder.parent)):
         is_stored = word_of(syntax, callee) in ("push", "unshift", "add", "set")
         element = element_of(program, syntax, receiver_of(callee)) if is_stored else None
