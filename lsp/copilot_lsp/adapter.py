@@ -197,7 +197,7 @@ class Adapter:
         elif not (message := self.edits.explanation(document)):
             answer = await self._completions.explain(document, document.cursor_at(at.position))
             message = describe(answer) if answer else self._notices.status["detail"]
-            message = ". ".join(filter(None, (message, self.edits.silence())))
+            message = ". ".join(filter(None, (message, await self.edits.silence(document))))
         if place is None:
             self._notices.say(message)
         return {"message": message}

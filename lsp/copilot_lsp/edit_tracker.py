@@ -17,6 +17,7 @@ from copilot_server.analysis.files.secrets import holds_private_key
 from copilot_server.analysis.next_edit import EditSession, NextEdit
 from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
+from copilot_server.analysis.next_edit.session import removed_words
 from copilot_server.analysis.symbols.outline import definitions_in
 from copilot_server.analysis.text import IDENTIFIER
 
@@ -61,7 +62,7 @@ class EditTracker:
             self._follow(next_edit.Document(name, step.old_text))
             self.session.record(name, *texts, step.is_accept)
             self._texts[name] = hash(step.document.text)
-            self._reports.edits += 1
+            self._reports.edits += not step.is_accept
 
     def closed(self, view: ProjectView, document: Document) -> None:
         """Keeps the changes that were saved. Unsaved text must not live on."""
@@ -128,6 +129,15 @@ class EditTracker:
                     names = IDENTIFIER.finditer(document.text, document.offset(row))
                     found[name, word, signature] = next((each.start() for each in names if each[0] == word), 0)
         return [Question(key, view.opened[key[0]], at) for key, at in found.items() if not self._reports.has_asked(key)]
+
+    def leftovers(self, view: ProjectView) -> dict[str, list[str]]:
+        """Returns the names that the user renamed, each with the other files that still have such a word."""
+        own = self._prepared(view)
+        changes = self.session.changes(own, view.sources) if own else []
+        words = self.session.predictor.words(own, changes, view.sources) if own else set()
+        found = {word: set(view.sources.mentioning(word)) for word in words & removed_words(changes)}
+        others = {word: sorted(filter(view.read, paths - {name_of(view.document)})) for word, paths in found.items()}
+        return {word: paths for word, paths in others.items() if paths}
 
     def first_allowed(self, view: ProjectView, edits: Iterable[NextEdit]) -> Offer | None:
         edit = next(self.session.allowed(view.own, edits), None) if view.own else None

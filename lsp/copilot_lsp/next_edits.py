@@ -59,7 +59,7 @@ class NextEdits:
         self._edited_at = float("-inf")
         self._offers: dict[str, Offer] = {}  # by the URI of the document for which each was asked
         self._has_dismissed = False  # since the latest change
-        self._together: Offer | None = None  # the latest offer of several edits
+        self._together: Offer | None = None  # the latest offer of several edits, or one that is partly applied
         self._taken: NextEdit | None = None  # if that was the latest change
 
     @property
@@ -78,10 +78,13 @@ class NextEdits:
             return
         self._latest.drop()
         offers = filter(None, (self._together, *self._offers.values()))
-        taken = (each for each in offers if each.document.uri == document.uri and each.outcome == document.text)
-        self._taken, self._together = next((each.edit for each in taken), None), None
+        taken = next(
+            (each for each in offers if each.document.uri == document.uri and each.leads_to(document.text)), None
+        )
+        self._taken = taken.edit if taken else None
+        self._together = taken if taken and taken.outcome != document.text else None
         self._offers.pop(document.uri, None)
-        if self._taken and self._taken.unfinished:
+        if self._taken and self._taken.unfinished and not self._together:
             self._notices.say(self._taken.unfinished)
         self._edited_at, self._has_dismissed = time.monotonic(), False
         self._worker.note(Step(old_text, document, is_accept=self._taken is not None))
@@ -118,10 +121,13 @@ class NextEdits:
         reason = "" if offer.is_visit else edit.why or f"It follows from your latest changes ({edit.kind or 'model'})."
         return " ".join(filter(None, [f"next edit: {offer.summary}.", reason, edit.unfinished]))
 
-    def silence(self) -> str:
+    async def silence(self, document: Document) -> str:
         """Returns why there is no offer, if there is more to say than that nothing calls for one."""
         if self._has_dismissed:
             return "A next edit was dismissed; recall brings it back."
+        for word, paths in (await self._worker.ask(document, EditTracker.leftovers) or {}).items():
+            more = f" and {len(paths) - 1} more" * (len(paths) > 1)
+            return f"`{word}` is left in {paths[0]}{more}, where it is not known to mean what you renamed."
         if self._taken:
             return self._taken.unfinished or "No next edit is left: no other place is known to need that change."
         return ""

@@ -32,6 +32,19 @@ class Offer:
     def outcome(self) -> str:
         return self.edit.applied(self.document.text)
 
+    @cached_property
+    def spans(self) -> Sequence[Span]:
+        return self.parts or spans_of(next_edit.Document("", self.document.text), self.edit)
+
+    def leads_to(self, text: str) -> bool:
+        """Returns whether a text has it applied, or its last spans: Neovim may report those before the others."""
+        old, shift = self.document.text, 0
+        for start, end, new in self.spans:
+            if len(text) == len(self.outcome) - shift and text == old[:start] + self.outcome[start + shift :]:
+                return True
+            shift += len(new) - (end - start)
+        return False
+
     @property
     def is_visit(self) -> bool:
         """Whether it only leads to an error."""
@@ -48,7 +61,7 @@ class Offer:
         old, new = self.document.text[self.edit.start : self.edit.end], self.edit.text
         if self.is_visit:
             message = " ".join(self.edit.why.split())
-            return f"error in {self.document.label}: {message[:_MAX_MESSAGE_CHARS]}"
+            return f"error at line {self.place.start.line + 1} of {self.document.label}: {message[:_MAX_MESSAGE_CHARS]}"
         if self.files:
             more = f"{self.files - 1}{'' if self.is_exact else '+'} more file{'s' * (self.files != 2)}"
             rest = more if self.files > 1 else "the last file" if self.is_exact else "perhaps more files"
@@ -63,8 +76,7 @@ class Offer:
 
     def details(self, line_end: str) -> dict[str, object]:
         """Returns the fields that let an editor draw and take it. `line_end` stands in for CRLF in its texts."""
-        edit, text = self.edit, self.document.text
-        spans = self.parts or spans_of(next_edit.Document("", text), edit)
+        edit, spans = self.edit, self.spans
         pieces = [(self._range(start, end), new.replace("\r\n", line_end)) for start, end, new in spans]
         moves = spans and not edit.keeps_cursor
         cursor = {"cursor": position_at(self.outcome, self._cursor(spans), self.document.encoding)} if moves else {}

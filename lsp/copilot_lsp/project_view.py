@@ -45,7 +45,8 @@ class ProjectView:
         is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
         self.policy, self.document, self.root = policy, document, document.in_project[0]
-        self.opened = {name_of(each): each for each in (*opened, document) if each.in_project[0] == self.root}
+        buffers = (each for each in (*opened, document) if each.version is not None)
+        self.opened = {name_of(each): each for each in buffers if each.in_project[0] == self.root}
         self._index = index or Sources(Listing())
         self._is_wanted = is_wanted
         self._read: dict[str, next_edit.Document | None] = {}

@@ -1,5 +1,6 @@
 """What the editor's other language servers have said of one project, kept in step with its texts."""
 
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from copilot_server.analysis.next_edit.findings import Diagnostic, Findings, Ref
 from copilot_server.analysis.text import IDENTIFIER
 
 _MAX_FILES, _MAX_MARKS = 200, 100  # of errors or of one definition's references, and in each file
+_FIRST_CHECK_SECONDS = 4  # for so long after a file is opened, a report of no errors may be a server's first step
 _MAX_DEFINITIONS, _MAX_ANSWERS = 4, 5
 
 
@@ -59,6 +61,7 @@ class Marks:
 class _Errors:
     found: Marks
     since: int  # the number of edits that had been made at the file's first report
+    unchecked_until: float  # while it is later, the first report may be still to come
     first_seen: dict[tuple[str, str], int] = field(default_factory=dict)  # the same for each error
 
 
@@ -66,16 +69,22 @@ class Reports:
     """Errors, and the references to changed definitions."""
 
     def __init__(self) -> None:
-        self.edits = 0  # made in the project so far
+        self.edits = 0  # the user's own, in the project so far
         self._errors: dict[str, _Errors] = {}
         # By a definition's file, name and signature: the number of answers so far, and the latest.
         self._references: dict[tuple[str, ...], tuple[int, list[Marks]]] = {}
 
     def take_errors(self, found: Marks) -> None:
-        known = self._errors.pop(found.document.path, None) or _Errors(found, self.edits)
+        now, wait = time.monotonic(), _FIRST_CHECK_SECONDS * bool(self.edits)
+        known = self._errors.pop(found.document.path, None) or _Errors(found, self.edits, now + wait)
+        since = self.edits if now < known.unchecked_until else known.since
         first_seen = {key: known.first_seen.get(key, self.edits) for key in map(found.key, found.marks)}
+        gone = [each for each in known.first_seen.items() if each[0] not in first_seen][-_MAX_MARKS:]
+        first_seen = dict(gone) | first_seen  # editors take errors away for a moment, and bring them back
         kept = found if found.marks else Marks(Document(found.document.path, ""), ())
-        self._errors[found.document.path] = _Errors(kept, known.since, first_seen)
+        self._errors[found.document.path] = _Errors(
+            kept, since, 0 if found.marks else known.unchecked_until, first_seen
+        )
         if len(self._errors) > _MAX_FILES:
             del self._errors[next(iter(self._errors))]
 

@@ -99,5 +99,5 @@ def test_tab_goes_to_the_error_that_a_change_brought_and_not_to_an_old_one(besid
     editor.expect(f"{name} errors:1 copilot: ready")
     editor.type(keys)
     editor.leave_insert_mode()
-    tab_after(editor, f"Tab: error in {name}")
+    tab_after(editor, "Tab: error at line 4")
     editor.wait_until(lambda screen: editor.cursor[1] == 3 and "Tab:" not in screen)

@@ -324,10 +324,10 @@ def test_tab_and_the_arguments_alone_carry_a_new_parameter_through(page, project
 
 def test_tab_goes_to_the_error_that_one_change_brought(page, scripted):
     go_to_file(page, "last.ts")
-    page.wait_for_timeout(6000)  # until the extension has reported that it has no errors
+    page.wait_for_timeout(10_000)  # until it is known to have no errors
     press(page, "Control+Home", "End", "ArrowLeft", "Backspace")
     page.keyboard.type("[]")
-    tab_after(page, "error in shop/last.ts")
+    tab_after(page, "error at line 3")
     expect(page.locator(".statusbar-item", has_text="Ln 3, Col 10")).to_be_visible()
 
 

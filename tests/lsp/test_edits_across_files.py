@@ -132,6 +132,10 @@ def test_all_certain_edits_come_as_one(able, project):
         (span(2, 12, 17), "amount"),
     ]
     assert (applied(USER, edit["range"], edit["text"]), edit.get("cursor")) == (USER.replace("total", "amount"), None)
+    for text in (USER.replace("total(", "amount("), USER.replace("total", "amount")):  # as Neovim reports it
+        able.write(text, uri)
+    place = {"textDocument": {"uri": uri}, "position": edit["start"]}
+    assert "No next edit is left" in able.command("explain", place)["message"]
 
 
 CODE = "limit = 1\nold = unknown\n\nprint(limit + 1)\n"
@@ -143,10 +147,15 @@ def test_only_errors_that_a_change_brought_are_visited_and_each_once(able, proje
     uri, old = able.write(CODE), (span(1, 6, 13), "unknown is not defined")
     report(able, uri, old)
     able.write(CHANGED)
+    report(able, uri)
     report(able, uri, old, (span(3, 6, 15), "None + int"))
     able.write("import os\n" + CHANGED)
     [edit] = able.next_edits(uri)
-    assert (edit["summary"], edit["start"], edit["spans"]) == ("error in a.py: None + int", span(4, 6, 6)["end"], [])
+    assert (edit["summary"], edit["start"], edit["spans"]) == (
+        "error at line 5 of a.py: None + int",
+        span(4, 6, 6)["end"],
+        [],
+    )
     assert summaries(able, uri, line=4) == summaries(able, uri) == []
 
 
@@ -157,7 +166,25 @@ def test_in_a_file_first_heard_of_after_a_change_an_error_must_name_what_changed
     report(able, (tmp_path / "secret.py").as_uri(), (span(0, 8, 12), "no size"))
     assert summaries(able, uri) == []
     report(able, (tmp_path / "a.py").as_uri(), (span(0, 4, 11), "undefined"), (span(1, 8, 12), "no size"))
-    assert summaries(able, uri) == ["error in a.py: no size"]
+    assert summaries(able, uri) == ["error at line 2 of a.py: no size"]
+
+
+def test_old_errors_that_come_late_in_a_file_just_opened_are_not_visited(able, project):
+    project()
+    rename(able)
+    uri = able.write(CODE)
+    report(able, uri)
+    able.write(CODE + "print()\n")
+    report(able, uri, (span(1, 6, 13), "unknown is not defined"))
+    assert summaries(able, uri) == []
+
+
+def test_why_names_the_files_in_which_a_renamed_word_is_left(able, project):
+    project(a="def f(x):\n    x.total()\n", b="total = 1\n")
+    uri = rename(able)
+    assert summaries(able, uri) == []
+    place = {"textDocument": {"uri": uri}, "position": span(0, 0, 0)["end"]}
+    assert "`total` is left in a.py and 1 more" in able.command("explain", place)["message"]
 
 
 def test_a_new_error_gets_the_language_servers_fix(able, project):

@@ -133,8 +133,7 @@ class EditSession:
     def words(self, document: Document, sources: Sources) -> set[str]:
         """Returns the names that the user's changes concern: those that the rules follow, and those that went."""
         changes = self.changes(document, sources)
-        gone = (terms(each.before) - terms(each.after) for each in changes if not each.is_accepted)
-        return self.predictor.words(document, changes, sources).union(*gone)
+        return self.predictor.words(document, changes, sources) | removed_words(changes)
 
     def changes(self, document: Document, sources: Sources) -> list[Change]:
         """Returns the changes that may lead to an offer in a document: its own, and those of files in `sources`."""
@@ -158,3 +157,8 @@ class EditSession:
         paths.pop(document.path, None)
         nearest = sorted(paths, key=lambda path: (-path.count("/", 0, Prefix.similarity(path, document.path)), path))
         return {path: paths[path] for path in nearest}
+
+
+def removed_words(changes: Iterable[Change]) -> set[str]:
+    """Returns the words that the user's own changes took out of their lines."""
+    return set[str]().union(*(terms(each.before) - terms(each.after) for each in changes if not each.is_accepted))
