@@ -1,4 +1,4 @@
-"""How likely it is that a rewrite is wanted in a place: logistic regression, over features that need no parse."""
+"""The logistic regression that says how likely it is that a rewrite is wanted in a place."""
 
 import re
 from functools import cached_property, lru_cache
@@ -60,7 +60,7 @@ def probability(features: Features) -> float:
 
 
 class _Likeness(NamedTuple):
-    """Of a place to an example."""
+    """How like a place is to an example."""
 
     line: float
     above: float
@@ -70,7 +70,7 @@ class _Likeness(NamedTuple):
 
 
 class Evidence:
-    """Counts are given as logarithms."""
+    """The features of one rewrite's places in a document. Counts are given as logarithms."""
 
     def __init__(self, rewrite: Rewrite, document: Document, cursor: int) -> None:
         self._rule, self._examples = rewrite.rule, rewrite.examples

@@ -1,4 +1,4 @@
-"""From two examples of a rewrite to a rule: what they share stays, and what differs becomes a hole."""
+"""A rule is made from two examples of a rewrite: what they share stays, and what differs becomes a hole."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ Run = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Rule:
-    """Between `left` and `right`, `old` becomes `new`."""
+    """A rewrite in which `old` becomes `new` between `left` and `right`."""
 
     left: Run
     old: tuple[Piece, ...]
@@ -53,7 +53,7 @@ class _Cut(NamedTuple):
 
 @lru_cache(maxsize=2048)
 def generalise(first: tuple[str, str], second: tuple[str, str]) -> Rule | None:
-    """Each example is some whole lines, before and after."""
+    """Returns the rule that makes both changes. Each is some whole lines, before and after."""
     for word_parts in (False, True):
         one, two = _cut(*first, word_parts), _cut(*second, word_parts)
         if not one or not two:
@@ -102,7 +102,7 @@ def _cut(before: str, after: str, word_parts: bool) -> _Cut | None:
 
 
 def _call_around(cut: _Cut) -> _Cut | None:
-    """The innermost brackets around the change, with the word before them."""
+    """Returns the cut widened to the innermost brackets around the change, with the word before them."""
     partners = pair_brackets(cut.old)
     for index in range(cut.at.start - 1, 0, -1):
         if partners.get(index, -1) >= cut.at.end and cut.old[index] not in QUOTES:
@@ -121,7 +121,7 @@ def _names_in(pieces: Sequence[Piece]) -> set[str]:
 
 
 def _is_anchored(rule: Rule) -> bool:
-    """Whether enough of it is fixed that it does not match all over a file."""
+    """Returns whether enough of a rule is fixed that it does not match all over a file."""
     marks = [piece for piece in rule.old if isinstance(piece, str) and piece.strip() and piece[0] != INDENT]
     return any(map(is_word, rule.left + rule.right)) or any(not is_word(mark) and mark not in ",.()" for mark in marks)
 
@@ -144,7 +144,7 @@ def _rule(one: _Cut, two: _Cut, word_parts: bool) -> Rule | None:
 def _is_loose(
     old: Sequence[Piece], new: Sequence[Piece], holes: dict[tuple[Run, Run], Hole], by_argument: bool
 ) -> bool:
-    """Whether the examples are too unlike: most of the pattern is holes, or it throws away what it knows nothing of."""
+    """Returns whether most of the pattern is holes, or it throws away what it knows nothing of."""
     kept = {piece.number for piece in new if isinstance(piece, Hole)}
     dropped = [values for values, hole in holes.items() if hole.number not in kept]
     outermost = [group[0] for group in _groups(tuple("\1" if isinstance(piece, Hole) else piece for piece in old))]
@@ -160,7 +160,7 @@ def _shared(first: Run, second: Run) -> Run:
 
 
 def _needed(shared: Run, old: Sequence[Piece], word_parts: bool) -> Run:
-    """How much of the shared tokens on one side a place must have. They are given from the change outwards."""
+    """Returns the shared tokens on one side that a place must have. They are given from the change outwards."""
     if _names_in(old):
         return shared[:1] if shared[:1] in ((".",), ("(",), ("<",), ("->",), ("::",)) else ()
     for index, token in enumerate(shared):
@@ -176,7 +176,7 @@ class _Unifier:
         self.holes: dict[tuple[Run, Run], Hole] = {}
 
     def unify(self, first: Run, second: Run, opener: str) -> Iterator[Piece]:
-        """`opener` is the bracket or quote that the two stand in."""
+        """Yields the pattern that matches both runs. `opener` is the bracket or quote that they stand in."""
         if first == second:
             yield from first
         elif opener in QUOTES and self._by_argument:
@@ -218,7 +218,7 @@ class _Unifier:
 
 @lru_cache(maxsize=512)
 def _groups(run: Run) -> list[Run]:
-    """Single tokens, and whole brackets and strings."""
+    """Returns the run as single tokens, and whole brackets and strings."""
     partners, groups, index = pair_brackets(run), [], 0
     while index < len(run):
         groups.append(run[index : max(index, partners.get(index, index)) + 1])
@@ -236,7 +236,7 @@ def _split_at_commas(run: Run) -> list[Run]:
 
 
 def _express(first: Run, second: Run, holes: dict[tuple[Run, Run], Hole]) -> tuple[Piece, ...] | None:
-    """One sequence of fixed tokens and holes that gives both results."""
+    """Returns one sequence of fixed tokens and holes that gives both results."""
     choices: dict[tuple[Run, Run], Piece] = {}
     for case in CASES:
         for (a, b), hole in sorted(holes.items(), key=lambda item: -len(item[0][0])):

@@ -22,7 +22,7 @@ _MAX_STEPS = 3000  # of one search, which could otherwise try every way to fill 
 
 @dataclass(frozen=True)
 class Hole:
-    """Stands for tokens whose brackets are balanced."""
+    """A part of a pattern that stands for any tokens whose brackets are balanced."""
 
     number: int
     marks: frozenset[str] | None = frozenset()  # what it may hold outside brackets, besides an operand. None is all
@@ -72,7 +72,7 @@ class Tokens:
 
 
 def pair_brackets(items: Sequence[str]) -> dict[int, int]:
-    """The index of each bracket's or quote's partner, both ways. Brackets in a string have none."""
+    """Returns the index of each bracket's or quote's partner, both ways. Brackets in a string have none."""
     partners: dict[int, int] = {}
     stack: list[int] = []
     quote = None
@@ -104,7 +104,7 @@ class Matcher:
         self._steps = 0
 
     def matches(self, end: int) -> Iterator[Match]:
-        """Those that start before an index, from the left. They may overlap."""
+        """Yields the matches that start before an index, from the left. They may overlap."""
         first = self._pieces[0]
         for start in range(min(end, len(self._items))):
             if (isinstance(first, Hole) or first == self._items[start]) and (match := self._from(0, start, {})):

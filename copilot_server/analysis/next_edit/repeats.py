@@ -1,4 +1,4 @@
-"""Which of the places that a repeated rewrite fits are worth offering."""
+"""The rule that offers a rewrite again, in those of its places where it is likely to be wanted."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
 
 
 def repeat_edits(workspace: Workspace) -> Iterator[NextEdit]:
-    """From the cursor's line down, then in the few lines above the examples."""
+    """Yields the likely places from the cursor's line down, then those in the few lines above the examples."""
     for places in (Repeat.ahead, Repeat.behind):
         scored = [(probability(each.features), each) for each in candidates(workspace, places)]
         likely = {each.repeat.line(each.edit) for chance, each in scored if chance >= _LEAST_PROBABILITY}
@@ -77,7 +77,7 @@ class Repeat:
         self.evidence = Evidence(rewrite, workspace.document, workspace.cursor)
 
     def ahead(self) -> list[NextEdit]:
-        """The next few places, and the next that is the latest example over again."""
+        """Returns the next few places, and the next that is the latest example over again."""
         document, form = self._document, self._examples[0].form
         row, end_row = document.row(self._workspace.cursor), document.row(len(document.text)) + 1
         found = list(islice(self._edits(row, end_row), _MAX_SITES))
@@ -87,12 +87,12 @@ class Repeat:
         return found
 
     def behind(self) -> list[NextEdit]:
-        """Just above several examples. A place between them was passed over on purpose."""
+        """Returns the places just above several examples. One between them was passed over on purpose."""
         rows = [each.row for each in self._examples if each.path == self._document.path]
         return list(self._edits(max(min(rows) - _LINES_BEHIND, 0), min(rows))) if len(rows) > 1 else []
 
     def fits(self, edit: NextEdit) -> bool:
-        """This parses the file, so it is asked last."""
+        """Returns whether an edit is meant here and breaks nothing. This parses the file, so it is asked last."""
         if self._leaves_new_lines(edit) or self._is_rename or not self._is_like_an_example(edit):
             return False
         return (
@@ -141,7 +141,7 @@ class Repeat:
         return True
 
     def _edits(self, first_row: int, end_row: int) -> Iterator[NextEdit]:
-        """One for each line."""
+        """Yields the rule's edits in these rows, one for each line."""
         document, latest = self._document, self._examples[0]
         rule = f"repeat {latest.form.above} {latest.form.before} {latest.form.after}"  # no row, since rows move
         count = len(self._examples)
@@ -154,13 +154,13 @@ class Repeat:
             yield NextEdit(first.start, end, text, rule, is_guess=True, examples=count, why=why)
 
     def _is_passed(self, edit: NextEdit) -> bool:
-        """Whether it lies in lines that the user has been through. Several examples reach those after the cursor."""
+        """Returns whether the user has been through its line. Several examples still reach what follows the cursor."""
         path, row = self._document.path, self._document.row(edit.start)
         is_reached = len(self._examples) > 1 and edit.start > self._workspace.cursor
         return not is_reached and any(each.covers(path, row) for each in self._workspace.changes)
 
     def _leaves_new_lines(self, edit: NextEdit) -> bool:
-        """Who adapts lines that were just pasted does not mean the ones that they were copied from."""
+        """Returns whether the examples adapt lines that were just pasted, and the edit lies outside those."""
         origins = [self._workspace.added_by(each) for each in self._examples]
         path, row = self._document.path, self._document.row(edit.start)
         return all(origins) and not any(each and each.covers(path, row) for each in origins)
@@ -198,7 +198,7 @@ class Repeat:
         return self._place(Document(example.path, example.form.after), example.form.column, self._rule.new)
 
     def _place(self, document: Document, offset: int, side: Sequence[Piece]) -> _Place:
-        """`side` is the side of the rule that stands there."""
+        """Returns the kind of place that an offset is. `side` is the side of the rule that stands there."""
         rule, grammar = self._rule, document.language.scopes
         if "\n" in rule.old or "\n" in rule.new:  # whole lines
             first = document.offset(document.row(offset) - (not rule.old and rule.left[-1:] == ("\n",)))

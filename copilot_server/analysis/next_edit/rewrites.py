@@ -1,4 +1,4 @@
-"""From the changes that were made to the rewrites that they are examples of."""
+"""The rewrites that the recent changes are examples of."""
 
 import re
 from collections import Counter
@@ -35,7 +35,7 @@ class Form:
 
     @cached_property
     def column(self) -> int:
-        """In `after`, where the two start to differ."""
+        """The offset in `after` where the two sides start to differ."""
         old, new = TOKEN.findall(self.before), TOKEN.findall(self.after)
         return len("".join(new[: extent(old, new).start]))
 
@@ -133,7 +133,7 @@ def _are_akin(first: Example, second: Example) -> bool:
 
 @lru_cache(maxsize=256)
 def _forms(before: str, after: str, above: str, below: str) -> list[list[Form]]:
-    """What a change may be an example of. Each is in one or more forms, of which the first that fits is meant."""
+    """Returns what a change may be an example of. Each is in one or more forms; the first that fits is meant."""
     if max(len(before), len(after)) > _MAX_EXAMPLE_CHARS or before.split() == after.split():
         return []
     over, top = ["", "", *split_lines(above)][-2:]
@@ -151,7 +151,7 @@ def _forms(before: str, after: str, above: str, below: str) -> list[list[Form]]:
 
 
 def _parts(before: str, after: str) -> Iterator[str]:
-    """The line without each word's replacement in turn, if its change does more than one."""
+    """Yields the line without each word's replacement in turn, if its change does more than one."""
     old, new = TOKEN.findall(before), TOKEN.findall(after)
     parts = compare(old, new)
     for start, end, new_start, new_end in parts if 1 < len(parts) <= 4 else ():

@@ -17,7 +17,7 @@ _MAX_WINDOW_CHARS = 3000
 
 
 def sites(rule: Rule, document: Document, first_row: int, end_row: int) -> Iterator[NextEdit]:
-    """Where the rule matches in these rows, from the top."""
+    """Yields the rule's edit at each match in these rows, from the top."""
     text, lines_above = anchor(rule)
     height = max(rule.pieces[:-1].count("\n"), rule.new.count("\n")) + 1
     at, end = document.offset(first_row + lines_above), document.offset(end_row + lines_above)
@@ -34,7 +34,7 @@ def sites(rule: Rule, document: Document, first_row: int, end_row: int) -> Itera
 
 @lru_cache(maxsize=512)
 def anchor(rule: Rule) -> tuple[str, int]:
-    """The longest text that every match has within one line, and the number of lines above that."""
+    """Returns the longest text that every match has within one line, and the number of lines above that."""
     best, line = ("", 0), 0
     for is_fixed, run in groupby(rule.pieces, lambda piece: isinstance(piece, str) and piece[0] not in (INDENT, "\n")):
         tokens = list(run)
@@ -46,7 +46,7 @@ def anchor(rule: Rule) -> tuple[str, int]:
 
 @lru_cache(maxsize=2048)  # a key leaves nearly all lines and rules as they were
 def _edits_in(window: str, rule: Rule, line_end: str, indent_unit: str) -> list[NextEdit]:
-    """Of the matches that start in the first line."""
+    """Returns the edits of the matches that start in the window's first line."""
     tokens = Tokens(window, len(margin(window)), rule.word_parts)
     items, taken, edits = tokens.items, 0, []
     for match in Matcher(rule.pieces, tokens).matches(items.index("\n") if items else 0):
@@ -61,7 +61,7 @@ def _edits_in(window: str, rule: Rule, line_end: str, indent_unit: str) -> list[
 
 
 def _window(document: Document, row: int, lines: int) -> str:
-    """So many lines, and more while round or square brackets are open."""
+    """Returns so many lines, and more while round or square brackets are open."""
     text = document.lines(row, row + lines)
     for extra in range(_MAX_EXTRA_LINES):
         if len(text) > _MAX_WINDOW_CHARS or text.count("(") + text.count("[") <= text.count(")") + text.count("]"):
@@ -71,7 +71,7 @@ def _window(document: Document, row: int, lines: int) -> str:
 
 
 def _stands_alone(rule: Rule, items: list[str], match: Match, start: int) -> bool:
-    """Not a part of a longer word, nor a member where the examples had none."""
+    """Returns whether a match is no part of a longer word, nor a member where the examples had none."""
     edges = (match.bounds[0], match.bounds[-1])
     if any(0 < edge < len(items) and is_word(items[edge - 1]) and is_word(items[edge]) for edge in edges):
         return False
@@ -79,7 +79,7 @@ def _stands_alone(rule: Rule, items: list[str], match: Match, start: int) -> boo
 
 
 def _is_done(rule: Rule, tokens: Tokens, start: int, end: int) -> bool:
-    """Whether the match lies in text that has the rule's result already, as `f(x)` does in `g(f(x))`."""
+    """Returns whether the match lies in text that has the rule's result already, as `f(x)` does in `g(f(x))`."""
     if sum(isinstance(piece, str) for piece in rule.new) <= sum(isinstance(piece, str) for piece in rule.old):
         return False
     pieces = [Hole(-i, None, True, True) if isinstance(p, Hole) and p.case else p for i, p in enumerate(rule.new, 1)]
@@ -87,7 +87,7 @@ def _is_done(rule: Rule, tokens: Tokens, start: int, end: int) -> bool:
 
 
 def _is_there(edit: NextEdit, document: Document) -> bool:
-    """Whether it changes nothing, or inserts what stands beside it already."""
+    """Returns whether an edit changes nothing, or inserts what stands beside it already."""
     text, reach = document.text, 2 * len(edit.text) + 100
     if edit.start < edit.end:
         return edit.text == text[edit.start : edit.end]

@@ -15,7 +15,7 @@ _VALUE = re.compile(r"v?\d|(?:true|false|null|none|nil|undefined|_)$", re.IGNORE
 
 
 class Difference(NamedTuple):
-    """The tokens `old[start:end]` became `new[new_start:new_end]`."""
+    """A place where the tokens `old[start:end]` became `new[new_start:new_end]`."""
 
     start: int
     end: int
@@ -28,7 +28,7 @@ def is_word(token: str) -> bool:
 
 
 def is_value(word: str) -> bool:
-    """As opposed to a name: the same value in two places says little."""
+    """Returns whether a word is a value and no name. The same value in two places says little."""
     return _VALUE.match(word) is not None
 
 
@@ -46,7 +46,7 @@ def compare(old: Sequence[str], new: Sequence[str]) -> list[Difference]:
 
 
 def extent(old: Sequence[str], new: Sequence[str]) -> Difference:
-    """From the first token that differs to the last."""
+    """Returns the stretch from the first token that differs to the last."""
     start, end, new_end = changed_span(old, new)
     return Difference(start, end, start, new_end)
 
@@ -59,6 +59,6 @@ def _differences(before: str, after: str) -> frozenset[tuple[str, str]]:
 
 
 def differences(before: str, after: str) -> frozenset[tuple[str, str]]:
-    """Each text that was replaced, with its replacement, wherever it stood."""
+    """Returns each text that was replaced, with its replacement, wherever it stood."""
     too_long = max(len(before), len(after)) > MAX_COMPARED_CHARS
     return frozenset({(before, after)}) if too_long else _differences(before, after)
