@@ -53,6 +53,7 @@ _MAX_COMPARED_CHARS = 2000
 _MAX_PASSED = 4
 _NEARBY_LINES = 25
 _RUN_LINES = 4
+_LEAST_WORDS = 4  # of a line whose twin is offered after one example
 
 
 def probability(features: Features) -> float:
@@ -102,21 +103,22 @@ class Evidence:
         }
 
     def is_next_in_a_run(self, edit: NextEdit) -> bool:
-        """Returns whether two lines were just changed alike, and this one is near them or is the same as they were."""
+        """Returns whether a place is the next of lines that were just changed alike: near two, or the same as one."""
         plain = [
             each
             for each in self._examples
             if each.path == self._document.path and not each.form.is_part
             if count_lines(each.change.before) == count_lines(each.change.after) == 1
         ]
-        if len(plain) < 2 or plain[0].age > 1 or self._changes_a_number:
+        if not plain or plain[0].age > 1 or self._changes_a_number or self._of_rewrite["matches passed over"]:
             return False
-        rows = self._cursor_row, *(each.row for each in plain)
         row = self._document.row(edit.start)
-        is_same = sum(each.form.before.strip() == self._document.lines(row, row + 1).strip() for each in plain) > 1
-        return (is_same or min(abs(row - each) for each in rows) <= _RUN_LINES) and not self._of_rewrite[
-            "matches passed over"
-        ]
+        line = self._document.lines(row, row + 1).strip()
+        same = sum(each.form.before.strip() == line for each in plain)
+        if len(plain) == 1:
+            is_telling = len(IDENTIFIER.findall(line)) >= _LEAST_WORDS and not plain[0].age
+            return bool(same) and is_telling and not self._of_rewrite["a match above the examples"]
+        return same > 1 or min(abs(row - at) for at in (self._cursor_row, *(each.row for each in plain))) <= _RUN_LINES
 
     @cached_property
     def _of_rewrite(self) -> Features:

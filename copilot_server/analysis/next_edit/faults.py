@@ -129,6 +129,9 @@ def _tree_faults(syntax: Syntax, span: tuple[int, int]) -> Iterator[str]:
 def _key(node: "Node", parent: "Node", document: Document) -> str | None:
     """Returns what a node may not share with a sibling."""
     is_operand = re.match(r"binary_|boolean_|comparison_|assignment", parent.type) and node.is_named
+    is_operand = is_operand and not (
+        parent.parent and parent.parent.type.startswith(("tuple", "array"))
+    )  # Rust's macros
     if is_operand or _UNIQUE.search(node.type) or parent.type in ("modifiers", "use_list"):
         return document.text[node.start_byte : node.end_byte] if node.type != "," else None
     if _KEYED.search(node.type) and (node.type != "attribute" or parent.type.endswith("_tag")):

@@ -17,7 +17,7 @@ from copilot_server.analysis.next_edit.faults import breaks, edited, reach
 from copilot_server.analysis.next_edit.patterns import Piece
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite
 from copilot_server.analysis.next_edit.sites import anchor, sites
-from copilot_server.analysis.next_edit.tokens import is_word
+from copilot_server.analysis.next_edit.tokens import differences, is_word
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.functions import calls_of
 from copilot_server.analysis.symbols.occurrences import DECLARING
@@ -87,13 +87,22 @@ class Repeat:
         return found
 
     def behind(self) -> list[NextEdit]:
-        """Returns the places just above several examples. One between them was passed over on purpose."""
+        """Returns the places just above several examples. One between them was passed over on purpose.
+
+        Once an offer was accepted, the lines that equal an example are wanted however far above they are.
+        """
         rows = [each.row for each in self._examples if each.path == self._document.path]
-        return list(self._edits(max(min(rows) - _LINES_BEHIND, 0), min(rows))) if len(rows) > 1 else []
+        if len(rows) < 2:
+            return []
+        near = max(min(rows) - _LINES_BEHIND, 0)
+        far = self._edits(0, near) if self._examples[0].change.is_accepted else ()
+        return [*islice(filter(self._is_twin, far), _MAX_SITES), *self._edits(near, min(rows))]
 
     def fits(self, edit: NextEdit) -> bool:
         """Returns whether an edit is meant here and breaks nothing. This parses the file, so it is asked last."""
-        if self._leaves_new_lines(edit) or self._is_rename or not self._is_like_an_example(edit):
+        if self._leaves_new_lines(edit) or not self._is_like_an_example(edit):
+            return False
+        if self._is_rename and not self._starts_a_rename(edit):
             return False
         return (
             not self._is_for_a_signature(edit) and self._sees_the_same_names(edit) and not breaks(self._workspace, edit)
@@ -178,15 +187,29 @@ class Repeat:
                 steps |= own if own - steps and workspace.renamed(document, each) else set()
         return len(self._examples) - len(steps) < min(len(self._examples), 2)
 
+    def _starts_a_rename(self, edit: NextEdit) -> bool:
+        """Returns whether two names were renamed alike, as by a prefix, and the edit does so to a third declaration."""
+        document, row = self._document, self._document.row(edit.start)
+        words = {differences(each.form.before, each.form.after) for each in self._examples}
+        if not self._rule.word_parts or len(words) < 2 or not document.language.scopes:
+            return False
+        found = IDENTIFIER.finditer(document.text, document.offset(row), document.offset(row + 1))
+        name = next((each for each in found if each.start() <= edit.start and edit.end <= each.end()), None)
+        occurrence = self._workspace.names(document, name[0]).at(name.start()) if name else None
+        return occurrence is not None and occurrence.role == "definitions"
+
     def _is_like_an_example(self, edit: NextEdit) -> bool:
         document = self._document
         differs_at = edit.start + Prefix.similarity(document.text[edit.start : edit.end], edit.text)
         place = self._place(document, differs_at, self._rule.old)
-        row = document.row(edit.start)
-        if document.lines(row, row + 1).strip() in (each.form.before.strip() for each in self._examples):
+        if self._is_twin(edit):
             # An example is read as it is now, and its change may have moved the end of a string.
-            return place.local in (each.local for each in self._example_places)
+            return bool(place.local) in (bool(each.local) for each in self._example_places)
         return place in self._example_places
+
+    def _is_twin(self, edit: NextEdit) -> bool:
+        """Returns whether the edit's line is what an example's was."""
+        return self.line(edit)[1] in (each.form.before.strip() for each in self._examples)
 
     @cached_property
     def _example_places(self) -> set[_Place]:
@@ -205,6 +228,8 @@ class Repeat:
             inside = first + len(margin(document.text[first : first + 200])) + 1
             return _Place(self._workspace.syntax(document).kind(inside) if rule.new else "code")
         kind = self._workspace.syntax(document).kind(offset)
+        if document.language.name == "yaml":  # where a value is the same with or without quotes
+            return _Place(kind.replace("string", "code"))
         leads = [piece for pieces in (rule.old, rule.new) for piece in pieces[:1] if isinstance(piece, str)]
         if kind != "code" or not grammar or rule.word_parts or len(leads) < 2 or not all(map(is_word, leads)):
             return _Place(kind)

@@ -68,10 +68,11 @@ def test_new_lines_that_start_as_the_next_one_does_are_added_whole():
     assert [edit.start for edit in sites(rule, Document("a.py", "f()\nfrom y import C\n"), 0, 2)] == [len("f()\n")]
 
 
-def test_a_run_does_not_skip_a_line_that_equals_its_examples():
+@pytest.mark.parametrize("made", [(0,), (0, 1), (2, 3)])
+def test_a_run_does_not_skip_a_line_that_equals_its_examples(made):
     filler = "".join(f"  step{n}(a, b);\n" for n in range(150))
     places = ["if (late) {\n  {}\n}\n"] * 3 + ["try {\n  wait();\n  {}\n} finally {}\n", "if (late) {\n  {}\n}\n"]
-    marks = ["«→, this.limit»"] * 2 + ["‹→, this.limit›"] * 3
+    marks = ["«→, this.limit»" if at in made else "‹→, this.limit›" for at in range(5)]
     lines = (f"throw new Late(this.request{mark});" for mark in marks)
     check({"a.ts": filler.join(place.replace("{}", line, 1) for place, line in zip(places, lines, strict=True))})
 
