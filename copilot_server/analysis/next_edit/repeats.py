@@ -230,6 +230,11 @@ class Repeat:
         kind = self._workspace.syntax(document).kind(offset)
         if document.language.name == "yaml":  # where a value is the same with or without quotes
             return _Place(kind.replace("string", "code"))
+        if kind == "code" and grammar and not rule.old and not rule.word_parts and is_word("".join(rule.right[:1])):
+            following = self._workspace.names(document, rule.right[0]).within(
+                (offset, document.offset(document.row(offset) + 1))
+            )
+            return _Place(kind, any(each.role in DECLARING for each in islice(following, 1)))
         leads = [piece for pieces in (rule.old, rule.new) for piece in pieces[:1] if isinstance(piece, str)]
         if kind != "code" or not grammar or rule.word_parts or len(leads) < 2 or not all(map(is_word, leads)):
             return _Place(kind)

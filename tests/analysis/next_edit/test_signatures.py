@@ -125,3 +125,12 @@ def test_a_file_that_needs_a_change_only_once_the_interface_has_it_is_reached_to
         editor.open(found.document.path)
         editor.accept_all()
     assert all("put(key: string)" in text for text in editor.files.values())
+
+
+def test_keys_in_the_body_or_in_an_unfinished_call_are_not_interrupted():
+    editor = Editor({"a.py": "def f(a):\n    return a\n\nf(1)\nf(2)\n"})
+    editor.change("(a)", "(a, b)")
+    for before, keys, is_offered in [("return a", " + b", False), ("f(1", ",", False), ("f(1,", " 5", True)]:
+        at = editor.text.index(before) + len(before)
+        editor.type_over(at, at, keys)
+        assert bool(editor.offer()) == is_offered
