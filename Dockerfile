@@ -11,19 +11,6 @@ ENV PIP_NO_CACHE_DIR=1 \
 RUN python -m venv /opt/venv
 
 
-FROM base AS llama-cpu
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends build-essential \
-    && rm -rf /var/lib/apt/lists/*
-WORKDIR /src
-COPY pyproject.toml ./
-COPY copilot_server/install/lean.cmake ./
-# Built for AVX2 rather than for the processor of the machine that builds the image.
-ARG LLAMA_FLAGS="-DGGML_NATIVE=OFF"
-RUN CMAKE_ARGS="$LLAMA_FLAGS -DLLAVA_BUILD=OFF -DCMAKE_PROJECT_llama.cpp_INCLUDE=/src/lean.cmake" \
-    pip wheel --no-deps --wheel-dir /wheels "$(grep -o 'llama-cpp-python==[0-9.]*' pyproject.toml)"
-
-
 FROM base AS wheel
 WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
@@ -81,10 +68,5 @@ USER 1000
 
 
 FROM runtime AS cpu
-# The CPU kernels are compiled at the first start, for the processor that runs them.
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev \
-    && rm -rf /var/lib/apt/lists/*
-RUN --mount=from=llama-cpu,source=/wheels,target=/llama --mount=from=wheel,source=/wheels,target=/wheels \
-    pip install /llama/*.whl /wheels/*.whl
+RUN --mount=from=wheel,source=/wheels,target=/wheels pip install --only-binary :all: /wheels/*.whl
 USER 1000

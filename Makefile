@@ -4,7 +4,7 @@ PY := $(VENV)/bin/python
 PYTEST := $(PY) -m pytest --numprocesses 2 --dist loadfile
 MODEL ?=
 ARGS ?=
-# `make install PREBUILT=1` takes llama.cpp from its maker, and needs no compiler.
+# The tests need llama.cpp, as does a Mac. PREBUILT=1 takes it from its maker, so that no compiler is needed.
 export PREBUILT
 
 # "standin" is the small FIM model of the tests, built on first use.

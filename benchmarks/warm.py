@@ -17,8 +17,8 @@ from aiohttp.test_utils import TestClient
 
 from benchmarks.keystrokes.script import choose_blocks, plain_keys
 from benchmarks.report import gguf_of, print_table, processor
+from copilot_server.backends.onnx.runner import OnnxRunner
 from copilot_server.machine.hardware import usable_threads
-from copilot_server.machine.llama_library import api
 from copilot_server.settings import Settings
 from tests.support.team import hosted
 
@@ -26,14 +26,15 @@ from tests.support.team import hosted
 class ModelClock:
     def __init__(self) -> None:
         self.seconds = 0.0
-        self._decode = api.llama_decode
-        api.llama_decode = self._timed
+        decode = OnnxRunner.decode
 
-    def _timed(self, *arguments: object) -> int:
-        started = time.perf_counter()
-        status = self._decode(*arguments)
-        self.seconds += time.perf_counter() - started
-        return status
+        def timed(*arguments: object) -> object:
+            started = time.perf_counter()
+            logits = decode(*arguments)
+            self.seconds += time.perf_counter() - started
+            return logits
+
+        OnnxRunner.decode = timed
 
 
 # Name: the cursor's line, and how many characters before it are sent.
@@ -96,7 +97,9 @@ def main() -> None:
     options = parser.parse_args()
     model = gguf_of(options.model)
     print(f"{model.name}, {options.threads} threads of {processor()}")
-    asyncio.run(measure(Settings(model=str(model), threads=options.threads, prefetch=False), options.blocks))
+    asyncio.run(
+        measure(Settings(model=str(model), backend="onnx", threads=options.threads, prefetch=False), options.blocks)
+    )
 
 
 if __name__ == "__main__":

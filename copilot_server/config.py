@@ -18,6 +18,7 @@ from copilot_server.textfile import read_text
 
 ENV_PREFIX = "COPILOT_SERVER_"
 CONFIG_VARIABLE = ENV_PREFIX + "CONFIG"
+_RETIRED = {"kernels"}  # settings that no longer mean anything, and that a file or the environment may still hold
 _CONTROL = re.compile(r"[\x00-\x1f]")
 
 # A setting's value, and where it came from for an error to name.
@@ -90,6 +91,8 @@ def _from_environment() -> Source:
         name = variable.removeprefix(ENV_PREFIX).lower()
         if name.startswith(("service_", "port_")) or (name == "port" and value.startswith("tcp://")):
             continue  # Kubernetes sets these in every pod beside a service named copilot-server
+        if name in _RETIRED:
+            continue
         if name not in Settings.model_fields:
             raise UserError(f"{variable} is not a setting; did you mean {ENV_PREFIX}{_nearest(name).upper()}?")
         source[name] = value, variable
@@ -110,6 +113,8 @@ def _from_file(table: Mapping[str, Any], path: Path) -> Source:
         name = key.replace("-", "_")
         if isinstance(value, dict):
             raise UserError(f"{path}: settings go at the top of the file, not under [{key}]")
+        if name in _RETIRED:
+            continue
         if name not in Settings.model_fields:
             raise UserError(f"{path}: {key!r} is not a setting; did you mean {_nearest(name)!r}?")
         if name in source:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-BackendName = Literal["llamacpp", "exllamav2", "exllamav3", "remote"]
+BackendName = Literal["onnx", "llamacpp", "exllamav2", "exllamav3", "remote"]
 
 APP_NAME = "copilot-server"
 DEFAULT_CACHE_SIZE = 4096
@@ -54,7 +54,7 @@ class Settings(BaseModel):
     )
     cache_dir: Path = Field(
         default_factory=lambda: platformdirs.user_cache_path(APP_NAME, appauthor=False),
-        description="Where converted models are kept.",
+        description="Where converted and prepared models are kept.",
     )
 
     host: str = Field("127.0.0.1", min_length=1, description="Address to listen on.")
@@ -123,7 +123,6 @@ class Settings(BaseModel):
         None, ge=1, le=1024, description="CPU threads of each worker. Default: its share of the cores."
     )
     chunk_size: int | None = Field(None, ge=1, description="Prompt tokens computed in one pass. Default: by device.")
-    kernels: bool = Field(True, description="Compile and use quicker CPU kernels, on x86 with a C compiler.")
     gpu_layers: int | None = Field(None, ge=0, description="llama.cpp layers on the GPU. Default: all that fit.")
     gpu_split: tuple[Annotated[float, Field(ge=0)], ...] | None = Field(
         None, min_length=1, description="ExLlama: GiB of weights on each GPU, such as 10,22. Default: automatic."

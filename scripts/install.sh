@@ -1,5 +1,6 @@
 #!/bin/sh
-# Install the checkout into a virtual environment, compiling llama.cpp if need be. Usage: install.sh VENV [REQUIREMENT]
+# Install the checkout into a virtual environment, with llama.cpp on a Mac and for the tests.
+# Usage: install.sh VENV [REQUIREMENT]
 # Without a requirement, only the environment is made.
 set -eu
 venv=$1 requirement=${2:-}
@@ -30,11 +31,13 @@ fi
 [ -n "$requirement" ] || exit 0
 
 set --
-if [ -n "${PREBUILT:-}" ]; then
+if [ "$requirement" = . ] && [ "$(uname)" != Darwin ]; then
+    : # everything comes as wheels
+elif [ -n "${PREBUILT:-}" ]; then
     set -- --only-binary llama-cpp-python --extra-index-url https://abetlen.github.io/llama-cpp-python/whl/cpu
 elif ! "$venv/bin/python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("llama_cpp"))'; then
     has_compiler ||
-        fail "no C and C++ compiler, which llama.cpp needs; install build-essential (Debian, Ubuntu), gcc-c++ (Fedora) or run xcode-select --install (macOS), or take its maker's build with: make install PREBUILT=1"
+        fail "no C and C++ compiler, which llama.cpp needs; install build-essential (Debian, Ubuntu), gcc-c++ (Fedora) or run xcode-select --install (macOS), or take its maker's build with: PREBUILT=1"
     echo "Compiling llama.cpp for this machine. It takes a few minutes, once: pip keeps the result." >&2
 fi
 

@@ -19,7 +19,11 @@ LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # The slow tier: tests that load a trained model, drive another program, start many processes, or compile.
 SLOW_FIXTURES = {"standin", "code_model", "browser"}
 SLOW_PATHS = (
-    *("backends/exllama", "backends/remote", "backends/test_contract", "backends/llamacpp/test_kernels"),
+    *(
+        "backends/exllama",
+        "backends/remote",
+        "backends/test_contract",
+    ),
     *("backends/llamacpp/test_hybrid", "benchmarks", "editors", "selftest", "models/test_hub"),
     *("lsp/test_local_server", "lsp/test_connection", "lsp/test_snippets", "api/test_openapi.py::test_schemathesis"),
     *("cli/test_commands", "cli/test_doctor", "cli/test_serving"),

@@ -103,3 +103,9 @@ def test_a_mistake_is_located_and_never_read_as_something_else(config, text, mes
     with pytest.raises(UserError, match=message) as error:
         load_settings({})
     assert "hunter2" not in str(error.value)
+
+
+def test_the_retired_kernels_setting_is_ignored(tmp_path, monkeypatch):
+    (tmp_path / "old.toml").write_text("kernels = false\nport = 5001\n")
+    monkeypatch.setenv("COPILOT_SERVER_KERNELS", "0")
+    assert load_settings({}, tmp_path / "old.toml").port == 5001

@@ -4,7 +4,7 @@ from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
 from tests.support.server import Server
 
 
-def test_a_model_on_llama_cpp_finishes_a_half_typed_line(request):
+def test_a_trained_model_finishes_a_half_typed_line(request):
     model = request.getfixturevalue("standin").gguf  # as an argument, it would move this test to the slow tier
     with Server("--model", model) as server:
         reply = server.complete(prompt=BOX_PREFIX + "de", suffix=BOX_SUFFIX, language="python")

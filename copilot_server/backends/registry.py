@@ -1,11 +1,14 @@
 """Which backends can run on this machine, and loading one. No model library is imported until then."""
 
+import platform
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from copilot_server.backends.exllama.installation import LIBRARIES, obstacle
 from copilot_server.errors import UserError
 from copilot_server.machine.hardware import Hardware, detect
+from copilot_server.models.backend_choice import INSTALL_LLAMA_CPP, TITLES, llama_cpp_is_installed
 from copilot_server.models.description import ModelDescription
 from copilot_server.models.machine import Machine
 from copilot_server.progress import Progress
@@ -14,11 +17,12 @@ from copilot_server.settings import BackendName, Settings
 if TYPE_CHECKING:
     from copilot_server.backends.base import Backend
 
-# Preferred first. Each module has a `load` with the signature of `load_backend`, and a local one also
+# Each module has a `load` with the signature of `load_backend`, and a local one also
 # an `allocated_bytes`.
 _MODULES: dict[BackendName, str] = {
     "exllamav2": "copilot_server.backends.exllama.loading",
     "exllamav3": "copilot_server.backends.exllama.loading",
+    "onnx": "copilot_server.backends.onnx.backend",
     "llamacpp": "copilot_server.backends.llamacpp.backend",
     "remote": "copilot_server.backends.remote.loading",
 }
@@ -26,8 +30,12 @@ _MODULES: dict[BackendName, str] = {
 
 def obstacles(hardware: Hardware) -> dict[BackendName, str | None]:
     """Every backend that computes on this machine, preferred first, with why it cannot run or None."""
-    local = (name for name in _MODULES if name != "remote")
-    return {name: obstacle(LIBRARIES[name], hardware) if name in LIBRARIES else None for name in local}
+    found: dict[BackendName, str | None] = {name: obstacle(library, hardware) for name, library in LIBRARIES.items()}
+    found["onnx"] = None if find_spec("onnxruntime") else "it is not installed; `pip install onnxruntime` adds it"
+    found["llamacpp"] = None if llama_cpp_is_installed() else f"it is not installed; {INSTALL_LLAMA_CPP}"
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):  # Apple's own libraries serve llama.cpp there
+        found["onnx"] = found.pop("onnx")
+    return found
 
 
 def is_remote(settings: Settings) -> bool:
@@ -45,14 +53,18 @@ def usable_backends(hardware: Hardware, named: BackendName | None) -> list[Backe
     """The backends to choose from, preferred first: only `named`, if there is one."""
     found = obstacles(hardware)
     if named is None:
-        return [name for name, reason in found.items() if reason is None]
+        if usable := [name for name, reason in found.items() if reason is None]:
+            return usable
+        named = "llamacpp"
     if found.get(named):
-        raise UserError(f"{LIBRARIES[named].title} cannot run: {found[named]}")
+        raise UserError(f"{TITLES[named]} cannot run: {found[named]}")
     return [named]
 
 
 def this_machine(settings: Settings) -> Machine:
     backends = usable_backends(detect(), settings.backend)
+    if settings.cache_type != "f16" and "llamacpp" in backends:  # ONNX Runtime has no quantised cache
+        backends = [name for name in backends if name != "onnx"]
     if "llamacpp" not in backends or settings.gpu_layers == 0:
         return Machine(detect(), backends, (), settings)
     from copilot_server.machine.llama_devices import gpus_at_start

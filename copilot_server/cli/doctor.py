@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 RANDOM_MODEL = "random"
 
-_PACKAGES = ("llama-cpp-python", "torch", "exllamav2", "flash-attn", "exllamav3", "triton", "tokenizers")
+_PACKAGES = ("onnxruntime", "llama-cpp-python", "torch", "exllamav2", "flash-attn", "exllamav3", "triton", "tokenizers")
 # The least that the checks need. One of them fills the context, which at its usual size takes minutes on a CPU.
 _SMALL_CONTEXT = 512
 _TOO_SMALL = f"the self-test needs a context and a cache of at least {_SMALL_CONTEXT} tokens"
@@ -114,7 +114,7 @@ def _selftest(settings: Settings) -> list[str]:
 
     with TerminalProgress() as progress:
         model, draft = choose_models(settings, progress)
-    on_cpu = model.backend == "llamacpp" and not this_machine(settings).llama_gpus
+    on_cpu = not this_machine(settings).gpus(model.backend)
     if (on_cpu or model.backend == "remote") and not settings.context_size:
         settings = settings.model_copy(update={"context_size": _SMALL_CONTEXT})
     if settings.sizes(model.context_limit)[0] < _SMALL_CONTEXT:

@@ -72,6 +72,8 @@ def _list_presets(sources: SettingSources) -> None:
         copy, device = machine.choose(preset.candidates(None, machine))
         on_cpu = "CPU, slowly" if lags_on_cpu(copy) else "CPU"
         fits = {"gpu": "GPU", "gpu and cpu": "GPU and CPU", "cpu": on_cpu, "nowhere": "no"}[device]
+        if preset.beyond_onnx and copy.backend == "onnx":
+            fits = "needs llama.cpp"
         size = f"{copy.footprint.weights / GIB:4.1f} GiB"
         rows.append((name + " *" * (name == default), size, "yes" if copy.on_disk else "no", fits, preset.licence))
     typer.echo(_table(rows))

@@ -29,6 +29,9 @@ def install_exllama(library: str, gpus: tuple[Gpu, ...], dry_run: bool) -> bool:
 
 def install_llama(options: argparse.Namespace, gpus: tuple[Gpu, ...]) -> bool:
     toolkits = [options.llama] if options.llama else llama_builds.toolkits_for(gpus)
+    if not toolkits and not llama_builds.is_installed():
+        print("No GPU needs a build of its own, so llama.cpp is installed as it comes.", flush=True)
+        return _install_first([llama_builds.CPU], options, gpus)
     if not toolkits:
         reason = "it is built with Metal anyway" if gpus else "no GPU was found (--llama names a build all the same)"
         print(f"Leaving llama.cpp as it is: {reason}.")
@@ -36,6 +39,16 @@ def install_llama(options: argparse.Namespace, gpus: tuple[Gpu, ...]) -> bool:
     if not (options.llama or options.compile or options.dry_run) and (names := llama_builds.visible_gpus()):
         print(f"llama.cpp already uses the {names}.")
         return True
+    if _install_first(toolkits, options, gpus):
+        return True
+    if not (options.llama or llama_builds.is_installed()):
+        print("Installing llama.cpp for the CPU instead, for the models that need it.", flush=True)
+        _install_first([llama_builds.CPU], options, gpus)
+    return False
+
+
+def _install_first(toolkits: Sequence[str], options: argparse.Namespace, gpus: tuple[Gpu, ...]) -> bool:
+    """Install the first build that works."""
     for build in llama_builds.builds(toolkits, gpus, options.compile):
         if build.missing:
             print(f"Cannot use {build.title}: it needs {build.missing}.", flush=True)
@@ -47,7 +60,7 @@ def install_llama(options: argparse.Namespace, gpus: tuple[Gpu, ...]) -> bool:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    about = "Install llama.cpp's GPU build, and on NVIDIA an ExLlama library, into this installation."
+    about = "Install llama.cpp, built for the GPU if there is one, and on NVIDIA an ExLlama library."
     parser = argparse.ArgumentParser(prog="copilot-server install-gpu", description=about)
     parser.add_argument("--v3", action="store_true", help="install ExLlamaV3 instead of ExLlamaV2 and flash-attn")
     parser.add_argument("--no-exllama", action="store_true", help="install only llama.cpp, and so no torch")
@@ -67,7 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if for_nvidia and not options.no_exllama and not install_exllama(library, gpus, options.dry_run):
         failures.append(f"pip failed on {library}, as it says above")
     if not install_llama(options, gpus):
-        failures.append("no build of llama.cpp could use the GPU, so it is as it was")
+        failures.append(f"no build of llama.cpp could {'use the GPU' if gpus else 'be installed'}")
     if failures:
         sys.exit(f"error: {'; '.join(failures)}. docs/gpu.md has other ways to install")
     if not options.dry_run:

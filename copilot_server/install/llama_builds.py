@@ -1,4 +1,4 @@
-"""llama.cpp's GPU builds: which suit a card, and installing one only once it has run on that card."""
+"""llama.cpp's builds: which suit a card, and installing one only once it has run on that card."""
 
 import ctypes.util
 import os
@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from copilot_server.install.requirements import declared
@@ -18,14 +19,15 @@ from copilot_server.machine.gpus import Gpu
 
 _HERE = Path(__file__).resolve().parent
 TOOLKITS = ("cuda", "rocm", "vulkan")
+CPU = "cpu"  # in place of a toolkit, for the models that only llama.cpp runs
 
 _MAKERS_WHEELS = "https://abetlen.github.io/llama-cpp-python/whl"
 # CUDA 12, like ExLlama's torch. Its wheel covers compute capability 6.0 and later, and CUDA 13's only 7.5.
-_WHEELS = {"cuda": "cu125", "rocm": "rocm72", "vulkan": "vulkan"}
+_WHEELS = {CPU: "cpu", "cuda": "cu125", "rocm": "rocm72", "vulkan": "vulkan"}
 _CUDA_LIBRARIES = ("nvidia-cuda-runtime-cu12", "nvidia-cublas-cu12")  # the wheel leaves them out
 _OLDEST_CUDA_WHEEL_CARD = (6, 0)
 _ROCM_RUNTIME = Path("/opt/rocm/lib/libamdhip64.so.7")
-_SWITCHES = {"cuda": "GGML_CUDA", "rocm": "GGML_HIP", "vulkan": "GGML_VULKAN"}
+_SWITCHES = {CPU: "GGML_CPU", "cuda": "GGML_CUDA", "rocm": "GGML_HIP", "vulkan": "GGML_VULKAN"}
 _COMPILERS = {
     "cuda": ("nvcc", "nvcc, from NVIDIA's CUDA toolkit"),
     "rocm": ("hipconfig", "AMD's ROCm"),
@@ -71,7 +73,7 @@ class Build:
 
 
 def requirement() -> str:
-    return next(line for line in declared() if line.startswith("llama-cpp-python"))
+    return next(line for line in declared("llamacpp") if line.startswith("llama-cpp-python"))
 
 
 def toolkits_for(gpus: Sequence[Gpu]) -> list[str]:
@@ -101,15 +103,20 @@ def install(build: Build, check: bool) -> bool:
         libraries = _CUDA_LIBRARIES if build.toolkit == "cuda" and not build.compiled else ()
         if libraries and not _succeeds([*_PIP, "install", *libraries]):
             return False
-        if check:
+        if check and build.toolkit != CPU:
             trial = str(Path(folder, "trial"))
             if not (_succeeds([*_PIP, "install", "--target", trial, wheel]) and (names := visible_gpus(trial))):
                 print(f"Leaving out {build.title}, which cannot compute on a GPU here.", flush=True)
                 return False
             print(f"It computes on the {names}.", flush=True)
-        if not build.compiled and build.toolkit != "vulkan":
+        if not build.compiled and build.toolkit in ("cuda", "rocm"):
             print("This wheel is slow on the CPU. If a model only partly fits the GPU, pass --compile.", flush=True)
-        return _succeeds([*_PIP, "install", "--force-reinstall", "--no-deps", wheel])
+        replacing = ["--force-reinstall", "--no-deps"] if is_installed() else []
+        return _succeeds([*_PIP, "install", *replacing, wheel])
+
+
+def is_installed() -> bool:
+    return find_spec("llama_cpp") is not None
 
 
 def visible_gpus(trial: str | None = None) -> str:
@@ -123,7 +130,7 @@ def visible_gpus(trial: str | None = None) -> str:
 
 
 def _wheel_needs(toolkit: str, gpus: Sequence[Gpu]) -> str:
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+    if toolkit != CPU and (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return "Linux on x86-64"
     cards = [gpu.compute for gpu in gpus if gpu.compute]
     if toolkit == "cuda" and cards and max(cards) < _OLDEST_CUDA_WHEEL_CARD:
@@ -136,9 +143,12 @@ def _wheel_needs(toolkit: str, gpus: Sequence[Gpu]) -> str:
 
 
 def _compiling_needs(toolkit: str) -> str:
-    compiler, (program, needed) = shlex.split(os.environ.get("CXX") or "c++"), _COMPILERS[toolkit]
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
     if not shutil.which(compiler[0]):
         return "a C++ compiler"
+    if toolkit == CPU:
+        return ""
+    program, needed = _COMPILERS[toolkit]
     if not shutil.which(program, path=_path()):
         return needed
     return _NEWER_VULKAN if toolkit == "vulkan" and not _has_vulkan_headers(compiler) else ""

@@ -9,7 +9,7 @@ from typing import Any
 from copilot_server.machine.gpus import Gpu, maker_of
 from copilot_server.machine.llama_library import api
 
-_DISCRETE, _INTEGRATED, _ACCELERATOR = 1, 2, 3
+_DISCRETE, _INTEGRATED = 1, 2
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,6 @@ def devices() -> list[Device]:
             gpu = Gpu(name, total.value, None, total.value - free.value, maker, kind == _INTEGRATED or maker == "Apple")
             found.append(Device(handle.value or 0, gpu))
     return [device for device in found if not device.gpu.integrated] or found
-
-
-def has_accelerator() -> bool:
-    """Whether llama.cpp gives part of the CPU's work to a library such as BLAS."""
-    return any(kind == _ACCELERATOR for _, kind in _all_devices())
 
 
 def _all_devices() -> Iterator[tuple[ctypes.c_void_p, int]]:

@@ -34,7 +34,7 @@ except (ImportError, OSError, RuntimeError) as error:
         raise UserError(
             "llama.cpp is built for CUDA, but NVIDIA's driver is missing; install it (in Docker, pass --gpus all)"
         ) from error
-    raise UserError(f"llama-cpp-python cannot be loaded ({error}); install it again") from error
+    raise UserError(f"llama.cpp cannot be loaded ({error}); `copilot-server install-gpu` installs it") from error
 
 __all__ = ["api", "knows_architecture", "last_error", "load_model"]
 

@@ -1,9 +1,11 @@
 """What to tell the user, before anything is downloaded, about a model that will not run wholly on a GPU."""
 
+from dataclasses import replace
 from typing import Any
 
 from copilot_server.errors import UserError
 from copilot_server.machine.gpus import GIB
+from copilot_server.models.description import GGUF_BACKENDS
 from copilot_server.models.machine import Candidate, Device, Machine
 from copilot_server.models.presets import default_preset
 from copilot_server.progress import Progress
@@ -35,7 +37,7 @@ def announce(name: str, candidate: Candidate[Any], device: Device, machine: Mach
 
 def _too_large(name: str, candidate: Candidate[Any], machine: Machine) -> str:
     """The sizes are estimates, so what is on disk is still tried, as is what another program may make room for."""
-    if candidate.backend == "llamacpp":
+    if candidate.backend in GGUF_BACKENDS:
         needed = _size(machine.needed_bytes(candidate, machine.settings.sequence_counts[-1]))
         cause, hopeless = f"{name} needs about {needed}, and this machine has {_size(machine.hardware.memory)}", True
     else:
@@ -57,13 +59,17 @@ def _on_cpu(name: str, candidate: Candidate[Any], machine: Machine) -> tuple[str
     slow = lags_on_cpu(candidate)
     lag = f" It will lag behind typing there.{_alternative(name, machine)}" if slow else ""
     if machine.llama_gpus:
-        return f"{_shortfall(name, candidate, machine)}, so it will run on the CPU.{lag}", True
+        shortfall = _shortfall(name, replace(candidate, backend="llamacpp"), machine)
+        return f"{shortfall}, so it will run on the CPU.{lag}", True
     if machine.settings.gpu_layers == 0:
         return f"{name} will run on the CPU, as --gpu-layers 0 asks.", False
     if not machine.hardware.gpus:
         return f"No GPU was found, so {name} will run on the CPU.{lag}", slow
     gpu = min(machine.hardware.gpus, key=lambda gpu: (gpu.integrated, -gpu.memory))
-    idle = f"{name} will run on the CPU, since this build of llama.cpp cannot use the {gpu.name}"
+    if machine.settings.backend == "onnx":
+        return f"{name} will run on the CPU, as --backend onnx asks.", False
+    backend = "this build of llama.cpp cannot" if "llamacpp" in machine.backends else "no installed backend can"
+    idle = f"{name} will run on the CPU, since {backend} use the {gpu.name}"
     return (
         f"{idle}; `copilot-server install-gpu` installs one that can.{lag}",
         slow or not gpu.integrated or gpu.maker == "Apple",

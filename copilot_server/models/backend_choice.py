@@ -1,21 +1,27 @@
 """Which backends can read a model, by its format and its architecture."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 from copilot_server.errors import UserError
-from copilot_server.models.description import Format
+from copilot_server.models.description import GGUF_BACKENDS, Format
 from copilot_server.models.folder import ModelFolder
 from copilot_server.settings import BackendName
 
-_TITLES: dict[BackendName, str] = {"llamacpp": "llama.cpp", "exllamav2": "ExLlamaV2", "exllamav3": "ExLlamaV3"}
+INSTALL_LLAMA_CPP = "run `copilot-server install-gpu --no-exllama`, which installs it with or without a GPU"
+
+TITLES: dict[BackendName, str] = {
+    "onnx": "ONNX Runtime",
+    "llamacpp": "llama.cpp",
+    "exllamav2": "ExLlamaV2",
+    "exllamav3": "ExLlamaV3",
+}
 _READERS: dict[Format, BackendName] = {
-    "gguf": "llamacpp",
     "gptq": "exllamav2",
     "exl2": "exllamav2",
     "exl3": "exllamav3",
 }
 _REMEDIES: dict[BackendName, str] = {
-    "llamacpp": "use --backend llamacpp, or a copy in the format of the backend in use",
     "exllamav2": "run `copilot-server install-gpu` on an NVIDIA machine and leave out --backend, or use a GGUF copy",
     "exllamav3": "run `copilot-server install-gpu --v3` on an NVIDIA machine, without --backend, or use a GGUF copy",
 }
@@ -23,7 +29,7 @@ _REMEDIES: dict[BackendName, str] = {
 _EVERYWHERE = {"llama", "mistral", "qwen2"}
 _BOTH_EXLLAMAS = _EVERYWHERE | {"mixtral", "qwen3", "qwen3_moe", "gemma2", "gemma3", "phi3", "glm4"}
 _ARCHITECTURES: dict[BackendName, set[str]] = {
-    "llamacpp": _EVERYWHERE,  # those that the converter writes
+    **dict.fromkeys(GGUF_BACKENDS, _EVERYWHERE),  # those that the converter writes
     "exllamav2": _BOTH_EXLLAMAS | {"starcoder2", "gpt_bigcode", "gemma", "granite"},
     "exllamav3": _BOTH_EXLLAMAS | {"gemma3_text", "gemma4", "qwen3_next", "seed_oss", "smollm3", "deepseek_v3"},
 }
@@ -34,13 +40,29 @@ def knows(backend: BackendName, architecture: str) -> bool:
     return architecture in _ARCHITECTURES[backend]
 
 
+def gguf_readers(name: str, backends: Sequence[BackendName], unsupported: str | None = None) -> list[BackendName]:
+    """Return at least one backend, in the order given. `unsupported` is what the model has that ONNX Runtime lacks."""
+    readers = [backend for backend in backends if backend in GGUF_BACKENDS]
+    if not readers:
+        raise UserError(
+            f"{name} is in GGUF format, which only ONNX Runtime and llama.cpp read; "
+            "leave out --backend, or use a copy in the format of the backend in use"
+        )
+    if unsupported and "llamacpp" not in readers:
+        remedy = "use --backend llamacpp" if llama_cpp_is_installed() else INSTALL_LLAMA_CPP
+        raise UserError(f"{name} has {unsupported}, which needs llama.cpp; {remedy}")
+    return ["llamacpp"] if unsupported else readers
+
+
+def llama_cpp_is_installed() -> bool:
+    return find_spec("llama_cpp") is not None
+
+
 def reader_of(format: Format, name: str, backends: Sequence[BackendName]) -> BackendName:
-    """The one backend that reads a quantised format."""
+    """The one backend that reads one of ExLlama's quantised formats."""
     reader = _READERS[format]
     if reader not in backends:
-        raise UserError(
-            f"{name} is in {format.upper()} format, which only {_TITLES[reader]} reads; {_REMEDIES[reader]}"
-        )
+        raise UserError(f"{name} is in {format.upper()} format, which only {TITLES[reader]} reads; {_REMEDIES[reader]}")
     return reader
 
 
@@ -51,9 +73,9 @@ def able_to_run(folder: ModelFolder, format: Format, backends: Sequence[BackendN
     else:
         able = [backend for backend in backends if knows(backend, folder.architecture)]
     if not able:
-        titles = " or ".join(_TITLES[backend] for backend in backends)
+        titles = " or ".join(TITLES[backend] for backend in backends)
         raise UserError(
             f"{folder.name} has the {folder.architecture} architecture, which {titles} cannot take from safetensors; "
-            "use a GGUF copy with llama.cpp"
+            "use a GGUF copy"
         )
     return able

@@ -8,12 +8,13 @@ from copilot_server.models.footprint import Footprint
 from copilot_server.settings import BackendName
 
 Format = Literal["gguf", "safetensors", "gptq", "exl2", "exl3"]
+GGUF_BACKENDS: tuple[BackendName, ...] = ("onnx", "llamacpp")
 
 
 @dataclass(frozen=True)
 class ModelDescription:
     name: str  # for people and for replies: never a full local path
-    path: Path  # a GGUF file (the first, if split) for llama.cpp, a folder for ExLlama
+    path: Path  # a GGUF file (the first, if split) for ONNX Runtime and llama.cpp, a folder for ExLlama
     format: Format
     backend: BackendName
     architecture: str

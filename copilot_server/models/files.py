@@ -1,6 +1,8 @@
 """Writing to a cache that other processes share and that may be interrupted at any moment."""
 
+import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +10,16 @@ from pathlib import Path
 
 from copilot_server.errors import UserError
 from copilot_server.progress import Progress
+
+
+def folder_for(root: Path, name: str, source: Path) -> Path:
+    """Return the folder under `root` for what is made from `source`, under a name that people can tell it by."""
+    label = re.sub(r"[^\w.-]+", "-", re.split("[:@]", name)[0])[:80]
+    return root / f"{label}-{digest(source)}"
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
 @contextmanager

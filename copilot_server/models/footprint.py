@@ -1,7 +1,7 @@
 """How much memory a model takes: its weights, its cache and the buffers of a pass."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from copilot_server.machine.gpus import GIB
@@ -12,7 +12,12 @@ from copilot_server.settings import BackendName, Settings
 HYBRID_SEQUENCES = MAX_CHOICES + 4
 
 # On each card. llama.cpp reports what its CUDA context has left free, while ExLlama's is still to be made.
-_WORKING_BYTES: dict[BackendName, float] = {"llamacpp": 0.75 * GIB, "exllamav2": 1.25 * GIB, "exllamav3": 1.25 * GIB}
+_WORKING_BYTES: dict[BackendName, float] = {
+    "onnx": 0.25 * GIB,
+    "llamacpp": 0.75 * GIB,
+    "exllamav2": 1.25 * GIB,
+    "exllamav3": 1.25 * GIB,
+}
 _CACHE_BITS = {"f16": 16, "q8": 8.5, "q6": 6.5, "q4": 4.5}
 # With each block's scales, and the tensors that are kept finer.
 _WEIGHT_BITS = {"Q2": 3.2, "Q3": 4, "Q4": 4.9, "Q5": 5.7, "Q6": 6.6, "Q8": 8.5, "F16": 16, "BF16": 16, "F32": 32}
@@ -33,6 +38,10 @@ class Footprint:
 
     def total(self, settings: Settings, sequences: int) -> float:
         return self.weights + self.cache(settings, sequences)
+
+    def on(self, backend: BackendName, bits: float) -> "Footprint":
+        """Return it for weights that are stored in so many bits. ONNX Runtime holds each as a byte."""
+        return replace(self, weights=self.weights * 8 / bits) if backend == "onnx" else self
 
 
 def working_bytes(backend: BackendName) -> float:

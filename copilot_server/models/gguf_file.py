@@ -1,9 +1,8 @@
-"""Checks and describes a GGUF file from its header. gguf.GGUFReader takes seconds over a large vocabulary."""
+"""Checks and describes a GGUF file from its header."""
 
 import math
 import mmap
 import re
-import struct
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,15 +13,12 @@ from copilot_server.errors import UserError
 from copilot_server.models.description import ModelDescription
 from copilot_server.models.errors import IncompleteError
 from copilot_server.models.footprint import gguf_footprint
+from copilot_server.vocabulary.gguf_parser import DAMAGE, Parser
 
 # GGUF's own keys hold three end tokens at most, so the converter lists them all here.
 END_TOKENS_KEY = "copilot_server.end_token_ids"
 
 _PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
-_STRING, _ARRAY = 8, 9
-_NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
-_MAX_KEPT_ARRAY_ITEMS = 256
-_DAMAGE = (struct.error, ValueError, KeyError, TypeError, ArithmeticError, RecursionError)
 # ggml type: (weights in a block, bytes in a block)
 BLOCKS = {
     0: (1, 4), 1: (1, 2), 2: (32, 18), 3: (32, 20), 6: (32, 22), 7: (32, 24), 8: (32, 34), 10: (256, 84),
@@ -40,21 +36,33 @@ _QUANT = re.compile(r"(?<![A-Z0-9])((?:[IT]?Q\d|MXFP4)(?:_[A-Z0-9]{1,3}(?![A-Z0-
 
 
 @dataclass(frozen=True)
+class Tensor:
+    path: Path
+    offset: int  # in the file
+    shape: tuple[int, ...]  # rows, then columns
+    kind: int  # ggml's type
+
+    @property
+    def size(self) -> int:
+        weights, size = BLOCKS.get(self.kind, _SMALLEST_BLOCK)
+        return math.prod(self.shape) // weights * size
+
+
+@dataclass(frozen=True)
 class Header:
     values: dict[str, Any]  # long arrays, such as the vocabulary, are left out
-    tensors: dict[str, int]  # bytes, by name
+    tensors: dict[str, Tensor]
     size: int  # the least that the file must measure
-    types: frozenset[int]  # ggml's, of the tensors
 
 
 def describe(path: Path, name: str | None = None) -> ModelDescription:
     """Any part of a split model stands for the whole."""
     paths = [path.with_name(part) for part in parts(path.name)]
-    headers = [read_header(part) for part in paths]
-    values = headers[0].values
+    header = read_model(path)
+    values = header.values
     if values.get("split.count", 0) > len(paths):
         raise UserError(f"{path} is one of {values['split.count']} parts; keep their names, NAME-00001-of-0000N.gguf")
-    if not any(header.tensors for header in headers):
+    if not header.tensors:
         raise UserError(f"{path} holds a vocabulary but no weights; name a whole model")
     check_generates(values, str(path))
     architecture = values["general.architecture"]
@@ -66,7 +74,7 @@ def describe(path: Path, name: str | None = None) -> ModelDescription:
         architecture=str(architecture),
         context_limit=values[f"{architecture}.context_length"],
         end_tokens=end_tokens(values),
-        footprint=gguf_footprint(values, sum(header.size for header in headers)),
+        footprint=gguf_footprint(values, header.size),
     )
 
 
@@ -80,23 +88,24 @@ def check_generates(values: dict[str, Any], name: str) -> None:
         raise UserError(f"{name} is an encoder or a diffusion model, which cannot complete code; name a decoder")
 
 
+def read_model(path: Path) -> Header:
+    """Return the header of a model's first part, with the tensors and the size of all its parts."""
+    headers = [read_header(path.with_name(part)) for part in parts(path.name)]
+    tensors = {name: tensor for header in headers for name, tensor in header.tensors.items()}
+    return Header(headers[0].values, tensors, sum(header.size for header in headers))
+
+
 def tensor_sizes(path: Path) -> dict[str, int]:
     """Over all the parts of a model."""
-    return {name: size for part in parts(path.name) for name, size in read_header(path.with_name(part)).tensors.items()}
-
-
-def quantised_types(path: Path) -> set[int]:
-    """Over all the parts of a model."""
-    types = (kind for part in parts(path.name) for kind in read_header(path.with_name(part)).types)
-    return {kind for kind in types if BLOCKS.get(kind, _SMALLEST_BLOCK)[0] > 1}
+    return {name: tensor.size for name, tensor in read_model(path).tensors.items()}
 
 
 def leading_values(start: bytes) -> dict[str, Any]:
     """The values in a file's first bytes. Writers put a model's shape ahead of its vocabulary."""
     values: dict[str, Any] = {}
     if start.startswith(b"GGUF"):
-        with suppress(*_DAMAGE):
-            _Parser(start).read_values(values)
+        with suppress(*DAMAGE):
+            Parser(start).read_values(values)
     return values
 
 
@@ -134,8 +143,8 @@ def read_header(path: Path) -> Header:
             raise UserError(f"{path} is not a GGUF file; name a GGUF file, a model folder or a hub repository")
         try:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                header, size = _Parser(data).header(path), len(data)
-        except _DAMAGE:
+                header, size = _parse(data, path), len(data)
+        except DAMAGE:
             raise IncompleteError(f"{path} is truncated or damaged; download it again") from None
     if size < header.size:
         raise IncompleteError(f"{path} is truncated ({size:,} of {header.size:,} bytes); download it again")
@@ -150,64 +159,13 @@ def end_tokens(values: dict[str, Any]) -> frozenset[int]:
     return frozenset(token for token in tokens if isinstance(token, int) and 0 <= token < 2**31)
 
 
-class _Parser:
-    def __init__(self, data: mmap.mmap | bytes) -> None:
-        self._data = data
-        self._at = len(b"GGUF")
-
-    def header(self, path: Path) -> Header:
-        (version,) = struct.unpack_from("<I", self._data, self._at)
-        if version not in (2, 3):
-            raise UserError(f"{path} is in GGUF version {version}, which llama.cpp does not read; get a newer file")
-        values: dict[str, Any] = {}
-        tensors = [self._tensor() for _ in range(self.read_values(values))]
-        data_size = max((offset + size for _, offset, size, _ in tensors), default=0)
-        padding = -self._at % values.get("general.alignment", 32) if tensors else 0
-        sizes, types = {name: size for name, _, size, _ in tensors}, frozenset(kind for *_, kind in tensors)
-        return Header(values, sizes, self._at + padding + data_size, types)
-
-    def read_values(self, values: dict[str, Any]) -> int:
-        """Fills `values` as it goes, and returns how many tensors follow."""
-        _, tensor_count, value_count = self._unpack("IQQ")
-        for _ in range(value_count):
-            key = self._string()
-            values[key] = self._value(*self._unpack("I"))
-        return int(tensor_count)
-
-    def _tensor(self) -> tuple[str, int, int, int]:
-        name = self._string()
-        (rank,) = self._unpack("I")
-        *shape, kind, offset = self._unpack(f"{rank}QIQ")
-        weights, size = BLOCKS.get(kind, _SMALLEST_BLOCK)
-        return name, offset, math.prod(shape[:4]) // weights * size, kind
-
-    def _value(self, kind: int) -> Any:
-        if kind == _STRING:
-            return self._string()
-        if kind != _ARRAY:
-            return self._unpack(_NUMBERS[kind])[0]
-        kind, count = self._unpack("IQ")
-        if count <= _MAX_KEPT_ARRAY_ITEMS:
-            return [self._value(kind) for _ in range(count)]
-        if kind == _STRING:
-            self._skip_strings(count)
-        else:
-            self._at += count * struct.calcsize(f"<{_NUMBERS[kind]}")
-        return None
-
-    def _skip_strings(self, count: int) -> None:
-        # Runs 300,000 times for Qwen's tokens and merges, hence the locals.
-        length_at, data, at = struct.Struct("<Q").unpack_from, self._data, self._at
-        for _ in range(count):
-            at += 8 + length_at(data, at)[0]
-        self._at = at
-
-    def _string(self) -> str:
-        (length,) = self._unpack("Q")
-        text: bytes = self._unpack(f"{length}s")[0]
-        return text.decode(errors="replace")
-
-    def _unpack(self, layout: str) -> tuple[Any, ...]:
-        values = struct.unpack_from(f"<{layout}", self._data, self._at)
-        self._at += struct.calcsize(f"<{layout}")
-        return values
+def _parse(data: mmap.mmap, path: Path) -> Header:
+    parser = Parser(data)
+    if parser.version not in (2, 3):
+        raise UserError(f"{path} is in GGUF version {parser.version}, which is not read here; get a newer file")
+    values: dict[str, Any] = {}
+    parser.read_values(values)
+    entries = parser.read_tensors()
+    start = parser.at + (-parser.at % values.get("general.alignment", 32) if entries else 0)
+    tensors = {entry.name: Tensor(path, start + entry.offset, entry.shape, entry.kind) for entry in entries}
+    return Header(values, tensors, max((tensor.offset + tensor.size for tensor in tensors.values()), default=start))

@@ -6,6 +6,7 @@ from typing import Generic, Literal, TypeVar
 
 from copilot_server.machine.gpus import Gpu
 from copilot_server.machine.hardware import Hardware
+from copilot_server.models.description import GGUF_BACKENDS
 from copilot_server.models.footprint import Footprint, working_bytes
 from copilot_server.settings import BackendName, Settings
 
@@ -35,6 +36,8 @@ class Machine:
     def gpus(self, backend: BackendName) -> tuple[Gpu, ...]:
         if backend == "llamacpp":
             return self.llama_gpus
+        if backend == "onnx":
+            return ()
         nvidia, amd = ([gpu for gpu in self.hardware.gpus if gpu.maker == maker] for maker in ("NVIDIA", "AMD"))
         return tuple(nvidia or amd)
 
@@ -74,15 +77,16 @@ class Machine:
                 )
         room = self._room("llamacpp")
         memory = self.hardware.memory + (0 if any(gpu.integrated for gpu in self.llama_gpus) else room)
-        llama = [each for each in candidates if each.backend == "llamacpp"]
-        llama = [each for each in llama if each.footprint.total(self.settings, counts[-1]) <= memory]
+        fitting = [each for each in candidates if each.footprint.total(self.settings, counts[-1]) <= memory]
         if room:
             # With --gpu-layers, the user has said how to divide it.
             yield (
-                sorted(llama, key=lambda each: each.footprint.weights),
+                sorted(
+                    (each for each in fitting if each.backend == "llamacpp"), key=lambda each: each.footprint.weights
+                ),
                 "gpu" if self.settings.gpu_layers else "gpu and cpu",
             )
-        yield llama, "cpu"
+        yield [each for each in fitting if each.backend in GGUF_BACKENDS], "cpu"
 
     def _room(self, backend: BackendName) -> float:
         """For weights and cache."""

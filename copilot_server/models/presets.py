@@ -8,6 +8,7 @@ from copilot_server.machine.gpus import GIB
 from copilot_server.models import gguf_file
 from copilot_server.models.backend_choice import knows
 from copilot_server.models.convert.cache import QUANTS
+from copilot_server.models.description import GGUF_BACKENDS
 from copilot_server.models.folder import ModelFolder
 from copilot_server.models.footprint import Footprint, bits_a_weight
 from copilot_server.models.machine import Candidate, Machine
@@ -41,23 +42,34 @@ class Preset:
     def hub_name(self) -> HubName:
         return _parsed(self.original or self.ggufs[0])
 
+    @property
+    def beyond_onnx(self) -> str | None:
+        """What it has that ONNX Runtime lacks, if anything."""
+        return None if knows("onnx", self.architecture) else f"the {self.architecture} architecture"
+
     def candidates(self, quant: str | None, machine: Machine) -> list[Candidate[HubName]]:
         """Best first, on the backends that can run. With none, the maker's own copy, whose refusal names the cause."""
         original, ggufs = self.hub_name, [*map(_parsed, self.ggufs)]
-        converted = self._candidate(replace(original, quant=quant), "llamacpp")
+        readers = [backend for backend in machine.backends if backend in GGUF_BACKENDS]
+
+        def as_gguf(*names: HubName) -> list[Candidate[HubName]]:
+            able = [backend for backend in readers if backend == "llamacpp" or not self.beyond_onnx]
+            return [self._candidate(name, backend) for name in names for backend in able]
+
+        converted = as_gguf(replace(original, quant=quant)) if self._runs_on("llamacpp") else []
         if quant:
             listed = next((name for name in ggufs if name.quant == quant.upper()), None)
-            if not listed and quant.upper() in QUANTS and self._runs_on("llamacpp"):
-                return [converted]
-            return [self._candidate(listed or replace(ggufs[-1], quant=quant), "llamacpp")]
+            if not listed and quant.upper() in QUANTS and converted:
+                return converted
+            return as_gguf(listed or replace(ggufs[-1], quant=quant))
         found = [self._candidate(_parsed(self.gptq), "exllamav2", _GPTQ_BITS)] if self.gptq else []
-        found += [self._candidate(name, "llamacpp") for name in ggufs]
+        found += as_gguf(*ggufs)
         # Last, since 16-bit weights take the libraries' slow kernels and twice the memory.
         found += [self._candidate(original, name, 16) for name in ("exllamav2", "exllamav3") if self._runs_on(name)]
-        found += [converted] if converted.on_disk and self._runs_on("llamacpp") else []
+        found += [each for each in converted if each.on_disk]
         usable = [each for each in found if each.backend in machine.backends]
         if machine.settings.is_for_exllama:
-            usable = [each for each in usable if each.backend != "llamacpp"] or usable
+            usable = [each for each in usable if each.backend not in GGUF_BACKENDS] or usable
         return usable or [self._candidate(original, machine.backends[0], 16)]
 
     def _runs_on(self, backend: BackendName) -> bool:
@@ -67,7 +79,7 @@ class Preset:
     def _candidate(self, name: HubName, backend: BackendName, bits: float | None = None) -> Candidate[HubName]:
         bits = bits or bits_a_weight(name.quant or QUANTS[0])
         footprint = Footprint(self.parameters * bits / 8, self.cache_kib * 1024, active_share=self.active_share)
-        return Candidate(name, backend, footprint, _is_downloaded(name))
+        return Candidate(name, backend, footprint.on(backend, bits), _is_downloaded(name))
 
 
 def _qwen(size: str, parameters: float, cache_kib: int, *smaller: str, licence: str = "Apache-2.0") -> Preset:
@@ -153,7 +165,7 @@ def default_preset(machine: Machine) -> tuple[str, list[Candidate[HubName]], str
             )
             return name, suitable, f"it suits the {gpu.name}, with {memory}"
     roomy = hardware.threads >= _CORES_FOR_MEDIUM and hardware.memory >= 7 * GIB
-    name = _MEDIUM if roomy and "llamacpp" in machine.backends else _SMALL
+    name = _MEDIUM if roomy and set(GGUF_BACKENDS) & set(machine.backends) else _SMALL
     cores = f"{hardware.threads} CPU core{'s' * (hardware.threads != 1)} and {hardware.memory / GIB:.0f} GiB"
     return name, PRESETS[name].candidates(None, machine), f"a larger model would lag behind typing on {cores}"
 

@@ -1,6 +1,7 @@
 """From what the user typed to a model on disk. A model that is already there needs no network and no slow import."""
 
 import difflib
+import math
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -10,10 +11,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from copilot_server.errors import UserError
-from copilot_server.models import backend_choice, downloads, gguf_file
+from copilot_server.models import backend_choice, downloads, gguf_file, onnx_support
 from copilot_server.models.advice import announce
 from copilot_server.models.convert import cache as conversions
-from copilot_server.models.description import Format, ModelDescription
+from copilot_server.models.description import GGUF_BACKENDS, Format, ModelDescription
 from copilot_server.models.errors import DownloadError, IncompleteError
 from copilot_server.models.folder import SMALL_FILES, ModelFolder
 from copilot_server.models.footprint import bits_a_weight, folder_footprint, gguf_footprint
@@ -21,6 +22,7 @@ from copilot_server.models.machine import Candidate, Machine
 from copilot_server.models.presets import DEFAULTS, FALLBACK, PRESETS, default_preset
 from copilot_server.models.sources import HubName, LocalSource, Source
 from copilot_server.progress import Progress
+from copilot_server.settings import BackendName
 
 T = TypeVar("T")
 
@@ -125,8 +127,10 @@ class _Resolver:
         return replace(description, warning=warning, is_fallback=True)
 
     def _named_preset(self, name: str, quant: str | None) -> ModelDescription:
-        if quant and "llamacpp" not in self.backends:
-            raise _only_for_llama(name, quant)
+        if quant and not set(GGUF_BACKENDS) & set(self.backends):
+            raise _only_for_gguf(name, quant)
+        if quant or set(self.backends) <= set(GGUF_BACKENDS):
+            backend_choice.gguf_readers(name, self.backends, PRESETS[name].beyond_onnx)
         try:
             return self._preset(name, PRESETS[name].candidates(quant, self.machine), _HUB_TIMEOUT_SECONDS)
         except DownloadError as error:
@@ -147,8 +151,14 @@ class _Resolver:
     def _preset(self, name: str, candidates: Sequence[Candidate[HubName]], patience: float) -> ModelDescription:
         self.progress.note(f"{name} is {self.machine.choose(candidates)[0].copy}; licence: {PRESETS[name].licence}.")
         chosen = self._choose(name, candidates)
-        settled = _Resolver(replace(self.machine, backends=[chosen.backend]), self.progress, announced=True)
+        settled = _Resolver(
+            replace(self.machine, backends=self._settled(chosen.backend)), self.progress, announced=True
+        )
         return settled._hub(chosen.copy, patience)
+
+    def _settled(self, backend: BackendName) -> list[BackendName]:
+        """Return the backends left once one is chosen. The file itself may still prove to need llama.cpp."""
+        return [backend, "llamacpp"] if backend == "onnx" and "llamacpp" in self.backends else [backend]
 
     def _choose(self, name: str, candidates: Sequence[Candidate[T]]) -> Candidate[T]:
         chosen, device = self.machine.choose(candidates)
@@ -166,18 +176,25 @@ class _Resolver:
             return self._describe(LocalSource(path), folder_name(path), quant)
         if not path.is_file():
             raise UserError(f"{path} is not a regular file; name a GGUF file or a model folder")
-        description = gguf_file.describe(path)
-        backend = backend_choice.reader_of("gguf", description.name, self.backends)
-        self._choose(description.name, [Candidate(path, backend, description.footprint, on_disk=True)])
-        return description
+        return self._on_disk(path)
+
+    def _on_disk(self, path: Path, name: str | None = None) -> ModelDescription:
+        """Describe a GGUF file, on the backend that its whole header calls for."""
+        model, header = gguf_file.describe(path, name), gguf_file.read_model(path)
+        unsupported = onnx_support.obstacle(header.values, header.tensors)
+        bits = 8 * header.size / sum(math.prod(tensor.shape) for tensor in header.tensors.values())
+        readers = backend_choice.gguf_readers(model.name, self.backends, unsupported)
+        candidates = [Candidate(path, backend, model.footprint.on(backend, bits), on_disk=True) for backend in readers]
+        chosen = self._choose(model.name, candidates)
+        return replace(model, backend=chosen.backend, footprint=chosen.footprint)
 
     def _describe(self, source: Source, name: str, quant: str | None) -> ModelDescription:
         ggufs = gguf_file.by_quantisation(source.files)
         if any(file.endswith(".safetensors") for file in source.files):
-            prefers_llama = self.backends[0] == "llamacpp" or bool(
+            prefers_gguf = self.backends[0] in GGUF_BACKENDS or bool(
                 self.machine.llama_gpus and "llamacpp" in self.backends
             )
-            wants_gguf = quant.upper() in ggufs if quant else prefers_llama
+            wants_gguf = quant.upper() in ggufs if quant else prefers_gguf
             if not ggufs or (not wants_gguf and "config.json" in source.files):
                 return self._safetensors(source, name, quant)
         if not ggufs:
@@ -185,7 +202,7 @@ class _Resolver:
                 f"{name} has no GGUF or safetensors weights; name a model that has "
                 "(EXL2 and EXL3 repositories keep them on branches: OWNER/REPO@BRANCH)"
             )
-        backend_choice.reader_of("gguf", name, self.backends)
+        backend_choice.gguf_readers(name, self.backends)
         good = [] if quant else [ggufs[label] for label in gguf_file.GOOD_QUANTS if label in ggufs]
         return self._gguf(source, name, good or [pick_gguf(ggufs, name, quant)])
 
@@ -197,13 +214,17 @@ class _Resolver:
         }
         large = sizes[files[0]] > _MAX_UNSEEN_BYTES
         values = gguf_file.leading_values(source.start(files[0], _HEADER_BYTES)) if on_disk or large else {}
+        readers = backend_choice.gguf_readers(name, self.backends, onnx_support.obstacle(values, {}))
         if not on_disk:
-            _check_loadable(values, name)
-        candidates = [Candidate(file, "llamacpp", gguf_footprint(values, sizes[file]), on_disk) for file in files]
+            _check_loadable(values, name, readers[0])
+        candidates = [
+            Candidate(file, backend, gguf_footprint(values, sizes[file]).on(backend, _bits_by_name(file)), on_disk)
+            for file in files
+            for backend in readers
+        ]
         file = self._choose(name, candidates).copy
-        description = gguf_file.describe(source.fetch(gguf_file.parts(file)) / file)
         # A folder's name says little about a GGUF file in it, and the name decides some prompt formats.
-        return replace(description, name=name) if "/" in name else description
+        return self._on_disk(source.fetch(gguf_file.parts(file)) / file, name if "/" in name else None)
 
     def _safetensors(self, source: Source, name: str, quant: str | None) -> ModelDescription:
         folder = ModelFolder(source.fetch([file for file in SMALL_FILES if file in source.files]), name, source.files)
@@ -211,9 +232,9 @@ class _Resolver:
             self._choose(name, self._readers(folder, folder.declared_format, source, quant))
             source.fetch(folder.weight_files)
         chosen = self._choose(name, self._readers(folder, folder.format, source, quant))
-        if chosen.backend == "llamacpp":
+        if chosen.backend in GGUF_BACKENDS:
             converted = conversions.converted(folder, quant, self.machine.settings.cache_dir, self.progress)
-            return gguf_file.describe(converted, name)
+            return self._on_disk(converted, name)
         return ModelDescription(
             name=name,
             path=folder.path,
@@ -227,28 +248,36 @@ class _Resolver:
 
     def _readers(self, folder: ModelFolder, format: Format, source: Source, quant: str | None) -> list[Candidate[None]]:
         able = backend_choice.able_to_run(folder, format, self.backends)
-        if quant and "llamacpp" not in able:
-            raise _only_for_llama(folder.name, quant)
+        if quant and not set(GGUF_BACKENDS) & set(able):
+            raise _only_for_gguf(folder.name, quant)
         stored = folder_footprint(folder.config, sum(map(source.size, folder.weight_files)))
         bits = 32 if "float32" in (folder.config.get("dtype"), folder.config.get("torch_dtype")) else 16
-        converted = replace(stored, weights=stored.weights * bits_a_weight(conversions.check_quant(quant)) / bits)
+        wanted_bits = bits_a_weight(conversions.check_quant(quant))
+        converted = replace(stored, weights=stored.weights * wanted_bits / bits)
+        footprints = {backend: converted.on(backend, wanted_bits) for backend in GGUF_BACKENDS}
         return [
-            Candidate(None, backend, converted if backend == "llamacpp" else stored, isinstance(source, LocalSource))
+            Candidate(None, backend, footprints.get(backend, stored), isinstance(source, LocalSource))
             for backend in able
-            if backend == "llamacpp" or not quant
+            if backend in GGUF_BACKENDS or not quant
         ]
 
 
-def _only_for_llama(name: str, quant: str) -> UserError:
-    return UserError(f"{name}: only llama.cpp takes :{quant}; leave it out, or name a branch with @")
+def _bits_by_name(file: str) -> float:
+    return bits_a_weight(next(iter(gguf_file.by_quantisation([file])), ""))
 
 
-def _check_loadable(values: dict[str, Any], name: str) -> None:
+def _only_for_gguf(name: str, quant: str) -> UserError:
+    return UserError(f"{name}: only ONNX Runtime and llama.cpp take :{quant}; leave it out, or name a branch with @")
+
+
+def _check_loadable(values: dict[str, Any], name: str, backend: BackendName) -> None:
     """From as much of a GGUF header as there is."""
     if "tokenizer.ggml.model" in values:
+        gguf_file.check_generates(values, name)
+        if backend != "llamacpp":
+            return
         from copilot_server.machine.llama_library import knows_architecture
 
-        gguf_file.check_generates(values, name)
         if not knows_architecture(architecture := str(values["general.architecture"])):
             raise UserError(
                 f"{name} has the {architecture!r} architecture, which this llama.cpp does not know; "

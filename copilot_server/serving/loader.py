@@ -22,8 +22,7 @@ from copilot_server.completion.prefetch import Prefetcher
 from copilot_server.completion.sessions import Sessions
 from copilot_server.engine.engine import Engine
 from copilot_server.errors import UserError
-from copilot_server.machine import hardware
-from copilot_server.models.description import ModelDescription
+from copilot_server.models.description import GGUF_BACKENDS, ModelDescription
 from copilot_server.models.presets import instruct_warning
 from copilot_server.models.resolve import resolve_model
 from copilot_server.progress import Progress
@@ -74,8 +73,8 @@ def plan_service(settings: Settings, progress: Progress) -> LoadPlan:
         family_named(settings.family)
     shares = _worker_shares(settings)
     model, draft = choose_models(settings, progress)
-    if shares and (model.backend != "llamacpp" or this_machine(settings).llama_gpus):
-        raise UserError("--workers is for the CPU; leave it out, or pass --backend llamacpp --gpu-layers 0")
+    if shares and (model.backend not in GGUF_BACKENDS or this_machine(settings).gpus(model.backend)):
+        raise UserError("--workers is for the CPU; leave it out, or pass --backend onnx")
     progress.update(f"Loading {model.name}")
     vocabulary = load_vocabulary(model.path)
     layout = Layout(vocabulary, choose_family(vocabulary, model.name, settings.family), settings.order)
@@ -91,7 +90,7 @@ def _plan_edit_model(settings: Settings, progress: Progress) -> LoadPlan:
     own = {
         **dict.fromkeys(("edit_model", "family", "order", "draft_model")),
         "model": settings.edit_model,
-        "backend": "llamacpp" if settings.backend == "llamacpp" else None,
+        "backend": settings.backend if settings.backend in GGUF_BACKENDS else None,
         "remote": (),
         "workers": 1,
         "sequences": settings.sequences or 1,

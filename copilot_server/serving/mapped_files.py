@@ -1,16 +1,16 @@
-"""The files whose weights llama.cpp reads as it computes, so that writing to one changes the running model."""
+"""The files whose weights a backend reads as it computes, so that writing to one changes the running model."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from copilot_server.models.description import ModelDescription
+from copilot_server.models.description import GGUF_BACKENDS, ModelDescription
 from copilot_server.models.gguf_file import parts
 
 
 class MappedFiles:
     def __init__(self, models: Iterable[ModelDescription | None]) -> None:
-        mapped = [model.path for model in models if model and model.backend == "llamacpp"]
+        mapped = [model.path for model in models if model and model.backend in GGUF_BACKENDS]
         paths = [path.with_name(part).resolve() for path in mapped for part in parts(path.name)]
         self._files = {path: status for path in paths if (status := _status(path))}
 

@@ -16,6 +16,10 @@ _PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
 _TO_LATIN_1 = dict(enumerate(sorted(set(range(256)) - _PRINTABLE), start=0x100))
 
 
+def byte_level_piece(spelling: str) -> bytes:
+    return spelling.translate(_TO_LATIN_1).encode("latin-1", "replace")
+
+
 def read(path: Path) -> Vocabulary:
     try:
         data = path.read_bytes()
@@ -39,7 +43,7 @@ def read(path: Path) -> Vocabulary:
             return b""
         if not byte_level:
             return piece_bytes(spelling)
-        return spelling.encode() if token in added else spelling.translate(_TO_LATIN_1).encode("latin-1", "replace")
+        return spelling.encode() if token in added else byte_level_piece(spelling)
 
     def tokenize(text: str) -> list[int]:
         return list(tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False).ids)

@@ -16,7 +16,8 @@ from tests.backends.exllama.loaded import describe, load
 from tests.support.llama_server import LlamaServer, connect
 from tests.support.server import clean_environment
 
-RUNTIMES = ("llamacpp", "exllamav2", "exllamav2 unpaged", "exllamav3")
+GPU_RUNTIMES = ("exllamav2", "exllamav2 unpaged", "exllamav3")
+RUNTIMES = ("onnx", "llamacpp", *GPU_RUNTIMES)
 MODES = ("off", "n-gram", "draft model")
 
 
@@ -39,7 +40,7 @@ def backend(request, models):
     runtime, mode = request.param
     name, _, unpaged = runtime.partition(" ")
     with pytest.MonkeyPatch.context() as patch:
-        if name != "llamacpp":
+        if name in GPU_RUNTIMES:
             library = without_gpu.pretend(patch, name)
         if unpaged:
             patch.setattr(library.attn, "has_flash_attn_with_paged", False)
@@ -56,9 +57,9 @@ def test_contract(backend, reference, check):
 
 
 @pytest.mark.parametrize("with_draft", [False, True])
-@pytest.mark.parametrize("name", ["llamacpp", "exllamav2", "exllamav3"])
+@pytest.mark.parametrize("name", ["onnx", "llamacpp", "exllamav2", "exllamav3"])
 def test_a_failed_load_leaves_nothing_allocated(name, with_draft, tmp_path, monkeypatch):
-    if name != "llamacpp":
+    if name in GPU_RUNTIMES:
         without_gpu.pretend(monkeypatch, name, record=False)
     model = write_random_model(tmp_path / "model")  # whose weights no other test holds
     draft = write_random_model(tmp_path / "draft", seed=1) if with_draft else None
@@ -103,7 +104,7 @@ def test_old_text_is_drafted_again_after_a_difference(backend, reference):
 @pytest.mark.gpu
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("flags", ["", "--draft-model random", "--cache-type q8", "--gpu-split 2"])
-@pytest.mark.parametrize("runtime", RUNTIMES[1:])
+@pytest.mark.parametrize("runtime", GPU_RUNTIMES)
 def test_contract_on_a_gpu(runtime, flags):
     """Nothing is replaced, which takes a process that the tests above have not touched."""
     name, _, unpaged = runtime.partition(" ")

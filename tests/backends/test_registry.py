@@ -24,9 +24,9 @@ def reasons(monkeypatch):
 
 
 def test_the_gpu_backends_come_first_when_they_can_run(reasons):
-    assert usable_backends(GPU, None) == ["exllamav2", "exllamav3", "llamacpp"]
+    assert usable_backends(GPU, None) == ["exllamav2", "exllamav3", "onnx", "llamacpp"]
     reasons["exllamav2"] = "it is not installed"
-    assert usable_backends(GPU, None) == ["exllamav3", "llamacpp"]
+    assert usable_backends(GPU, None) == ["exllamav3", "onnx", "llamacpp"]
 
 
 def test_a_named_backend_is_the_only_one_or_an_error(reasons):
@@ -34,6 +34,19 @@ def test_a_named_backend_is_the_only_one_or_an_error(reasons):
     assert usable_backends(GPU, "llamacpp") == ["llamacpp"]
     with pytest.raises(UserError, match=r"^ExLlamaV3 cannot run: it is not installed; install it$"):
         usable_backends(GPU, "exllamav3")
+
+
+def test_llama_cpp_comes_before_onnx_runtime_on_apple_silicon(monkeypatch):
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    monkeypatch.setattr("platform.machine", lambda: "arm64")
+    assert usable_backends(CPU, None) == ["llamacpp", "onnx"]
+
+
+def test_without_llama_cpp_the_command_that_brings_it_is_named(monkeypatch):
+    monkeypatch.setattr(registry, "llama_cpp_is_installed", lambda: False)
+    assert usable_backends(CPU, None) == ["onnx"]
+    with pytest.raises(UserError, match=r"llama.cpp cannot run: it is not installed; run `copilot-server install-gpu"):
+        usable_backends(CPU, "llamacpp")
 
 
 def test_remote_is_chosen_by_its_urls_unless_another_backend_is_named():
@@ -57,6 +70,6 @@ import sys
 from copilot_server.backends.registry import usable_backends
 from copilot_server.machine.hardware import Gpu, Hardware
 assert usable_backends({GPU!r}, None)[-1] == "llamacpp"
-print(*{{"torch", "exllamav2", "exllamav3", "llama_cpp", "numpy"}} & sys.modules.keys())
+print(*{{"torch", "exllamav2", "exllamav3", "llama_cpp", "onnxruntime", "numpy"}} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

@@ -46,7 +46,7 @@ def test_it_names_the_hardware_and_why_a_backend_cannot_run(monkeypatch):
     for line in (
         "CPU +6 usable cores, 32 GiB",
         "GPU +GTX 980, 4 GiB with 4.0 free, compute capability 5.2",
-        r"packages +llama-cpp-python \d",
+        r"packages +onnxruntime \S+, llama-cpp-python \d",
         "exllamav3 +cannot run: it needs compute capability 8.0",
         "llamacpp +can run, on the CPU only; `copilot-server install-gpu`",
         "server +none answers",

@@ -111,8 +111,8 @@ def test_sigterm_lets_open_requests_finish_for_a_while(tiny, seconds, status):
 
 def test_a_failed_device_ends_the_process_with_an_error(tiny):
     failing = (
-        "import runpy, signal; from copilot_server.backends.llamacpp.context import LlamaContext;"
-        "signal.signal(signal.SIGUSR1, lambda *_: setattr(LlamaContext, 'decode', None));"
+        "import runpy, signal; from copilot_server.backends.onnx.runner import OnnxRunner;"
+        "signal.signal(signal.SIGUSR1, lambda *_: setattr(OnnxRunner, 'decode', None));"
         "runpy.run_module('copilot_server', run_name='__main__')"
     )
     with Server("--model", tiny.first, command=(sys.executable, "-c", failing)) as server:

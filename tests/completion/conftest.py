@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from copilot_server.backends.llamacpp.context import LlamaContext
+from copilot_server.backends.onnx.runner import OnnxRunner
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.serving.loader import load_service
 from copilot_server.settings import Settings
@@ -36,10 +36,10 @@ def scripted(_load, scripted_model):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The spans of each of llama.cpp's forward passes."""
-    seen, decode = [], LlamaContext.decode
+    """The spans of each forward pass."""
+    seen, decode = [], OnnxRunner.decode
     monkeypatch.setattr(
-        LlamaContext, "decode", lambda self, spans, *more: (decode(self, spans, *more), seen.append(spans))[0]
+        OnnxRunner, "decode", lambda self, spans, *more: (decode(self, spans, *more), seen.append(spans))[0]
     )
     return seen
 

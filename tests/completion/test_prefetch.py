@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from copilot_server.backends.llamacpp.context import InterruptedPassError, LlamaContext
+from copilot_server.backends.onnx.runner import OnnxRunner
+from copilot_server.backends.runner import InterruptedPassError
 from copilot_server.request import CompletionRequest, Mode, Sampling
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX, table
 
@@ -135,7 +136,7 @@ async def test_without_prefetch_nothing_runs_between_keys(load, passes):
 
 async def test_a_request_cuts_a_background_pass_short(load, monkeypatch):
     service = load(prefetch=True)
-    inside, arrived, outcomes, decode = threading.Event(), threading.Event(), [], LlamaContext.decode
+    inside, arrived, outcomes, decode = threading.Event(), threading.Event(), [], OnnxRunner.decode
 
     def held_decode(self, spans, interrupted=None):
         if interrupted and not inside.is_set():
@@ -147,7 +148,7 @@ async def test_a_request_cuts_a_background_pass_short(load, monkeypatch):
             outcomes.append("interrupted")
             raise
 
-    monkeypatch.setattr(LlamaContext, "decode", held_decode)
+    monkeypatch.setattr(OnnxRunner, "decode", held_decode)
     box = CompletionRequest(BOX_PREFIX, BOX_SUFFIX, stop=("\n",))
     background = asyncio.create_task(service.complete(replace(box, mode=Mode.PREFETCH)))
     await asyncio.to_thread(inside.wait, 30)

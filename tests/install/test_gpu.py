@@ -66,7 +66,7 @@ def test_a_machine_without_wheels_is_told_why(library, system, python, cards, ca
 def run(monkeypatch):
     """Runs the script on an imagined Linux machine, and returns what replaced or joined its packages."""
 
-    def main(gpus, *flags, has=("vulkan",), unavailable=(), blind=(), python=(3, 12), already=""):
+    def main(gpus, *flags, has=("vulkan",), unavailable=(), blind=(), python=(3, 12), already="", fresh=False):
         """Builds whose name holds a word of `unavailable` cannot be had, and those of `blind` see no card."""
         changes, trial = [], SimpleNamespace(build="")
 
@@ -84,11 +84,13 @@ def run(monkeypatch):
             else:
                 name = (
                     trial.build
-                    if "--force-reinstall" in command
+                    if command[-1].endswith("llama.whl")
                     else "exllama"
                     if "torch" in str(command)
                     else "cublas"
                 )
+                if command[-1].endswith("llama.whl"):  # a first installation needs the binding's dependencies
+                    assert ("--force-reinstall" in command, "--no-deps" in command) == (not fresh, not fresh)
             failed = any(word in name for word in unavailable)
             changes.extend([name] if name and not failed and "wheel" not in command else [])
             return subprocess.CompletedProcess(command, int(failed), "ERROR: no such wheel")
@@ -100,6 +102,7 @@ def run(monkeypatch):
             patch.setattr(install_gpu.platform, "system", lambda: "Linux")
             patch.setattr(install_gpu.platform, "machine", lambda: "x86_64")
             patch.setattr(exllama_wheels, "installed_torch", lambda: None)
+            patch.setattr(llama_builds, "is_installed", lambda: not fresh)
             patch.setattr(llama_builds, "_has", lambda library, version="": library in has)
             patch.setattr(llama_builds, "_has_vulkan_headers", lambda compiler: True)
             patch.setattr(llama_builds, "_ROCM_RUNTIME", Path("/nowhere"))
@@ -140,7 +143,7 @@ def test_each_machine_gets_the_best_build_that_works(run, gpus, flags, machine, 
 
 
 def test_when_no_build_works_it_says_what_each_lacks(run, capsys):
-    with pytest.raises(SystemExit, match=r"no build of llama\.cpp could use the GPU, so it is as it was"):
+    with pytest.raises(SystemExit, match=r"no build of llama\.cpp could use the GPU"):
         run([RADEON], has=[])
     said = capsys.readouterr().out
     assert [word for word in ("ROCm 7", "libvulkan1", "glslc") if word not in said] == []
@@ -170,6 +173,20 @@ def test_llama_cpp_is_installed_though_exllama_failed(run, capsys):
     with pytest.raises(SystemExit, match=r"^error: pip failed on exllamav2, as it says above\. "):
         run([RTX], unavailable=["exllama"])
     assert "It computes on the card" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("gpus", "unavailable", "changes"),
+    [([], [], ["cpu"]), ([], ["cpu"], ["-DGGML_CPU=ON"]), ([ARC], [], ["vulkan"])],
+)
+def test_a_first_llama_cpp_is_installed_with_or_without_a_gpu(run, gpus, unavailable, changes):
+    assert run(gpus, "--no-exllama", fresh=True, unavailable=unavailable) == changes
+
+
+def test_a_card_that_no_build_can_use_still_gets_llama_cpp_for_the_cpu(run, capsys):
+    with pytest.raises(SystemExit, match="could use the GPU"):
+        run([ARC], fresh=True, blind=["vulkan"])
+    assert "Trying the maker's cpu wheel" in capsys.readouterr().out
 
 
 def test_the_systems_python_is_left_alone(run, monkeypatch):

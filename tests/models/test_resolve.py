@@ -61,10 +61,10 @@ def test_a_folder_that_cannot_run_is_refused_with_the_cause(tmp_path, settings, 
         tiny.resolve(tiny.make(tmp_path / "model", **settings), tmp_path, backends=backends, hardware=GPU)
 
 
-def test_a_gguf_needs_llama_cpp(tmp_path, gguf_bytes):
+def test_a_gguf_is_not_for_exllama(tmp_path, gguf_bytes):
     (path := tmp_path / "model.gguf").write_bytes(gguf_bytes)
     assert tiny.resolve(path, tmp_path, backends=ALL, hardware=GPU).backend == "llamacpp"
-    with pytest.raises(UserError, match="--backend llamacpp"):
+    with pytest.raises(UserError, match=r"only ONNX Runtime and llama\.cpp read; leave out --backend"):
         tiny.resolve(path, tmp_path, backends=ALL[:1], hardware=GPU)
 
 
@@ -72,7 +72,7 @@ def test_safetensors_go_to_llama_cpp_when_quantised_by_name_or_too_large_for_the
     folder, small = tiny.make(tmp_path / "model"), replace(GPU, gpus=(Gpu("card", 2**30, (8, 6)),))
     assert tiny.resolve(f"{folder}:Q4_0", tmp_path, backends=ALL, hardware=GPU).backend == "llamacpp"
     assert tiny.resolve(folder, tmp_path, backends=ALL, hardware=small).backend == "llamacpp"
-    with pytest.raises(UserError, match="takes :Q4_0"):
+    with pytest.raises(UserError, match="take :Q4_0"):
         tiny.resolve(f"{folder}:Q4_0", tmp_path, backends=ALL[:1], hardware=GPU)
 
 

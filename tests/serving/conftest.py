@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from copilot_server.backends.llamacpp.context import LlamaContext
+from copilot_server.backends.onnx.runner import OnnxRunner
 
 
 class Gate:
@@ -31,8 +31,8 @@ class Gate:
 
 @pytest.fixture
 def gate(monkeypatch):
-    gate, decode = Gate(), LlamaContext.decode
-    monkeypatch.setattr(LlamaContext, "decode", lambda *arguments: (gate.go_through(), decode(*arguments))[1])
+    gate, decode = Gate(), OnnxRunner.decode
+    monkeypatch.setattr(OnnxRunner, "decode", lambda *arguments: (gate.go_through(), decode(*arguments))[1])
     yield gate
     gate.open()
 

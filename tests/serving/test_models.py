@@ -7,9 +7,9 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 
-from copilot_server.backends.llamacpp.weights import Weights
 from copilot_server.errors import UserError
 from copilot_server.serving import model_host
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
@@ -30,7 +30,7 @@ async def admin(client, action, **body):
 
 
 def is_mapped(file):
-    return any(key[0] == file for key in Weights._loaded)
+    return any(mapping.path == str(file) for mapping in psutil.Process().memory_maps())
 
 
 async def test_a_swap_under_load_loses_no_request(client, tiny):
@@ -50,7 +50,7 @@ async def test_a_swap_under_load_loses_no_request(client, tiny):
     answers = {(reply["model"], text_of(reply)) for reply in replies}
     assert sorted(name for name, _ in answers) == ["first", "second"]  # each reply names the model that wrote it
     assert len({text for _, text in answers}) == 2
-    assert not is_mapped(tiny.first)
+    assert (is_mapped(tiny.first), is_mapped(tiny.second)) == (False, True)
 
 
 async def test_a_swap_waits_for_running_jobs_and_holds_new_ones_even_if_the_admin_leaves(client, tiny, gate, spawn):

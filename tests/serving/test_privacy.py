@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from copilot_server.backends import startup
 from copilot_server.backends.base import BackendInfo
-from copilot_server.backends.llamacpp import backend
 from copilot_server.engine.engine import Engine
 from tests.support.bodies import HOLE, PREFIX, READY_PROMPTS, REQUESTS, SUFFIX
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX, table
@@ -51,7 +51,7 @@ async def test_the_size_of_a_prompt_says_nothing_of_another_users(tiny, keys_fil
 
 
 async def test_a_cache_that_users_share_reports_no_hits(tiny, keys_file, monkeypatch):
-    monkeypatch.setattr(backend, "BackendInfo", lambda isolates, **fields: BackendInfo(**fields))
+    monkeypatch.setattr(startup, "BackendInfo", lambda isolates, **fields: BackendInfo(**fields))
     for settings, hidden in (({"keys_file": keys_file}, True), ({}, False)):
         async with hosted(tiny.first, **settings, **REPEATABLE) as client:
             replies = [await complete(client, ANN, prompt="the same text", max_tokens=1) for _ in range(2)]

@@ -3,15 +3,14 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from copilot_server.backends.base import Logits
-from copilot_server.backends.llamacpp.kernels import Kernels
 from copilot_server.backends.llamacpp.threads import ThreadGovernor
 from copilot_server.backends.llamacpp.weights import Offload, Weights
+from copilot_server.backends.runner import CacheFullError, InterruptedPassError, Span, rows_by_span
 from copilot_server.errors import UserError
 from copilot_server.machine.llama_library import api, last_error
 
@@ -29,38 +28,22 @@ class Shape:
     offload: Offload
     cache_type: str = "f16"
     yields_cores: bool = False  # use fewer threads while other programs want the cores
-    kernels: Kernels | None = None
-
-
-@dataclass(frozen=True)
-class Span:
-    """Tokens to add to one sequence, and for how many of the last of them logits are wanted."""
-
-    sequence: int
-    position: int
-    tokens: Sequence[int]
-    outputs: int
-
-
-class CacheFullError(Exception):
-    """Nothing was computed; free some sequence and try again."""
-
-
-class InterruptedPassError(Exception):
-    """The pass was given up, and the cache is as it was before."""
 
 
 class LlamaContext:
+    """The `Runner` on llama.cpp."""
+
+    token_budget: int | None = None  # sequences share cells, and llama.cpp says when they run out
+
     def __init__(self, path: Path, shape: Shape, on_progress: Callable[[float], None] = lambda _: None) -> None:
         if shape.cache_type not in _CACHE_TYPES:
             raise UserError(f"llama.cpp has no {shape.cache_type} cache; use --cache-type f16, q8 or q4")
         self.shape = shape
+        self.sequences, self.batch = shape.sequences, shape.batch
         self._weights = Weights.acquire(path, shape.offload, on_progress)
-        params = _context_params(shape)
-        self._workspace = shape.kernels.attach(params) if shape.kernels else 0
-        context = api.llama_init_from_model(self._weights.model, params)
+        context = api.llama_init_from_model(self._weights.model, _context_params(shape))
         if not context:
-            self._release()
+            self._weights.release()
             raise UserError(
                 f"llama.cpp cannot make a {shape.cache_type} cache of {shape.cells} tokens ({last_error()}); "
                 "try a smaller --cache-size or fewer --sequences"
@@ -75,10 +58,7 @@ class LlamaContext:
         self.vocabulary_size: int = api.llama_vocab_n_tokens(api.llama_model_get_vocab(model))
 
     def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
-        """One pass. Returns each span's rows of logits, which the next pass overwrites.
-
-        On a CPU, `interrupted` is asked after every operation, which slows the pass a little.
-        """
+        """On a CPU, `interrupted` is asked after every operation, which slows the pass a little."""
         batch, count = self._batch, 0
         for span in spans:
             first_output = len(span.tokens) - span.outputs
@@ -107,8 +87,7 @@ class LlamaContext:
             api.llama_synchronize(self._context)  # a GPU pass returns before it is done
             return [np.empty((0, self.vocabulary_size), np.float32) for _ in spans]
         rows = np.ctypeslib.as_array(api.llama_get_logits(self._context), (total, self.vocabulary_size))
-        ends = accumulate(span.outputs for span in spans)
-        return [rows[end - span.outputs : end] for span, end in zip(spans, ends, strict=True)]
+        return rows_by_span(rows, spans)
 
     def _run(self, interrupted: Callable[[], bool] | None) -> int:
         callback = api.ggml_abort_callback(lambda _: interrupted()) if interrupted else api.ggml_abort_callback()
@@ -124,24 +103,11 @@ class LlamaContext:
         return status
 
     def truncate(self, sequence: int, length: int) -> None:
-        """Drop a sequence's last tokens. Unless the context `rewinds`, only all of them."""
         if not api.llama_memory_seq_rm(self._memory, sequence, length, -1):
             raise RuntimeError("llama.cpp cannot cut this model's cache short")
 
     def share(self, source: int, target: int, length: int) -> None:
-        """Let the empty sequence `target` start with the same cells as `source`. Nothing is copied.
-
-        Unless the context `rewinds`, `length` is all of the source.
-        """
         api.llama_memory_seq_cp(self._memory, source, target, 0, length)
-
-    def time_pass(self, rows: int, outputs: int | None = None) -> float:
-        """Seconds for a pass of `rows` tokens, while nothing is cached. By default each has logits."""
-        started = time.perf_counter()
-        self.decode([Span(0, 0, [row % self.vocabulary_size for row in range(rows)], outputs or rows)])
-        seconds = time.perf_counter() - started
-        self.truncate(0, 0)
-        return seconds
 
     def clear(self) -> None:
         api.llama_memory_clear(self._memory, True)
@@ -149,11 +115,6 @@ class LlamaContext:
     def close(self) -> None:
         api.llama_batch_free(self._batch)
         api.llama_free(self._context)
-        self._release()
-
-    def _release(self) -> None:
-        if self.shape.kernels:
-            self.shape.kernels.release(self._workspace)
         self._weights.release()
 
 

@@ -17,7 +17,6 @@ class Offload:
     devices: tuple[int, ...] = ()  # ggml's handles; none is the CPU
     layers: int | None = None  # None is all
     cpu_tensors: str = ""  # a pattern for the names of those that stay in main memory all the same
-    repack: bool = True  # let llama.cpp copy the types that it has a quicker layout for
 
 
 class _Override(ctypes.Structure):
@@ -65,7 +64,7 @@ def has_amx() -> bool:
     """Whether repacked weights would go to llama.cpp's code for Intel's matrix units.
 
     GCC 12 drops most of that code's tile set-up, and the first prompt then ends the process with an illegal
-    instruction. A build does not say what compiled it. Our own kernels, where they run, are about as quick.
+    instruction. A build does not say what compiled it.
     """
     return b"AMX_INT8 = 1" in api.llama_print_system_info()
 
@@ -81,7 +80,7 @@ def _load(path: Path, offload: Offload, on_progress: Callable[[float], None]) ->
     overrides = (_Override * 2)()
     params.devices = ctypes.addressof(devices)
     params.n_gpu_layers = (offload.layers or -1) if offload.devices else 0
-    params.use_extra_bufts = offload.repack and not has_amx()
+    params.use_extra_bufts = not has_amx()
     if offload.cpu_tensors:
         overrides[0] = _Override(offload.cpu_tensors.encode(), cpu_buffer_type())
         params.tensor_buft_overrides = ctypes.addressof(overrides)

@@ -1,12 +1,10 @@
 """Converts each model once."""
 
-import hashlib
-import re
 from pathlib import Path
 
 from copilot_server.errors import UserError
 from copilot_server.models import gguf_file
-from copilot_server.models.files import locked
+from copilot_server.models.files import digest, folder_for, locked
 from copilot_server.models.folder import SMALL_FILES, ModelFolder
 from copilot_server.progress import Progress
 
@@ -24,8 +22,7 @@ def check_quant(quant: str | None) -> str:
 
 def converted(folder: ModelFolder, quant: str | None, cache_dir: Path, progress: Progress) -> Path:
     quant = check_quant(quant)
-    label = re.sub(r"[^\w.-]+", "-", re.split("[:@]", folder.name)[0])[:80]
-    home = cache_dir / "converted" / f"{label}-{_digest(folder.path.resolve())}"
+    home = folder_for(cache_dir / "converted", folder.name, folder.path.resolve())
     target = home / f"{quant.lower()}-{_fingerprint(folder)}.gguf"
     if _is_whole(target):
         return target
@@ -43,11 +40,7 @@ def _fingerprint(folder: ModelFolder) -> str:
     """Changes when a file does. Hashing the weights at every start would take seconds."""
     files = [file for file in (*SMALL_FILES, *folder.weight_files) if file in folder.files]
     states = [(file, (state := (folder.path / file).stat()).st_size, state.st_mtime_ns) for file in files]
-    return _digest((CONVERTER_VERSION, states))
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
+    return digest((CONVERTER_VERSION, states))
 
 
 def _is_whole(path: Path) -> bool:

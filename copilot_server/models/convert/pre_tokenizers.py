@@ -1,28 +1,9 @@
-"""llama.cpp has the rules that split text before byte-level BPE built in; a GGUF file only names them."""
+"""The name under which a GGUF file knows a tokenizer.json's rules for splitting text."""
 
 from collections.abc import Iterator
 from typing import Any
 
-_GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-_DIGIT = r"\p{N}"
-_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+"
-_SIGNS = r" ?[^\s\p{L}\p{N}]+[\r\n]*"
-_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
-_LLAMA3 = rf"{_WORDS}|\p{{N}}{{1,3}}|{_SIGNS}|{_SPACES}"
-_LEAD, _UPPER, _LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_TEKKEN = rf"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*|{_DIGIT}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
-
-# The patterns applied in turn: llama.cpp's name for them.
-_NAMES: dict[tuple[str, ...], str] = {
-    (_GPT2,): "gpt-2",
-    (_DIGIT, _GPT2): "smollm",  # also StarCoder's; under that name llama.cpp drops spaces when it decodes
-    (f"{_WORDS}|{_DIGIT}|{_SIGNS}|{_SPACES}",): "qwen2",
-    (_LLAMA3,): "dbrx",
-    (rf"{_WORDS}|{_DIGIT}{{1}}| ?[^\s\p{{L}}\p{{N}}\r\n]+|{_SPACES}",): "seed-coder",
-    (r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+", _DIGIT): "deepseek-coder",
-}
-# Under these names a word that is in the vocabulary skips the merges, as with `ignore_merges`.
-_WHOLE_WORD_NAMES: dict[tuple[str, ...], str] = {(_LLAMA3,): "llama-bpe", (_TEKKEN,): "tekken"}
+from copilot_server.vocabulary.pre_tokenizers import DIGIT, GPT2, NAMES, Rules
 
 
 def name_for(tokenizer: dict[str, Any]) -> str | None:
@@ -30,7 +11,8 @@ def name_for(tokenizer: dict[str, Any]) -> str | None:
     if any(step["type"] != "NFC" for step in steps(tokenizer.get("normalizer"))):
         return None
     patterns = tuple(pattern for step in steps(tokenizer.get("pre_tokenizer")) for pattern in _patterns(step))
-    return (_WHOLE_WORD_NAMES if tokenizer["model"].get("ignore_merges") else _NAMES).get(patterns)
+    names = NAMES.get(Rules(patterns, bool(tokenizer["model"].get("ignore_merges"))))
+    return names[0] if names else None
 
 
 def steps(stage: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
@@ -46,9 +28,9 @@ def steps(stage: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
 def _patterns(step: dict[str, Any]) -> list[str]:
     match step:
         case {"type": "ByteLevel", "add_prefix_space": False}:
-            return [_GPT2] if step.get("use_regex", True) else []
+            return [GPT2] if step.get("use_regex", True) else []
         case {"type": "Digits", "individual_digits": True}:
-            return [_DIGIT]
+            return [DIGIT]
         case {"type": "Split", "pattern": {"Regex": str(pattern)}} if _keeps_matches_apart(step):
             return [pattern.replace("\r", r"\r").replace("\n", r"\n")]
     return ["unknown"]

@@ -24,10 +24,10 @@ class Heard:
 
 
 def describe(name, folder):
-    unquantised = f"{folder}:F16" if name == "llamacpp" else str(folder)
+    unquantised = f"{folder}:F16" if name in ("onnx", "llamacpp") else str(folder)
     return resolve_model(unquantised, Machine(detect(), [name], (), Settings(cache_dir=folder.parent)), Heard())
 
 
 def load(name, folder, draft=None, progress=None, **settings):
-    settings = Settings(**{"context_size": 768, "sequences": 2, "threads": 1} | settings)
+    settings = Settings(**{"context_size": 768, "sequences": 2, "threads": 1, "cache_dir": folder.parent} | settings)
     return load_backend(describe(name, folder), draft and describe(name, draft), settings, progress or Heard())

@@ -62,8 +62,8 @@ def test_the_recurrent_layers_alone_show_up_a_state_from_the_wrong_place(tmp_pat
         require_same(resumed(), wanted, "from a saved state")
         backend.reset()
         generate(backend, greedy(reference.prompt[::-1], max_tokens=0))
-        wrong, share = backend._slots._slots[-1].sequence, backend._context.share
-        monkeypatch.setattr(backend._context, "share", lambda source, target, length: share(wrong, target, length))
+        wrong, share = backend._slots._slots[-1].sequence, backend._runner.share
+        monkeypatch.setattr(backend._runner, "share", lambda source, target, length: share(wrong, target, length))
         with pytest.raises(ContractViolation, match="token"):
             require_same(resumed(), wanted, "from another prompt's state")
 

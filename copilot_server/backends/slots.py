@@ -1,11 +1,11 @@
-"""Which tokens each of llama.cpp's sequences holds, and which to reuse or give up."""
+"""Which tokens each of a runner's sequences holds, and which to reuse or give up."""
 
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from copilot_server.backends.llamacpp.context import LlamaContext
+from copilot_server.backends.runner import Runner
 from copilot_server.eviction import eviction_victim
 from copilot_server.tokens import common_length, is_same_edit
 
@@ -31,9 +31,9 @@ class Slot:
 
 
 class Slots:
-    def __init__(self, context: LlamaContext) -> None:
-        self._context = context
-        self._slots = [Slot(sequence) for sequence in range(context.shape.sequences)]  # least recently used first
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._slots = [Slot(sequence) for sequence in range(runner.sequences)]  # least recently used first
 
     def best_match(self, tokens: list[int], owner: str) -> tuple[Slot, int]:
         """The slot that holds the longest start of `tokens`, and that length. An idle one wins a tie.
@@ -74,7 +74,7 @@ class Slots:
 
     def truncate(self, slot: Slot, length: int) -> None:
         if length < len(slot.tokens):
-            self._context.truncate(slot.sequence, length)
+            self._runner.truncate(slot.sequence, length)
             del slot.tokens[length:]
 
     def evict(self) -> bool:
@@ -83,6 +83,19 @@ class Slots:
         if filled:
             self.truncate(filled[0], 0)
         return bool(filled)
+
+    def make_room(self, tokens: int) -> None:
+        """Evict until so many more tokens are within the runner's budget, or until only busy slots are left."""
+        while not self._within_budget(self._slots, tokens) and self.evict():
+            pass
+
+    def can_copy(self, length: int) -> bool:
+        """Whether a copy of so many tokens fits beside the busy slots."""
+        return self._within_budget([slot for slot in self._slots if slot.busy], length)
+
+    def _within_budget(self, slots: list[Slot], more: int) -> bool:
+        budget = self._runner.token_budget
+        return budget is None or sum(len(slot.tokens) for slot in slots) + more <= budget
 
     def _expendable(self, idle: list[Slot]) -> list[Slot]:
         """Those that are neither lasting nor among their owner's latest; if there are none, all. Oldest first."""
@@ -105,7 +118,10 @@ class Slots:
         if target is not source:
             self.truncate(target, 0)
             if length:
-                self._context.share(source.sequence, target.sequence, length)
+                was_busy, source.busy = source.busy, True  # so that it is not evicted to make room for its own copy
+                self.make_room(length)
+                source.busy = was_busy
+                self._runner.share(source.sequence, target.sequence, length)
             target.tokens = source.tokens[:length]
 
 

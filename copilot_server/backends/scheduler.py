@@ -1,4 +1,4 @@
-"""Runs jobs on one llama.cpp context: recall what is known, batch the rest, sample."""
+"""Runs jobs on one runner: recall what is known, batch the rest, sample."""
 
 import time
 from collections import Counter
@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from copilot_server.backends.base import BackendInfo, Ended, Event, Job, Logits
 from copilot_server.backends.drafting import Draft, Drafter, PassCosts
-from copilot_server.backends.llamacpp.context import CacheFullError, InterruptedPassError, LlamaContext, Span
-from copilot_server.backends.llamacpp.slots import HybridSlots, Slot, Slots
 from copilot_server.backends.logits_cache import LogitsCache
 from copilot_server.backends.old_text import OldTextDrafter
+from copilot_server.backends.runner import CacheFullError, InterruptedPassError, Runner, Span
 from copilot_server.backends.sampling import Sampler
+from copilot_server.backends.slots import HybridSlots, Slot, Slots
 from copilot_server.tokens import common_length
 
 _IDLE_TOKENS_PER_ROW = 4
@@ -94,19 +94,21 @@ class _Work:
     draft: Draft
 
 
-class LlamaCppBackend:
+class Scheduler:
+    """The `Backend` of the runtimes that compute one pass at a time."""
+
     def __init__(
         self,
         info: BackendInfo,
-        contexts: list[LlamaContext],
+        runners: list[Runner],
         chunk: int,
         background_chunk: int,
         speculation: Speculation | None,
     ) -> None:
-        """The first context is the model's; all are closed with the backend."""
+        """The first runner is the model's; all are closed with the backend."""
         self.info = replace(info, cached=self._cached)
-        self._contexts = contexts
-        self._context = contexts[0]
+        self._runners = runners
+        self._runner = runners[0]
         self._background_chunk = background_chunk
         self._chunk = chunk
         self._idle_tokens = 0  # computed since the last pass that someone waited for
@@ -121,7 +123,7 @@ class LlamaCppBackend:
         jobs = {seq.job for seq in self._running} | {job}
         cells = sum(job.max_cache_tokens for job in jobs)
         sequences = len(self._running) + job.sampling.n
-        return not self._running or (cells <= self.info.cache_size and sequences <= self._context.shape.sequences)
+        return not self._running or (cells <= self.info.cache_size and sequences <= self._runner.sequences)
 
     def submit(self, job: Job) -> None:
         self._running += [_Sequence(job, Sampler(job, index), list(job.prompt)) for index in range(job.sampling.n)]
@@ -146,19 +148,19 @@ class LlamaCppBackend:
     def reset(self) -> None:
         self._running.clear()
         self._unstarted.clear()
-        self._context.clear()
+        self._runner.clear()
         self._slots = self._empty_slots()
         self._logits = LogitsCache()
 
     def close(self) -> None:
-        while self._contexts:
-            self._contexts.pop().close()
+        while self._runners:
+            self._runners.pop().close()
 
     def _cached(self, owner: str, tokens: Sequence[int]) -> int:
         return self._slots.held(list(tokens), owner)
 
     def _empty_slots(self) -> Slots:
-        return (Slots if self._context.rewinds else HybridSlots)(self._context)
+        return (Slots if self._runner.rewinds else HybridSlots)(self._runner)
 
     def _recall(self, seq: _Sequence) -> list[Event]:
         if not seq.remaining or (row := self._logits.get(seq.job.owner, seq.tokens)) is None:
@@ -172,7 +174,7 @@ class LlamaCppBackend:
         matches = {seq: self._match(seq) for seq in seqs}
         if seqs[0].job.background:
             # Larger passes are quicker, but a key that ends one wastes it. So they grow as the pause goes on.
-            can_end = self._context.rewinds and not self.info.on_gpu
+            can_end = self._runner.rewinds and not self.info.on_gpu
             room = min(self._chunk, max(self._background_chunk, can_end * self._idle_tokens // _IDLE_TOKENS_PER_ROW))
         else:
             demands = [Demand(c.job.owner, len(c.tokens) - matches[c][1], len(c.sampler.generated)) for c in seqs]
@@ -186,6 +188,8 @@ class LlamaCppBackend:
             own = (work for work in batch if work.seq.job.owner == seq.job.owner)
             if any(common_length(work.seq.tokens, seq.tokens) > max(known, work.span.position) for work in own):
                 continue  # another choice is computing the same tokens
+            if not seq.slot and not self._slots.can_copy(known) and any(c.slot and c.job is seq.job for c in seqs):
+                continue  # it follows when another of the job's choices has ended
             slot = self._assign_slot(seq, source, known)
             end = min(known + max(room, 1), len(seq.tokens))
             tokens = seq.tokens[known : self._slots.pause_at(known, end, seq.job.checkpoints)]
@@ -228,10 +232,11 @@ class LlamaCppBackend:
 
     def _decode(self, batch: list[_Work]) -> list[Logits]:
         spans, job = [work.span for work in batch], batch[0].seq.job
+        self._slots.make_room(sum(len(span.tokens) for span in spans))
         while True:
             started = time.perf_counter()
             try:
-                logits = self._context.decode(spans, job.interrupted if job.background else None)
+                logits = self._runner.decode(spans, job.interrupted if job.background else None)
                 break
             except CacheFullError:
                 if not self._slots.evict():

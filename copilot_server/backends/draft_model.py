@@ -1,19 +1,21 @@
-"""Drafts from a second, smaller model on llama.cpp."""
+"""Drafts from a second, smaller model."""
+
+from functools import partial
 
 from copilot_server.backends.base import Job
 from copilot_server.backends.drafting import DRAFT_MODEL_CHANCE, Draft, DraftAcceptRate, PassCosts, ends, permitted
-from copilot_server.backends.llamacpp.context import LlamaContext, Span
+from copilot_server.backends.runner import Runner, Span, time_pass
 from copilot_server.tokens import common_length
 
 
 class ModelDrafter:
     """Expects what a smaller model with the same vocabulary writes."""
 
-    def __init__(self, context: LlamaContext, vocabulary_size: int, costs: PassCosts | None) -> None:
-        self._context = context
-        self._vocabulary_size = min(vocabulary_size, context.vocabulary_size)
+    def __init__(self, runner: Runner, vocabulary_size: int, costs: PassCosts | None) -> None:
+        self._runner = runner
+        self._vocabulary_size = min(vocabulary_size, runner.vocabulary_size)
         self._costs = costs
-        self._own_costs = PassCosts(context.time_pass, costs.max_rows) if costs else None
+        self._own_costs = PassCosts(partial(time_pass, runner), costs.max_rows) if costs else None
         self._cached: list[int] = []
         self.acceptance = DraftAcceptRate(lambda _: DRAFT_MODEL_CHANCE)
 
@@ -24,14 +26,14 @@ class ModelDrafter:
         if not length or max(tokens[kept:]) >= self._vocabulary_size:
             self.acceptance.fade(0)  # so that it is tried again
             return Draft()
-        self._context.truncate(0, kept)
+        self._runner.truncate(0, kept)
         del self._cached[kept:]
 
-        batch = self._context.shape.batch
+        batch = self._runner.batch
         pending, guesses = tokens[kept:], list[int]()
         while len(guesses) < length:
             chunk, pending = pending[:batch], pending[batch:]
-            (logits,) = self._context.decode([Span(0, len(self._cached), chunk, 0 if pending else 1)])
+            (logits,) = self._runner.decode([Span(0, len(self._cached), chunk, 0 if pending else 1)])
             self._cached += chunk
             if pending:
                 return Draft()  # one chunk a round keeps cancels quick

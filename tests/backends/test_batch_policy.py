@@ -1,4 +1,4 @@
-from copilot_server.backends.llamacpp.scheduler import Demand, PromptRoom, fair_share
+from copilot_server.backends.scheduler import Demand, PromptRoom, fair_share
 
 COLD, DECODING, TYPED = Demand("ann", 900, 0), Demand("bob", 1, 3), Demand("cy", 5, 0)
 

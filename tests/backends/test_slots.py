@@ -2,12 +2,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from copilot_server.backends.llamacpp.slots import Slots
+from copilot_server.backends.slots import Slots
 
 
 @pytest.mark.parametrize(("seconds", "kept"), [(0, 100), (3600, 0)])
 def test_an_open_files_text_outlasts_newer_prompts_for_a_while(monkeypatch, seconds, kept):
-    slots, clock = Slots(Mock(shape=Mock(sequences=6))), Mock(return_value=1)
+    slots, clock = Slots(Mock(sequences=6)), Mock(return_value=1)
     monkeypatch.setattr("time.monotonic", clock)
 
     def compute(token, lasting=False):
