@@ -14,7 +14,7 @@ from copilot_server.settings import Settings
 def gguf_of(model: str) -> Path:
     try:
         with TerminalProgress() as progress:
-            return choose_models(Settings(model=model, backend="llamacpp"), progress)[0].path
+            return choose_models(Settings(model=model, backend="onnx"), progress)[0].path
     except UserError as error:
         raise SystemExit(f"error: {error}") from None
 

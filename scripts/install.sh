@@ -1,5 +1,5 @@
 #!/bin/sh
-# Install the checkout into a virtual environment, with llama.cpp on a Mac and for the tests.
+# Install the checkout into a virtual environment, with llama.cpp only on a Mac or when it is asked for.
 # Usage: install.sh VENV [REQUIREMENT]
 # Without a requirement, only the environment is made.
 set -eu
@@ -31,7 +31,7 @@ fi
 [ -n "$requirement" ] || exit 0
 
 set --
-if [ "$requirement" = . ] && [ "$(uname)" != Darwin ]; then
+if [ "$requirement" != '.[llamacpp]' ] && [ "$(uname)" != Darwin ]; then
     : # everything comes as wheels
 elif [ -n "${PREBUILT:-}" ]; then
     set -- --only-binary llama-cpp-python --extra-index-url https://abetlen.github.io/llama-cpp-python/whl/cpu

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import needs
 from tests.support.needs import ROOT
 from tests.support.server import SCRIPTED, Server, clean_environment, free_port
 
@@ -17,7 +18,7 @@ settings.load_profile("seeded")
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 # The slow tier: tests that load a trained model, drive another program, start many processes, or compile.
-SLOW_FIXTURES = {"standin", "code_model", "browser"}
+SLOW_FIXTURES = {"standin", "code_model", "browser", "llama_cpp"}
 SLOW_PATHS = (
     *(
         "backends/exllama",
@@ -61,6 +62,11 @@ def pytest_make_collect_report():
 
 
 @pytest.fixture(scope="session")
+def llama_cpp():
+    return needs.llama_cpp()
+
+
+@pytest.fixture(scope="session")
 def standin():
     """The stand-in FIM model: `.folder` holds its safetensors and `.gguf` is their conversion."""
     from copilot_server.errors import UserError
@@ -92,7 +98,7 @@ def code_model(request):
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """Two GGUF files of random weights, `first` and `second`: real llama.cpp, and quick enough for a crowd."""
+    """Two GGUF files of random weights, `first` and `second`: a real runtime, and quick enough for a crowd."""
     from unittest.mock import Mock
 
     from copilot_server.selftest.random_model import write_random_model
@@ -102,7 +108,7 @@ def tiny(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
 
     def converted(name, seed):
-        settings = Settings(model=str(write_random_model(folder / name, seed)), backend="llamacpp", cache_dir=folder)
+        settings = Settings(model=str(write_random_model(folder / name, seed)), backend="onnx", cache_dir=folder)
         return choose_models(settings, Mock())[0].path.rename(folder / f"{name}.gguf")
 
     return SimpleNamespace(first=converted("first", 0), second=converted("second", 1))
@@ -117,7 +123,7 @@ def server(tiny):
 
 @pytest.fixture(scope="session")
 def standin_server(standin):
-    """The same on the stand-in model, for what depends on a trained model or on llama.cpp's cache."""
+    """The same on the stand-in model, for what depends on a trained model or on a real cache."""
     with Server("--model", standin.gguf) as running:
         yield running
 

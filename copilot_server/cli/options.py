@@ -28,7 +28,7 @@ def with_flags(*shown: str, hide_rest: bool = True) -> Callable[[Command], Comma
         own.pop("settings", None)
 
         @functools.wraps(command)
-        def run(config: Path | None, **arguments: object) -> None:
+        def run(config: Path | None, kernels: bool | None, **arguments: object) -> None:
             flags = {name: arguments.pop(name) for name in Settings.model_fields}
             sources = SettingSources({name: value for name, value in flags.items() if value is not None}, config)
             command(**arguments, **({"sources": sources} if wants_sources else {"settings": sources.load()}))
@@ -50,6 +50,8 @@ def _flags(shown: Sequence[str], hide_rest: bool) -> Iterator[inspect.Parameter]
     text = _CONFIG_HELP + " Those that are not listed here work too." * hide_rest
     yield _parameter("config", Annotated[Path | None, typer.Option(help=text, metavar="FILE")])
     yield from (_flag(name, hidden=hide_rest) for name in Settings.model_fields if name not in shown)
+    # It does nothing, but a service's command line may still hold it.
+    yield _parameter("kernels", Annotated[bool | None, typer.Option("--kernels/--no-kernels", hidden=True)])
 
 
 def _flag(name: str, hidden: bool) -> inspect.Parameter:

@@ -22,6 +22,7 @@ from copilot_server.completion.prefetch import Prefetcher
 from copilot_server.completion.sessions import Sessions
 from copilot_server.engine.engine import Engine
 from copilot_server.errors import UserError
+from copilot_server.machine import hardware
 from copilot_server.models.description import GGUF_BACKENDS, ModelDescription
 from copilot_server.models.presets import instruct_warning
 from copilot_server.models.resolve import resolve_model

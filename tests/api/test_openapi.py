@@ -34,7 +34,7 @@ def test_the_manual_names_every_route_and_field(description):
 def test_schemathesis_finds_no_server_error(description, tmp_path):
     """On a tiny model, so that it can ask for as many tokens and choices as it likes."""
     model = random_model.write_random_model(tmp_path / "model")
-    flags = ("--model", model, "--backend", "llamacpp", "--cache-dir", tmp_path, "--context-size", 256, "--threads", 1)
+    flags = ("--model", model, "--backend", "onnx", "--cache-dir", tmp_path, "--context-size", 256, "--threads", 1)
     with Server(*flags) as server:
         program = Path(sys.executable).with_name("schemathesis")
         options = ["--checks=not_a_server_error", "--phases=fuzzing", "--max-examples=30", "--seed=1", "--no-color"]

@@ -19,6 +19,7 @@ GPU = replace(CPU, gpus=(Gpu("RTX 3090", 24 * 2**30, (8, 6)),))
 @pytest.fixture
 def reasons(monkeypatch):
     reasons = {}
+    monkeypatch.setattr(registry, "llama_cpp_is_installed", lambda: True)
     monkeypatch.setattr(registry, "obstacle", lambda library, hardware: reasons.get(library.name))
     return reasons
 
@@ -36,10 +37,10 @@ def test_a_named_backend_is_the_only_one_or_an_error(reasons):
         usable_backends(GPU, "exllamav3")
 
 
-def test_llama_cpp_comes_before_onnx_runtime_on_apple_silicon(monkeypatch):
+def test_llama_cpp_comes_before_onnx_runtime_on_apple_silicon(reasons, monkeypatch):
     monkeypatch.setattr("platform.system", lambda: "Darwin")
     monkeypatch.setattr("platform.machine", lambda: "arm64")
-    assert usable_backends(CPU, None) == ["llamacpp", "onnx"]
+    assert usable_backends(CPU, None)[-2:] == ["llamacpp", "onnx"]
 
 
 def test_without_llama_cpp_the_command_that_brings_it_is_named(monkeypatch):
@@ -69,7 +70,7 @@ def test_asking_imports_no_model_library():
 import sys
 from copilot_server.backends.registry import usable_backends
 from copilot_server.machine.hardware import Gpu, Hardware
-assert usable_backends({GPU!r}, None)[-1] == "llamacpp"
+assert "onnx" in usable_backends({GPU!r}, None)
 print(*{{"torch", "exllamav2", "exllamav3", "llama_cpp", "onnxruntime", "numpy"}} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

@@ -39,6 +39,7 @@ def answering(status, body):
         thread.join()
 
 
+@pytest.mark.usefixtures("llama_cpp")
 def test_it_names_the_hardware_and_why_a_backend_cannot_run(monkeypatch):
     monkeypatch.setattr(command, "detect", lambda: Hardware(6, 2**35, (Gpu("GTX 980", 2**32, (5, 2)),)))
     result = doctor()
@@ -56,7 +57,7 @@ def test_it_names_the_hardware_and_why_a_backend_cannot_run(monkeypatch):
 
 def test_it_says_whether_an_editor_has_called(tmp_path):
     model = write_random_model(tmp_path / "random")
-    with Server("--model", model, "--backend", "llamacpp", "--cache-dir", tmp_path, "--threads", 1) as server:
+    with Server("--model", model, "--backend", "onnx", "--cache-dir", tmp_path, "--threads", 1) as server:
         assert "no editor has called yet" in doctor(port=server.port).output
         server.send("/v1/completions", {"prompt": "a", "max_tokens": 1}, {"Editor-Version": "Neovim/0.12"})
         assert re.search(r"editors +Neovim/0.12, \d+ s ago", doctor(port=server.port).output)
@@ -76,7 +77,7 @@ def test_other_answers(status, health, wanted):
 
 
 def test_the_selftest_needs_no_model_and_no_network(tmp_path):
-    flags = ("--selftest", "--backend", "llamacpp", "--threads", "1", "--port", str(free_port()))
+    flags = ("--selftest", "--backend", "onnx", "--threads", "1", "--port", str(free_port()))
     environment = clean_environment(HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path), XDG_CACHE_HOME=str(tmp_path))
     output = subprocess.check_output(
         [sys.executable, "-m", "copilot_server", "doctor", *flags], env=environment, text=True
@@ -89,7 +90,7 @@ def test_the_selftest_needs_no_model_and_no_network(tmp_path):
 
 def test_a_failed_check_is_shown_and_sets_the_exit_status(monkeypatch):
     monkeypatch.setattr(runner, "CHECKS", {"cancel": lambda backend, reference: require(False, "it went on")})
-    result = doctor("--selftest", "--backend", "llamacpp", "--draft-model", "random")
+    result = doctor("--selftest", "--backend", "onnx", "--draft-model", "random")
     assert result.exit_code == 1
     assert re.search("FAIL +cancel +it went on", result.output)
     assert "speculation draft model" in result.output
@@ -97,4 +98,4 @@ def test_a_failed_check_is_shown_and_sets_the_exit_status(monkeypatch):
 
 def test_too_small_a_context_is_refused():
     with pytest.raises(UserError, match="at least 512 tokens"):
-        doctor("--selftest", "--backend", "llamacpp", "--context-size", 256)
+        doctor("--selftest", "--backend", "onnx", "--context-size", 256)

@@ -40,7 +40,7 @@ runpy.run_module("copilot_server", run_name="__main__")
 @pytest.fixture
 def served(tiny, home, tmp_path):  # noqa: F811
     server_file = tmp_path / "config.toml"
-    server_file.write_text(f"model = '{shutil.copy(tiny.first, tmp_path)}'\nkernels = false\nthreads = 1\n")
+    server_file.write_text(f"model = '{shutil.copy(tiny.first, tmp_path)}'\nthreads = 1\n")
     with Server(command=(sys.executable, "-c", FAULTY), env=home) as server:
         yield server, server_file
 

@@ -141,8 +141,8 @@ def test_the_admin_swaps_a_model_over_tls_and_the_certificate_is_renewed(tiny, t
         assert f"https://127.0.0.1:{port}" in server.output
         eventually(lambda: "unloaded first" in server.output)
         assert "first: asleep" in run("admin", "status", "--config", config).stdout
-        loaded = run("admin", "load", os.path.relpath(tiny.second), "--backend", "llamacpp", "--config", config)
-        assert "second: ready, llamacpp on CPU" in loaded.stdout
+        loaded = run("admin", "load", os.path.relpath(tiny.second), "--backend", "onnx", "--config", config)
+        assert "second: ready, onnx on CPU" in loaded.stdout
         assert_one_line(run("admin", "unload", "--config", config, "--admin-key", "user"), "needs the admin key")
         untrusted = run("admin", "status", "--server", f"https://127.0.0.1:{port}", "--admin-key", "root")
         assert_one_line(untrusted, "certificate")

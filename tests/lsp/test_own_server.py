@@ -28,7 +28,7 @@ class User:
     def __init__(self, home, port, model, through=()):
         self.home, self.through, self.editors = home, through, []
         self.config = home / "config.toml"
-        table = {"port": port, "model": str(model), "threads": 1, "confidence": 0, "deadline": 0, "kernels": False}
+        table = {"port": port, "model": str(model), "threads": 1, "confidence": 0, "deadline": 0}
         table |= {"prefetch": False, "idle_exit": 120}
         self.config.write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in table.items()))
         (home / "run").mkdir(mode=0o700)

@@ -4,12 +4,13 @@ import json
 from contextlib import closing
 
 import numpy as np
-from llama_cpp import Llama
+
+from tests.support import needs
 
 
 def gguf_logits(path, tokens):
     options = {"n_ctx": 128, "n_batch": 128, "n_threads": 1, "n_threads_batch": 1, "logits_all": True}
-    with closing(Llama(str(path), verbose=False, **options)) as model:
+    with closing(needs.llama_cpp().Llama(str(path), verbose=False, **options)) as model:
         model.eval(tokens)
         return model.scores[: len(tokens)].copy()
 

@@ -56,7 +56,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("check", CHECKS)
 def test_every_check_catches_its_fault(model, code, check):
-    backend = load("llamacpp", model, speculation="off")
+    backend = load("onnx", model, speculation="off")
     reference = Reference.record(backend, code)
     FAULTS[check](backend)
     with pytest.raises(ContractViolation):
@@ -79,11 +79,11 @@ def test_a_load_that_keeps_its_memory_is_caught(model):
     kept = []
 
     def leaking(progress):
-        kept.append(load("llamacpp", model))
+        kept.append(load("onnx", model))
         progress.update("Warming up")
 
     with pytest.raises(ContractViolation, match="MiB were still allocated"):
-        failed_load(leaking, lambda: allocated_bytes("llamacpp"))
+        failed_load(leaking, lambda: allocated_bytes("onnx"))
     kept.pop().close()
 
 
@@ -115,7 +115,7 @@ def test_a_trial_goes_on_after_a_failure_and_holds_one_backend_at_a_time(model, 
 
     def loader(speculating, progress):
         happened.append(speculating)
-        backend = load("llamacpp", model, progress=progress, speculation="always" if speculating else "off")
+        backend = load("onnx", model, progress=progress, speculation="always" if speculating else "off")
         close = backend.close
         backend.close = lambda: (happened.append("closed"), close())
         return backend

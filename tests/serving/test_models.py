@@ -43,7 +43,7 @@ async def test_a_swap_under_load_loses_no_request(client, tiny):
     askers = [asyncio.create_task(keep_asking()) for _ in range(8)]
     for model in (tiny.second, tiny.first, tiny.second):
         await until(lambda count=len(replies) + 16: len(replies) > count)  # noqa: B008
-        status, report = await admin(client, "load", model=str(model), backend="llamacpp")
+        status, report = await admin(client, "load", model=str(model), backend="onnx")
         assert (status, report["models"][0]["model"]) == (200, model.stem)
     done = True
     await asyncio.gather(*askers)

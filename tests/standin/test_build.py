@@ -5,7 +5,6 @@ from contextlib import closing
 import numpy as np
 import pytest
 from huggingface_hub import constants
-from llama_cpp import Llama
 from tokenizers import Tokenizer
 
 from copilot_server.errors import UserError
@@ -37,9 +36,9 @@ def test_the_converted_models_logits_agree_with_the_originals(standin, tokenizer
         assert tokenizer.decode(logits[-4:-1].argmax(-1)) == "depth = depth"
 
 
-def test_the_converted_models_token_ids_are_the_originals(standin, tokenizer):
+def test_the_converted_models_token_ids_are_the_originals(standin, tokenizer, llama_cpp):
     texts = [*tiny.TEXTS, PREFIX, "<fim_prefix><fim_suffix><fim_middle>"]
-    with closing(Llama(str(standin.gguf), vocab_only=True, verbose=False)) as model:
+    with closing(llama_cpp.Llama(str(standin.gguf), vocab_only=True, verbose=False)) as model:
         found = [model.tokenize(text.encode(), special=True) for text in texts]
     assert found == [tokenizer.encode(text).ids for text in texts]
     assert found[-1] == [11, 12, 13]

@@ -24,3 +24,8 @@ def program(name):
     if not found:
         pytest.skip(f"needs the program {name}; `make tools` installs it")
     return Path(found)
+
+
+def llama_cpp():
+    """llama.cpp's binding, which only `make tools` installs, since it has to be compiled."""
+    return pytest.importorskip("llama_cpp", reason="needs llama-cpp-python; `make tools` installs it")

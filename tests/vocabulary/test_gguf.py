@@ -9,7 +9,7 @@ from pathlib import Path
 import gguf
 import pytest
 
-from copilot_server.vocabulary import llama_cpp, load_vocabulary, pre_tokenizers
+from copilot_server.vocabulary import load_vocabulary, pre_tokenizers
 from tests.models.tiny import TEXTS
 from tests.support.needs import shared
 from tests.support.vocabularies import PAIRS
@@ -44,6 +44,8 @@ def odd_texts(table):
 
 
 def assert_same_as_llama_cpp(path):
+    from copilot_server.vocabulary import llama_cpp
+
     ours, theirs = load_vocabulary(path), llama_cpp.read(path)
     assert ours.pieces == theirs.pieces
     assert (ours.bos, ours.pre_tokenizer, ours.adds_space) == (theirs.bos, theirs.pre_tokenizer, theirs.adds_space)
@@ -53,6 +55,7 @@ def assert_same_as_llama_cpp(path):
 
 
 @pytest.mark.parametrize("file", [file for _, file in PAIRS if ".gguf" in file])
+@pytest.mark.usefixtures("llama_cpp")
 def test_real_vocabularies(file, tmp_path):
     path = shared(f"tokenizers/{file}")
     if path.suffix == ".gz":
@@ -61,6 +64,7 @@ def test_real_vocabularies(file, tmp_path):
     assert_same_as_llama_cpp(path)
 
 
+@pytest.mark.usefixtures("llama_cpp")
 def test_the_stand_ins_vocabulary(standin):
     assert_same_as_llama_cpp(standin.gguf)
 
@@ -87,11 +91,13 @@ def write_vocabulary(path, pre):
 
 
 @pytest.mark.parametrize("pre", [name for names in pre_tokenizers.NAMES.values() for name in names])
+@pytest.mark.usefixtures("llama_cpp")
 def test_every_known_pre_tokenizer(pre, tmp_path):
     assert_same_as_llama_cpp(write_vocabulary(tmp_path / "vocabulary.gguf", pre))
 
 
 @pytest.mark.parametrize(("pre", "imported"), [("qwen2", False), ("falcon", True)])
+@pytest.mark.usefixtures("llama_cpp")
 def test_llama_cpp_is_loaded_only_for_rules_that_are_not_known(pre, imported, tmp_path):
     path = write_vocabulary(tmp_path / "vocabulary.gguf", pre)
     code = (

@@ -5,6 +5,7 @@ from copilot_server.machine.hardware import detect
 from copilot_server.models.machine import Machine
 from copilot_server.models.resolve import resolve_model
 from copilot_server.settings import Settings
+from tests.support import needs
 
 
 class Heard:
@@ -29,5 +30,7 @@ def describe(name, folder):
 
 
 def load(name, folder, draft=None, progress=None, **settings):
+    if name == "llamacpp":
+        needs.llama_cpp()
     settings = Settings(**{"context_size": 768, "sequences": 2, "threads": 1, "cache_dir": folder.parent} | settings)
     return load_backend(describe(name, folder), draft and describe(name, draft), settings, progress or Heard())

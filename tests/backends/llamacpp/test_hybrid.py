@@ -17,6 +17,8 @@ from copilot_server.vocabulary import load_vocabulary
 from tests.backends.exllama.loaded import Heard
 from tests.support.server import Server
 
+pytestmark = pytest.mark.usefixtures("llama_cpp")
+
 
 def written(shape, folder):
     return gguf_file.describe(write(shape, "F32", folder / "coder") / "coder.gguf")

@@ -3,7 +3,6 @@
 import gguf
 import numpy as np
 import pytest
-from llama_cpp import llama_cpp
 
 from copilot_server.backends.onnx import network as network_module
 from copilot_server.backends.onnx import preparation, reference
@@ -55,7 +54,7 @@ def test_with_every_matrix_exact_only_the_cache_rounds(tmp_path, monkeypatch):
     assert relative_error(onnx_logits(path, tmp_path, TOKENS), folder_logits(tmp_path / "model", TOKENS)) < 0.002
 
 
-@pytest.mark.slow
+@pytest.mark.usefixtures("llama_cpp")
 def test_two_layers_of_qwens_shape_agree_with_llama_cpp(tmp_path):
     def large_key_biases(weights):
         weights["model.layers.0.self_attn.k_proj.bias"][::16] *= 100
@@ -66,7 +65,7 @@ def test_two_layers_of_qwens_shape_agree_with_llama_cpp(tmp_path):
 
 
 @pytest.mark.parametrize("quant", ["Q4_K_M", "Q6_K", "Q4_0", "IQ4_NL", "BF16"])
-def test_a_file_that_llama_cpp_has_quantised_is_read(tmp_path, quant):
+def test_a_file_that_llama_cpp_has_quantised_is_read(tmp_path, quant, llama_cpp):
     original, path = converted(tmp_path, hidden_size=256, intermediate_size=256), tmp_path / "quantised.gguf"
     params = llama_cpp.llama_model_quantize_default_params()
     params.ftype, params.nthread = gguf.LlamaFileType[f"MOSTLY_{quant}"], 1

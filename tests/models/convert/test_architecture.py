@@ -35,6 +35,7 @@ def conversion_error(folder, quant):
 
 
 @pytest.mark.parametrize("settings", NETWORKS.values(), ids=NETWORKS)
+@pytest.mark.usefixtures("llama_cpp")
 def test_logits_agree_with_the_original(tmp_path, monkeypatch, settings):
     monkeypatch.setattr(weights, "_BLOCK_WEIGHTS", 1500)  # several blocks a tensor, as in a real model
     assert conversion_error(tiny.make(tmp_path / "model", **settings), "F32") < 0.002
@@ -44,15 +45,18 @@ def test_logits_agree_with_the_original(tmp_path, monkeypatch, settings):
     ("quant", "most"),
     {"F16": 0.003, "bf16": 0.02, "q8_0": 0.04, "Q5_1": 0.15, "Q5_0": 0.17, "Q4_1": 0.3, "Q4_0": 0.33}.items(),
 )
+@pytest.mark.usefixtures("llama_cpp")
 def test_each_quantisation_loses_only_its_precision(tmp_path, quant, most):
     assert most / 10 < conversion_error(tiny.make(tmp_path / "model"), quant) < most
 
 
+@pytest.mark.usefixtures("llama_cpp")
 def test_rows_that_do_not_fill_a_block_stay_in_half_precision(tmp_path):
     assert conversion_error(tiny.make(tmp_path / "model", intermediate_size=80), "Q8_0") < 0.04
 
 
 @pytest.mark.parametrize("saved", [("lm_head",), ("lm_head", "model.embed_tokens")])
+@pytest.mark.usefixtures("llama_cpp")
 def test_a_tied_table_may_be_saved_under_either_name(tmp_path, saved):
     folder = tiny.make(tmp_path / "model", tie_word_embeddings=True)
     expected, stored = folder_logits(folder, TOKENS), load_weights(folder)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import sentencepiece
-from llama_cpp import Llama
 from tokenizers import Tokenizer
 
 from copilot_server.errors import UserError
@@ -45,7 +44,7 @@ def convert(tmp_path, files, **settings):
 
 
 def vocabulary(path):
-    return closing(Llama(str(path), vocab_only=True, verbose=False))
+    return closing(needs.llama_cpp().Llama(str(path), vocab_only=True, verbose=False))
 
 
 def ids(model, text, special=False):
@@ -68,6 +67,7 @@ def ids(model, text, special=False):
         ),
     ],
 )
+@pytest.mark.usefixtures("llama_cpp")
 def test_the_pre_tokenizer_follows_from_tokenizer_json(tmp_path, name, steps, whole_words):
     tokenizer = tokenizer_with(steps, ignore_merges=whole_words)
     path, original = convert(tmp_path, {"tokenizer.json": tokenizer}), Tokenizer.from_str(json.dumps(tokenizer))
@@ -76,6 +76,7 @@ def test_the_pre_tokenizer_follows_from_tokenizer_json(tmp_path, name, steps, wh
         assert [ids(model, text) for text in TEXTS] == [original.encode(text).ids for text in TEXTS]
 
 
+@pytest.mark.usefixtures("llama_cpp")
 def test_qwen_with_its_padded_embedding(tmp_path):
     tokenizer = gzip.decompress(needs.shared("tokenizers/qwen2.5-tokenizer.json.gz").read_bytes())
     path = convert(tmp_path, {"tokenizer.json": tokenizer}, model_type="qwen2", vocab_size=151936, eos_token_id=151643)
@@ -89,6 +90,7 @@ def test_qwen_with_its_padded_embedding(tmp_path):
 
 
 @pytest.mark.parametrize("file", ["codellama-rebuilt.model", "codestral-v3.model"])
+@pytest.mark.usefixtures("llama_cpp")
 def test_sentencepiece(tmp_path, file):
     source = needs.shared(f"tokenizers/{file}")
     original = sentencepiece.SentencePieceProcessor(model_file=str(source))
@@ -100,6 +102,7 @@ def test_sentencepiece(tmp_path, file):
         assert [model._model.token_get_text(n) for n in range(count)] == original.id_to_piece(list(range(count)))
 
 
+@pytest.mark.usefixtures("llama_cpp")
 def test_sentencepiece_given_only_as_tokenizer_json(tmp_path):
     original = sentencepiece.SentencePieceProcessor(model_file=str(needs.shared("tokenizers/codellama-rebuilt.model")))
     table = {original.id_to_piece(n): n for n in range(original.vocab_size())}
@@ -113,6 +116,7 @@ def test_sentencepiece_given_only_as_tokenizer_json(tmp_path):
         assert [ids(model, text) for text in TEXTS] == original.encode(TEXTS)
 
 
+@pytest.mark.usefixtures("llama_cpp")
 def test_tokens_added_beyond_the_embedding_are_left_out(tmp_path):
     with vocabulary(convert(tmp_path, {"added_tokens.json": {"<last>": 639, "<pad>": 640}})) as model:
         assert model.n_vocab() == 640
