@@ -24,7 +24,7 @@ def read(path: Path) -> Vocabulary:
         data = text.encode(errors="replace")
         tokens = (api.llama_token * (3 * len(data) + 8))()  # a space can fall back to the three bytes of ▁
         count = api.llama_tokenize(vocab, data, len(data), tokens, len(tokens), False, False)
-        return tokens[:count]
+        return list(tokens[:count])
 
     weakref.finalize(tokenize, api.llama_model_free, model).atexit = False
     pieces, spellings = _tokens(vocab)

@@ -87,10 +87,9 @@ class OnnxRunner:
         for span in spans:
             tokens += span.tokens
             output_rows += range(len(tokens) - span.outputs, len(tokens))
-        inputs = self._layout.inputs(spans, self._cache.lengths) | {
-            "embeddings": self._network.embed(tokens),
-            "output_rows": np.array(output_rows or [0], np.int64),  # some operators refuse to have no rows
-        }
+        inputs = self._layout.inputs(spans, self._cache.lengths)
+        inputs["embeddings"] = self._network.embed(tokens)
+        inputs["output_rows"] = np.array(output_rows or [0], np.int64)  # some operators refuse to have no rows
         binding = self._binding(entries_of(spans))
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
