@@ -8,7 +8,7 @@ import pytest
 from packaging.utils import parse_wheel_filename
 
 from copilot_server.backends.exllama.installation import LIBRARIES, numbers
-from copilot_server.install import exllama_wheels, llama_builds, try_llama
+from copilot_server.install import exllama_wheels, llama_builds
 from copilot_server.install import gpu as install_gpu
 from copilot_server.machine.gpus import GIB, Gpu
 from tests.support.needs import ROOT
@@ -205,7 +205,10 @@ def test_the_command_passes_its_flags_on():
     assert "Would try the maker's cuda wheel" in subprocess.check_output(command, text=True)
 
 
+@pytest.mark.usefixtures("llama_cpp")
 def test_the_trial_really_computes(monkeypatch):
+    from copilot_server.install import try_llama
+
     processor = try_llama.pointer("backend_dev_by_type", try_llama.CPU)
     assert try_llama.computes(processor)
     real = try_llama.ggml
