@@ -1,4 +1,4 @@
-"""How many bits of a weight this processor's integer products can take, found by trying the largest."""
+"""Finds out whether this processor's integer products can take any bytes, by trying the largest."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +11,11 @@ from copilot_server.models.files import digest
 _SIZE = 64
 
 
-def weight_bits(folder: Path) -> int:
-    """Return 8, or 7 where the largest bytes overflow: without VNNI, x86 adds each two products in 16 bits."""
+def pairs_overflow(folder: Path) -> bool:
+    """Return whether the largest bytes overflow. Without VNNI, x86 adds each two neighbouring products in 16 bits."""
     session = open_session(_probe(folder), threads=1)
     products = (session.run(None, {"x": np.full((tokens, _SIZE), 255, np.uint8)})[0] for tokens in (1, 4, _SIZE))
-    return 8 if all((product == _SIZE * 255 * 127).all() for product in products) else 7
+    return any((product != _SIZE * 255 * 127).any() for product in products)
 
 
 def _probe(folder: Path) -> bytes:

@@ -18,6 +18,8 @@ _LARGEST_BYTE = 127
 _ZERO = np.uint8(128)  # of an unsigned byte that stands for a signed one
 _ROTATED_COLUMNS = 64
 _BLOCK_COLUMNS = 32
+_TINY = np.float32(1e-30)
+_QUIET_SHARE = 0.3  # of the median column's effect, added to each: one that is quiet in the sample may not always be
 
 
 class Form(Protocol):
@@ -25,8 +27,12 @@ class Form(Protocol):
     bytes_a_weight: float
     axis: int
 
+    @property
+    def input_gains(self) -> Floats | None:
+        """Return what the columns must be multiplied by before `multiply` gets them, if anything."""
+
     def suits(self, matrix: Matrix) -> bool:
-        """Whether a matrix of this shape can take the form."""
+        """Return whether a matrix of this shape can take the form."""
 
     def encode(self, weights: Floats) -> Arrays:
         """Return the arrays to store for some rows. Those of further rows follow along `axis`."""
@@ -39,25 +45,39 @@ class Form(Protocol):
 
 
 class Rotated:
-    """Bytes, with one scale for each row of weights and one for each token, so that a product is all in integers.
+    """A matrix of bytes with one scale a row, for inputs with one scale a token, so that a product is all in integers.
 
-    Both sides are first rotated, some columns at a time, which spreads outliers and leaves the product as it was.
+    Two steps tame outliers and leave the product as it was. Each column is scaled until inputs and weights share its
+    size, as in SmoothQuant, and then both sides are rotated, some columns at a time.
     """
 
     name, bytes_a_weight, axis = "rotated", 1.0, -1
 
-    def __init__(self, bits: int) -> None:
-        self._largest = 2 ** (bits - 1) - 1
+    def __init__(self, x: Floats, column_squares: Floats, pairs_overflow: bool) -> None:
+        """`x` is a sample of inputs, and `column_squares` is the sum of each column's squared weights."""
+        self._pairs_overflow = pairs_overflow
+        weights = column_squares / (column_squares.mean() + _TINY) + 1e-12
+        effects = np.square(x) * weights
+        shares = (effects / (effects.sum(1, keepdims=True) + _TINY)).mean(0)  # each token counts alike
+        shares += _QUIET_SHARE * np.median(shares) + 1e-12
+        self.input_gains: Floats = np.sqrt(weights / np.sqrt(shares / shares.mean()))
 
     def suits(self, matrix: Matrix) -> bool:
         return True
 
     def encode(self, weights: Floats) -> Arrays:
-        integers, scales = _quantised(_rotated(weights), self._largest)
+        integers, scales = self._quantised(weights)
         return integers.astype(np.int8).T, scales[:, 0] / _LARGEST_BYTE  # with the step of the input's bytes
 
     def simulate(self, x: Floats, weights: Floats) -> Floats:
-        return _rounded(_rotated(x), _LARGEST_BYTE) @ _rounded(_rotated(weights), self._largest).T
+        integers, scales = self._quantised(weights)
+        return _rounded(_rotated(x * self.input_gains)) @ (integers * scales).T
+
+    def _quantised(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Where two products are added in 16 bits, two neighbouring weights may not add up to more than a byte."""
+        weights = _rotated(weights / self.input_gains)
+        pairs = weights[:, :-1:2] + weights[:, 1::2]
+        return _quantised(weights, _largest(pairs) if self._pairs_overflow else _TINY)
 
     def multiply(self, graph: Builder, x: str, matrix: Matrix, stored: Sequence[TensorProto]) -> str:
         rotation = _rotation(matrix.columns)
@@ -71,21 +91,19 @@ class Rotated:
 
 
 class Blocks:
-    """Bytes, with a scale for each 32 columns on both sides: Q8_0's own weights, and llama.cpp's arithmetic."""
+    """A matrix of bytes with a scale for each 32 columns, as its inputs have, which is Q8_0's own arithmetic."""
 
-    name, bytes_a_weight, axis = "blocks", 1 + 4 / _BLOCK_COLUMNS, 0
+    name, bytes_a_weight, axis, input_gains = "blocks", 1 + 4 / _BLOCK_COLUMNS, 0, None
 
     def suits(self, matrix: Matrix) -> bool:
         return matrix.columns % _BLOCK_COLUMNS == 0
 
     def encode(self, weights: Floats) -> Arrays:
-        integers, scales = _quantised(weights.reshape(len(weights), -1, _BLOCK_COLUMNS), _LARGEST_BYTE)
+        integers, scales = _quantised(weights.reshape(len(weights), -1, _BLOCK_COLUMNS))
         return (integers + _ZERO).astype(np.uint8), scales[..., 0]
 
     def simulate(self, x: Floats, weights: Floats) -> Floats:
-        x, weights = (
-            _rounded(each.reshape(-1, _BLOCK_COLUMNS), _LARGEST_BYTE).reshape(each.shape) for each in (x, weights)
-        )
+        x, weights = (_rounded(each.reshape(-1, _BLOCK_COLUMNS)).reshape(each.shape) for each in (x, weights))
         return x @ weights.T
 
     def multiply(self, graph: Builder, x: str, matrix: Matrix, stored: Sequence[TensorProto]) -> str:
@@ -94,9 +112,9 @@ class Blocks:
 
 
 class Exact:
-    """The file's weights in 32 bits."""
+    """A matrix of the file's own weights in 32 bits."""
 
-    name, bytes_a_weight, axis = "exact", 4.0, -1
+    name, bytes_a_weight, axis, input_gains = "exact", 4.0, -1, None
 
     def suits(self, matrix: Matrix) -> bool:
         return True
@@ -115,14 +133,18 @@ def _biased(graph: Builder, product: str, matrix: Matrix) -> str:
     return product if matrix.bias is None else graph.op("Add", product, matrix.bias)
 
 
-def _quantised(values: Floats, largest: int) -> tuple[Floats, Floats]:
-    """Return whole numbers up to `largest`, and their scales along the last axis."""
-    scales = np.maximum(np.abs(values).max(-1, keepdims=True) / largest, np.finfo(np.float32).tiny)
+def _largest(values: Floats) -> Floats:
+    return np.asarray(np.abs(values).max(-1, keepdims=True, initial=_TINY))
+
+
+def _quantised(values: Floats, at_least: Floats | np.float32 = _TINY) -> tuple[Floats, Floats]:
+    """Return signed bytes, and their scales along the last axis. The largest byte stands for `at_least` or more."""
+    scales = np.maximum(_largest(values), at_least) / _LARGEST_BYTE
     return np.rint(values / scales), scales
 
 
-def _rounded(values: Floats, largest: int) -> Floats:
-    integers, scales = _quantised(values, largest)
+def _rounded(values: Floats) -> Floats:
+    integers, scales = _quantised(values)
     return integers * scales
 
 

@@ -32,25 +32,27 @@ def decoder_graph(network: Network, stored: Stored, cache_type: DTypeLike) -> by
     for wave in ("cosines", "sines"):
         graph.input(wave, cache_type, "capacity", network.head_size // 2)
 
-    def linear(x: str, matrix: Matrix) -> str:
+    def linear(x: str, matrix: Matrix, norm: Floats | None = None) -> str:
         form, tensors = stored[matrix]
+        if norm is not None:
+            gains = norm if form.input_gains is None else norm * form.input_gains
+            x = graph.op("SimplifiedLayerNormalization", x, gains, epsilon=network.epsilon, axis=-1)
+        elif form.input_gains is not None:
+            x = graph.op("Mul", x, form.input_gains)
         return form.multiply(graph, x, matrix, tensors)
 
-    def norm(x: str, gains: Floats) -> str:
-        return graph.op("SimplifiedLayerNormalization", x, gains, epsilon=network.epsilon, axis=-1)
-
     for index, layer in enumerate(network.layers):
-        qkv = linear(norm(residual, layer.attention_norm), layer.qkv)
+        qkv = linear(residual, layer.qkv, layer.attention_norm)
         attended = _attention(graph, network, index, qkv, cache_type)
         if layer is network.layers[-1]:  # the other tokens have left their keys and values, and are done
             residual, attended = (graph.op("Gather", each, "output_rows") for each in (residual, attended))
         residual = graph.op("Add", residual, linear(attended, layer.attention_output))
-        both = linear(norm(residual, layer.feed_forward_norm), layer.gate_and_up)
+        both = linear(residual, layer.gate_and_up, layer.feed_forward_norm)
         gate, up = graph.fresh_name("gate"), graph.fresh_name("up")
         graph.op("Split", both, outputs=[gate, up], axis=-1, num_outputs=2)
         hidden = graph.op("Mul", graph.op("ms.QuickGelu", gate, alpha=1.0), up)  # with that factor, it is SiLU
         residual = graph.op("Add", residual, linear(hidden, layer.down))
-    logits = linear(norm(residual, network.output_norm), network.output)
+    logits = linear(residual, network.output, network.output_norm)
     graph.op("Identity", logits, outputs=[graph.output("logits", np.float32)])
     return graph.serialised()
 

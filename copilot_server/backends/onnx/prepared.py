@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from copilot_server.backends.onnx.byte_products import weight_bits
+from copilot_server.backends.onnx.byte_products import pairs_overflow
 from copilot_server.backends.onnx.network import Network
 from copilot_server.backends.onnx.runtime import add_packed_weights
 from copilot_server.errors import UserError
@@ -41,8 +41,9 @@ def prepared(
     The sessions of a `shared` graph hold its weights in memory only once between them, for twice the disk space.
     """
     root, source = cache_dir / "prepared", model.path.resolve()
-    home, bits = folder_for(root, gguf_file.model_name(model.path), source), weight_bits(root)
-    kind = f"{'shared' if shared else 'plain'}-{bits}bit"  # machines with other processors may share the cache
+    home, overflow = folder_for(root, gguf_file.model_name(model.path), source), pairs_overflow(root)
+    # Machines with other processors may share the cache.
+    kind = f"{'shared' if shared else 'plain'}-{'bounded' if overflow else 'full'}"
     files = (model.path.with_name(part).stat() for part in gguf_file.parts(model.path.name))
     folder = home / f"{kind}-{digest((_VERSION, [(file.st_size, file.st_mtime_ns) for file in files]))}"
     if report := _intact(folder):
@@ -56,7 +57,7 @@ def prepared(
                 for outdated in (*home.glob(f"{kind}-*"), *_orphans(root)):
                     shutil.rmtree(outdated, ignore_errors=True)
                 with _filling(folder):
-                    report = Preparation(model, network, folder, bits, progress).run(threads)
+                    report = Preparation(model, network, folder, overflow, progress).run(threads)
                     if shared:
                         require_space(folder, 2 * report.size, f"preparing {model.name}")
                         add_packed_weights(folder / GRAPH_FILE, WEIGHTS_FILE)

@@ -5,7 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from copilot_server.backends.onnx import preparation, prepared
+from copilot_server.backends.onnx import preparation, runtime
+from copilot_server.backends.onnx.builder import Builder
+from copilot_server.backends.onnx.byte_products import pairs_overflow
+from copilot_server.backends.onnx.forms import Rotated
 from copilot_server.backends.onnx.prepared import MAX_DIVERGENCE
 from copilot_server.backends.registry import load_backend
 from copilot_server.errors import UserError
@@ -16,13 +19,13 @@ from tests.models.convert.test_architecture import TOKENS
 from tests.models.forward import folder_logits, relative_error
 
 
-def scaled(source, target, factor, channels=slice(5, 6)):
-    """Some channels of a matrix's input grow and its columns shrink alike, so the exact result stays as it was."""
+def scaled(source, target, factor):
+    """A channel of a matrix's input grows and its column shrinks alike, so the exact result stays as it was."""
 
     def edit(weights):
-        weights[f"model.{source}.weight"][channels] *= factor
+        weights[f"model.{source}.weight"][5] *= factor
         for name in target:
-            weights[f"{name}.weight"][:, channels] /= factor
+            weights[f"{name}.weight"][:, 5] /= factor
 
     return edit
 
@@ -39,9 +42,34 @@ def error(path, folder, cache):
     return relative_error(onnx_logits(path, folder / cache, TOKENS), folder_logits(folder / "model", TOKENS))
 
 
+def cancelling(factor, start=4, count=1):
+    """Pairs of large and equal inputs to a matrix cancel out. No scaling helps, since rounding errors do not cancel."""
+    first, second = slice(start, start + count), slice(start + count, start + 2 * count)
+
+    def edit(weights):
+        gate, up, down = (weights[f"model.layers.0.mlp.{name}_proj.weight"] for name in ("gate", "up", "down"))
+        up[first] *= factor
+        gate[second], up[second], down[:, second] = gate[first], up[first], -down[:, first]
+
+    return edit
+
+
 @pytest.mark.parametrize("edit", OUTLIERS.values(), ids=OUTLIERS)
-def test_only_the_matrix_with_outliers_is_kept_exact(tmp_path, monkeypatch, edit):
+def test_a_model_with_outliers_stays_accurate(tmp_path, edit):
     path = converted(tmp_path, edit=edit)
+    _, report = prepare(path, tmp_path)
+    assert report.forms["rotated"] >= 8
+    assert report.divergence <= MAX_DIVERGENCE
+    assert error(path, tmp_path, ".") < 0.06
+
+
+def test_an_input_that_is_always_large_needs_no_finer_form(tmp_path):
+    path = converted(tmp_path, edit=scaled("norm", ["lm_head"], 100))
+    assert prepare(path, tmp_path)[1].forms == {"rotated": 9}
+
+
+def test_only_the_matrix_that_needs_it_is_kept_exact(tmp_path, monkeypatch):
+    path = converted(tmp_path, edit=cancelling(3000))
     _, report = prepare(path, tmp_path / "guarded")
     assert report.forms == {"rotated": 8, "exact": 1}
     assert report.divergence <= MAX_DIVERGENCE
@@ -51,8 +79,7 @@ def test_only_the_matrix_with_outliers_is_kept_exact(tmp_path, monkeypatch, edit
 
 
 def test_outliers_that_the_files_own_blocks_contain_cost_no_more_memory_than_those(tmp_path):
-    edit = scaled("layers.0.mlp.up_proj", ["model.layers.0.mlp.down_proj"], 1000, slice(32, 64))
-    path = converted(tmp_path, "Q8_0", edit=edit)
+    path = converted(tmp_path, "Q8_0", edit=cancelling(1000, 32, 16))
     assert prepare(path, tmp_path)[1].forms == {"rotated": 8, "blocks": 1}
     assert error(path, tmp_path, ".") < 0.06
 
@@ -67,19 +94,36 @@ def test_values_beyond_16_bits_get_a_cache_of_32(tmp_path):
     assert error(path, tmp_path, ".") < 0.06
 
 
-def test_seven_bits_serve_a_processor_that_overflows_at_eight(tmp_path, monkeypatch):
-    monkeypatch.setattr(prepared, "weight_bits", lambda folder: 7)
-    path = converted(tmp_path)
-    graph, _ = prepare(path, tmp_path)
-    first_matrix = np.fromfile(graph.with_name(prepared.WEIGHTS_FILE), np.int8, 64 * 128)
-    assert np.abs(first_matrix).max() == 63
-    assert error(path, tmp_path, ".") < 0.06
+@pytest.mark.parametrize("tokens", [1, 3, 64])
+def test_the_worst_inputs_overflow_no_product_on_this_processor(tmp_path, tokens):
+    draw, one = np.random.default_rng(0), np.float32(1)
+    form = Rotated(np.ones((1, 448), np.float32), np.ones(448, np.float32), pairs_overflow(tmp_path))
+    weights, _ = form.encode(draw.standard_normal((80, 448), np.float32))
+    x = np.where(weights.T[:tokens] > 0, 255, 0).astype(np.uint8)
+    graph = Builder()
+    graph.op(
+        "ms.MatMulIntegerToFloat",
+        graph.input("x", np.uint8, *x.shape),
+        weights,
+        one,
+        one,
+        outputs=[graph.output("y", np.float32)],
+    )
+    assert (runtime.open_session(graph.serialised(), 1).run(None, {"x": x})[0] == x.astype(int) @ weights).all()
+    assert np.abs(weights).max() > 100
+
+
+@pytest.mark.parametrize("overflow", [False, True])
+def test_pairs_of_weights_are_bounded_only_where_they_would_overflow(overflow):
+    form = Rotated(np.ones((1, 448), np.float32), np.ones(448, np.float32), overflow)
+    weights = form.encode(np.random.default_rng(0).standard_normal((80, 448), np.float32))[0].astype(int)
+    assert (255 * np.abs(weights[::2] + weights[1::2]).max() < 2**15) == overflow
 
 
 def test_a_model_that_cannot_be_made_accurate_in_its_memory_is_warned_of(tmp_path, monkeypatch):
     monkeypatch.setattr(preparation, "_MAX_GROWTH", 1)
     monkeypatch.setattr(preparation, "_NEGLIGIBLE_BYTES", 0)
-    model = tiny.resolve(converted(tmp_path, edit=OUTLIERS["in a norm"]), tmp_path, backends=["onnx"])
+    model = tiny.resolve(converted(tmp_path, edit=cancelling(3000)), tmp_path, backends=["onnx"])
     progress = tiny.Recorder()
     load_backend(model, None, Settings(cache_dir=tmp_path, threads=1), progress).close()
     assert "loses accuracy" in progress.warnings[0]
@@ -92,7 +136,7 @@ def test_weights_that_are_not_numbers_are_refused(tmp_path):
     assert not list(tmp_path.rglob("*.bin"))
 
 
-def test_a_trained_model_keeps_the_fastest_form_for_most_matrices(standin):
-    _, report = prepare(standin.gguf, Settings().cache_dir)
+def test_a_trained_model_keeps_the_fastest_form(code_model):
+    _, report = prepare(tiny.resolve(code_model, cache := Settings().cache_dir, backends=["onnx"]).path, cache)
     assert 0 < report.divergence <= MAX_DIVERGENCE
-    assert report.forms["rotated"] >= 0.8 * sum(report.forms.values())
+    assert list(report.forms) == ["rotated"]

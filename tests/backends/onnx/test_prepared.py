@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from copilot_server.backends.onnx import accuracy, runtime
-from copilot_server.backends.onnx.byte_products import weight_bits
+from copilot_server.backends.onnx.byte_products import pairs_overflow
 from copilot_server.backends.onnx.network import Network
 from copilot_server.errors import UserError
 from tests.backends.onnx.prepared_models import converted, onnx_logits, prepare
@@ -70,11 +70,11 @@ def test_of_two_that_start_together_one_prepares(model, tmp_path):
 
 
 def test_a_damaged_probe_is_made_again(tmp_path):
-    bits = weight_bits(tmp_path)
+    answer = pairs_overflow(tmp_path)
     (probe,) = tmp_path.iterdir()
     whole = probe.read_bytes()
     flip_a_bit(probe)
-    assert (weight_bits(tmp_path), probe.read_bytes()) == (bits, whole)
+    assert (pairs_overflow(tmp_path), probe.read_bytes()) == (answer, whole)
 
 
 @pytest.mark.parametrize("shared", [False, True])
