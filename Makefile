@@ -81,6 +81,7 @@ soak: $(VENV)/.installed-dev
 	@$(call with_model,$(or $(MODEL),standin),$(PY) -m benchmarks.soak)
 
 bench-engine: $(VENV)/.installed-llama
+	@scripts/build_peer.sh $(PY)
 	@$(call with_model,$(or $(MODEL),standin),$(PY) -m benchmarks.engine)
 
 vsix: install

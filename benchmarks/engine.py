@@ -1,61 +1,34 @@
-"""python -m benchmarks.engine --model M: what the server adds to llama.cpp, and what speculation saves.
+"""python -m benchmarks.engine --model M: the engine beside llama-server, its drafts, its footprint and its loss.
 
 Both sides of each comparison take turns on the same prompts, so that a noisy machine slows them alike.
 """
 
 import argparse
-import ctypes
+import json
 import statistics
 import sysconfig
 import time
 from pathlib import Path
 
-import numpy as np
 import psutil
 
+from benchmarks import peer
 from benchmarks.report import gguf_of, print_table, processor
-from copilot_server.backends.llamacpp.weights import has_amx
+from benchmarks.scores import exact_scores, served_scores
 from copilot_server.machine.hardware import usable_threads
-from copilot_server.machine.llama_library import api
 from copilot_server.vocabulary import load_vocabulary
 from tests.support.samples import table
-from tests.support.server import Server
+from tests.support.server import Server, send
 
-_DECODED = 64
+_DECODED, _SAMPLED = 64, 32
 _STDLIB = Path(sysconfig.get_path("stdlib"))
-
-
-class BareLoop:
-    """llama.cpp with its own defaults (but for AMX, which may crash), one sequence and argmax."""
-
-    def __init__(self, model: Path, threads: int) -> None:
-        loading = api.llama_model_default_params()
-        loading.use_extra_bufts = not has_amx()
-        weights = api.llama_model_load_from_file(bytes(model), loading)
-        params = api.llama_context_default_params()
-        params.n_ctx, params.n_threads, params.n_threads_batch = 4096, threads, threads
-        self._context = api.llama_init_from_model(weights, params)
-        self._size = api.llama_vocab_n_tokens(api.llama_model_get_vocab(weights))
-
-    def seconds(self, prompt: list[int]) -> tuple[float, float]:
-        """For the prompt, and for the tokens after the first."""
-        api.llama_memory_clear(api.llama_get_memory(self._context), False)
-        started = time.perf_counter()
-        token = self._next(prompt)
-        prefilled = time.perf_counter()
-        for _ in range(_DECODED - 1):
-            token = self._next([token])
-        return prefilled - started, time.perf_counter() - prefilled
-
-    def _next(self, tokens: list[int]) -> int:
-        array = (ctypes.c_int32 * len(tokens))(*tokens)
-        if api.llama_decode(self._context, api.llama_batch_get_one(array, len(tokens))):
-            raise RuntimeError("llama_decode failed")
-        return int(np.ctypeslib.as_array(api.llama_get_logits_ith(self._context, -1), (self._size,)).argmax())
+_CONTEXT = 4096
+_ENOUGH_SECONDS = 15  # at one length; no further round starts after this
+_SCORED_FILES, _SCORED_TOKENS = ("argparse.py", "tarfile.py", "asyncio/streams.py"), 512
 
 
 def through(server: Server, prompt: str | list[int]) -> tuple[float, float, dict]:
-    """The same two times by the client's clock: all that is not decoding counts against the prompt."""
+    """Return the seconds for the prompt and for decoding, by the client's clock, and the server's own timings."""
     started = time.perf_counter()
     timings = server.complete(prompt=prompt, max_tokens=_DECODED, ignore_eos=True)["timings"]
     decode = timings["decode_ms"] / 1000
@@ -68,19 +41,45 @@ def excerpt(name: str, index: int, length: int) -> str:
     return text[start : text.index("\n", start + length)]
 
 
-def overhead(model: Path, flags: tuple, threads: int, rounds: int) -> None:
-    vocabulary, bare = load_vocabulary(model), BareLoop(model, threads)
-    prompts = [vocabulary.encode(excerpt("argparse.py", index, 4000))[:512] for index in range(rounds)]
-    bare.seconds(prompts[0][:8])
-    with Server(*flags, "--speculation", "off") as server:
-        pairs = [(bare.seconds(prompt), through(server, prompt)) for prompt in prompts]
-    rows = {}
-    for stage, (name, tokens) in enumerate({"prefill of 512": 512, "decode": _DECODED - 1}.items()):
-        rows[name] = {
-            "bare tokens/s": tokens / statistics.median(own[stage] for own, _ in pairs),
-            "server tokens/s": tokens / statistics.median(served[stage] for _, served in pairs),
-            "server/bare": statistics.median(own[stage] / served[stage] for own, served in pairs),
-        }
+def speeds(url: str, prompt: list[int]) -> tuple[float, float]:
+    """Return tokens a second for a cold prompt, and for hot-sampled tokens after it, by the client's clock."""
+
+    def seconds(prompt: list[int], count: int) -> float:
+        body = {"prompt": prompt, "max_tokens": count, "temperature": 1.5, "ignore_eos": True}
+        started = time.perf_counter()
+        status, text = send(f"{url}/v1/completions", body, timeout=900)
+        if status != 200 or json.loads(text)["usage"]["completion_tokens"] != count:
+            raise SystemExit(f"error: {url} answered {status}: {text}")
+        return time.perf_counter() - started
+
+    return len(prompt) / seconds(prompt, 1), _SAMPLED / seconds([*prompt, prompt[-1]], _SAMPLED)
+
+
+def beside_the_peer(model: Path, flags: tuple, options: argparse.Namespace) -> None:
+    code, rows = load_vocabulary(model).encode((_STDLIB / "argparse.py").read_text()), {}
+    firsts = iter(range(300, _CONTEXT))  # each prompt has a first token of its own, so none is cached
+    with (
+        peer.llama_server(options.peer, model, options.threads, "--ctx-size", str(_CONTEXT)) as (peer_url, _),
+        Server(*flags, "--speculation", "off", "--context-size", _CONTEXT) as server,
+    ):
+        for length in options.lengths:
+            runs, end = [], time.monotonic() + _ENOUGH_SECONDS
+            while len(runs) < options.rounds and time.monotonic() < end:
+                first = next(firsts)
+                prompt = [first, *code[10 * first :][: length - 1]]
+                runs.append([speeds(url, prompt) for url in (peer_url, server.url)])
+            for index, name in enumerate((f"A cold prompt of {length}", f"Tokens after {length}")):
+                theirs, ours = (statistics.median(run[side][index] for run in runs) for side in (0, 1))
+                rows[name] = {"llama-server, tokens/s": theirs, "ours": ours, "ratio": ours / theirs, "runs": len(runs)}
+    print_table(rows)
+
+
+def loss(model: Path, exact: Path, threads: int) -> None:
+    vocabulary, rows = load_vocabulary(model), {}
+    for name in _SCORED_FILES:
+        tokens = vocabulary.encode(excerpt(name, 1, 4000))[:_SCORED_TOKENS]
+        theirs, ours = -exact_scores(exact, tokens).mean(), -served_scores(model, tokens, threads)[0].mean()
+        rows[name] = {"loss in float32": theirs, "ours": ours, "difference": ours - theirs}
     print_table(rows)
 
 
@@ -117,8 +116,16 @@ def footprint(flags: tuple) -> None:
         for index in range(4):
             through(server, excerpt("argparse.py", 4 * index, 10_000))
         server.complete(prompt=excerpt("tarfile.py", 0, 800), suffix="\n", language="python")
-        megabytes = psutil.Process(server.process.pid).memory_info().rss / 1e6
-    print_table({"server": {"ready after, s": statistics.median(seconds), "resident with full caches, MB": megabytes}})
+        process = psutil.Process(server.process.pid)
+        time.sleep(3)  # for the work ahead that a keystroke starts
+        busy = sum(process.cpu_times()[:2])
+        time.sleep(5)
+        figures = {
+            "ready after, s": statistics.median(seconds),
+            "resident with full caches, MB": process.memory_info().rss / 1e6,
+            "CPU in 5 idle seconds, s": sum(process.cpu_times()[:2]) - busy,
+        }
+    print_table({"server": figures})
 
 
 def main() -> None:
@@ -126,17 +133,22 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--threads", type=int, default=usable_threads())
     parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--only", choices=["overhead", "speculation", "footprint"])
+    parser.add_argument("--peer", type=Path, default=peer.DEFAULT_PATH, help="the llama-server program")
+    parser.add_argument("--lengths", type=int, nargs="+", default=[128, 1024, 4000], help="of the cold prompts")
+    parser.add_argument("--exact", help="the model before it was quantised, such as OWNER/REPO:BF16")
+    parser.add_argument("--only", choices=["peer", "speculation", "footprint", "loss"])
     options = parser.parse_args()
     model = gguf_of(options.model)
     flags = ("--model", model, "--threads", options.threads)
     print(f"{model.name}, {options.threads} threads of {processor()}")
-    if options.only in (None, "overhead"):
-        overhead(model, flags, options.threads, options.rounds)
+    if options.only in (None, "peer"):
+        beside_the_peer(model, flags, options)
     if options.only in (None, "speculation"):
         speculation(flags, options.rounds)
     if options.only in (None, "footprint"):
         footprint(flags)
+    if options.only in (None, "loss"):
+        loss(model, gguf_of(options.exact) if options.exact else model, options.threads)
 
 
 if __name__ == "__main__":

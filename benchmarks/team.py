@@ -26,8 +26,9 @@ from copilot_server.settings import DEFAULT_CACHE_SIZE
 from tests.support.server import Server
 
 PACE_SECONDS = 0.15
-PEER = "llama-server"
-ROWS = {PEER: LlamaVim, "/infill": LlamaVim, "Copilot route": Copilot}
+PEER, OTHER = "llama-server", "the other release"
+ROWS = {PEER: LlamaVim, OTHER: LlamaVim, "/infill": LlamaVim, "Copilot route": Copilot}
+_USUAL_ROWS = [name for name in ROWS if name != OTHER]
 _LEAST_BLOCKS = 2
 
 
@@ -40,6 +41,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", default="", help="a pattern for the rows to run")
     parser.add_argument("--flags", type=shlex.split, default=[], help="more flags for copilot-server")
+    parser.add_argument("--other", type=shlex.split, help="another copilot-server, such as an older release")
     return parser.parse_args()
 
 
@@ -55,7 +57,8 @@ def serving(name: str, model: Path, typists: int, options: argparse.Namespace) -
         keys = Path(folder) / "keys.toml"
         keys.write_text("".join(f'typist{n} = "the-key-{n}"\n' for n in range(typists)))
         flags = ("--threads", options.threads, "--sequences", typists, "--keys-file", keys, *options.flags)
-        with Server("--model", model, *flags) as server:
+        command = {"command": options.other} if name == OTHER else {}
+        with Server("--model", model, *flags, **command) as server:
             yield [f"{server.url}/k/the-key-{n}" for n in range(typists)]
 
 
@@ -106,7 +109,7 @@ def main() -> None:
         blocks = choose_blocks(max(typists, _LEAST_BLOCKS), options.seed, [])
         scripts = [plain_keys(blocks[typist::typists]) for typist in range(typists)]
         rows = {}
-        for name in filter(re.compile(options.only).search, ROWS):
+        for name in filter(re.compile(options.only).search, ROWS if options.other else _USUAL_ROWS):
             print(f"{typists} typing: {name}", file=sys.stderr)
             with serving(name, model, typists, options) as urls:
                 rows[name] = summarise(asyncio.run(type_together(ROWS[name], urls, scripts)))

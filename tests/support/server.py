@@ -46,6 +46,18 @@ def clean_environment(**extra):
     return inherited | {"COPILOT_SERVER_CONFIG": os.devnull, "XDG_STATE_HOME": _STATE.name} | extra
 
 
+def send(url, body=None, headers=None, timeout=240):
+    """GET, or POST a JSON body. Returns the status and the reply's text."""
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json", **(headers or {})})
+    try:
+        with _DIRECT.open(request, timeout=timeout) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+
+
 class Server:
     """`with Server("--model", path) as server:` is ready inside the block and gone after it."""
 
@@ -80,15 +92,7 @@ class Server:
         raise RuntimeError(f"the server did not become ready:\n{self.output}")
 
     def send(self, path, body=None, headers=None):
-        """GET, or POST a JSON body. Returns the status and the reply's text."""
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json", **(headers or {})})
-        try:
-            with _DIRECT.open(request, timeout=240) as reply:
-                return reply.status, reply.read().decode()
-        except urllib.error.HTTPError as error:
-            with error:
-                return error.code, error.read().decode()
+        return send(self.url + path, body, headers)
 
     def complete(self, **body):
         status, text = self.send("/v1/completions", body)
