@@ -68,7 +68,7 @@ def test_a_truncated_model_gives_one_line(standin, tmp_path):
 
 def test_a_missing_compiler_gives_one_line(tmp_path):
     environment = clean_environment(PYTHON=sys.executable, CC="no-such-compiler")
-    command = [ROOT / "scripts/install.sh", tmp_path / "venv", ROOT]
+    command = [ROOT / "scripts/install.sh", tmp_path / "venv", ".[llamacpp]"]
     assert_one_line(subprocess.run(command, capture_output=True, text=True, env=environment), "compiler")
 
 
