@@ -14,6 +14,7 @@ _GREEDY_BELOW = 1e-4
 _NEGLIGIBLE_NATS = 30
 # The few likeliest are nearly always this near the best, and sorting so many is quicker than partitioning them all.
 _NEAR_NATS, _MAX_NEAR_TOKENS = 12, 2000
+_BLOCK_TOKENS = 512
 
 
 class Sampler:
@@ -72,6 +73,8 @@ class Sampler:
     def _draw(self, scores: Logits) -> int:
         """Draw a rank and then find its token: sorting scores is many times quicker than sorting tokens by score."""
         sampling = self.job.sampling
+        if not (sampling.top_k or sampling.min_p or sampling.top_p < 1):
+            return self._draw_from_all(scores)
         # Lowest first, so that small weights are not lost in a 32-bit total.
         ranked = np.sort(scores)[-sampling.top_k :]
         ranked = ranked[ranked.searchsorted(ranked[-1] - _NEGLIGIBLE_NATS * sampling.temperature) :]
@@ -86,6 +89,19 @@ class Sampler:
         rank = max(dropped, totals[:-1].searchsorted(totals[-1] - kept_weight * self._random.random(), "right"))
         tied = np.flatnonzero(scores == ranked[rank])
         return int(tied[ranked.searchsorted(ranked[rank], "right") - 1 - rank])
+
+    def _draw_from_all(self, scores: Logits) -> int:
+        """Draw a block of tokens and then one of them, which needs no sorting and no running total of them all."""
+
+        def pick(weights: Logits) -> int:
+            totals = weights.cumsum(dtype=np.float64)
+            return int(totals[:-1].searchsorted(totals[-1] * self._random.random(), "right"))
+
+        weights = scores - scores.max()
+        weights /= self.job.sampling.temperature
+        np.exp(weights.clip(-2 * _NEGLIGIBLE_NATS, None, out=weights), out=weights)
+        start = _BLOCK_TOKENS * pick(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK_TOKENS)))
+        return start + pick(weights[start : start + _BLOCK_TOKENS])
 
 
 def _log_sum_exp(logits: Logits, peak: float) -> float:

@@ -93,3 +93,11 @@ def test_a_constraint_renormalises():
 def test_broken_logits_are_an_error_not_a_token(options):
     with pytest.raises(FloatingPointError):
         draw(1, logits=np.full(5, np.nan, np.float32), **options)
+
+
+def test_a_draw_from_a_large_vocabulary_keeps_each_tokens_chance():
+    logits, likely = np.full(5000, -np.inf, np.float32), [0, 511, 512, 3000, 4999]
+    logits[likely] = LOGITS
+    counts = Counter(ids(2000, logits=logits, temperature=1, seed=1))
+    assert sorted(counts) == likely
+    assert [counts[token] / 2000 for token in likely] == pytest.approx(CHANCES, abs=0.03)
