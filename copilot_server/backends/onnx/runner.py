@@ -46,7 +46,7 @@ class OnnxRunner:
         cheap_tokens = _SMALL_CACHE_BYTES // self._cache.token_bytes
         self.token_budget: int | None = max(sizes.cache, min(2 * sizes.cache, cheap_tokens))
         self._rotary = [wave.astype(cache_type) for wave in network.rotary(capacity)]
-        self._logits = np.empty((sizes.outputs + 1, self.vocabulary_size), np.float32)
+        self._logits = np.empty((sizes.outputs, self.vocabulary_size), np.float32)
         self._bindings: dict[range, ort.IOBinding] = {}
 
     @property
@@ -56,8 +56,8 @@ class OnnxRunner:
     def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
         if sum(len(span.tokens) for span in spans) > self.batch:
             raise ValueError("more tokens than a batch holds")
-        if (outputs := sum(span.outputs for span in spans)) >= len(self._logits):
-            self._logits = np.empty((outputs + 1, self.vocabulary_size), np.float32)
+        if (outputs := sum(span.outputs for span in spans)) > len(self._logits):
+            self._logits = np.empty((outputs, self.vocabulary_size), np.float32)
         rows: dict[int, Logits] = {}
         used = 0
         for group in _groups(spans):
@@ -89,7 +89,7 @@ class OnnxRunner:
             output_rows += range(len(tokens) - span.outputs, len(tokens))
         inputs = self._layout.inputs(spans, self._cache.lengths)
         inputs["embeddings"] = self._network.embed(tokens)
-        inputs["output_rows"] = np.array(output_rows or [0], np.int64)  # some operators refuse to have no rows
+        inputs["output_rows"] = np.array(output_rows, np.int64)
         binding = self._binding(entries_of(spans))
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
