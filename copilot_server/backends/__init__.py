@@ -1,1 +1,1 @@
-"""Token ids in, token ids and log-probabilities out."""
+"""Turns token ids into further token ids and their log-probabilities."""

@@ -1,4 +1,4 @@
-"""The contract between the engine and a backend."""
+"""Defines the contract between the engine and a backend."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -16,12 +16,12 @@ TokenIds = NDArray[np.intp]
 
 class Constraint(Protocol):
     def allowed(self, generated: Sequence[int]) -> TokenIds | None:
-        """The tokens that may follow a choice's output so far. Once None, for any token, it stays None."""
+        """Returns the tokens that may follow a choice's output so far. Once None, for any token, it stays None."""
 
 
 @dataclass(eq=False)
 class Job:
-    """One prompt and its `sampling.n` choices. Jobs compare by identity.
+    """Describes one prompt and its `sampling.n` choices. Jobs compare by identity.
 
     The prompt is not empty, and with `max_tokens` it fits the context. With `max_tokens` 0 the prompt is only
     computed into the cache. The backend keeps the cached, drafted and accepted counts in `usage` current,
@@ -46,7 +46,7 @@ class Job:
 
     @property
     def max_cache_tokens(self) -> int:
-        """How much of the cache it can come to hold."""
+        """Returns how much of the cache it can come to hold."""
         return len(self.prompt) + self.sampling.n * self.sampling.max_tokens
 
 
@@ -63,7 +63,7 @@ class Token:
 
 @dataclass(frozen=True)
 class Ended:
-    """A choice's last event. An end token gives "stop" and is not reported as a `Token`."""
+    """Reports a choice's last event. An end token gives "stop" and is not reported as a `Token`."""
 
     job: Job
     choice: int
@@ -72,7 +72,7 @@ class Ended:
 
 @dataclass(frozen=True)
 class Failed:
-    """The last event of a whole job that could not be computed. Other jobs go on, and no reset is needed."""
+    """Reports the last event of a whole job that could not be computed. Other jobs go on, and no reset is needed."""
 
     job: Job
     reason: str  # told to the client, so it quotes no prompt and no key
@@ -100,24 +100,24 @@ class BackendInfo:
 
 
 class Backend(Protocol):
-    """Made, used and closed on one thread."""
+    """Computes jobs. It is made, used and closed on one thread."""
 
     info: BackendInfo
 
     def has_room(self, job: Job) -> bool:
-        """Whether `job` could start now. Always true while nothing runs."""
+        """Returns whether `job` could start now. Always true while nothing runs."""
 
     def submit(self, job: Job) -> None:
-        """Start a job for which there is room."""
+        """Starts a job for which there is room."""
 
     def step(self) -> list[Event]:
-        """Do one short round of work, or wait briefly for it. After an exception the caller must `reset`."""
+        """Does one short round of work, or wait briefly for it. After an exception the caller must `reset`."""
 
     def cancel(self, job: Job, choice: int | None = None) -> None:
-        """End one choice or all, with no further event, keeping what was computed. Harmless if already ended."""
+        """Ends one choice or all, with no further event, keeping what was computed. Harmless if already ended."""
 
     def reset(self) -> None:
-        """Drop every job and all cached state."""
+        """Drops every job and all cached state."""
 
     def close(self) -> None:
-        """Free the device."""
+        """Frees the device."""

@@ -45,7 +45,7 @@ class ModelDrafter:
         return Draft([(guess, 0) for guess in guesses], len(guesses))
 
     def worthwhile(self, rows: int, limit: int, behind: int, remaining: int) -> int:
-        """The draft length that pays best when the draft model must first catch up by `behind` tokens."""
+        """Returns the draft length that pays best when the draft model must first catch up by `behind` tokens."""
         if not (self._costs and self._own_costs):
             return limit
         scale = self._own_costs.seconds_at_load / self._costs.seconds_at_load

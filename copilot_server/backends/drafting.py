@@ -1,4 +1,4 @@
-"""Speculative drafts: guesses at the next tokens for one pass to check, and how many of them pay on this machine."""
+"""Guesses at the next tokens for one pass to check, and reckons how many guesses pay on this machine."""
 
 import statistics
 from bisect import bisect_right
@@ -25,7 +25,7 @@ _PRIOR_SHARE = 0.08  # of a full memory's weight
 
 
 class PassCosts:
-    """The time of a pass by its number of tokens, in single-token passes. Measured at load, then kept current."""
+    """Holds the time of a pass by its number of tokens, in single-token passes. Measured at load, then kept current."""
 
     def __init__(self, time_pass: Callable[[int], float], max_rows: int) -> None:
         """`time_pass(rows)` gives the seconds of one pass with logits for so many tokens."""
@@ -50,7 +50,7 @@ class PassCosts:
             self._ratios[rows].append(max(1.0, seconds / statistics.median(self._singles)))
 
     def best_length(self, rows: int, chances: Sequence[float], drafting: Callable[[int], float] = lambda _: 0) -> int:
-        """How many tokens to draft onto a pass of `rows`, given each one's chance once those before it hold."""
+        """Returns how many tokens to draft onto a pass of `rows`, given each one's chance once those before it hold."""
         best, best_gain = 0, 0.0
         reach, saved = 1.0, 0.0
         for length, chance in enumerate(chances, start=1):
@@ -63,7 +63,7 @@ class PassCosts:
 
 
 class DraftAcceptRate:
-    """How often guesses of each kind came true lately, starting from a prior."""
+    """Tracks how often guesses of each kind came true lately, starting from a prior."""
 
     def __init__(self, prior: Callable[[int], float], memory: int = _MEMORY_TOKENS) -> None:
         """`memory` is about how many guesses of a kind count."""
@@ -88,7 +88,7 @@ class DraftAcceptRate:
 
 @dataclass(frozen=True)
 class Draft:
-    """Guesses with their kinds. The first `length` are worth checking; one more can be scored for nothing."""
+    """Holds guesses with their kinds. The first `length` are worth checking; one more can be scored for nothing."""
 
     guesses: Sequence[tuple[int, int]] = ()
     length: int = 0
@@ -102,7 +102,7 @@ class Drafter(Protocol):
     acceptance: DraftAcceptRate
 
     def propose(self, job: Job, tokens: list[int], rows: int, limit: int) -> Draft:
-        """Up to `limit` tokens to follow `tokens`, for a pass that already has `rows` tokens."""
+        """Returns up to `limit` tokens to follow `tokens`, for a pass that already has `rows` tokens."""
 
 
 class NgramDrafter:
@@ -116,7 +116,7 @@ class NgramDrafter:
         self._text = ""
 
     def _as_text(self, tokens: list[int]) -> str:
-        """One character a token, for the speed of `rfind`."""
+        """Returns the tokens as one character each, for the speed of `rfind`."""
         kept = common_length(self._tokens, tokens)
         self._tokens, self._text = tokens.copy(), self._text[:kept] + "".join(map(chr, tokens[kept:]))
         return self._text
@@ -147,14 +147,14 @@ def worth_checking(
     acceptance: DraftAcceptRate,
     costs: PassCosts | None,
 ) -> Draft:
-    """As many of the guesses as pay, up to `limit`, in a pass that already has `rows` tokens."""
+    """Returns as many of the guesses as pay, up to `limit`, in a pass that already has `rows` tokens."""
     useful = list(takewhile(lambda guess: not ends(job, guess[0]), guesses[:limit]))
     chances = [acceptance.chance(kind) for _, kind in useful]
     return Draft(guesses, costs.best_length(rows, chances) if costs else len(useful))
 
 
 def ends(job: Job, token: int) -> bool:
-    """The pass before a last token already chooses it, so there is no use in drafting it."""
+    """Returns whether the token is a last one, which the pass before it already chooses, so that no draft needs it."""
     return token in job.likely_last or token in job.end_tokens
 
 

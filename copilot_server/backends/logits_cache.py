@@ -1,4 +1,4 @@
-"""Recent logits by the tokens that led to them. Typing along a suggestion then needs no pass at all."""
+"""Keeps recent logits by the tokens that led to them. Typing along a suggestion then needs no pass at all."""
 
 from collections import OrderedDict
 from collections.abc import Sequence

@@ -13,7 +13,7 @@ _MEMORY_TOKENS = 1000  # a miss comes once in a hundred tokens or so, and must n
 
 
 class _Place:
-    """Where in the old text a job's output has come to. Both are held as one character a token, for `find`."""
+    """Tracks where in the old text a job's output has come to. Both are held as one character a token, for `find`."""
 
     def __init__(self, old_text: Sequence[int]) -> None:
         self._old = "".join(map(chr, old_text))
@@ -33,7 +33,7 @@ class _Place:
                 self._passed = self.at
 
     def _resynchronised(self) -> tuple[int, int]:
-        """The end and the length of the longest end of the output that the old text has, ahead if it can be."""
+        """Returns the end and the length of the longest end of the output that the old text has, ahead if it can be."""
         for length in range(min(self.matched + 1, _IN_STEP, len(self._output)), 0, -1):
             end, ahead = self._output[-length:], max(0, self._passed - length + 1)
             if (start := self._old.find(end, ahead)) >= 0 or (start := self._old.rfind(end)) >= 0:
@@ -42,7 +42,7 @@ class _Place:
 
 
 class OldTextDrafter:
-    """For jobs that have an `old_text`."""
+    """Drafts for jobs that have an `old_text`."""
 
     def __init__(self, costs: PassCosts | None) -> None:
         """Without `costs` it always drafts."""

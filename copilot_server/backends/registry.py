@@ -1,4 +1,4 @@
-"""Which backends can run on this machine, and loading one. No model library is imported until then."""
+"""Tells which backends can run on this machine, and loads one. No model library is imported until then."""
 
 import platform
 from importlib import import_module
@@ -29,7 +29,7 @@ _MODULES: dict[BackendName, str] = {
 
 
 def obstacles(hardware: Hardware) -> dict[BackendName, str | None]:
-    """Every backend that computes on this machine, preferred first, with why it cannot run or None."""
+    """Returns every backend that computes on this machine, preferred first, with why it cannot run or None."""
     found: dict[BackendName, str | None] = {name: obstacle(library, hardware) for name, library in LIBRARIES.items()}
     found["onnx"] = None if find_spec("onnxruntime") else "it is not installed; `pip install onnxruntime` adds it"
     found["llamacpp"] = None if llama_cpp_is_installed() else f"it is not installed; {INSTALL_LLAMA_CPP}"
@@ -39,7 +39,10 @@ def obstacles(hardware: Hardware) -> dict[BackendName, str | None]:
 
 
 def is_remote(settings: Settings) -> bool:
-    """Naming a local backend overrules --remote, so that an admin can swap to a model on this machine."""
+    """Returns whether the model runs elsewhere.
+
+    Naming a local backend overrules --remote, so that an admin can swap to a model on this machine.
+    """
     return settings.backend == "remote" or (bool(settings.remote) and settings.backend is None)
 
 
@@ -50,7 +53,7 @@ def describe_remote(settings: Settings, progress: Progress) -> ModelDescription:
 
 
 def usable_backends(hardware: Hardware, named: BackendName | None) -> list[BackendName]:
-    """The backends to choose from, preferred first: only `named`, if there is one."""
+    """Returns the backends to choose from, preferred first: only `named`, if there is one."""
     found = obstacles(hardware)
     if named is None:
         if usable := [name for name, reason in found.items() if reason is None]:
@@ -86,5 +89,5 @@ def load_backend(
 
 
 def allocated_bytes(name: BackendName) -> int:
-    """What a local backend's models hold in this process."""
+    """Returns what a local backend's models hold in this process."""
     return int(import_module(_MODULES[name]).allocated_bytes())

@@ -1,4 +1,4 @@
-"""The contract between the scheduler and a runtime that computes in this process."""
+"""Defines the contract between the scheduler and a runtime that computes in this process."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from copilot_server.backends.base import Logits
 
 @dataclass(frozen=True)
 class Span:
-    """Tokens to add to the end of one sequence, and for how many of the last of them logits are wanted."""
+    """Describes tokens to add to the end of one sequence, and for how many of the last of them logits are wanted."""
 
     sequence: int
     position: int
@@ -20,15 +20,15 @@ class Span:
 
 
 class CacheFullError(Exception):
-    """Nothing was computed; free some sequence and try again."""
+    """Means that nothing was computed, and that some sequence must be freed first."""
 
 
 class InterruptedPassError(Exception):
-    """The pass was given up, and the cache is as it was before."""
+    """Means that the pass was given up, and the cache is as it was before."""
 
 
 class Runner(Protocol):
-    """A model with a key-value cache of numbered sequences."""
+    """Runs a model with a key-value cache of numbered sequences."""
 
     sequences: int
     batch: int  # the most tokens in one pass
@@ -38,32 +38,32 @@ class Runner(Protocol):
     token_budget: int | None
 
     def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
-        """Run one pass, and return each span's rows of logits, which the next pass may overwrite.
+        """Runs one pass, and returns each span's rows of logits, which the next pass may overwrite.
 
         `interrupted` is asked now and then, from any thread, whether to give the pass up.
         """
 
     def truncate(self, sequence: int, length: int) -> None:
-        """Drop a sequence's last tokens. Unless the runner `rewinds`, only all of them."""
+        """Drops a sequence's last tokens. Unless the runner `rewinds`, only all of them."""
 
     def share(self, source: int, target: int, length: int) -> None:
-        """Let the empty sequence `target` start as `source` does. Unless the runner `rewinds`, with all of it."""
+        """Lets the empty sequence `target` start as `source` does. Unless the runner `rewinds`, with all of it."""
 
     def clear(self) -> None:
-        """Empty every sequence."""
+        """Empties every sequence."""
 
     def close(self) -> None:
-        """Free the cache and the weights."""
+        """Frees the cache and the weights."""
 
 
 def rows_by_span(rows: Logits, spans: Sequence[Span]) -> list[Logits]:
-    """Divide a pass's logits among its spans."""
+    """Divides a pass's logits among its spans."""
     ends = accumulate(span.outputs for span in spans)
     return [rows[end - span.outputs : end] for span, end in zip(spans, ends, strict=True)]
 
 
 def time_pass(runner: Runner, rows: int, outputs: int | None = None) -> float:
-    """Return the seconds for a pass of `rows` tokens, while nothing is cached. By default each has logits."""
+    """Returns the seconds for a pass of `rows` tokens, while nothing is cached. By default each has logits."""
     started = time.perf_counter()
     runner.decode([Span(0, 0, [row % runner.vocabulary_size for row in range(rows)], outputs or rows)])
     seconds = time.perf_counter() - started

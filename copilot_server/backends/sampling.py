@@ -1,4 +1,4 @@
-"""Choose a token from one row of logits."""
+"""Chooses a token from one row of logits."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _BLOCK_TOKENS = 512
 
 
 class Sampler:
-    """One choice of a job: its output so far and its random numbers."""
+    """Tracks one choice of a job: its output so far and its random numbers."""
 
     def __init__(self, job: Job, choice: int) -> None:
         self.job = job
@@ -29,7 +29,7 @@ class Sampler:
         self._end_tokens = np.fromiter(job.end_tokens, np.intp)
 
     def sample(self, logits: Logits) -> Token:
-        """Choose and record the next token, which may be an end token. `logits` is left as it was."""
+        """Chooses and records the next token, which may be an end token. `logits` is left as it was."""
         sampling, constraint = self.job.sampling, self.job.constraint
         allowed = constraint.allowed(self.generated) if constraint else None
         scores = self._adjusted(logits)
@@ -71,7 +71,7 @@ class Sampler:
         return [*self.job.prompt[-REPETITION_WINDOW:], *self.generated][-REPETITION_WINDOW:]
 
     def _draw(self, scores: Logits) -> int:
-        """Draw a rank and then find its token: sorting scores is many times quicker than sorting tokens by score."""
+        """Draws a rank and then finds its token: sorting scores is many times quicker than sorting tokens by score."""
         sampling = self.job.sampling
         if not (sampling.top_k or sampling.min_p or sampling.top_p < 1):
             return self._draw_from_all(scores)
@@ -91,7 +91,7 @@ class Sampler:
         return int(tied[ranked.searchsorted(ranked[rank], "right") - 1 - rank])
 
     def _draw_from_all(self, scores: Logits) -> int:
-        """Draw a block of tokens and then one of them, which needs no sorting and no running total of them all."""
+        """Draws a block of tokens and then one of them, which needs no sorting and no running total of them all."""
 
         def pick(weights: Logits) -> int:
             totals = weights.cumsum(dtype=np.float64)
@@ -110,7 +110,7 @@ def _log_sum_exp(logits: Logits, peak: float) -> float:
 
 
 def _largest(values: Logits, peak: float, count: int) -> TokenIds:
-    """Indices of the `count` largest values, largest first."""
+    """Returns indices of the `count` largest values, largest first."""
     count = min(count, len(values))
     indices = np.flatnonzero(values >= peak - _NEAR_NATS)
     if not count <= len(indices) <= _MAX_NEAR_TOKENS:

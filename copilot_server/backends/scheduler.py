@@ -31,7 +31,7 @@ class Demand(NamedTuple):
 
 
 def fair_share(owners: Sequence[str]) -> list[bool]:
-    """Which choices take part, given oldest first: each user's first few, unless one user has the model alone."""
+    """Returns which choices take part, given oldest first: each user's first few, unless there is only one user."""
     taken, chosen = Counter[str](), []
     for owner in owners:
         taken[owner] += 1
@@ -40,7 +40,10 @@ def fair_share(owners: Sequence[str]) -> list[bool]:
 
 
 class PromptRoom:
-    """A pass's budget of prompt tokens. Keystrokes go before another user's long prompt, for a moment at a time."""
+    """Tracks a pass's budget of prompt tokens.
+
+    Keystrokes go before another user's long prompt, for a moment at a time.
+    """
 
     def __init__(self, chunk: int) -> None:
         self._chunk = chunk
@@ -49,7 +52,7 @@ class PromptRoom:
         self._held_since: float | None = None
 
     def for_pass(self, demands: Sequence[Demand], now: float) -> int:
-        """How many prompt tokens the pass takes. They go to the shortest prompts first."""
+        """Returns how many prompt tokens the pass takes. They go to the shortest prompts first."""
         owners = {demand.owner for demand in demands}
         if self._owners and len(owners | self._owners) > 1:
             self._company_until = now + _COMPANY_SECONDS
@@ -70,7 +73,7 @@ class Speculation:
         self._for_rewrites = OldTextDrafter(costs), longest_of_old_text
 
     def for_job(self, job: Job) -> tuple[Drafter, int]:
-        """Its drafter, and the most tokens in a draft."""
+        """Returns its drafter, and the most tokens in a draft."""
         return self._for_rewrites if job.old_text else self._usual
 
 
@@ -95,7 +98,7 @@ class _Work:
 
 
 class Scheduler:
-    """The `Backend` of the runtimes that compute one pass at a time."""
+    """Implements `Backend` for the runtimes that compute one pass at a time."""
 
     def __init__(
         self,
@@ -169,7 +172,7 @@ class Scheduler:
         return self._advance(seq, row)
 
     def _plan(self, seqs: list[_Sequence]) -> list[_Work]:
-        """One token of each choice that is decoding, and one chunk shared among those with the least prompt left."""
+        """Plans one token for each decoding choice, and one chunk for those with the least prompt left."""
         batch: list[_Work] = []
         matches = {seq: self._match(seq) for seq in seqs}
         if seqs[0].job.background:
@@ -201,7 +204,7 @@ class Scheduler:
         return batch
 
     def _match(self, seq: _Sequence) -> tuple[Slot, int]:
-        """Where the choice's tokens are cached, and how many. The last is left out: its logits are needed."""
+        """Returns where the choice's tokens are cached, and how many. The last is left out: its logits are needed."""
         slot, known = seq.slot, self._slots.usable(seq.slot, seq.tokens) if seq.slot else 0
         if not slot or len(seq.tokens) - known > 1:
             best, most = self._slots.best_match(seq.tokens, seq.job.owner)
@@ -254,7 +257,7 @@ class Scheduler:
         return logits
 
     def _accept(self, work: _Work, rows: Logits) -> list[Event]:
-        """Sample from each row for as long as the draft that led to it holds."""
+        """Samples from each row for as long as the draft that led to it holds."""
         seq, draft, usage = work.seq, work.draft, work.seq.job.usage
         usage.drafted_tokens += draft.length
         events: list[Event] = []

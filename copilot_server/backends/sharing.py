@@ -1,4 +1,4 @@
-"""Two models on one device: the more urgent work has it alone, since passes side by side slow each other."""
+"""Lets two models share a device. The more urgent work has it alone, since passes side by side slow each other."""
 
 import time
 from enum import IntEnum
@@ -16,7 +16,7 @@ class _Urgency(IntEnum):
 
 
 class SharedBackend:
-    """A `Backend` whose passes wait, or are given up, while the other model has more urgent work."""
+    """Wraps a `Backend`, whose passes then wait, or are given up, while the other model has more urgent work."""
 
     def __init__(self, backend: Backend, sharers: list["SharedBackend"], *, for_edits: bool) -> None:
         """It adds itself to `sharers`. Workers of one model have cores of their own, and do not wait for each other."""

@@ -1,4 +1,4 @@
-"""Which tokens each of a runner's sequences holds, and which to reuse or give up."""
+"""Tracks which tokens each of a runner's sequences holds, and which to reuse or give up."""
 
 import time
 from collections import Counter
@@ -36,7 +36,7 @@ class Slots:
         self._slots = [Slot(sequence) for sequence in range(runner.sequences)]  # least recently used first
 
     def best_match(self, tokens: list[int], owner: str) -> tuple[Slot, int]:
-        """The slot that holds the longest start of `tokens`, and that length. An idle one wins a tie.
+        """Returns the slot that holds the longest start of `tokens`, and that length. An idle one wins a tie.
 
         Another owner's never matches: how much was cached would tell, token by token, what they had written.
         """
@@ -44,15 +44,15 @@ class Slots:
         return max(matches, key=lambda match: (match[1], not match[0].busy))
 
     def held(self, tokens: list[int], owner: str) -> int:
-        """The length of the best match, if the prompt goes on after `tokens`. From any thread."""
+        """Returns the length of the best match, if the prompt goes on after `tokens`. From any thread."""
         return self.best_match([*tokens, -1], owner)[1]
 
     def usable(self, slot: Slot, tokens: list[int]) -> int:
-        """How many of `tokens` need not be computed in a copy of this slot."""
+        """Returns how many of `tokens` need not be computed in a copy of this slot."""
         return common_length(slot.tokens, tokens)
 
     def claim(self, source: Slot, length: int, owner: str, lasting: bool) -> Slot:
-        """A slot that starts with `length` tokens of `source`. Another prompt in `source` stays cached."""
+        """Returns a slot that starts with `length` tokens of `source`. Another prompt in `source` stays cached."""
         until = time.monotonic() + _LASTING_SECONDS
         if source.lasting and length >= _MIN_USE_TOKENS:
             source.lasting_until = until
@@ -62,11 +62,11 @@ class Slots:
         return slot
 
     def pause_at(self, start: int, end: int, checkpoints: Sequence[int]) -> int:
-        """Where a pass over the tokens from `start` to `end` should stop."""
+        """Returns where a pass over the tokens from `start` to `end` should stop."""
         return end
 
     def computed(self, slot: Slot, checkpoints: Sequence[int]) -> None:
-        """Record that a pass has added to the slot."""
+        """Records that a pass has added to the slot."""
 
     def release(self, slot: Slot) -> None:
         slot.busy = False
@@ -78,19 +78,19 @@ class Slots:
             del slot.tokens[length:]
 
     def evict(self) -> bool:
-        """Empty the idle slot that is worth least. False if there is none."""
+        """Empties the idle slot that is worth least. False if there is none."""
         filled = self._expendable([slot for slot in self._slots if slot.tokens and not slot.busy])
         if filled:
             self.truncate(filled[0], 0)
         return bool(filled)
 
     def make_room(self, tokens: int) -> None:
-        """Evict until so many more tokens are within the runner's budget, or until only busy slots are left."""
+        """Evicts until so many more tokens are within the runner's budget, or until only busy slots are left."""
         while not self._within_budget(self._slots, tokens) and self.evict():
             pass
 
     def can_copy(self, length: int) -> bool:
-        """Whether a copy of so many tokens fits beside the busy slots."""
+        """Returns whether a copy of so many tokens fits beside the busy slots."""
         return self._within_budget([slot for slot in self._slots if slot.busy], length)
 
     def _within_budget(self, slots: list[Slot], more: int) -> bool:
@@ -98,7 +98,10 @@ class Slots:
         return budget is None or sum(len(slot.tokens) for slot in slots) + more <= budget
 
     def _expendable(self, idle: list[Slot]) -> list[Slot]:
-        """Those that are neither lasting nor among their owner's latest; if there are none, all. Oldest first."""
+        """Returns the slots that are neither lasting nor among their owner's latest, or else all, oldest first.
+
+        Oldest first.
+        """
         newer, ordinary = Counter[str](), []
         for slot in (slot for slot in reversed(idle) if not (slot.lasting and slot.tokens)):
             newer[slot.owner] += 1
@@ -126,7 +129,7 @@ class Slots:
 
 
 class HybridSlots(Slots):
-    """Slots for a model with recurrent layers, whose sequences can go on only from their end.
+    """Tracks slots for a model with recurrent layers, whose sequences can go on only from their end.
 
     A saved state is an idle slot. One is left at each of a job's checkpoints and at the end of its prompt. It costs
     no copy, since llama.cpp shares a state between sequences until one of them moves on.
@@ -166,7 +169,10 @@ class HybridSlots(Slots):
         return self._least_useful(idle) if idle else source
 
     def _least_useful(self, idle: list[Slot]) -> Slot:
-        """The slot to evict. Each keystroke leaves new states, which must not push out other files' checkpoints."""
+        """Returns the slot to evict.
+
+        Each keystroke leaves new states, which must not push out other files' checkpoints.
+        """
         passing = [slot for slot in idle if not (slot.checkpoint and slot.tokens)]
         lasting = [slot for slot in idle if slot not in passing]
         return _vacant(passing if len(passing) >= _MIN_PASSING_STATES or not lasting else lasting)

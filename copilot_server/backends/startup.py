@@ -1,4 +1,4 @@
-"""From loaded runners to a backend: how large its passes are, what they cost, and whether to draft."""
+"""Makes a backend of loaded runners, and settles how large its passes are, what they cost and whether to draft."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -29,7 +29,7 @@ _MAX_OLD_TEXT_TOKENS = _SLOTS - 1  # a job that is drafted for runs alone, so it
 
 @dataclass(frozen=True)
 class Sizes:
-    """What the scheduler will ask of a runner, in tokens."""
+    """Describes what the scheduler will ask of a runner, in tokens."""
 
     context: int
     cache: int  # over all sequences
@@ -55,12 +55,12 @@ class Sizes:
 
     @property
     def outputs(self) -> int:
-        """The most rows of logits from one pass."""
+        """Returns the most rows of logits from one pass."""
         return self.slots + self.draft
 
     @property
     def batch(self) -> int:
-        """The most tokens in one pass."""
+        """Returns the most tokens in one pass."""
         return self.chunk + self.outputs
 
 
@@ -71,7 +71,7 @@ def describe_cpu(threads: int) -> str:
 def start(
     loaded: list[tuple[ModelDescription, Runner]], sizes: Sizes, device: str, settings: Settings, progress: Progress
 ) -> Backend:
-    """Warm up the model, and the draft model if one follows it. The backend that is returned closes both."""
+    """Warms up the model, and the draft model if one follows it. The backend that is returned closes both."""
     progress.update("Warming up")
     model, runner = loaded[0]
     speculation = _speculation(loaded, sizes, settings, progress)
@@ -119,7 +119,7 @@ def _speculation(
 
 
 def _prefill_speed(runner: Runner, sizes: Sizes) -> float:
-    """Return tokens a second. A GPU loads or compiles kernels in its first pass of each size, so it runs again."""
+    """Returns tokens a second. A GPU loads or compiles kernels in its first pass of each size, so it runs again."""
     chunk = sizes.chunk
     if not sizes.on_gpu:
         sample = max(1, chunk // 2)

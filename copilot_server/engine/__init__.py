@@ -1,1 +1,1 @@
-"""The one thread that owns the device, and the text that its tokens make."""
+"""Runs the one thread that owns the device, and makes text of its tokens."""

@@ -1,4 +1,4 @@
-"""The thread that owns the backend: queue, fair turns, preemption, cancel and recovery."""
+"""Runs the thread that owns the backend: queue, fair turns, preemption, cancel and recovery."""
 
 import logging
 import queue
@@ -28,7 +28,7 @@ class Engine:
     """Runs generations on a backend. Any thread may `submit`, `cancel` and `close`: they only leave a message."""
 
     def __init__(self, load: Callable[[], Backend]) -> None:
-        """Load the backend on the engine's thread and wait for it."""
+        """Loads the backend on the engine's thread and waits for it."""
         # Its owner may set these two, which are called on the engine's thread.
         self.on_usage: Callable[[Usage], None] = lambda usage: None
         self.is_overwritten: Callable[[], bool] = lambda: False  # whether the weights have changed under the backend
@@ -47,12 +47,12 @@ class Engine:
 
     @property
     def broken(self) -> bool:
-        """Whether only a new process can help: resets do not, or the backend hangs."""
+        """Returns whether only a new process can help: resets do not, or the backend hangs."""
         return self._hangs or self._failed_resets >= _MAX_FAILED_RESETS
 
     @property
     def waiting(self) -> int:
-        """Jobs that someone is waiting for, and that the backend has not started."""
+        """Returns jobs that someone is waiting for, and that the backend has not started."""
         return sum(not generation.job.background for generation in [*self._arriving, *self._waiting])
 
     @property
@@ -108,7 +108,7 @@ class Engine:
         self._busy_since = None
 
     def _drain_commands(self) -> bool:
-        """Carry out every pending command, waiting for one if there is no work. False means close."""
+        """Carries out every pending command, waiting for one if there is no work. False means close."""
         while not (self._running or self._waiting) or self._has_commands():
             command = self._commands.get()
             if command is None:
@@ -173,7 +173,10 @@ class Engine:
                 self._failed_resets = 0
 
     def _check_weights(self) -> None:
-        """Before a pass, which would crash on a truncated file; and after it, since its tokens may be garbage."""
+        """Fails every job if the model's file has changed.
+
+        Before a pass, which would crash on a truncated file; and after it, since its tokens may be garbage.
+        """
         if self.is_overwritten():
             for job in self._running:
                 self._backend.cancel(job)
@@ -212,7 +215,7 @@ class Engine:
             self._failed_resets = _MAX_FAILED_RESETS
 
     def _works(self) -> bool:
-        """Whether a test job runs. A prompt that fails a sound device must not end the server."""
+        """Returns whether a test job runs. A prompt that fails a sound device must not end the server."""
         try:
             self._backend.submit(Job([0], Sampling(max_tokens=1), frozenset()))
             while not self._backend.step():
@@ -229,13 +232,13 @@ def _fail(generations: Iterable[Generation], reason: str) -> None:
 
 
 def next_to_run(waiting: Sequence[Generation], running: Collection[Generation]) -> Generation:
-    """Typed work before background work, then the user who holds least, then the oldest."""
+    """Returns typed work before background work, then that of the user who holds least, then the oldest."""
     held = _held(running)
     return min(waiting, key=lambda generation: (generation.job.background, held[generation.job.owner]))
 
 
 def preemption_victim(of: Generation, running: Collection[Generation]) -> Generation | None:
-    """The running job that should make room, if any should. `running` is oldest first."""
+    """Returns the running job that should make room, if any should. `running` is oldest first."""
     if of.job.background:
         return None
     newest_first = list(running)[::-1]
@@ -255,7 +258,7 @@ def preemption_victim(of: Generation, running: Collection[Generation]) -> Genera
 
 
 def _held(running: Collection[Generation]) -> Counter[str]:
-    """Tokens of cache, by user."""
+    """Returns the tokens of cache that each user holds."""
     held = Counter[str]()
     for job in (generation.job for generation in running):
         held[job.owner] += job.max_cache_tokens

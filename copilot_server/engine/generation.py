@@ -1,4 +1,4 @@
-"""One job on its way through the engine, and its tokens as text: written on the engine's thread, read on the loop."""
+"""Follows one job through the engine. Its text is written on the engine's thread and read on the loop."""
 
 import asyncio
 import codecs
@@ -29,7 +29,7 @@ class Output:
         self._sent_text = self._sent_tokens = 0
 
     def add(self, token: Token) -> None:
-        """Take the next token. A stop string ends the choice and is cut off."""
+        """Takes the next token. A stop string ends the choice and is cut off."""
         skip = self._to_skip
         piece = self._piece(token.id)
         self._to_skip = max(0, skip - len(piece))
@@ -51,7 +51,7 @@ class Output:
             self.finish = "length"
 
     def take(self) -> Chunk | None:
-        """What has become final since the last call. Text that may yet turn into a stop string is held back."""
+        """Returns what has become final since the last call. Text that may yet turn into a stop string is held back."""
         end = len(self.text) if self.finish else len(self.text) - self._held()
         if end == self._sent_text and not self.finish:
             return None
@@ -107,7 +107,7 @@ class Generation:
         self._cached_tokens: int | None = None  # of the first job, if there was a second
 
     async def result(self, on_text: OnText | None = None) -> list[Chunk]:
-        """Every choice's whole text. The job's usage is final by then."""
+        """Returns every choice's whole text. The job's usage is final by then."""
         while (part := await self._parts.get()) is not None:
             if isinstance(part, Exception):
                 raise part
@@ -125,7 +125,7 @@ class Generation:
 
     @property
     def resumable(self) -> bool:
-        """Whether a new job, with the tokens so far in its prompt, would go on as this one does."""
+        """Returns whether a new job, with the tokens so far in its prompt, would go on as this one does."""
         job, sampling = self.job, self.job.sampling
         if not self._turn:
             return not any(output.finish for output in self._outputs)
@@ -139,7 +139,7 @@ class Generation:
             self._started = time.perf_counter()
 
     def preempt(self) -> None:
-        """Replace the job, which has lost its place, with one that has the tokens so far in its prompt."""
+        """Replaces the job, which has lost its place, with one that has the tokens so far in its prompt."""
         job, count = self.job, len(self._turn)
         if count and self._cached_tokens is None:
             self._cached_tokens = job.usage.cached_tokens
@@ -151,7 +151,7 @@ class Generation:
         self._turn = []
 
     def take(self, event: Token | Ended) -> bool:
-        """Apply one event. Returns whether its choice is over. An exception is this generation's alone."""
+        """Applies one event. Returns whether its choice is over. An exception is this generation's alone."""
         if self._constraint and self._constraint.error:
             raise self._constraint.error
         output = self._outputs[event.choice]

@@ -1,4 +1,4 @@
-"""Prebuilt wheels of an ExLlama library, and of a torch that fits it."""
+"""Lists prebuilt wheels of an ExLlama library, and of a torch that fits it."""
 
 import sys
 from importlib import metadata
@@ -18,7 +18,7 @@ OLDEST_CARD = {"exllamav2": (7, 0), "exllamav3": (8, 0)}  # compute capability
 
 
 def requirements(library: str, python: tuple[int, int]) -> list[str]:
-    """The project's extra, with the library and torch narrowed to wheels that fit one another."""
+    """Returns the project's extra, with the library and torch narrowed to wheels that fit one another."""
     extra = declared(library)
     (version,) = (line.partition("==")[2] for line in extra if line.startswith(f"{library}=="))
     torch, abi = TORCH[library], f"cp{python[0]}{python[1]}"

@@ -15,7 +15,10 @@ from copilot_server.machine.gpus import Gpu, system_gpus
 
 
 def install_exllama(library: str, gpus: tuple[Gpu, ...], dry_run: bool) -> bool:
-    """False if pip failed. Where there is no wheel, llama.cpp serves alone. No card is no obstacle, for images."""
+    """Installs the library, and returns False if pip failed.
+
+    Where there is no wheel, llama.cpp serves alone. No card is no obstacle, for images.
+    """
     python, cards = sys.version_info[:2], [gpu.compute for gpu in gpus if gpu.compute]
     if problem := exllama_wheels.obstacle(library, f"{platform.system()} {platform.machine()}", python, cards):
         print(f"Leaving out {library}: {problem}. GGUF models do not need it.", flush=True)

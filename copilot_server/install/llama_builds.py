@@ -1,4 +1,4 @@
-"""llama.cpp's builds: which suit a card, and installing one only once it has run on that card."""
+"""Tells which builds of llama.cpp suit a card, and installs one only once it has run on that card."""
 
 import ctypes.util
 import os
@@ -77,7 +77,10 @@ def requirement() -> str:
 
 
 def toolkits_for(gpus: Sequence[Gpu]) -> list[str]:
-    """For the largest card, quickest first. Vulkan runs on all of them; a Mac's usual build has Metal."""
+    """Returns the toolkits for the largest card, quickest first.
+
+    Vulkan runs on all of them; a Mac's usual build has Metal.
+    """
     gpu = min(gpus, key=lambda gpu: (gpu.integrated, gpu.maker != "NVIDIA", -gpu.memory), default=None)
     if not gpu or gpu.maker == "Apple":
         return []
@@ -94,7 +97,7 @@ def builds(toolkits: Sequence[str], gpus: Sequence[Gpu], only_compiled: bool) ->
 
 
 def install(build: Build, check: bool) -> bool:
-    """Replace whatever build is installed, unless this one cannot be had or fails on the GPU."""
+    """Replaces whatever build is installed, unless this one cannot be had or fails on the GPU."""
     print(f"Trying {build.title}." + " That takes 5 to 30 minutes." * build.compiled, flush=True)
     with tempfile.TemporaryDirectory() as folder:
         if not _succeeds(build.command(folder), build.environment()):
@@ -120,7 +123,7 @@ def is_installed() -> bool:
 
 
 def visible_gpus(trial: str | None = None) -> str:
-    """The names of those on which the installed llama.cpp, or one in the folder `trial`, computes."""
+    """Returns the names of the GPUs on which the installed llama.cpp, or one in the folder `trial`, computes."""
     command = [sys.executable, "-P", str(_HERE / "try_llama.py")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [trial, str(_HERE.parents[1])]))}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
@@ -170,7 +173,7 @@ def _path() -> str:
 
 
 def _succeeds(command: Sequence[str], environment: dict[str, str] | None = None) -> bool:
-    """Quietly, since a failure here only leads to the next build."""
+    """Runs a command quietly, since a failure here only leads to the next build."""
     done = subprocess.run(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
     )

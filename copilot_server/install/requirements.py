@@ -1,4 +1,4 @@
-"""The project's own requirements, which a checkout has even before anything is installed."""
+"""Reads the project's own requirements, which a checkout has even before anything is installed."""
 
 import tomllib
 from pathlib import Path

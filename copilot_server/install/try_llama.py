@@ -1,4 +1,4 @@
-"""Print the GPUs on which the importable llama.cpp really computes. A build that lacks a card's kernels crashes here.
+"""Prints the GPUs on which the importable llama.cpp really computes. A build that lacks a card's kernels crashes here.
 
 It multiplies two matrices on the processor and on each GPU, which needs no model.
 """

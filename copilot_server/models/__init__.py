@@ -1,1 +1,1 @@
-"""From a model's name to its files on disk and one typed description."""
+"""Turns a model's name into its files on disk and one typed description."""

@@ -1,4 +1,4 @@
-"""What to tell the user, before anything is downloaded, about a model that will not run wholly on a GPU."""
+"""Tells the user, before anything is downloaded, about a model that will not run wholly on a GPU."""
 
 from dataclasses import replace
 from typing import Any
@@ -36,7 +36,10 @@ def announce(name: str, candidate: Candidate[Any], device: Device, machine: Mach
 
 
 def _too_large(name: str, candidate: Candidate[Any], machine: Machine) -> str:
-    """The sizes are estimates, so what is on disk is still tried, as is what another program may make room for."""
+    """Returns a warning, or refuses the model.
+
+    The sizes are estimates, so what is on disk is still tried, as is what another program may make room for.
+    """
     if candidate.backend in GGUF_BACKENDS:
         needed = _size(machine.needed_bytes(candidate, machine.settings.sequence_counts[-1]))
         cause, hopeless = f"{name} needs about {needed}, and this machine has {_size(machine.hardware.memory)}", True
@@ -55,7 +58,7 @@ def lags_on_cpu(candidate: Candidate[Any]) -> bool:
 
 
 def _on_cpu(name: str, candidate: Candidate[Any], machine: Machine) -> tuple[str, bool]:
-    """The message, and whether the user would expect better."""
+    """Returns the message, and whether the user would expect better."""
     slow = lags_on_cpu(candidate)
     lag = f" It will lag behind typing there.{_alternative(name, machine)}" if slow else ""
     if machine.llama_gpus:

@@ -1,4 +1,4 @@
-"""Which backends can read a model, by its format and its architecture."""
+"""Decides which backends can read a model, by its format and its architecture."""
 
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -36,12 +36,12 @@ _ARCHITECTURES: dict[BackendName, set[str]] = {
 
 
 def knows(backend: BackendName, architecture: str) -> bool:
-    """Whether the backend takes unquantised safetensors of this `model_type`."""
+    """Returns whether the backend takes unquantised safetensors of this `model_type`."""
     return architecture in _ARCHITECTURES[backend]
 
 
 def gguf_readers(name: str, backends: Sequence[BackendName], unsupported: str | None = None) -> list[BackendName]:
-    """Return at least one backend, in the order given. `unsupported` is what the model has that ONNX Runtime lacks."""
+    """Returns at least one backend, in the order given. `unsupported` is what the model has that ONNX Runtime lacks."""
     readers = [backend for backend in backends if backend in GGUF_BACKENDS]
     if not readers:
         raise UserError(
@@ -59,7 +59,7 @@ def llama_cpp_is_installed() -> bool:
 
 
 def reader_of(format: Format, name: str, backends: Sequence[BackendName]) -> BackendName:
-    """The one backend that reads one of ExLlama's quantised formats."""
+    """Returns the one backend that reads one of ExLlama's quantised formats."""
     reader = _READERS[format]
     if reader not in backends:
         raise UserError(f"{name} is in {format.upper()} format, which only {TITLES[reader]} reads; {_REMEDIES[reader]}")
@@ -67,7 +67,7 @@ def reader_of(format: Format, name: str, backends: Sequence[BackendName]) -> Bac
 
 
 def able_to_run(folder: ModelFolder, format: Format, backends: Sequence[BackendName]) -> list[BackendName]:
-    """At least one backend, in the order given."""
+    """Returns at least one backend, in the order given."""
     if format != "safetensors":
         able = [reader_of(format, folder.name, backends)]
     else:

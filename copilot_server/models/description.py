@@ -1,4 +1,4 @@
-"""What the rest of the server knows about a model."""
+"""Defines what the rest of the server knows about a model."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

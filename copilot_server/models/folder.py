@@ -1,4 +1,4 @@
-"""A model in the Hugging Face layout: what its several JSON files say, merged."""
+"""Reads a model in the Hugging Face layout, and merges what its several JSON files say."""
 
 import json
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class ModelFolder:
         self.config = _mapping(config.get("text_config")) | config
 
     def json(self, file: str) -> dict[str, Any]:
-        """Empty if the model has no such file."""
+        """Empties if the model has no such file."""
         if file not in self._parsed:
             try:
                 self._parsed[file] = {**json.loads((self.path / file).read_bytes())} if file in self.files else {}
@@ -59,14 +59,14 @@ class ModelFolder:
 
     @property
     def architecture(self) -> str:
-        """As transformers names it, such as "llama" or "qwen2"."""
+        """Returns the architecture as transformers names it, such as "llama" or "qwen2"."""
         classes = self.config.get("architectures")
         first = str(classes[0]) if isinstance(classes, list) and classes else "unknown"
         return str(self.config.get("model_type") or first.removesuffix("ForCausalLM").lower())
 
     @property
     def rope(self) -> dict[str, Any]:
-        """transformers 5 moved `rope_theta` and `rope_scaling` into `rope_parameters`."""
+        """Returns the rotary settings. transformers 5 moved `rope_theta` and `rope_scaling` into `rope_parameters`."""
         rope = {"rope_theta": self.config.get("rope_theta") or 10000.0}
         rope |= _mapping(self.config.get("rope_parameters")) | _mapping(self.config.get("rope_scaling"))
         return {"rope_type": rope.pop("type", "default")} | rope
@@ -100,7 +100,7 @@ class ModelFolder:
 
     @property
     def declared_format(self) -> Format:
-        """What can be told before the weights are downloaded."""
+        """Returns the format, as far as it can be told before the weights are downloaded."""
         quantisation = _mapping(self.config.get("quantization_config")) or self.json("quantize_config.json")
         if not quantisation:
             return "safetensors"
@@ -113,12 +113,12 @@ class ModelFolder:
 
     @property
     def format(self) -> Format:
-        """Early EXL2 and GPTQ models show their format only in their tensors' names."""
+        """Returns the weights' format. Early EXL2 and GPTQ models show their format only in their tensors' names."""
         declared, endings = self.declared_format, {name.rpartition(".")[2] for name in self.tensors}
         return next((found for ending, found in _FORMAT_OF_TENSOR.items() if ending in endings), declared)
 
     def special_tokens(self, role: str) -> list[int]:
-        """The ids that any file gives to "bos", "eos" or "unk", the tokenizer's own first."""
+        """Returns the ids that any file gives to "bos", "eos" or "unk", the tokenizer's own first."""
         ids = [self._id_of(self._spelling(role))]
         for file in (self.json("generation_config.json"), self.config):
             value = file.get(f"{role}_token_id")

@@ -1,4 +1,4 @@
-"""How much memory a model takes: its weights, its cache and the buffers of a pass."""
+"""Estimates how much memory a model takes: its weights, its cache and the buffers of a pass."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ _WEIGHT_BITS = {"Q2": 3.2, "Q3": 4, "Q4": 4.9, "Q5": 5.7, "Q6": 6.6, "Q8": 8.5, 
 
 @dataclass(frozen=True)
 class Footprint:
-    """In bytes. What is not known is 0."""
+    """Holds a model's sizes in bytes. What is not known is 0."""
 
     weights: float = 0
     cache_per_token: float = 0  # at 16 bits
@@ -40,7 +40,7 @@ class Footprint:
         return self.weights + self.cache(settings, sequences)
 
     def on(self, backend: BackendName, bits: float) -> "Footprint":
-        """Return it for weights that are stored in so many bits. ONNX Runtime holds each as a byte."""
+        """Returns it for weights that are stored in so many bits. ONNX Runtime holds each as a byte."""
         return replace(self, weights=self.weights * 8 / bits) if backend == "onnx" else self
 
 
@@ -54,7 +54,7 @@ def bits_a_weight(quant: str) -> float:
 
 
 def gguf_footprint(values: Mapping[str, Any], weights: float) -> Footprint:
-    """From a GGUF header's values."""
+    """Returns the footprint that a GGUF header's values give."""
 
     def setting(key: str) -> Any:
         return values.get(f"{values.get('general.architecture')}.{key}")
@@ -85,7 +85,7 @@ def gguf_footprint(values: Mapping[str, Any], weights: float) -> Footprint:
 
 
 def folder_footprint(config: Mapping[str, Any], weights: float) -> Footprint:
-    """From a config.json."""
+    """Returns the footprint that a config.json gives."""
 
     def number(*keys: str) -> int:
         return next(filter(None, (_count(config.get(key)) for key in keys)), 0)
@@ -99,7 +99,10 @@ def folder_footprint(config: Mapping[str, Any], weights: float) -> Footprint:
 
 
 def _active_share(used: int, experts: int) -> float:
-    """Attention and the output layer, which every token reads, are about a twentieth of such a model."""
+    """Returns the share of the weights that one token reads.
+
+    Attention and the output layer, which every token reads, are about a twentieth of such a model.
+    """
     return min(1, 0.05 + used / experts) if used and experts else 1
 
 

@@ -56,7 +56,7 @@ class Header:
 
 
 def describe(path: Path, name: str | None = None) -> ModelDescription:
-    """Any part of a split model stands for the whole."""
+    """Describes a GGUF model. Any part of a split model stands for the whole."""
     paths = [path.with_name(part) for part in parts(path.name)]
     header = read_model(path)
     values = header.values
@@ -79,7 +79,7 @@ def describe(path: Path, name: str | None = None) -> ModelDescription:
 
 
 def check_generates(values: dict[str, Any], name: str) -> None:
-    """Refuse a file that cannot continue text."""
+    """Refuses a file that cannot continue text."""
     architecture = values.get("general.architecture")
     context_limit = values.get(f"{architecture}.context_length")
     if not isinstance(context_limit, int) or context_limit < 1 or "tokenizer.ggml.model" not in values:
@@ -89,19 +89,19 @@ def check_generates(values: dict[str, Any], name: str) -> None:
 
 
 def read_model(path: Path) -> Header:
-    """Return the header of a model's first part, with the tensors and the size of all its parts."""
+    """Returns the header of a model's first part, with the tensors and the size of all its parts."""
     headers = [read_header(path.with_name(part)) for part in parts(path.name)]
     tensors = {name: tensor for header in headers for name, tensor in header.tensors.items()}
     return Header(headers[0].values, tensors, sum(header.size for header in headers))
 
 
 def tensor_sizes(path: Path) -> dict[str, int]:
-    """Over all the parts of a model."""
+    """Returns each tensor's size, over all the parts of a model."""
     return {name: tensor.size for name, tensor in read_model(path).tensors.items()}
 
 
 def leading_values(start: bytes) -> dict[str, Any]:
-    """The values in a file's first bytes. Writers put a model's shape ahead of its vocabulary."""
+    """Returns the values in a file's first bytes. Writers put a model's shape ahead of its vocabulary."""
     values: dict[str, Any] = {}
     if start.startswith(b"GGUF"):
         with suppress(*DAMAGE):
@@ -114,7 +114,7 @@ def model_name(path: Path) -> str:
 
 
 def parts(file: str) -> list[str]:
-    """The names of all the files of the model that this one belongs to."""
+    """Returns the names of all the files of the model that this one belongs to."""
     match = _PART.search(file)
     if not match or not int(match[2]):
         return [file]
@@ -122,7 +122,7 @@ def parts(file: str) -> list[str]:
 
 
 def by_quantisation(files: Sequence[str]) -> dict[str, str]:
-    """The first file of each model among these, by its quantisation or else its name, the preferred one first."""
+    """Returns the first file of each model among these, by its quantisation or else its name, the best first."""
     models: dict[str, str] = {}
     for file in sorted({parts(file)[0] for file in files}, key=lambda file: (len(parts(file)), len(file), file)):
         if file.lower().endswith(".gguf") and not re.search("mmproj|imatrix", file.lower()):

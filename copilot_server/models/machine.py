@@ -1,4 +1,4 @@
-"""Which copy of a model suits this machine's free memory, and where it will run."""
+"""Decides which copy of a model suits this machine's free memory, and where it will run."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ _SHARED_MEMORY_SHARE = 0.7  # of main memory, which is about what macOS and Linu
 
 @dataclass(frozen=True)
 class Candidate(Generic[T]):
-    """One copy of a model on one backend."""
+    """Describes one copy of a model on one backend."""
 
     copy: T
     backend: BackendName
@@ -51,7 +51,7 @@ class Machine:
         return candidate.footprint.total(self.settings, sequences) + spare <= self._room(candidate.backend)
 
     def with_one_gpu(self) -> "Machine":
-        """Keeping the one with the most free memory."""
+        """Returns the machine with only the GPU that has the most free memory."""
 
         def freest(gpus: Sequence[Gpu]) -> tuple[Gpu, ...]:
             return tuple(sorted(gpus, key=lambda gpu: (gpu.integrated, -gpu.free))[:1])
@@ -89,7 +89,7 @@ class Machine:
         yield [each for each in fitting if each.backend in GGUF_BACKENDS], "cpu"
 
     def _room(self, backend: BackendName) -> float:
-        """For weights and cache."""
+        """Returns the bytes that are free for weights and cache."""
         return sum(max(0, self._free(gpu) - working_bytes(backend)) for gpu in self.gpus(backend))
 
     def _free(self, gpu: Gpu) -> float:

@@ -1,4 +1,4 @@
-"""Which GGUF files the ONNX Runtime backend can run, told from a header, or from as much of one as there is."""
+"""Tells which GGUF files the ONNX Runtime backend can run, told from a header, or from as much of one as there is."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ _HEAD_MULTIPLE = 16  # as its attention requires
 
 
 def obstacle(values: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> str | None:
-    """Return what the model has that the backend lacks, if anything."""
+    """Returns what the model has that the backend lacks, if anything."""
     architecture = values.get("general.architecture")
     if architecture is None:
         return None

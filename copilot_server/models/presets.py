@@ -1,4 +1,4 @@
-"""Models known by a short name, and the one that suits a machine."""
+"""Lists the models that are known by a short name, and picks the one that suits a machine."""
 
 import re
 from dataclasses import dataclass, replace
@@ -23,7 +23,10 @@ _SAYS_BASE = ("deepseek", "granite", "seed-coder")  # families whose base models
 
 @dataclass(frozen=True)
 class Preset:
-    """Quantised copies are of the base model where there is one: instruction-tuned ones complete code less well."""
+    """Describes a model's copies.
+
+    Quantised copies are of the base model where there is one: instruction-tuned ones complete code less well.
+    """
 
     original: str | None  # the maker's safetensors, if there are any
     architecture: str
@@ -44,11 +47,14 @@ class Preset:
 
     @property
     def beyond_onnx(self) -> str | None:
-        """What it has that ONNX Runtime lacks, if anything."""
+        """Returns what it has that ONNX Runtime lacks, if anything."""
         return None if knows("onnx", self.architecture) else f"the {self.architecture} architecture"
 
     def candidates(self, quant: str | None, machine: Machine) -> list[Candidate[HubName]]:
-        """Best first, on the backends that can run. With none, the maker's own copy, whose refusal names the cause."""
+        """Returns the copies that a usable backend can run, best first.
+
+        With none, the maker's own copy, whose refusal names the cause.
+        """
         original, ggufs = self.hub_name, [*map(_parsed, self.ggufs)]
         readers = [backend for backend in machine.backends if backend in GGUF_BACKENDS]
 
@@ -73,7 +79,7 @@ class Preset:
         return usable or [self._candidate(original, machine.backends[0], 16)]
 
     def _runs_on(self, backend: BackendName) -> bool:
-        """Whether it can run the maker's safetensors."""
+        """Returns whether it can run the maker's safetensors."""
         return bool(self.original) and knows(backend, self.architecture)
 
     def _candidate(self, name: HubName, backend: BackendName, bits: float | None = None) -> Candidate[HubName]:
@@ -155,7 +161,7 @@ _DEFAULT_SHARE_OF_SHARED_MEMORY = 0.35  # the editor, the compiler and the brows
 
 
 def default_preset(machine: Machine) -> tuple[str, list[Candidate[HubName]], str]:
-    """A preset's name, the copies of it to choose from, and the reason for it."""
+    """Returns a preset's name, the copies of it to choose from, and the reason for it."""
     hardware, one = machine.hardware, machine.with_one_gpu()
     for name in DEFAULTS:
         if suitable := [each for each in PRESETS[name].candidates(None, one) if _suits_gpu(name, each, one)]:
@@ -203,7 +209,10 @@ def _is_downloaded(name: HubName) -> bool:
 
 
 def instruct_warning(model_name: str) -> str | None:
-    """For a model whose name says that it is instruction-tuned. Qwen3-Coder has no base model to name."""
+    """Returns a warning if the model's name says that it is instruction-tuned.
+
+    Qwen3-Coder has no base model to name.
+    """
     tuned = re.match(r"(.+?)[-_.: ](?:instruct|chat|it)(?![a-z])", model_name.rpartition("/")[2], re.IGNORECASE)
     if not tuned or "qwen3-coder" in model_name.lower():
         return None

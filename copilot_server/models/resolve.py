@@ -1,4 +1,4 @@
-"""From what the user typed to a model on disk. A model that is already there needs no network and no slow import."""
+"""Turns what the user typed into a model on disk. A model that is already there needs no network and no slow import."""
 
 import difflib
 import math
@@ -35,7 +35,7 @@ _MAX_UNSEEN_BYTES = 2**26  # a smaller file is downloaded without a look at its 
 def resolve_model(
     name: str | None, machine: Machine, progress: Progress, may_fall_back: bool = True
 ) -> ModelDescription:
-    """Choose the copy and the backend, say where it will run, then download and convert as needed."""
+    """Chooses the copy and the backend, says where it will run, then downloads and convert as needed."""
     resolver = _Resolver(machine, progress)
     try:
         downloads.clear_partial_files(machine.settings.cache_dir)
@@ -63,7 +63,7 @@ def _without_default(error: DownloadError) -> str:
 def from_hub(
     name: HubName, use: Callable[[Source], T], progress: Progress, patience: float = _HUB_TIMEOUT_SECONDS
 ) -> T:
-    """Apply `use` to the cached copy, and go to the hub only if that proves incomplete."""
+    """Applies `use` to the cached copy, and goes to the hub only if that proves incomplete."""
     if cached := name.cached():
         try:
             return use(cached)
@@ -139,7 +139,7 @@ class _Resolver:
             raise
 
     def _stored(self, presets: Sequence[str], cause: DownloadError) -> ModelDescription | None:
-        """A copy that was downloaded when the machine's memory or backends called for another."""
+        """Returns a copy that was downloaded when the machine's memory or backends called for another."""
         for name in presets:
             if stored := [each for each in PRESETS[name].candidates(None, self.machine) if each.on_disk]:
                 self.progress.note(f"Using a copy of {name} that is already here, because {cause.cause}.")
@@ -157,7 +157,7 @@ class _Resolver:
         return settled._hub(chosen.copy, patience)
 
     def _settled(self, backend: BackendName) -> list[BackendName]:
-        """Return the backends left once one is chosen. The file itself may still prove to need llama.cpp."""
+        """Returns the backends left once one is chosen. The file itself may still prove to need llama.cpp."""
         return [backend, "llamacpp"] if backend == "onnx" and "llamacpp" in self.backends else [backend]
 
     def _choose(self, name: str, candidates: Sequence[Candidate[T]]) -> Candidate[T]:
@@ -179,7 +179,7 @@ class _Resolver:
         return self._on_disk(path)
 
     def _on_disk(self, path: Path, name: str | None = None) -> ModelDescription:
-        """Describe a GGUF file, on the backend that its whole header calls for."""
+        """Describes a GGUF file, on the backend that its whole header calls for."""
         model, header = gguf_file.describe(path, name), gguf_file.read_model(path)
         unsupported = onnx_support.obstacle(header.values, header.tensors)
         bits = 8 * header.size / sum(math.prod(tensor.shape) for tensor in header.tensors.values())
@@ -271,7 +271,7 @@ def _only_for_gguf(name: str, quant: str) -> UserError:
 
 
 def _check_loadable(values: dict[str, Any], name: str, backend: BackendName) -> None:
-    """From as much of a GGUF header as there is."""
+    """Refuses a model that cannot load, judging from as much of a GGUF header as there is."""
     if "tokenizer.ggml.model" in values:
         gguf_file.check_generates(values, name)
         if backend != "llamacpp":

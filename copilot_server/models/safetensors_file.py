@@ -1,4 +1,4 @@
-"""The table of contents of a safetensors file."""
+"""Reads the table of contents of a safetensors file."""
 
 import json
 from dataclasses import dataclass

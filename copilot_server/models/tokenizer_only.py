@@ -1,4 +1,4 @@
-"""A model that runs elsewhere, of which only the tokenizer is needed here."""
+"""Finds the tokenizer of a model that runs elsewhere."""
 
 from pathlib import Path
 
@@ -17,7 +17,10 @@ _ANY_CONTEXT = 2**31 - 1  # the servers say what theirs is
 
 
 def resolve_tokenizer(name: str, progress: Progress) -> ModelDescription:
-    """Nothing is converted. Weights are downloaded only from a repository that has nothing but GGUF files."""
+    """Describes a model by its tokenizer.
+
+    Nothing is converted. Weights are downloaded only from a repository that has nothing but GGUF files.
+    """
     try:
         return _resolve(name, progress)
     except OSError as error:
@@ -25,7 +28,7 @@ def resolve_tokenizer(name: str, progress: Progress) -> ModelDescription:
 
 
 def names_a_model(name: str) -> bool:
-    """For a name that another machine gave, where a relative path means nothing."""
+    """Returns whether a name that another machine gave means a model here, where a relative path does not."""
     try:
         return Path(name).exists() if Path(name).is_absolute() else bool(_hub_name(name))
     except (OSError, ValueError):
@@ -69,7 +72,7 @@ def _describe(source: Source, name: str, quant: str | None) -> ModelDescription:
 
 
 def _file(path: Path, name: str | None = None) -> ModelDescription:
-    """A GGUF, with or without weights, or a tokenizer's own file."""
+    """Describes a GGUF, with or without weights, or a tokenizer's own file."""
     with path.open("rb") as file:
         is_gguf = file.read(4) == b"GGUF"
     if not is_gguf and path.suffix.lower() != ".gguf":

@@ -1,4 +1,4 @@
-"""A model's tokens, from a GGUF or from its tokenizer files."""
+"""Reads a model's tokens from a GGUF or from its tokenizer files."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ __all__ = ["Vocabulary", "load_vocabulary"]
 
 
 def load_vocabulary(path: Path) -> Vocabulary:
-    """Read a GGUF, a tokenizer.json (also gzipped), a SentencePiece model, or a folder with one of the last two."""
+    """Reads a GGUF, a tokenizer.json (also gzipped), a SentencePiece model, or a folder with one of the last two."""
     if path.is_dir():
         files = [file for name in ("tokenizer.json", "tokenizer.model") if (file := path / name).is_file()]
         if not files:

@@ -1,4 +1,4 @@
-"""The vocabulary inside a GGUF, applied as llama.cpp applies it, by the tokenizers and sentencepiece libraries."""
+"""Applies a GGUF's vocabulary as llama.cpp does, with the tokenizers and sentencepiece libraries."""
 
 import mmap
 import re
@@ -113,7 +113,7 @@ def _sentencepiece(spellings: Sequence[str], scores: Sequence[float], kinds: Seq
 
 
 def _around(user_defined: dict[str, int], tokenize: Tokenize) -> Tokenize:
-    """Return a tokenizer that finds the user-defined tokens first, longest first, and tokenises the rest apart."""
+    """Returns a tokenizer that finds the user-defined tokens first, longest first, and tokenises the rest apart."""
     longest_first = sorted(user_defined, key=lambda spelling: -len(spelling.encode()))
 
     def tokens(text: str, spellings: list[str]) -> Iterator[int]:

@@ -30,7 +30,7 @@ class Parser:
         self.version, self._tensor_count, self._value_count = self._unpack("IQQ")
 
     def read_values(self, values: dict[str, Any]) -> None:
-        """Fill `values` as it goes, so that the start of a file gives what it holds."""
+        """Fills `values` as it goes, so that the start of a file gives what it holds."""
         for _ in range(self._value_count):
             key = self._string()
             values[key] = self._value(*self._unpack("I"))

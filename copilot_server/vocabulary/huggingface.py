@@ -1,4 +1,4 @@
-"""A Hugging Face `tokenizer.json`."""
+"""Reads a Hugging Face `tokenizer.json`."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-"""The vocabulary inside a GGUF, read and applied by llama.cpp, for the kinds that are not known here."""
+"""Has llama.cpp read and apply a GGUF's vocabulary, for the kinds that are not known here."""
 
 import ctypes
 import weakref

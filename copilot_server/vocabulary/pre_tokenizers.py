@@ -1,4 +1,7 @@
-"""The rules that split text before byte-level BPE. A GGUF file only names them, as llama.cpp has them built in."""
+"""Lists the rules that split text before byte-level BPE.
+
+A GGUF file only names them, as llama.cpp has them built in.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -51,12 +54,12 @@ _BY_NAME = {name: rules for rules, names in NAMES.items() for name in names}
 
 
 def rules_of(values: Mapping[str, Any]) -> Rules | None:
-    """Return the rules that a GGUF header names, if they are known here."""
+    """Returns the rules that a GGUF header names, if they are known here."""
     return _BY_NAME.get(str(values.get("tokenizer.ggml.pre") or "default"))
 
 
 def needs_llama_cpp(values: Mapping[str, Any]) -> bool:
-    """Whether a GGUF header describes a tokenizer that only llama.cpp can apply."""
+    """Returns whether a GGUF header describes a tokenizer that only llama.cpp can apply."""
     if any(value for key, value in values.items() if key.startswith("tokenizer.ggml.normalizer")):
         return True
     kind = values.get("tokenizer.ggml.model")

@@ -1,4 +1,4 @@
-"""A SentencePiece `tokenizer.model`."""
+"""Reads a SentencePiece `tokenizer.model`."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""One view of a tokenizer, whichever library reads it."""
+"""Gives one view of a tokenizer, whichever library reads it."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,7 @@ _HTML_TAG = re.compile(r"</?(table|caption|t[rhd]|thead|tbody|tfoot|h[1-6]|block
 
 
 def is_marker(spelling: str) -> bool:
-    """Whether an added token that is not flagged as special is a control token all the same, as Qwen's are."""
+    """Returns whether an added token that is not flagged as special is a control token all the same, as Qwen's are."""
     return bool(_MARKER.fullmatch(spelling)) and not _HTML_TAG.fullmatch(spelling)
 
 
@@ -54,7 +54,7 @@ class Vocabulary:
         self._guard_length = len(tokenize(self._guard)) if self._guard else 0
 
     def encode(self, text: str) -> list[int]:
-        """Exactly this text: no BOS, no implicit leading space, and never a control token."""
+        """Returns the tokens of exactly this text: no BOS, no implicit leading space, and never a control token."""
         runs = (run.span() for run in _LONG_RUN.finditer(text))
         cuts = [0, *(at for start, end in runs for at in range(start + _MAX_RUN, end + 1, _MAX_RUN)), len(text)]
         return [token for start, end in pairwise(cuts) for token in self._encode_safely(text[start:end])]
@@ -63,7 +63,7 @@ class Vocabulary:
         return b"".join(map(self.piece, tokens))
 
     def spell(self, tokens: Sequence[int]) -> str:
-        """For people: the text, with control tokens by their spelling."""
+        """Returns the text for people to read, with control tokens by their spelling."""
         pieces = (self.piece(token) or self._avoided.get(token, "").encode() for token in tokens)
         return b"".join(pieces).decode(errors="replace")
 
@@ -87,7 +87,7 @@ class Vocabulary:
         return [token for part in parts for token in self._encode_safely(part)]
 
     def first_difference(self, other: "Vocabulary") -> int | None:
-        """The first id that means something else in `other`, ignoring padding at the end of either."""
+        """Returns the first id that means something else in `other`, ignoring padding at the end of either."""
         for token, (mine, theirs) in enumerate(zip_longest(self.pieces, other.pieces, fillvalue=b"")):
             if mine != theirs:
                 return token

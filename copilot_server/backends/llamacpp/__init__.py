@@ -1,1 +1,1 @@
-"""llama.cpp through its C API: any CPU, and GPUs where the build has them."""
+"""Runs llama.cpp through its C API, on any CPU and on the GPUs that the build knows."""

@@ -1,4 +1,4 @@
-"""Size and load the llama.cpp backend."""
+"""Sizes and loads the llama.cpp backend."""
 
 import sys
 from contextlib import ExitStack, closing
@@ -47,14 +47,14 @@ def load(model: ModelDescription, draft: ModelDescription | None, settings: Sett
 
 
 def allocated_bytes() -> int:
-    """The bytes of loaded weights, which are freed with the last cache that uses them."""
+    """Returns the bytes of loaded weights, which are freed with the last cache that uses them."""
     return Weights.loaded_bytes()
 
 
 def _place(
     model: ModelDescription, settings: Settings, reserved: float, progress: Progress
 ) -> tuple[Offload, int, str]:
-    """The placement, the sequences that the cache holds, and the GPUs in words."""
+    """Returns the placement, the sequences that the cache holds, and the GPUs in words."""
     found = devices() if settings.gpu_layers != 0 else []
     gpus = [device.gpu for device in found]
     placement = place(tensor_sizes(model.path) if gpus else {}, model.footprint, gpus, settings, reserved)

@@ -1,4 +1,4 @@
-"""A key-value cache on a model's weights, and the passes that fill it."""
+"""Keeps a key-value cache on a model's weights, and runs the passes that fill it."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -31,7 +31,7 @@ class Shape:
 
 
 class LlamaContext:
-    """The `Runner` on llama.cpp."""
+    """Implements `Runner` on llama.cpp."""
 
     token_budget: int | None = None  # sequences share cells, and llama.cpp says when they run out
 
@@ -58,7 +58,7 @@ class LlamaContext:
         self.vocabulary_size: int = api.llama_vocab_n_tokens(api.llama_model_get_vocab(model))
 
     def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
-        """On a CPU, `interrupted` is asked after every operation, which slows the pass a little."""
+        """Runs one pass. On a CPU, `interrupted` is asked after every operation, which slows the pass a little."""
         batch, count = self._batch, 0
         for span in spans:
             first_output = len(span.tokens) - span.outputs

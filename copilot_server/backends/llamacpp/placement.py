@@ -1,4 +1,4 @@
-"""How much of a model goes on which GPUs, given their free memory."""
+"""Decides how much of a model goes on which GPUs, given their free memory."""
 
 import math
 import re
@@ -31,7 +31,7 @@ class Placement:
 def place(
     tensors: Mapping[str, int], footprint: Footprint, gpus: Sequence[Gpu], settings: Settings, reserved: float = 0
 ) -> Placement:
-    """Where the layers go. `tensors` are sizes by name, and `reserved` bytes are left for a draft model.
+    """Returns where the layers go. `tensors` are sizes by name, and `reserved` bytes are left for a draft model.
 
     One GPU is quicker than several, and experts cost less on the CPU than layers do, since a token reads few of them.
     """

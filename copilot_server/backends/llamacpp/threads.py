@@ -1,4 +1,4 @@
-"""Fewer threads while other programs want the cores.
+"""Uses fewer threads while other programs want the cores.
 
 llama.cpp's threads wait for each other hundreds of times a pass, so one that is descheduled stalls them all:
 beside a busy compiler, two threads on two cores take about four times as long as one.
@@ -21,7 +21,7 @@ class ThreadGovernor:
         return self._threads
 
     def record(self, now: float, wall: float, cpu: float) -> None:
-        """Note a pass that took `wall` seconds, in which the process got `cpu` seconds."""
+        """Notes a pass that took `wall` seconds, in which the process got `cpu` seconds."""
         self._wall += wall
         self._cpu += cpu
         if self._wall < _WINDOW_SECONDS:

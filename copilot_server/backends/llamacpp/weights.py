@@ -1,4 +1,4 @@
-"""A model's weights, loaded once however many contexts use them."""
+"""Loads a model's weights once, however many contexts use them."""
 
 import ctypes
 import threading
@@ -24,7 +24,10 @@ class _Override(ctypes.Structure):
 
 
 class Weights:
-    """A loaded model. Workers share its mapped file, and llama.cpp's copy of the quantisations that it repacks."""
+    """Holds a loaded model.
+
+    Workers share its mapped file, and llama.cpp's copy of the quantisations that it repacks.
+    """
 
     _loaded: ClassVar[dict[Hashable, Self]] = {}
     _lock: ClassVar = threading.Lock()
@@ -61,7 +64,7 @@ class Weights:
 
 
 def has_amx() -> bool:
-    """Whether repacked weights would go to llama.cpp's code for Intel's matrix units.
+    """Returns whether repacked weights would go to llama.cpp's code for Intel's matrix units.
 
     GCC 12 drops most of that code's tile set-up, and the first prompt then ends the process with an illegal
     instruction. A build does not say what compiled it.

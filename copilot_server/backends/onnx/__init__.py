@@ -1,4 +1,4 @@
-"""Llama and Qwen2 on a CPU, as an ONNX Runtime graph that is prepared once from the model's GGUF file."""
+"""Runs Llama and Qwen2 on a CPU, as an ONNX Runtime graph that is prepared once from the model's GGUF file."""
 
 import os
 

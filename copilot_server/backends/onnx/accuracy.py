@@ -1,4 +1,4 @@
-"""How far a form of a matrix, and a whole graph, stray from the file's exact weights on a built-in sample."""
+"""Measures how far a form of a matrix, and a whole graph, stray from the file's exact weights on a built-in sample."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -63,7 +63,7 @@ def sample_tokens(path: Path) -> list[int]:
 
 
 def relative_error(found: Floats, exact: Floats) -> float:
-    """Return a product's error as a share of what varies from token to token.
+    """Returns a product's error as a share of what varies from token to token.
 
     Each column and each token counts alike, since a few of either can be a thousand times the size of the rest.
     """
@@ -74,7 +74,7 @@ def relative_error(found: Floats, exact: Floats) -> float:
 
 
 def divergence(graph: Path, network: Network, tokens: Sequence[int], exact: Floats, threads: int) -> float:
-    """Return the mean Kullback-Leibler divergence from the `exact` logits, which is about what the loss rises by."""
+    """Returns the mean Kullback-Leibler divergence from the `exact` logits, which is about what the loss rises by."""
     sizes = Sizes(context=len(tokens), cache=len(tokens), slots=1, chunk=_CHUNK_TOKENS, draft=0, on_gpu=False)
     starts = [at for at in range(len(tokens)) if at % _CHUNK_TOKENS in (0, _CHUNK_TOKENS - _SHORT_TOKENS)]
     total = 0.0

@@ -1,4 +1,4 @@
-"""Size and load the ONNX Runtime backend."""
+"""Sizes and loads the ONNX Runtime backend."""
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -36,7 +36,7 @@ def load(model: ModelDescription, draft: ModelDescription | None, settings: Sett
 
 
 def allocated_bytes() -> int:
-    """The bytes of loaded weights."""
+    """Returns the bytes of loaded weights."""
     return sum(size for runner, size in _weight_bytes.items() if runner.is_open)
 
 

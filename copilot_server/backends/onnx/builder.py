@@ -14,7 +14,7 @@ _PAGE_BYTES = 4096
 
 
 class WeightsFile:
-    """The file that a graph's large tensors are appended to. A graph itself holds 2 GB at most."""
+    """Holds the file that a graph's large tensors are appended to. A graph itself holds 2 GB at most."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -33,7 +33,10 @@ class WeightsFile:
 
 
 class Builder:
-    """Values are known by their names. An array or a stored tensor in place of one becomes a constant."""
+    """Collects a graph's nodes.
+
+    Values are known by their names. An array or a stored tensor in place of one becomes a constant.
+    """
 
     def __init__(self) -> None:
         self._nodes: list[NodeProto] = []
@@ -50,11 +53,11 @@ class Builder:
         return name
 
     def fresh_name(self, role: str = "") -> str:
-        """Return a name for an output of the next node."""
+        """Returns a name for an output of the next node."""
         return f"{role}{len(self._nodes)}"
 
     def op(self, kind: str, *inputs: object, outputs: list[str] | None = None, **attributes: Any) -> str:
-        """Add a node and return its first output. A `kind` that starts with `ms.` is one of Microsoft's own."""
+        """Adds a node and returns its first output. A `kind` that starts with `ms.` is one of Microsoft's own."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         outputs = outputs or [self.fresh_name()]
         domain = _MICROSOFT if kind.startswith("ms.") else ""

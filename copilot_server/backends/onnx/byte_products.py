@@ -12,14 +12,14 @@ _SIZE = 64
 
 
 def pairs_overflow(folder: Path) -> bool:
-    """Return whether the largest bytes overflow. Without VNNI, x86 adds each two neighbouring products in 16 bits."""
+    """Returns whether the largest bytes overflow. Without VNNI, x86 adds each two neighbouring products in 16 bits."""
     session = open_session(_probe(folder), threads=1)
     products = (session.run(None, {"x": np.full((tokens, _SIZE), 255, np.uint8)})[0] for tokens in (1, 4, _SIZE))
     return any((product != _SIZE * 255 * 127).any() for product in products)
 
 
 def _probe(folder: Path) -> bytes:
-    """Return a graph of one product. It is kept in `folder`, since importing its builder takes half a second."""
+    """Returns a graph of one product. It is kept in `folder`, since importing its builder takes half a second."""
     for file in folder.glob("probe-*.onnx"):
         with suppress(OSError):
             if file.name == _file_name(kept := file.read_bytes()):

@@ -1,4 +1,4 @@
-"""The forms in which a matrix can be stored and multiplied, from the fastest to the exact one."""
+"""Defines the forms in which a matrix can be stored and multiplied, from the fastest to the exact one."""
 
 import math
 from collections.abc import Sequence
@@ -29,23 +29,23 @@ class Form(Protocol):
 
     @property
     def input_gains(self) -> Floats | None:
-        """Return what the columns must be multiplied by before `multiply` gets them, if anything."""
+        """Returns what the columns must be multiplied by before `multiply` gets them, if anything."""
 
     def suits(self, matrix: Matrix) -> bool:
-        """Return whether a matrix of this shape can take the form."""
+        """Returns whether a matrix of this shape can take the form."""
 
     def encode(self, weights: Floats) -> Arrays:
-        """Return the arrays to store for some rows. Those of further rows follow along `axis`."""
+        """Returns the arrays to store for some rows. Those of further rows follow along `axis`."""
 
     def simulate(self, x: Floats, weights: Floats) -> Floats:
-        """Return `x @ weights.T` with the form's rounding."""
+        """Returns `x @ weights.T` with the form's rounding."""
 
     def multiply(self, graph: Builder, x: str, matrix: Matrix, stored: Sequence[TensorProto]) -> str:
-        """Add the product and the bias to a graph."""
+        """Adds the product and the bias to a graph."""
 
 
 class Rotated:
-    """A matrix of bytes with one scale a row, for inputs with one scale a token, so that a product is all in integers.
+    """Holds bytes with one scale a row, for inputs with one scale a token, so that a product is all in integers.
 
     Two steps tame outliers and leave the product as it was. Each column is scaled until inputs and weights share its
     size, as in SmoothQuant, and then both sides are rotated, some columns at a time.
@@ -74,7 +74,10 @@ class Rotated:
         return _rounded(_rotated(x * self.input_gains)) @ (integers * scales).T
 
     def _quantised(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Where two products are added in 16 bits, two neighbouring weights may not add up to more than a byte."""
+        """Returns bytes and each row's scale.
+
+        Where two products are added in 16 bits, two neighbouring weights may not add up to more than a byte.
+        """
         weights = _rotated(weights / self.input_gains)
         pairs = weights[:, :-1:2] + weights[:, 1::2]
         return _quantised(weights, _largest(pairs) if self._pairs_overflow else _TINY)
@@ -91,7 +94,7 @@ class Rotated:
 
 
 class Blocks:
-    """A matrix of bytes with a scale for each 32 columns, as its inputs have, which is Q8_0's own arithmetic."""
+    """Holds a matrix of bytes with a scale for each 32 columns, as its inputs have, which is Q8_0's own arithmetic."""
 
     name, bytes_a_weight, axis, input_gains = "blocks", 1 + 4 / _BLOCK_COLUMNS, 0, None
 
@@ -112,7 +115,7 @@ class Blocks:
 
 
 class Exact:
-    """A matrix of the file's own weights in 32 bits."""
+    """Holds a matrix of the file's own weights in 32 bits."""
 
     name, bytes_a_weight, axis, input_gains = "exact", 4.0, -1, None
 
@@ -138,7 +141,7 @@ def _largest(values: Floats) -> Floats:
 
 
 def _quantised(values: Floats, at_least: Floats | np.float32 = _TINY) -> tuple[Floats, Floats]:
-    """Return signed bytes, and their scales along the last axis. The largest byte stands for `at_least` or more."""
+    """Returns signed bytes, and their scales along the last axis. The largest byte stands for `at_least` or more."""
     scales = np.maximum(_largest(values), at_least) / np.float32(_LARGEST_BYTE)
     return np.rint(values / scales), scales
 
@@ -155,7 +158,7 @@ def _rotated(values: Floats) -> Floats:
 
 @cache
 def _rotation(columns: int) -> Floats:
-    """Return a Hadamard matrix whose size divides `columns`. Its rows' signs are mixed, or it would gather a mean."""
+    """Returns a Hadamard matrix whose size divides `columns`. Its rows' signs are mixed, or it would gather a mean."""
     hadamard: NDArray[Any] = np.ones((1, 1))
     while len(hadamard) < math.gcd(columns, _ROTATED_COLUMNS):
         hadamard = np.kron(hadamard, [[1, 1], [1, -1]])

@@ -1,4 +1,4 @@
-"""The decoder's graph.
+"""Builds the decoder's graph.
 
 The tokens of all sequences are rows of one matrix, so they share each product. Only attention tells them apart, by
 the inputs that `Layout` makes.

@@ -1,4 +1,4 @@
-"""Keys and values for many sequences, in address space that takes memory only where it has been written."""
+"""Keeps keys and values for many sequences, in address space that takes memory only where it has been written."""
 
 import math
 import mmap
@@ -25,7 +25,7 @@ class KvCache:
         self._written = [0] * sequences
 
     def resize(self, sequence: int, length: int) -> None:
-        """Set a sequence's length. If that leaves much of its memory unused, the system gets it back."""
+        """Sets a sequence's length. If that leaves much of its memory unused, the system gets it back."""
         self.lengths[sequence] = length
         written = self._written[sequence] = max(self._written[sequence], length)
         if written > (length + _KEPT_TOKENS if length else 0):

@@ -19,7 +19,7 @@ _THREADS_A_HEAD = 2  # the runtime gives a head to one thread, and folding makes
 
 
 def entries_of(spans: Sequence[Span]) -> range:
-    """Return the sequences that a batch must cover. Those without a span are idle, and cost nothing."""
+    """Returns the sequences that a batch must cover. Those without a span are idle, and cost nothing."""
     return range(min(span.sequence for span in spans), max(span.sequence for span in spans) + 1)
 
 
@@ -30,7 +30,7 @@ class Layout:
         self.most_invented = _MAX_FOLDED_TOKENS * self._group
 
     def inputs(self, spans: Sequence[Span], cached: NDArray[np.int32]) -> dict[str, NDArray[Any]]:
-        """Return the graph's inputs for attention. `cached` is every sequence's length."""
+        """Returns the graph's inputs for attention. `cached` is every sequence's length."""
         entries, longest = entries_of(spans), max(len(span.tokens) for span in spans)
         pays = longest <= _MAX_FOLDED_TOKENS and self._threads <= _THREADS_A_HEAD * self._kv_heads * len(spans)
         fold = self._group if pays else 1

@@ -1,4 +1,4 @@
-"""A Llama or Qwen2 network as a GGUF file holds it: its sizes, its tensors and its rotary angles."""
+"""Describes a Llama or Qwen2 network as a GGUF file holds it: its sizes, its tensors and its rotary angles."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ _YARN_FAST_TURNS, _YARN_SLOW_TURNS = 32, 1
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Tensors that multiply the same input, stacked row on row."""
+    """Holds tensors that multiply the same input, stacked row on row."""
 
     name: str
     tensors: Sequence[Tensor]
@@ -37,7 +37,7 @@ class Matrix:
         return self.tensors[0].shape[1]
 
     def blocks(self) -> Iterator[tuple[slice, Floats]]:
-        """Yield the exact weights some rows at a time, with their place among all the rows."""
+        """Yields the exact weights some rows at a time, with their place among all the rows."""
         step, done = max(1, _BLOCK_WEIGHTS // self.columns), 0
         for tensor in self.tensors:
             row_bytes = tensor.size // tensor.shape[0]
@@ -85,7 +85,7 @@ class Network:
         return _dequantised(np.asarray(self._embeddings)[list(tokens)], self._table)
 
     def rotary(self, positions: int) -> tuple[Floats, Floats]:
-        """Return the cosines and sines, with a row for each position and a column for each pair."""
+        """Returns the cosines and sines, with a row for each position and a column for each pair."""
         base, pairs = self._setting("rope.freq_base", 10000.0), np.arange(self.head_size // 2)
         frequencies = base ** (-2 * pairs / self.head_size)
         if "rope_freqs.weight" in self._tensors:  # Llama 3's scaling

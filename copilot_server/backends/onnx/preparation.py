@@ -81,7 +81,7 @@ class Preparation:
         return Report(divergence, dict(Counter(form.name for form in plan.forms.values())), plan.size)
 
     def _survey(self, x: Floats, matrix: Matrix) -> Floats:
-        """Return the exact product. While its input is at hand, store the fastest form and try the others."""
+        """Returns the exact product. While its input is at hand, store the fastest form and try the others."""
         stride, product = max(1, matrix.rows // _COMPARED_ROWS), np.empty((len(x), matrix.rows), np.float32)
         column_squares, compared = np.zeros(matrix.columns, np.float32), []
         for rows, weights in matrix.blocks():

@@ -36,7 +36,7 @@ class Report:
 def prepared(
     model: ModelDescription, network: Network, cache_dir: Path, threads: int, progress: Progress, shared: bool = False
 ) -> tuple[Path, Report]:
-    """Return the graph's file, and what preparing it found.
+    """Returns the graph's file, and what preparing it found.
 
     The sessions of a `shared` graph hold its weights in memory only once between them, for twice the disk space.
     """
@@ -72,7 +72,7 @@ def prepared(
 
 @contextmanager
 def _filling(folder: Path) -> Iterator[None]:
-    """Make the folder, and remove it again unless the block succeeds."""
+    """Makes the folder, and removes it again unless the block succeeds."""
     folder.mkdir(exist_ok=True)
     try:
         yield
@@ -99,7 +99,7 @@ def _checksum(folder: Path) -> int:
 
 
 def _orphans(root: Path) -> list[Path]:
-    """Return the folders of models whose files are gone."""
+    """Returns the folders of models whose files are gone."""
     orphans = []
     for file in root.glob(f"*/{_SOURCE_FILE}"):
         with suppress(OSError, ValueError):  # another process may be removing it

@@ -1,4 +1,4 @@
-"""The network's forward pass in plain numpy, which a prepared graph is held to."""
+"""Runs the network's forward pass in plain numpy, which a prepared graph is held to."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from copilot_server.backends.onnx.network import Floats, Matrix, Network
 
 
 def forward(network: Network, tokens: Sequence[int], multiply: Callable[[Floats, Matrix], Floats]) -> Floats:
-    """Return every token's logits. `multiply` is called once for each matrix, and leaves out its bias."""
+    """Returns every token's logits. `multiply` is called once for each matrix, and leaves out its bias."""
 
     def linear(x: Floats, matrix: Matrix) -> Floats:
         product = multiply(x, matrix)

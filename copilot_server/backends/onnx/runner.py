@@ -1,4 +1,4 @@
-"""The passes of a prepared graph over its key-value cache."""
+"""Runs the passes of a prepared graph over its key-value cache."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ _SMALL_CACHE_BYTES = 2**28
 
 
 class OnnxRunner:
-    """The `Runner` on ONNX Runtime."""
+    """Implements `Runner` on ONNX Runtime."""
 
     rewinds = True
 
@@ -97,7 +97,7 @@ class OnnxRunner:
         runtime.run(self._session, binding, interrupted)
 
     def _binding(self, entries: range) -> ort.IOBinding:
-        """Return a binding with those sequences' caches as both inputs and outputs, so that nothing is copied."""
+        """Returns a binding with those sequences' caches as both inputs and outputs, so that nothing is copied."""
         if entries not in self._bindings:
             if len(self._bindings) == _MAX_BINDINGS:
                 self._bindings.clear()
@@ -116,7 +116,7 @@ def _bind(bind: Callable[..., None], name: str, array: NDArray[Any]) -> None:
 
 
 def _groups(spans: Sequence[Span]) -> Iterator[list[Span]]:
-    """Yield the spans that run together: all, but for any that is so long that the others' padding would not pay."""
+    """Yields the spans that run together: all, but for any that is so long that the others' padding would not pay."""
     left = sorted(spans, key=lambda span: len(span.tokens))
     while len(left) > 1 and len(entries_of(left)) * len(left[-1].tokens) > _MAX_PADDED_ROWS:
         yield [left.pop()]

@@ -1,4 +1,4 @@
-"""ONNX Runtime's sessions: quiet, asleep between passes, and open to interruption."""
+"""Opens ONNX Runtime sessions that are quiet, sleep between passes and can be interrupted."""
 
 import os
 import tempfile
@@ -38,7 +38,7 @@ def open_session(graph: Path | bytes, threads: int, options: ort.SessionOptions 
 
 
 def add_packed_weights(graph: Path, weights_name: str) -> None:
-    """Save a graph again with its weights as the runtime packs them, which a session then maps instead of holding."""
+    """Saves a graph again with its weights as the runtime packs them, which a session then maps instead of holding."""
     with tempfile.TemporaryDirectory(dir=graph.parent) as folder:
         options = ort.SessionOptions()
         options.optimized_model_filepath = os.fspath(Path(folder, graph.name))
@@ -50,7 +50,7 @@ def add_packed_weights(graph: Path, weights_name: str) -> None:
 
 
 def run(session: ort.InferenceSession, binding: ort.IOBinding, interrupted: Callable[[], bool] | None) -> None:
-    """Run a pass. The runtime calls nothing back, so another thread asks `interrupted` and tells it to stop."""
+    """Runs a pass. The runtime calls nothing back, so another thread asks `interrupted` and tells it to stop."""
     if not interrupted:
         session.run_with_iobinding(binding)
         return

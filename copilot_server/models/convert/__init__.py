@@ -1,1 +1,1 @@
-"""Safetensors to GGUF, without torch."""
+"""Converts safetensors to GGUF, without torch."""

@@ -1,4 +1,4 @@
-"""The Llama, Mistral and Qwen2 networks: their settings and tensors under llama.cpp's names."""
+"""Gives the settings and tensors of the Llama, Mistral and Qwen2 networks llama.cpp's names."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,10 @@ _EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 
 
 class _Config(BaseModel):
-    """A literal marks a setting that llama.cpp cannot vary, so that another value is refused by name."""
+    """Holds config.json's settings.
+
+    A literal marks a setting that llama.cpp cannot vary, so that another value is refused by name.
+    """
 
     hidden_size: PositiveInt
     intermediate_size: PositiveInt
@@ -99,7 +102,7 @@ class Architecture:
             writer.add_rope_scaling_orig_ctx_len(self._original_context())
 
     def rope_divisors(self) -> Floats | None:
-        """Llama 3's scaling, which llama.cpp takes as one divisor for each rotary frequency."""
+        """Returns llama 3's scaling, which llama.cpp takes as one divisor for each rotary frequency."""
         rope = self._rope
         if rope.rope_type != "llama3":
             return None
@@ -113,7 +116,10 @@ class Architecture:
         return int(stated or self._folder.context_limit)
 
     def _context_limit(self) -> int:
-        """llama.cpp gives these networks full attention, which equals the original only within a sliding window."""
+        """Returns the longest context.
+
+        llama.cpp gives these networks full attention, which equals the original only within a sliding window.
+        """
         slides = self._folder.architecture == "mistral" or self._config.use_sliding_window
         window = self._config.sliding_window if slides else None
         return min(self._folder.context_limit, window or 2**31 - 1)
@@ -167,7 +173,7 @@ class Architecture:
 
 
 def _tidy(settings: dict[str, Any]) -> dict[str, Any]:
-    """In config.json, null means the default, and 32.0 means 32."""
+    """Tidies the settings. In config.json, null means the default, and 32.0 means 32."""
     stated = {key: value for key, value in settings.items() if value is not None}
     return stated | {
         key: int(value) for key, value in stated.items() if isinstance(value, float) and value.is_integer()

@@ -37,7 +37,7 @@ def converted(folder: ModelFolder, quant: str | None, cache_dir: Path, progress:
 
 
 def _fingerprint(folder: ModelFolder) -> str:
-    """Changes when a file does. Hashing the weights at every start would take seconds."""
+    """Returns a value that changes when a file does. Hashing the weights at every start would take seconds."""
     files = [file for file in (*SMALL_FILES, *folder.weight_files) if file in folder.files]
     states = [(file, (state := (folder.path / file).stat()).st_size, state.st_mtime_ns) for file in files]
     return digest((CONVERTER_VERSION, states))

@@ -1,4 +1,4 @@
-"""The name under which a GGUF file knows a tokenizer.json's rules for splitting text."""
+"""Finds the name under which a GGUF file knows a tokenizer.json's rules for splitting text."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +7,7 @@ from copilot_server.vocabulary.pre_tokenizers import DIGIT, GPT2, NAMES, Rules
 
 
 def name_for(tokenizer: dict[str, Any]) -> str | None:
-    """None if llama.cpp would split text differently from this tokenizer.json."""
+    """Returns the rules' name, or None if llama.cpp would split text differently from this tokenizer.json."""
     if any(step["type"] != "NFC" for step in steps(tokenizer.get("normalizer"))):
         return None
     patterns = tuple(pattern for step in steps(tokenizer.get("pre_tokenizer")) for pattern in _patterns(step))
@@ -16,7 +16,7 @@ def name_for(tokenizer: dict[str, Any]) -> str | None:
 
 
 def steps(stage: dict[str, Any] | None) -> Iterator[dict[str, Any]]:
-    """The steps of one stage of tokenizer.json, with its sequences flattened."""
+    """Returns the steps of one stage of tokenizer.json, with its sequences flattened."""
     if stage and stage["type"] == "Sequence":
         for key in ("normalizers", "pretokenizers", "processors", "decoders"):
             for step in stage.get(key, ()):

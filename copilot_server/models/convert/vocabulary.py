@@ -1,4 +1,4 @@
-"""A folder's tokenizer as GGUF keys."""
+"""Writes a folder's tokenizer as GGUF keys."""
 
 import re
 from collections.abc import Iterator
@@ -86,7 +86,10 @@ def _sentencepiece(writer: gguf.GGUFWriter, folder: ModelFolder) -> dict[int, _T
 
 
 def _sentencepiece_from_json(writer: gguf.GGUFWriter, folder: ModelFolder) -> dict[int, _Token]:
-    """SentencePiece makes the piece of highest score first, so the order of the merges gives the scores."""
+    """Rebuilds a SentencePiece vocabulary.
+
+    SentencePiece makes the piece of highest score first, so the order of the merges gives the scores.
+    """
     tokenizer = folder.json("tokenizer.json")
     model = tokenizer["model"]
     if not model.get("byte_fallback") or "merges" not in model:
@@ -119,7 +122,10 @@ def _merges(tokenizer: dict[str, Any]) -> Iterator[list[str]]:
 
 
 def _added_tokens(folder: ModelFolder) -> Iterator[tuple[int, str, bool]]:
-    """Id, text and whether it is special. Three files may list them; the most reliable comes last."""
+    """Returns each added token's id and text, and whether it is special.
+
+    Three files may list them; the most reliable comes last.
+    """
     for text, number in folder.json("added_tokens.json").items():
         yield number, text, False
     for number, token in (folder.json("tokenizer_config.json").get("added_tokens_decoder") or {}).items():

@@ -16,7 +16,7 @@ _BLOCK_WEIGHTS = 2**17  # small enough that quantising stays in the processor's 
 
 
 def row_blocks(tensor: StoredTensor, multiple: int = 1) -> Iterator[Floats]:
-    """Consecutive blocks of the tensor, each of a multiple of `multiple` rows."""
+    """Yields consecutive blocks of the tensor, each of a multiple of `multiple` rows."""
     if tensor.dtype not in _STORAGE:
         raise UserError(f"{tensor.file} holds {tensor.dtype} weights; only {', '.join(_STORAGE)} can be converted")
     storage, (rows, *rest) = np.dtype(_STORAGE[tensor.dtype]), tensor.shape
@@ -34,5 +34,8 @@ def row_blocks(tensor: StoredTensor, multiple: int = 1) -> Iterator[Floats]:
 
 
 def interleave_rotary(block: Floats, head: int) -> Floats:
-    """transformers keeps the two rows of a rotary pair half a head apart; llama.cpp's Llama keeps them adjacent."""
+    """Reorders a head's rows.
+
+    transformers keeps the two rows of a rotary pair half a head apart; llama.cpp's Llama keeps them adjacent.
+    """
     return block.reshape(-1, 2, head // 2, *block.shape[1:]).swapaxes(1, 2).reshape(block.shape)
