@@ -184,8 +184,11 @@ def test_workers_have_their_own_cores_one_mapping_and_their_own_editors(standin)
         ):
             worker, cached = worker_of(session, text)
             assert (worker, cached > 0) == (cores, True)
-        mapped = sum(each.size for each in process.memory_maps(grouped=False) if each.path == str(standin.gguf))
-        assert 0.9 < mapped / standin.gguf.stat().st_size < 1.1
+        # Each worker reads all the weights from the pages of one file, so neither has a copy of its own.
+        maps = [each for each in process.memory_maps(grouped=False) if each.path.endswith("weights.bin")]
+        assert len({each.path for each in maps}) == 1
+        assert sum(each.rss for each in maps) / standin.gguf.stat().st_size > 2 * 0.9
+        assert sum(each.anonymous for each in maps) == 0
     assert_one_line(run("serve", "--port", 0, "--model", standin.gguf, "--workers", 2, "--threads", 999), "--threads")
 
 

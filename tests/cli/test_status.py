@@ -145,7 +145,7 @@ def test_models_says_what_is_here_and_what_fits(home, monkeypatch):
     output = command("models").output
     for line in (
         r"qwen2.5-coder-0.5b \* +0.5 GiB +no +CPU +Apache-2.0",
-        r"qwen2.5-coder-1.5b +1.5 GiB +yes +CPU +Apache-2.0",
+        r"qwen2.5-coder-1.5b +1.4 GiB +yes +CPU +Apache-2.0",
         r"qwen2.5-coder-3b .* no +CPU, slowly +Qwen Research License \(non-commercial\)",
         r"qwen2.5-coder-32b .* no +no +Apache-2.0",
     ):

@@ -142,7 +142,7 @@ def _largest(values: Floats) -> Floats:
 
 def _quantised(values: Floats, at_least: Floats | np.float32 = _TINY) -> tuple[Floats, Floats]:
     """Returns signed bytes, and their scales along the last axis. The largest byte stands for `at_least` or more."""
-    scales = np.maximum(_largest(values), at_least) / np.float32(_LARGEST_BYTE)
+    scales = np.asarray(np.maximum(_largest(values), at_least) / _LARGEST_BYTE, np.float32)
     return np.rint(values / scales), scales
 
 
