@@ -234,7 +234,12 @@ class Repeat:
             following = self._workspace.names(document, rule.right[0]).within(
                 (offset, document.offset(document.row(offset) + 1))
             )
-            return _Place(kind, any(each.role in DECLARING for each in islice(following, 1)))
+            is_modifier = rule.new[-1] == " " and len(rule.new) == 2  # which means one thing in a body, another outside
+            in_body = any(name.endswith("block") for _, name in self._workspace.syntax(document).path(offset))
+            return _Place(
+                "body" if is_modifier and in_body else kind,
+                any(each.role in DECLARING for each in islice(following, 1)),
+            )
         leads = [piece for pieces in (rule.old, rule.new) for piece in pieces[:1] if isinstance(piece, str)]
         if kind != "code" or not grammar or rule.word_parts or len(leads) < 2 or not all(map(is_word, leads)):
             return _Place(kind)

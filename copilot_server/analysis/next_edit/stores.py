@@ -25,6 +25,7 @@ _STORE = re.compile(
     r"(?:(?:: (?P<type>[^=]+))?(?P<sign> = |: +)(?P<value>.*?))?(?P<tail>;?)$"
 )
 _FIELDS = ("field_declaration", "public_field_definition", "field_definition")
+_MAKER = re.compile(r"^(?i:new|from|with_|create|make)|\bSelf\b")  # by its name or its result
 _PREFIX = re.compile(r"[_#]*(?:m(?=[A-Z]))?")
 
 
@@ -55,7 +56,8 @@ def store_edits(workspace: Workspace, signature: Signature) -> Iterator[NextEdit
     old = [
         at for at, each in enumerate(own) if at not in added and each.kind in ("plain", "named") and each.name != "self"
     ]
-    is_maker = function.is_constructor or re.match(r"new|from|with_|create|make", function.name, re.IGNORECASE)
+    result = function.node.child_by_field_name("return_type")
+    is_maker = function.is_constructor or _MAKER.search(f"{function.name} {source_of(result, document)}")
     if not (is_maker or (len(old) > 1 and stores.keys() >= {*old})):
         return
     for index in added:
