@@ -12,14 +12,17 @@ _MAX_EDITORS = 4096
 
 class Affinity(Generic[Place]):
     def __init__(self, seconds: float) -> None:
-        """An editor that is silent for so long is placed anew."""
+        """Starts with no editors. An editor that is silent for `seconds` is placed anew."""
         self._seconds = seconds
         self._homes: dict[Hashable, tuple[Place, float]] = {}  # least recently heard first
 
     def home(
         self, editor: Hashable, choose: Callable[[Counter[Place]], Place], usable: Callable[[Place], bool] = bool
     ) -> Place:
-        """The editor's place. If it has no usable one, `choose` picks one from the counts of editors at each."""
+        """Returns the editor's place.
+
+        If it has no usable one, `choose` picks one from the counts of editors at each.
+        """
         now = time.monotonic()
         while self._homes:
             oldest = next(iter(self._homes))

@@ -40,15 +40,15 @@ class SettingSources:
 
     @property
     def file(self) -> Path:
-        """The default one need not exist."""
+        """Returns the settings file's path. The default one need not exist."""
         return from_home(self.config or os.environ.get(CONFIG_VARIABLE) or _default_file())
 
     def given(self) -> Source:
-        """By a flag or the environment, and so to this very command."""
+        """Returns the settings that a flag or the environment gave to this very command."""
         return _from_environment() | {name: (value, flag(name)) for name, value in self.flags.items()}
 
     def named_port(self) -> int | None:
-        """Not the file's, which may have changed since a server read it."""
+        """Returns the port that this command was given. The file's may have changed since a server read it."""
         port = self.given().get("port")
         return _checked({"port": port}).port if port else None
 
@@ -76,7 +76,7 @@ def _checked(given: Source) -> Settings:
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
-    """With any line ends. An error names the line but never quotes it, since it may hold a key."""
+    """Parses TOML with any line ends. An error names the line but never quotes it, since it may hold a key."""
     try:
         return tomllib.loads(re.sub(r"\r\n?", "\n", text))
     except tomllib.TOMLDecodeError as error:
@@ -126,7 +126,7 @@ def _from_file(table: Mapping[str, Any], path: Path) -> Source:
 
 
 def _misleading(value: object, is_switch: bool) -> str | None:
-    """What is wrong with a value that the settings would take for something other than was meant."""
+    """Returns what is wrong with a value that the settings would take for something other than was meant."""
     for each in value if isinstance(value, list) else [value]:
         if isinstance(each, bool) and not is_switch:
             return "should not be true or false"

@@ -5,7 +5,7 @@ import traceback
 
 
 class UserError(Exception):
-    """Something the user can put right. The message is one line: the cause, then the remedy."""
+    """An error that the user can put right. The message is one line: the cause, then the remedy."""
 
 
 class RequestError(Exception):
@@ -31,5 +31,5 @@ def log_fault(log: logging.Logger, what: str, error: BaseException) -> None:
 
 
 def frames_of(error: BaseException) -> str:
-    """An exception's type and where it came from, without its message, which may quote the user's code."""
+    """Returns an exception's type and where it came from, without its message, which may quote the user's code."""
     return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}".rstrip()

@@ -13,6 +13,9 @@ Entry = TypeVar("Entry", bound=Owned)
 
 
 def eviction_victim(oldest_first: Sequence[Entry]) -> Entry:
-    """The oldest; but a user who holds more than half gives up their own, so that a batch job spares the typists."""
+    """Returns the entry to evict, which is the oldest.
+
+    But a user who holds more than half gives up their own, so that a batch job spares the typists.
+    """
     ((owner, count),) = Counter(entry.owner for entry in oldest_first).most_common(1)
     return next(entry for entry in oldest_first if entry.owner == owner or 2 * count <= len(oldest_first))

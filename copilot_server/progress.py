@@ -4,13 +4,13 @@ from typing import Protocol
 
 
 class Progress(Protocol):
-    """May be called from any thread."""
+    """The receiver of news about long work. It may be called from any thread."""
 
     def update(self, stage: str, fraction: float | None = None) -> None:
-        """Name the work in hand, such as "Downloading model.gguf", and how far it is, from 0 to 1."""
+        """Names the work in hand, such as "Downloading model.gguf", and how far it is, from 0 to 1."""
 
     def note(self, message: str) -> None:
-        """Explain a choice that was made for the user."""
+        """Explains a choice that was made for the user."""
 
     def warn(self, message: str) -> None:
-        """Say prominently that the user gets less than they would expect, and what to do about it."""
+        """Says prominently that the user gets less than they would expect, and what to do about it."""

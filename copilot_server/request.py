@@ -13,7 +13,7 @@ NEXT_EDIT_ID = "edit-"  # starts the id by which an editor reports a next edit, 
 
 
 class Mode(Flag):
-    """Why a request was made. Routes state it; a request that only fills the cache is `PREFETCH | RAW`."""
+    """The reason for a request. Routes state it; a request that only fills the cache is `PREFETCH | RAW`."""
 
     TYPED = 0  # the user typed, and is waiting
     EXPLICIT = auto()  # the user asked for a suggestion, so an unsure one beats none
@@ -51,7 +51,7 @@ MAX_LABEL_CHARS = 4096  # characters in a path or a name
 
 @dataclass(frozen=True)
 class Snippet:
-    """Text from another file. `path` is only ever a label."""
+    """A piece of another file. `path` is only ever a label."""
 
     path: str
     text: str
@@ -93,12 +93,12 @@ class CompletionRequest:
 
     @property
     def editor(self) -> SessionKey:
-        """Who sent it. Clients that name no session count as one editor for each user."""
+        """Returns who sent it. Clients that name no session count as one editor for each user."""
         return self.user, self.session
 
     @property
     def from_editor(self) -> bool:
-        """Whether similar requests will follow. A script's one-off prompt may as well be computed anywhere."""
+        """Returns whether similar requests will follow. A script's one-off prompt may as well be computed anywhere."""
         return self.session is not None or self.prefetch or not self.raw
 
 
@@ -112,7 +112,7 @@ class ScoredToken:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Text that the model wrote for choice number `index`: all of it, or in a stream its next part."""
+    """The text that the model wrote for choice number `index`: all of it, or in a stream its next part."""
 
     index: int
     text: str
@@ -135,7 +135,7 @@ class Edit(Chunk):
 
     @property
     def score(self) -> float:
-        """The mean log-probability of the tokens in `text`."""
+        """Returns the mean log-probability of the tokens in `text`."""
         logprobs = [token.logprob for token in self.tokens if token.offset < len(self.text)]
         return sum(logprobs) / len(logprobs) if logprobs else -math.inf
 
@@ -157,7 +157,7 @@ class Usage:
     healed_text: str = ""  # typed characters that the prompt leaves out, and that the model wrote again
 
     def followed_by(self, retry: "Usage") -> "Usage":
-        """With the work of a second generation from the same prompt."""
+        """Returns this usage with the work of a second generation from the same prompt."""
         return replace(
             self,
             completion_tokens=self.completion_tokens + retry.completion_tokens,
@@ -172,7 +172,7 @@ class Usage:
 
     @property
     def tokens_per_second(self) -> float:
-        """The speed of decoding. The first token comes with the prompt's pass, so it does not count."""
+        """Returns the speed of decoding. The first token comes with the prompt's pass, so it does not count."""
         return (
             1000 * (self.completion_tokens - 1) / self.decode_ms if self.completion_tokens and self.decode_ms else 0.0
         )

@@ -19,7 +19,10 @@ Names = tuple[Annotated[str, Field(min_length=1)], ...]
 
 
 def from_home(path: Path | str) -> Path:
-    """With `~` expanded. Unlike `Path.expanduser`, it leaves an unknown `~name` alone instead of raising."""
+    """Returns the path with `~` expanded.
+
+    Unlike `Path.expanduser`, it leaves an unknown `~name` alone instead of raising.
+    """
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -148,36 +151,39 @@ class Settings(BaseModel):
 
     @property
     def is_shared(self) -> bool:
-        """Whether more than one user can call."""
+        """Returns whether more than one user can call."""
         return bool(self.keys_file) or not is_loopback(self.host)
 
     @property
     def local_host(self) -> str:
-        """The address at which a client on this machine reaches the server."""
+        """Returns the address at which a client on this machine reaches the server."""
         return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
 
     def url(self, port: int | None = None) -> str:
-        """Where a client on this machine reaches the server."""
+        """Returns where a client on this machine reaches the server."""
         host = self.local_host
         scheme = "https" if self.tls_cert else "http"
         return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port or self.port}"
 
     @property
     def is_for_exllama(self) -> bool:
-        """Whether something is asked for that llama.cpp does not do."""
+        """Returns whether something is asked for that llama.cpp does not do."""
         return bool(self.gpu_split) or self.tensor_parallel != "off" or self.cache_type == "q6"
 
     @property
     def sequence_counts(self) -> tuple[int, ...]:
-        """To try in turn. One sequence on the GPU is better than two with layers on the CPU."""
+        """Returns the numbers of sequences to try in turn.
+
+        One sequence on the GPU is better than two with layers on the CPU.
+        """
         return (self.sequences,) if self.sequences else (DEFAULT_SEQUENCES, 1)
 
     @property
     def cache_tokens(self) -> int:
-        """For one sequence."""
+        """Returns the cache's size for one sequence."""
         return self.cache_size or self.context_size or DEFAULT_CACHE_SIZE
 
     def sizes(self, model_limit: int) -> tuple[int, int]:
-        """The context and the cache for one sequence, in tokens."""
+        """Returns the context and the cache for one sequence, in tokens."""
         cache = self.cache_tokens
         return min(self.context_size or cache, cache, model_limit), cache

@@ -6,7 +6,10 @@ _MAX_EDIT_TOKENS = 64
 
 
 def common_length(first: Sequence[object], second: Sequence[object]) -> int:
-    """The length of the common start of two lists, tuples or strings. It halves, since slices compare at C speed."""
+    """Returns the length of the common start of two lists, tuples or strings.
+
+    It halves, since slices compare at C speed.
+    """
     low, high = 0, min(len(first), len(second))
     if first[:high] == second[:high]:
         return high
@@ -17,5 +20,7 @@ def common_length(first: Sequence[object], second: Sequence[object]) -> int:
 
 
 def is_same_edit(old_length: int, common: int) -> bool:
-    """Whether a prompt that shares `common` tokens with an older one is that one a few keys on, and can replace it."""
+    """Returns whether a prompt that shares `common` tokens with an older one is that one a few keys on, and can replace
+    it.
+    """
     return old_length - common <= min(_MAX_EDIT_TOKENS, common)

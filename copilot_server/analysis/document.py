@@ -31,7 +31,7 @@ class Document:
         return [0, *accumulate([len(line) + 1 for line in self.text.split("\n")])]
 
     def offset(self, row: int) -> int:
-        """Where a row starts. Rows outside the text are at its ends."""
+        """Returns where a row starts. Rows outside the text are at its ends."""
         return min(self._starts[min(max(row, 0), len(self._starts) - 1)], len(self.text))
 
     def row(self, offset: int) -> int:

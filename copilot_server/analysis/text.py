@@ -18,7 +18,7 @@ def terms(text: str) -> set[str]:
 
 @lru_cache(maxsize=8192)
 def parts(name: str) -> frozenset[str]:
-    """`parseHTTPHeaders` has parse, http and header."""
+    """Returns the words in a name: `parseHTTPHeaders` has parse, http and header."""
     return frozenset(part.lower().removesuffix("s") for part in _PART.findall(name) if len(part) > 1)
 
 

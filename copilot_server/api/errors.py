@@ -20,7 +20,7 @@ class Failure:
 
 
 def describe(error: Exception) -> Failure:
-    """An unexpected error is logged here, and only its type is told."""
+    """Returns what a client is told of an error. An unexpected error is logged here, and only its type is told."""
     if isinstance(error, RequestError):
         return Failure(error.status, str(error), error.field)
     if isinstance(error, UnavailableError):
@@ -39,7 +39,7 @@ def error_reply(request: web.Request, failure: Failure) -> web.Response:
 
 
 def _body(request: web.Request, failure: Failure) -> dict[str, object]:
-    """By the path, since a request that matched no route has an error format too."""
+    """Returns an error's body. The path decides its format, since a request may have matched no route."""
     _, path = split_key(request.path)
     if path.startswith("/api/"):  # Ollama
         return {"error": failure.message}

@@ -82,7 +82,7 @@ class SamplingFields(Body):
 
 
 class LlamaFields(SamplingFields):
-    """As llama.cpp and Ollama name them. A count or seed of -1 asks for the default."""
+    """The sampling fields as llama.cpp and Ollama name them. A count or seed of -1 asks for the default."""
 
     n_predict: int = Field(-1, ge=-1, le=MAX_TOKENS)
     repetition_penalty: float = Field(
@@ -97,7 +97,10 @@ class LlamaFields(SamplingFields):
 
 
 def parse_completion(shape: type[AnyBody], body: dict[str, Any], *, logprobs: bool = True) -> AnyBody:
-    """Also refuses what cannot be honoured; on a route whose reply has no place for them, that includes logprobs."""
+    """Parses a completion's body, and refuses what cannot be honoured.
+
+    That includes logprobs where the reply has no place for them.
+    """
     parsed = parse(shape, body)
     refuse_unsupported(body)
     if not logprobs:
@@ -108,7 +111,7 @@ def parse_completion(shape: type[AnyBody], body: dict[str, Any], *, logprobs: bo
 def with_mode(
     request: CompletionRequest, *, explicit: bool = False, prefetch: bool = False, trim: bool = True
 ) -> CompletionRequest:
-    """State the request's mode. Text is raw if the caller says so, gives no suffix, or counts tokens."""
+    """Returns the request with its mode. Text is raw if the caller says so, gives no suffix, or counts tokens."""
     sampling = request.sampling
     counts_tokens = sampling.logprobs is not None or sampling.min_tokens > 0 or sampling.ignore_eos
     raw = counts_tokens or not trim or request.suffix is None or request.token_ids is not None
@@ -127,7 +130,7 @@ def refuse(body: Mapping[str, Any], neutral_values: Mapping[str, object]) -> Non
 
 
 def one_of(choices: str) -> WrapValidator:
-    """For a union: one error on the field itself, in place of one for each member."""
+    """Returns a union's validator, which gives one error on the field itself in place of one for each member."""
 
     def validate(value: object, handler: ValidatorFunctionWrapHandler) -> object:
         try:

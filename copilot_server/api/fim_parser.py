@@ -47,7 +47,10 @@ class Parts:
 
 @dataclass(frozen=True)
 class _Shape:
-    """`opening` A `divider` B, then perhaps `closing`. A and B are the prefix and the suffix, in either order."""
+    """A template of the form `opening` A `divider` B, then perhaps `closing`.
+
+    A and B are the prefix and the suffix, in either order.
+    """
 
     opening: str
     divider: str
@@ -73,7 +76,7 @@ _CURRENT_LABEL = re.compile(rf"(?:{_SEPARATOR.pattern})(?:[^\n<]{{0,400}}\n)?(?=
 
 
 def take_apart(prompt: str) -> Parts | None:
-    """None unless all of `prompt` is one template: code that only mentions sentinels is not."""
+    """Returns a template's parts, or None unless all of `prompt` is one. Code that only mentions sentinels is none."""
     prompt = prompt.removeprefix(BOM)
     if bos := _BOS.match(prompt):
         prompt = prompt[bos.end() :]
@@ -83,7 +86,7 @@ def take_apart(prompt: str) -> Parts | None:
 
 
 def _outermost(prompt: str, start: int) -> Parts | None:
-    """The file itself may hold another family's template."""
+    """Returns the parts of the template that starts first, since the file itself may hold another family's."""
     places = [(at, shape) for shape in _SHAPES if (at := prompt.find(shape.opening, start)) >= 0]
     for at, shape in sorted(places, key=lambda place: place[0]):
         lead, split = prompt[:at], _prefix_last if shape.prefix_last else _two_sides
@@ -98,7 +101,10 @@ def _starts_with_files(text: str) -> bool:
 
 
 def _is_context(lead: str, closed: bool) -> bool:
-    """Whether `lead` is what clients put before a template. One with no closing sentinel needs better evidence."""
+    """Returns whether `lead` is what clients put before a template.
+
+    One with no closing sentinel needs better evidence.
+    """
     marked = lead.startswith("Context:") or _starts_with_files(lead)
     return bool(not lead.strip() or marked or lead.endswith("\n" if closed else "\n\n"))
 
@@ -124,7 +130,7 @@ def _two_sides(shape: _Shape, prompt: str, start: int) -> tuple[str, str] | None
 
 
 def _own_dividers(shape: _Shape, body: str) -> Iterator[int]:
-    """Where the divider stands, other than in quotes or in a template that the user's code spells out."""
+    """Yields the offsets of the divider, other than in quotes or in a template that the user's code spells out."""
     letters = {shape.opening: "o", shape.divider: "d", shape.closing: "c"}
     found = _marks(re.compile("|".join(map(re.escape, filter(None, letters)))), body)
     marks = [mark for mark in islice(found, _MAX_SENTINELS) if not _is_quoted(body, mark)]
@@ -139,7 +145,7 @@ def _is_quoted(text: str, mark: re.Match[str]) -> bool:
 
 
 def _marks(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """The matches of a pattern of bounded width. A search holds up every thread, so each covers only a piece."""
+    """Yields the matches of a pattern of bounded width. A search holds up every thread, so each covers only a piece."""
     start = 0
     while start < len(text):
         end = start + _PIECE_CHARS
@@ -152,7 +158,7 @@ def _marks(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
 
 
 def last_blocks(pattern: re.Pattern[str], text: str, count: int) -> list[tuple[re.Match[str] | None, str]]:
-    """The last marks, each with the text up to the next. The text before all marks is a block with none."""
+    """Returns the last marks, each with the text up to the next. The text before all marks is a block with none."""
     marks = deque[re.Match[str] | None]([None], count)
     marks.extend(_marks(pattern, text))
     pairs = pairwise([*marks, None])
@@ -180,7 +186,10 @@ def _file(block: str, path: re.Pattern[str]) -> Snippet:
 
 
 def unwrap(request: CompletionRequest, *, otherwise: str | None = None) -> CompletionRequest:
-    """`request.prefix` is the client's prompt. With no suffix and no template, the suffix becomes `otherwise`."""
+    """Returns the request with the client's prompt, its `prefix`, taken apart.
+
+    With no suffix and no template, the suffix becomes `otherwise`.
+    """
     if request.token_ids is not None:
         return request
     if request.suffix is None and asks_for_rewrite(request.prefix):
@@ -208,7 +217,7 @@ def _from_template(request: CompletionRequest) -> CompletionRequest | None:
 def _learn(
     request: CompletionRequest, path: str | None = None, language: str | None = None, snippets: tuple[Snippet, ...] = ()
 ) -> CompletionRequest:
-    """What the client said in a field stands."""
+    """Returns the request with what its prompt revealed. What the client said in a field stands."""
     return replace(
         request, path=request.path or path, language=request.language or language, snippets=request.snippets + snippets
     )
@@ -222,7 +231,10 @@ def _without_minuet_header(request: CompletionRequest) -> CompletionRequest:
 
 
 def _without_twinny_header(request: CompletionRequest, spaced: bool) -> CompletionRequest:
-    """Its CodeLlama template is `spaced`: it has a space before the suffix that the file does not have."""
+    """Returns the request without twinny's header.
+
+    Its CodeLlama template is `spaced`: it has a space before the suffix that the file does not have.
+    """
     header = _twinny_header(request.prefix)
     if not header:
         return request
@@ -244,7 +256,10 @@ def _twinny_header(text: str) -> re.Match[str] | None:
 
 
 def _without_continue_repository(request: CompletionRequest) -> CompletionRequest:
-    """For Qwen, Continue puts the repository's blocks in the prefix even when it sends the suffix apart."""
+    """Returns the request without Continue's repository blocks.
+
+    For Qwen, Continue puts them in the prefix even when it sends the suffix apart.
+    """
     lead, found, prefix = request.prefix.partition(_CONTINUE_DIVIDER)
     if not (found and lead.startswith("<|repo_name|>")):
         return request
@@ -254,7 +269,10 @@ def _without_continue_repository(request: CompletionRequest) -> CompletionReques
 
 
 def _without_continue_files(request: CompletionRequest) -> CompletionRequest:
-    """For Codestral, Continue puts other files and then the current one under `+++++ path` lines."""
+    """Returns the request without Continue's other files.
+
+    For Codestral, Continue puts them and then the current one under `+++++ path` lines.
+    """
     if not (request.prefix.startswith("+++++ ") and _CONTINUE_FILE.match(request.prefix)):
         return request
     blocks = last_blocks(_CONTINUE_FILE, request.prefix, MAX_SNIPPETS + 1)

@@ -79,7 +79,7 @@ async def explain_errors(request: web.Request, handler: Handler) -> web.StreamRe
 
 @web.middleware
 async def refuse_while_draining(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """The port is closed by then, but connections that were kept open are not."""
+    """Refuses requests during a shutdown. The port is closed by then, but connections that were kept open are not."""
     if request.app[STATE].draining and route_of(request) != "/health":
         raise UnavailableError("the server is shutting down")
     return await handler(request)

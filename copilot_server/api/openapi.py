@@ -39,7 +39,9 @@ _OPERATIONS: dict[object, _Operation] = {}
 
 
 def documented(summary: str, *bodies: type[Body], stream: str | None = None) -> Callable[[Handler], Handler]:
-    """Put a handler's routes in the description, with the types of their bodies and of a streamed reply."""
+    """Returns a decorator that lists a handler's routes in the description, with the types of their bodies and of a
+    streamed reply.
+    """
 
     def register(handler: Handler) -> Handler:
         _OPERATIONS[handler] = _Operation(summary, bodies, stream)

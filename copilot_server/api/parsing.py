@@ -60,7 +60,7 @@ Text = Annotated[str, BeforeValidator(_whole_characters)]
 
 
 class Body(BaseModel):
-    """Unknown fields are ignored, null means absent, and no value is converted to another type."""
+    """A request's body. Unknown fields are ignored, null means absent, and no value is converted to another type."""
 
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
 
@@ -73,7 +73,9 @@ class Body(BaseModel):
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: type[BaseModel], handler: GetCoreSchemaHandler) -> CoreSchema:
-        """Every list is given up at its first error, since a long one's errors take seconds to build."""
+        """Returns the schema with every list given up at its first error, since a long one's errors take seconds to
+        build.
+        """
         pending: list[object] = [schema := handler(source)]
         while pending:
             part = pending.pop()
@@ -101,12 +103,18 @@ class BodyError(RequestError):
 
 
 async def read_json(request: web.Request) -> dict[str, Any]:
-    """For a route that answers at once. One that may wait uses `read_body`, and keeps only what it needs."""
+    """Returns the body's fields, for a route that answers at once.
+
+    One that may wait uses `read_body`, and keeps only what it needs.
+    """
     return await read_body(request, lambda fields: fields)
 
 
 async def read_body(request: web.Request, translate: Callable[[dict[str, Any]], Kept], *, slow: bool = False) -> Kept:
-    """What `translate` makes of the body's fields. It runs on a thread if it is `slow`, or if the body is large."""
+    """Returns what `translate` makes of the body's fields.
+
+    It runs on a thread if it is `slow`, or if the body is large.
+    """
     await asyncio.sleep(0)  # a client that has already left is noticed now, before any work is done for it
     data, length = bytearray(), request.content_length or 0
     encoding = request.headers.get("Content-Encoding", "").strip().lower()
@@ -130,18 +138,21 @@ async def read_body(request: web.Request, translate: Callable[[dict[str, Any]], 
 
 
 def _return_freed_memory() -> None:
-    """glibc would keep over 100 MB that lies between the parts that waiting requests hold."""
+    """Gives freed memory back to the system.
+
+    Otherwise glibc would keep over 100 MB between the parts that waiting requests hold.
+    """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)
 
 
 def _turn(user: str | None, places: int) -> asyncio.Semaphore:
-    """One user's, or everyone's. It exists while somebody holds it or waits for it."""
+    """Returns one user's semaphore, or everyone's. It exists while somebody holds it or waits for it."""
     return _turns.setdefault(user, asyncio.Semaphore(places))
 
 
 async def _read(request: web.Request, data: bytearray, limit: int) -> bool:
-    """Add the rest of the body to `data`. False, and no more is read, once that is over the limit."""
+    """Adds the rest of the body to `data`. It returns False, and reads no more, once that is over the limit."""
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):
             while len(data) <= limit and (part := await request.content.readany()):
@@ -154,7 +165,7 @@ async def _read(request: web.Request, data: bytearray, limit: int) -> bool:
 
 
 def _decompressed(data: bytearray, encoding: str, limit: int) -> bytearray:
-    """Its start only, if it is over the limit."""
+    """Returns the decompressed body, or only its start if it is over the limit."""
     if encoding in ("", "identity", "utf-8"):  # some clients mistake this header for the character set
         return data
     if encoding not in _WINDOW_BITS:
@@ -218,7 +229,10 @@ _DECODER = json.JSONDecoder(strict=False, parse_float=_number, parse_int=lambda 
 
 
 def _count_before_parsing(data: bytes) -> None:
-    """Parsing 16 MiB of `{},` or `[[]]` would take half a gigabyte and stall everyone."""
+    """Refuses a body with too many values.
+
+    Parsing 16 MiB of `{},` or `[[]]` would take half a gigabyte and stall everyone.
+    """
     parts = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MAX_VALUES)
     if len(parts) > 4 * MAX_VALUES:
         raise BodyError(413, _TOO_MANY)

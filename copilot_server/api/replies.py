@@ -55,7 +55,7 @@ class Call:
 
 
 async def read_call(request: web.Request, translate: Callable[[web.Request, dict[str, Any]], Call]) -> Call:
-    """The body as `translate` reads its fields, less the text that no prompt can use."""
+    """Returns the body as `translate` reads its fields, less the text that no prompt can use."""
 
     def shortened(fields: dict[str, Any]) -> Call:
         call = translate(request, fields)
@@ -65,7 +65,7 @@ async def read_call(request: web.Request, translate: Callable[[web.Request, dict
 
 
 async def complete(reply: Reply, wanted: CompletionRequest, on_text: OnText | None = None) -> Suggestion:
-    """Run one request as the HTTP request's caller, on the model that it named."""
+    """Runs one request as the HTTP request's caller, on the model that it named."""
     request = reply.request
     state, user = request.app[STATE], request[CALLER].user
     try:
@@ -97,7 +97,10 @@ async def answer(call: Call) -> web.StreamResponse:
 
 
 class _EventStream:
-    """Headers wait for the first text, so that a request that cannot start still gets its error status."""
+    """A streamed reply.
+
+    Headers wait for the first text, so that a request that cannot start still gets its error status.
+    """
 
     def __init__(self, reply: Reply) -> None:
         self.response = web.StreamResponse(headers=reply.headers)
@@ -108,7 +111,7 @@ class _EventStream:
         self._writing = asyncio.Lock()
 
     async def write(self, chunk: Chunk) -> None:
-        """The next part of a choice; or, with a `finish`, the whole choice, of which the rest is sent."""
+        """Sends the next part of a choice. A chunk with a `finish` is the whole choice, of which the rest is sent."""
         characters, tokens = self._sent[chunk.index]
         self._sent[chunk.index] = characters + len(chunk.text), tokens + len(chunk.tokens)
         data = self._reply.part(self._ending) if self._ending else b""
@@ -124,7 +127,7 @@ class _EventStream:
         await self.send(self._reply.last(self._ending, usage))
 
     async def send(self, data: bytes) -> None:
-        """A reader that is too slow is dropped, since its request holds up model swaps."""
+        """Writes to the client. A reader that is too slow is dropped, since its request holds up model swaps."""
         async with self._writing:
             await self.response.prepare(self._reply.request)
             transport = self._reply.request.transport
@@ -176,7 +179,7 @@ def _total(suggestions: Sequence[Suggestion]) -> Usage:
 
 class TextCompletionReply(Reply):
     def __init__(self, request: web.Request, model: object, logprobs: bool = False, usage_apart: bool = False) -> None:
-        """With `usage_apart`, a stream's usage has an event of its own, with no choices."""
+        """Starts a reply. With `usage_apart`, a stream's usage has an event of its own, with no choices."""
         super().__init__(request, model)
         self._usage_apart = usage_apart
         self._logprobs = logprobs
@@ -221,7 +224,10 @@ def finish_reason(chunk: Chunk) -> str | None:
 
 
 def _best_by_text(alternatives: Sequence[tuple[str, float]]) -> dict[str, float]:
-    """Different tokens can read alike, as all end tokens do; the likelier one stands."""
+    """Returns each text's log-probability.
+
+    Different tokens can read alike, as all end tokens do; the likelier one stands.
+    """
     best: dict[str, float] = {}
     for text, logprob in alternatives:
         best.setdefault(text, logprob)

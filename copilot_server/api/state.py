@@ -40,7 +40,7 @@ class State:
             del self.clients[next(iter(self.clients))]
 
     def card(self) -> ModelCard:
-        """For questions about the default model, which neither load it nor count as use of it."""
+        """Returns the default model's card. That neither loads the model nor counts as use of it."""
         card = self.router.default.card
         if not card:
             raise UnavailableError(self.router.default.outage)

@@ -15,7 +15,10 @@ EVENT_STREAM = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache"
 
 
 def split_key(path: str) -> tuple[str, str]:
-    """The key in a path that starts with /k/KEY, and the rest. It also serves requests that matched no route."""
+    """Returns the key in a path that starts with /k/KEY, and the rest.
+
+    It also serves requests that matched no route.
+    """
     if not path.startswith("/k/"):
         return "", path
     key, _, rest = path.removeprefix("/k/").partition("/")
@@ -23,13 +26,16 @@ def split_key(path: str) -> tuple[str, str]:
 
 
 def route_of(request: web.Request) -> str:
-    """The pattern that the request matched. Decide by this: the router reads escapes in a path in its own way."""
+    """Returns the pattern that the request matched.
+
+    Decide by this: the router reads escapes in a path in its own way.
+    """
     resource = request.match_info.route.resource
     return resource.canonical.removeprefix("/k/{key}") if resource else "unknown"
 
 
 def request_id(request: web.Request) -> str:
-    """The client's own id if it sent a plain one, so that its log and our reply can be matched."""
+    """Returns the client's own id if it sent a plain one, so that its log and our reply can be matched."""
     if _REQUEST_ID not in request:
         given = request.headers.get("X-Request-Id", "")
         request[_REQUEST_ID] = given if _PLAIN_ID.fullmatch(given) else f"cmpl-{uuid.uuid4().hex}"
@@ -41,7 +47,7 @@ def dumps(value: object) -> str:
 
 
 def dumps_in_pieces(value: object) -> str:
-    """For a thread: slower, but the event loop can run meanwhile."""
+    """Returns JSON, for use on a thread. It is slower than `dumps`, but the event loop can run meanwhile."""
     return "".join(_ENCODER.iterencode(value))
 
 

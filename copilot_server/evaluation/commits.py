@@ -28,10 +28,13 @@ class ModifiedFile:
 
 
 class Repository:
-    """Read with git's plumbing commands, which run no hook, filter or diff program. It needs no work tree."""
+    """A repository, read with git's plumbing commands, which run no hook, filter or diff program.
+
+    It needs no work tree.
+    """
 
     def __init__(self, folder: Path, policy: FilePolicy | None = None) -> None:
-        """A folder inside a repository stands for the changes under it."""
+        """Opens the repository. A folder inside one stands for the changes under it."""
         if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises where access is denied
             raise UserError(f"{folder} is not a folder; --edits needs a git repository")
         self._folder = folder
@@ -41,7 +44,7 @@ class Repository:
         self._blobs: dict[tuple[str, str], Document] = {}  # of the latest project, by path and id
 
     def latest(self, count: int) -> list[str]:
-        """Newest first, without merges."""
+        """Returns the latest commits that are no merges, newest first."""
         arguments = "--no-merges", f"--max-count={count}", "--ignore-missing", "HEAD", "--", "."
         commits = self._git("rev-list", *arguments).decode().split()
         if not commits:
@@ -49,7 +52,7 @@ class Repository:
         return commits
 
     def modified(self, commit: str) -> Iterator[ModifiedFile]:
-        """Without the files that it adds, moves or deletes, and those that are secret, ignored or generated."""
+        """Yields the source files that a commit modifies, without those that are secret, ignored or generated."""
         for path, mode, old_id, new_id in self._differences(commit, "M"):
             if mode.startswith(_REGULAR_FILE) and is_code(Path(path).name) and self._is_allowed(path):
                 old, new = self._texts([old_id, new_id])

@@ -30,7 +30,10 @@ class Use:
 
 
 def foreign_uses(index: Index, path: str, text: str) -> Iterator[Use]:
-    """In the order of the text. Judged by the name alone, so that it does not lean on how context is chosen."""
+    """Yields the uses of other files' names, in order.
+
+    They are judged by the name alone, so as not to lean on how context is chosen.
+    """
     lexer, state, offset, family = lexer_for(row_for(None, path)), State(), 0, family_of(path)
     for line in text.split("\n"):
         before, state = state, lexer.advance(state, line.removesuffix("\r"))
@@ -47,7 +50,10 @@ def foreign_uses(index: Index, path: str, text: str) -> Iterator[Use]:
 
 
 def cut_crossing_holes(index: Index, files: Iterable[tuple[str, str]], seed: int) -> Iterator[Task]:
-    """From such a name to the end of its line. One for each name in a file, and one from each file in turn."""
+    """Yields holes from such a name to the end of its line.
+
+    There is one for each name in a file, and one from each file in turn.
+    """
     later = []
     for path, text in files:
         chooser = random.Random(f"{seed} {path}".encode(errors="replace"))

@@ -35,7 +35,7 @@ def cut_holes(files: Iterable[tuple[str, str]], seed: int) -> Iterator[Task]:
 
 
 def typed_up_to(text: str, start: int, end: int) -> int:
-    """The line's end, or the closer of the bracket around the cursor, which an editor has already inserted."""
+    """Returns the line's end, or the closer of the bracket around the cursor, which an editor has already inserted."""
     depth = 0
     for at in range(start, end):
         depth += (text[at] in "([{") - (text[at] in ")]}")
@@ -52,7 +52,7 @@ class _File:
         self._random = random.Random(f"{seed} {path}".encode(errors="replace"))
 
     def lines(self) -> Iterator[list[Task]]:
-        """Each line of code's holes, the lines in a random order."""
+        """Yields each line of code's holes, with the lines in a random order."""
         rows = list(self._rows_of_code())
         self._random.shuffle(rows)
         blocks = {row: block for row in rows if (block := self._block(row))}
@@ -64,7 +64,10 @@ class _File:
             yield [Task(kind, self._path, self._text, *span) for kind, span in zip(KINDS, spans, strict=True) if span]
 
     def _rows_of_code(self) -> Iterator[int]:
-        """Nobody could guess the wording of a comment or a lone string, or a first line with nothing above it."""
+        """Yields the rows that could be guessed.
+
+        A comment, a lone string or a first line with nothing above it could not.
+        """
         lexer, state = lexer_for(row_for(None, self._path)), State()
         for row, line in enumerate(self._lines):
             before, state = state, lexer.advance(state, line.removesuffix("\r"))
@@ -73,7 +76,7 @@ class _File:
                 yield row
 
     def _code(self, row: int) -> Span:
-        """A line without its indentation and its line break."""
+        """Returns a line without its indentation and its line break."""
         line, start = self._lines[row], self._offsets[row]
         return start + len(line) - len(line.lstrip()), start + len(line.rstrip())
 
@@ -92,7 +95,7 @@ class _File:
         return at, typed_up_to(self._text, at, end)
 
     def _block(self, row: int) -> Span | None:
-        """The indented body that starts at this line, if it has a few lines."""
+        """Returns the indented body that starts at this line, if it has a few lines."""
         lines, indent = self._lines, indent_of(self._lines[row])
         if not lines[row - 1].strip() or indent_of(lines[row - 1]) >= indent:
             return None

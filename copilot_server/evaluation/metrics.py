@@ -29,19 +29,19 @@ def score(task: Task, text: str) -> Score:
 
 
 def _plain(text: str) -> str:
-    """Without blank lines, white space at line ends, or the CR of CRLF."""
+    """Returns the text without blank lines, white space at line ends, or the CR of CRLF."""
     *lines, last = text.split("\n")
     return re.sub(r"\n+", "\n", "\n".join([*map(str.rstrip, lines), last]))
 
 
 def _in_place(task: Task, text: str) -> str:
-    """The lines that an insertion touches."""
+    """Returns the lines that an insertion touches."""
     head, rest = task.prefix.rpartition("\n")[2], task.suffix.partition("\n")[0]
     return _plain(f"\n{head}{text}{rest}\n")
 
 
 def _is_start(text: str, truth: str) -> bool:
-    """Whether the user could type on from `text` with nothing to delete and no word to finish."""
+    """Returns whether the user could type on from `text` with nothing to delete and no word to finish."""
     cuts_a_word = re.fullmatch(r"\w\w", truth[len(text) - 1 : len(text) + 1])
     return len(text) < len(truth) and truth.startswith(text) and not cuts_a_word
 
@@ -53,5 +53,5 @@ def _adds_error(task: Task, text: str) -> bool:
 
 
 def similarity(first: str, second: str) -> float:
-    """1 less the Levenshtein distance as a share of the longer text."""
+    """Returns 1 less the Levenshtein distance as a share of the longer text."""
     return Levenshtein.normalized_similarity(first, second)

@@ -106,7 +106,7 @@ class _Author:
 
 
 def moved(edit: NextEdit, made: NextEdit) -> NextEdit | None:
-    """The same edit in the text that `made` leaves. None if the two overlap."""
+    """Returns the same edit in the text that `made` leaves, or None if the two overlap."""
     if edit.start >= made.end:
         shift = len(made.text) - (made.end - made.start)
         return NextEdit(edit.start + shift, edit.end + shift, edit.text)
@@ -114,7 +114,7 @@ def moved(edit: NextEdit, made: NextEdit) -> NextEdit | None:
 
 
 def _unchanged_end(change: Change) -> int:
-    """How far before the end of a hunk its author stopped typing."""
+    """Returns how far before the end of a hunk its author stopped typing."""
     return Postfix.similarity(change.before or "\n", change.after)
 
 

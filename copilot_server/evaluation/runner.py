@@ -27,7 +27,9 @@ class Trial:
 
 
 def repeatable(settings: Settings) -> Settings:
-    """Without idle work, a growing window or a deadline, all of which would make the text depend on timing."""
+    """Returns the settings without idle work, a growing window or a deadline, which would make the text depend on
+    timing.
+    """
     return settings.model_copy(update={"prefetch": False, "deadline": 0})
 
 
@@ -50,7 +52,7 @@ async def run_trials(service: Service, tasks: Sequence[Task], progress: Progress
 
 
 async def _retype(service: Service, request: CompletionRequest, truth: str) -> tuple[int, int]:
-    """The characters in the first line of `truth`, and the keys for them. The editor does the indent."""
+    """Returns the characters in the first line of `truth`, and the keys for them. The editor does the indent."""
     start = len(truth) - len(truth.lstrip())
     at, end, keys = start, start + len(first_line(truth.lstrip())), 0
     while at < end:
@@ -65,7 +67,10 @@ def _lines_of(task: Task) -> tuple[str, int, int]:
 
 
 def _request(task: Task, number: int) -> CompletionRequest:
-    """No hole inherits from another: anchors belong to a session, and `explain` bypasses the suggestion cache."""
+    """Returns a request that inherits from no other hole's.
+
+    Anchors belong to a session, and `explain` bypasses the suggestion cache.
+    """
     return CompletionRequest(
         task.prefix, task.suffix, path=task.path, snippets=task.snippets, session=f"hole {number}", explain=True
     )

@@ -26,7 +26,10 @@ def sample_tasks(
     context: bool = False,
     policy: FilePolicy | None = None,
 ) -> list[Task]:
-    """At most `count` tasks. With the same seed, a larger sample holds a smaller one, and context changes no hole."""
+    """Returns at most `count` tasks.
+
+    With the same seed, a larger sample holds a smaller one, and context changes no hole.
+    """
     is_folder = os.path.isdir(path)  # noqa: PTH112  Path.is_dir raises where access is denied
     if not is_folder and humaneval.is_task_file(path):
         if cross_file:
@@ -51,7 +54,10 @@ def _some(tasks: list[Task], path: Path) -> list[Task]:
 
 
 def _with_context(tasks: Sequence[Task], project: Project) -> Iterator[Task]:
-    """A line's holes share one context, as they do in an editor. It is gathered with all of them hidden."""
+    """Yields the tasks with snippets.
+
+    A line's holes share one context, as they do in an editor. It is gathered with all of them hidden.
+    """
     for _, group in groupby(tasks, key=lambda task: (task.path, task.document.rfind("\n", 0, task.start))):
         holes = list(group)
         first, last = min(holes, key=lambda task: task.start), max(holes, key=lambda task: task.end)
@@ -60,7 +66,9 @@ def _with_context(tasks: Sequence[Task], project: Project) -> Iterator[Task]:
 
 
 def _files_in(folder: Path, seed: int, policy: FilePolicy) -> Iterator[tuple[str, str]]:
-    """Read only as they are needed: a large project has more files than a sample has holes."""
+    """Yields a folder's files, read only as they are needed, since a large project has more files than a sample has
+    holes.
+    """
     paths = find_sources(folder, policy)
     random.Random(seed).shuffle(paths)
     return ((path.as_posix(), text) for path in paths if (text := read_if_handwritten(folder / path, policy)))

@@ -12,7 +12,10 @@ _WORD = re.compile(r"\w")
 
 
 class Substitution(NamedTuple):
-    """Between `left` and `right`, which are empty if `old` has a word, `old` became `new`."""
+    """A replacement of the tokens `old` by `new`.
+
+    `left` and `right` are its neighbours, and are empty if `old` has a word.
+    """
 
     left: tuple[str, ...]
     old: tuple[str, ...]
@@ -21,7 +24,7 @@ class Substitution(NamedTuple):
 
 
 def leads_to(text: str, edit: NextEdit, goal: str) -> bool:
-    """Whether every token that the edit removes or adds is one that a shortest way from `text` to `goal` does."""
+    """Returns whether a shortest way from `text` to `goal` removes and adds every token that the edit does."""
     texts = text, edit.applied(text), goal
     # The lines that all three start or end with change no distance.
     head = text.rfind("\n", 0, min(Prefix.similarity(text, each) for each in texts[1:])) + 1
@@ -47,7 +50,7 @@ def substitutions(hunk: Change) -> set[Substitution]:
 
 
 def at_next_match(substitution: Substitution, text: str, start: int) -> NextEdit | None:
-    """The baseline: the same substitution, at the first place after `start` that has its tokens."""
+    """Returns the baseline's edit: the same substitution, at the first place after `start` that has its tokens."""
     left, old, right = (
         r"\s*".join(rf"\b{token}\b" if _WORD.match(token) else re.escape(token) for token in tokens)
         for tokens in (substitution.left, substitution.old, substitution.right)

@@ -8,6 +8,9 @@ def first_line(suggestion: str) -> str:
 
 
 def characters_entered(suggestion: str, rest: str) -> int:
-    """By the next key. It takes the suggestion's first line if all of that starts `rest`, or else types a character."""
+    """Returns how many characters the next key enters.
+
+    It takes the suggestion's first line if all of that starts `rest`, or else types one.
+    """
     line = first_line(suggestion)
     return len(line) if len(line) >= MIN_ACCEPTED_CHARACTERS and rest.startswith(line) else 1

@@ -35,7 +35,7 @@ def greedy(prompt: Sequence[int], **sampling: Any) -> Job:
 
 @dataclass(frozen=True)
 class Reference:
-    """Two prompts that differ in the middle, and their greedy outputs from an empty cache without speculation."""
+    """A pair of prompts that differ in the middle, with their greedy outputs from an empty cache and no drafts."""
 
     prompt: list[int]
     output: Output
@@ -44,7 +44,7 @@ class Reference:
 
     @classmethod
     def record(cls, backend: Backend, code: Sequence[int]) -> "Reference":
-        """`code` is `CODE` in the model's tokens."""
+        """Records the reference. `code` is `CODE` in the model's tokens."""
         prompt = list(code[:PROMPT_LENGTH])
         stranger = next(token for token in prompt if token != prompt[_EDITED_POSITION])
         edited = [*prompt[:_EDITED_POSITION], stranger, *prompt[_EDITED_POSITION:-7]]
@@ -77,12 +77,15 @@ class _ForeignCache(Protocol):
 
 
 def _rounding(backend: Backend) -> int:
-    """How many reusable tokens may be computed again. vLLM and SGLang reuse whole blocks; all others are exact."""
+    """Returns how many reusable tokens may be computed again.
+
+    vLLM and SGLang reuse whole blocks; all others are exact.
+    """
     return backend.cache_block - 1 if isinstance(backend, _ForeignCache) else 0
 
 
 def cache_advice(backend: Backend) -> str | None:
-    """After the checks: why those of the cache had to fail, if a server's flag is the reason."""
+    """Returns why the checks of the cache had to fail, if a server's flag is the reason."""
     return backend.cache_advice if isinstance(backend, _ForeignCache) else None
 
 
@@ -129,7 +132,7 @@ def cache_report(backend: Backend, reference: Reference) -> None:
 
 
 def typing_along(backend: Backend, reference: Reference) -> None:
-    """What a cancelled job wrote is in the cache, and is right, when the next prompt contains it."""
+    """Checks that what a cancelled job wrote is in the cache, and is right, when the next prompt contains it."""
     first = greedy(reference.prompt, max_tokens=2 * _ANSWER_LENGTH)
     run = Run(backend, first)
     while len(run.outputs[first][0].tokens) < 6:
@@ -146,7 +149,7 @@ def typing_along(backend: Backend, reference: Reference) -> None:
 
 
 def other_file(backend: Backend, reference: Reference) -> None:
-    """A prompt stays cached through 50 keys in another file, each with three guesses at the next key."""
+    """Checks that a prompt stays cached through 50 keys in another file, each with three guesses at the next key."""
     # The other file's line crosses the edge of a page.
     frame, line = reference.prompt[::-1][:230], reference.prompt[:_KEYSTROKES]
     too_small = backend.info.cache_size < len(reference.prompt) + len(frame) + 4 * _KEYSTROKES
@@ -177,7 +180,7 @@ def other_file(backend: Backend, reference: Reference) -> None:
 
 
 def worked_ahead(backend: Backend, reference: Reference) -> None:
-    """A key that was guessed needs no pass. Where a backend keeps no logits, no key is guessed."""
+    """Checks that a key that was guessed needs no pass. Where a backend keeps no logits, no key is guessed."""
     if not backend.info.keeps_logits:
         return
     backend.reset()
@@ -191,7 +194,7 @@ def worked_ahead(backend: Backend, reference: Reference) -> None:
 
 
 def cancel(backend: Backend, reference: Reference) -> None:
-    """`Run` refuses any event of a cancelled job."""
+    """Checks that a cancelled job has no more events, any of which `Run` refuses."""
     for steps in (0, 1, 2):
         backend.reset()
         doomed = greedy(reference.edited, max_tokens=4 * _ANSWER_LENGTH)
@@ -262,7 +265,7 @@ def healing(backend: Backend, reference: Reference) -> None:
 
 
 def limits(backend: Backend, reference: Reference) -> None:
-    """The shortest prompts, a last token at a page's edge, and a context filled to its end."""
+    """Checks the shortest prompts, a last token at a page's edge, and a context filled to its end."""
     context = backend.info.context_size
     endless = reference.prompt * (context // PROMPT_LENGTH + 1)
     for length, wanted in ((1, 3), (2, 3), (255, 1), (256, 1), (257, 0), (context - 1, 1), (context - 9, 9)):
@@ -287,7 +290,7 @@ def speculation(backend: Backend, reference: Reference) -> None:
 
 
 class _FailingProgress:
-    """Fails a load at its last stage, when all is allocated."""
+    """A progress that fails a load at its last stage, when all is allocated."""
 
     def update(self, stage: str, fraction: float | None = None) -> None:
         if stage == "Warming up":
@@ -299,7 +302,9 @@ class _FailingProgress:
 
 
 def failed_load(load: Callable[[Progress], Backend], allocated_bytes: Callable[[], int]) -> None:
-    """The memory is free while the error is still in hand, which is when the server loads the last model again."""
+    """Checks that the memory is free while the error is still in hand, which is when the server loads the last model
+    again.
+    """
     gc.collect()
     before = allocated_bytes()
     try:

@@ -32,7 +32,7 @@ class Output:
 
 
 class Run:
-    """Jobs that are submitted in order as there is room for them."""
+    """A set of jobs that are submitted in order as there is room for them."""
 
     def __init__(self, backend: Backend, *jobs: Job) -> None:
         self._backend = backend
@@ -86,12 +86,15 @@ class Run:
 
 
 def generate(backend: Backend, job: Job) -> Output:
-    """The first choice of a job that runs alone."""
+    """Returns the first choice of a job that runs alone."""
     return Run(backend, job).finish()[job][0]
 
 
 def require_same(got: Sequence[Token], wanted: Sequence[Token], what: str) -> None:
-    """Equal greedy outputs, which may part only where two tokens are as good as tied. Both need alternatives."""
+    """Requires equal greedy outputs, which may part only where two tokens are as good as tied.
+
+    Both need alternatives.
+    """
     for position, (ours, theirs) in enumerate(zip(got, wanted, strict=False)):
         expected = dict(theirs.alternatives)
         gap = theirs.logprob - expected.get(ours.id, float("-inf"))

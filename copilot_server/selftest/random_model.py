@@ -48,7 +48,7 @@ def write_random_model(folder: Path, seed: int = 0, attention: float = SHARP) ->
 
 
 def _tokenizer() -> Tokenizer:
-    """One token a byte."""
+    """Returns a tokenizer with one token for each byte."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({sign: number for number, sign in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -58,7 +58,7 @@ def _tokenizer() -> Tokenizer:
 
 
 def _weights(random: np.random.Generator, attention: float) -> Weights:
-    """The head favours a fixed successor of each byte, and attention often overrules it.
+    """Returns random weights. The head favours a fixed successor of each byte, and attention often overrules it.
 
     So the output repeats enough for drafts to be accepted, and changes if anything in the cache is wrong.
     """
@@ -88,7 +88,7 @@ def _weights(random: np.random.Generator, attention: float) -> Weights:
 
 
 def _write_safetensors(path: Path, weights: Weights) -> None:
-    """By hand, since the default install has no safetensors package."""
+    """Writes a safetensors file directly, since the default install has no safetensors package."""
     header, data = {}, bytearray()
     for name, values in weights.items():
         start = len(data)

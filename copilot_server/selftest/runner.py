@@ -23,7 +23,10 @@ class Result:
 
 
 def run_trial(load: Callable[[bool, Progress | None], Backend], code: Sequence[int]) -> Iterator[Result]:
-    """`load(speculating, progress)` gives a backend. One is closed before the next loads, since both may not fit."""
+    """Yields the result of each check.
+
+    `load(speculating, progress)` gives a backend. One is closed before the next loads, since both may not fit.
+    """
     reference = None
     for speculating in (False, True):
         with closing(load(speculating, None)) as backend:

@@ -48,13 +48,16 @@ class Admission:
 
     @asynccontextmanager
     async def turn(self, request: CompletionRequest) -> AsyncIterator[bool]:
-        """Whether the request is still worth answering. Raises BusyError if it is and cannot be."""
+        """Holds a place, and gives whether the request is still worth answering.
+
+        It raises BusyError if it is and cannot be.
+        """
         async with self._spare_turn(request.user) if request.prefetch else self._own_turn(request) as admitted:
             yield admitted
 
     @asynccontextmanager
     async def _spare_turn(self, user: str) -> AsyncIterator[bool]:
-        """A prefetch never waits, and takes no typed request's place."""
+        """Holds a place for a prefetch, which never waits and takes no typed request's place."""
         if self._waiting or 2 * self.running >= self._limit or self._prefetches[user] >= _MAX_PREFETCHES:
             self._on_shed("prefetch")
             yield False
@@ -96,7 +99,10 @@ class Admission:
             self._decide(ticket, False)
 
     def _make_room(self, new: _Ticket) -> None:
-        """The session's running request does not count, since the pipeline is about to end it."""
+        """Makes room in the queue.
+
+        The session's running request does not count, since the pipeline is about to end it.
+        """
         tickets = (*self._active, *self._waiting)
         others = [t for t in tickets if new.session is None or (t.user, t.session) != (new.user, new.session)]
         own = [ticket for ticket in others if ticket.user == new.user]
@@ -107,7 +113,10 @@ class Admission:
             self._shed_for(new, Counter(ticket.user for ticket in others))
 
     def _shed_for(self, new: _Ticket, held: Counter[str]) -> None:
-        """The user who holds most gives up their oldest. A user's first request always gets in."""
+        """Drops a waiting request for a new one.
+
+        The user who holds most gives up their oldest. A user's first request always gets in.
+        """
         busy = BusyError(f"the server is busy: its queue of {self._limit} requests is full")
         heavier = [ticket for ticket in self._waiting if held[ticket.user] > held[new.user] + 1]
         stale = [t for t in self._waiting if t.user == new.user and new.arrived - t.arrived > _STALE_SECONDS]

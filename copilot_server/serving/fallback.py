@@ -16,7 +16,10 @@ _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 2, 300
 
 
 class FallbackWatch:
-    """It is its downloads' `Progress`, and says nothing, since each try would repeat the start's notes."""
+    """The wait for the default model while a fall-back serves.
+
+    It is its downloads' `Progress`, and says nothing, since each try would repeat the start's notes.
+    """
 
     def __init__(self, host: ModelHost) -> None:
         self.is_downloading = False

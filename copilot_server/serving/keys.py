@@ -44,7 +44,7 @@ class Keys:
         return matches[0] if matches else None
 
     def refresh(self) -> None:
-        """Follow the file. A text counts once it has been seen twice, since it may be half written."""
+        """Follows the file. A text counts once it has been seen twice, since it may be half written."""
         if not self._file or self._is_pipe:
             return
         try:
@@ -86,7 +86,7 @@ def _named(file: Path, text: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _flat(table: Mapping[str, object], lead: str = "") -> Iterator[tuple[str, object]]:
-    """To TOML, a name with a dot and no quotes is a table."""
+    """Yields the names and keys of a table. To TOML, a name with a dot and no quotes is a table."""
     for name, value in table.items():
         if isinstance(value, dict):
             yield from _flat(value, f"{lead}{name}.")

@@ -60,12 +60,15 @@ class LoadPlan:
 
     @property
     def is_current(self) -> bool:
-        """False once a file has been replaced: its weights would meet the old one's vocabulary."""
+        """Returns False once a file has been replaced, since its weights would meet the old one's vocabulary."""
         return self.stamps == _stamps(self.model, self.draft) and (not self.edit_plan or self.edit_plan.is_current)
 
 
 def load_service(settings: Settings, progress: Progress) -> Service:
-    """For a command that only completes, and so needs no edit model. Blocks until the model is ready."""
+    """Loads the model for a command that only completes, and so needs no edit model.
+
+    It blocks until the model is ready.
+    """
     return start_service(plan_service(settings.model_copy(update={"edit_model": None}), progress), progress)
 
 
@@ -87,7 +90,10 @@ def plan_service(settings: Settings, progress: Progress) -> LoadPlan:
 
 
 def _plan_edit_model(settings: Settings, progress: Progress) -> LoadPlan:
-    """It runs on this machine, in one instance. The settings that describe the other model do not apply."""
+    """Plans the edit model's load.
+
+    It runs on this machine, in one instance. The settings that describe the other model do not apply.
+    """
     own = {
         **dict.fromkeys(("edit_model", "family", "order", "draft_model")),
         "model": settings.edit_model,
@@ -143,7 +149,7 @@ def start_service(plan: LoadPlan, progress: Progress) -> Service:
 
 
 def choose_models(settings: Settings, progress: Progress) -> tuple[ModelDescription, ModelDescription | None]:
-    """The model and the draft model, downloaded and converted if need be."""
+    """Returns the model and the draft model, downloaded and converted if need be."""
     if is_remote(settings):
         return describe_remote(settings, progress), None
     if settings.draft_model and settings.speculation == "off":
@@ -207,7 +213,7 @@ def _prompts(plan: LoadPlan, backend: BackendInfo) -> PromptBuilder:
 
 
 def _pace(settings: Settings, backend: BackendInfo) -> Pace | None:
-    """Without idle work a window would never grow, so it starts whole.
+    """Returns the pace at which the window grows. Without idle work a window would never grow, so it starts whole.
 
     So it does with room for only one prompt, where the small window and the growing one would keep evicting each other.
     """

@@ -15,7 +15,10 @@ class MappedFiles:
         self._files = {path: status for path in paths if (status := _status(path))}
 
     def overwritten(self) -> bool:
-        """From any thread. A file that was deleted, or replaced by a rename, is not: its mapping keeps the old one."""
+        """Returns whether a mapped file was written over, on any thread.
+
+        One that was deleted, or replaced by a rename, was not: its mapping keeps the old one.
+        """
         for path, old in self._files.items():
             new = _status(path)
             if new and os.path.samestat(old, new) and (old.st_size, old.st_mtime_ns) != (new.st_size, new.st_mtime_ns):

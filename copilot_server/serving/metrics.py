@@ -69,7 +69,7 @@ class Metrics:
                 self._stages.labels(stage).observe(ms / 1000)
 
     def tokens(self, usage: Usage) -> None:
-        """Of each job that an engine ends, on its thread: finished, cancelled or failed."""
+        """Counts the tokens of a job that an engine has finished, cancelled or failed, on that engine's thread."""
         self._prompt.labels("cached").inc(usage.cached_tokens)
         self._prompt.labels("computed").inc(max(0, usage.computed_tokens))
         self._generated.inc(usage.completion_tokens)
@@ -98,7 +98,7 @@ class _Shown:
         return self.before + line in prefix[-len(self.before) - len(self.text) - _MAX_TYPED_CHARS :]
 
     def still_shown(self, prefix: str, text: str) -> bool:
-        """Whether `text` is the rest of this suggestion, after the user typed along it."""
+        """Returns whether `text` is the rest of this suggestion, after the user typed along it."""
         return self.text.endswith(text) and prefix.endswith(self.before + self.text.removesuffix(text))
 
 
@@ -127,7 +127,7 @@ class AcceptTracker:
                 self._shown.popitem(last=False)
 
     def told(self, editor: SessionKey, accepted: bool) -> None:
-        """From an editor that reports what it shows and accepts. Nothing is inferred for it from then on."""
+        """Notes that an editor reports what it shows and accepts. Nothing is inferred for it from then on."""
         already_counted = self._shown.pop(editor, None)
         self._reporting[editor] = None
         self._reporting.move_to_end(editor)
@@ -139,6 +139,6 @@ class AcceptTracker:
             self._on_shown()
 
     def reported(self, editor: SessionKey) -> None:
-        """The editor took its last suggestion."""
+        """Notes that the editor took its last suggestion."""
         if self._shown.pop(editor, None):
             self._on_accepted()

@@ -33,7 +33,10 @@ _NOT_LOADED = "the model could not be loaded; the server's log says why"  # the 
 
 
 class ModelHost:
-    """Lives on the event loop. It is its loads' `Progress`, so that /health can say how far they are."""
+    """The owner of one model, on the event loop.
+
+    It is its loads' `Progress`, so that /health can say how far they are.
+    """
 
     def __init__(
         self, settings: Settings, progress: Progress, on_usage: Callable[[Usage], None], *, asleep: bool = False
@@ -79,7 +82,7 @@ class ModelHost:
 
     @property
     def outage(self) -> str | None:
-        """Why a completion would be refused just now."""
+        """Returns why a completion would be refused just now."""
         match self.status:
             case "loading":
                 return f"the model is not ready yet ({self.stage})"
@@ -93,7 +96,10 @@ class ModelHost:
 
     @property
     def _local(self) -> BackendInfo | None:
-        """The backend, if it holds memory here. Freeing a remote one gains nothing, and it may not start again."""
+        """Returns the backend, if it holds memory here.
+
+        Freeing a remote one gains nothing, and it may not start again.
+        """
         backend = self._service.card.backend if self._service else None
         return backend if backend and backend.name != "remote" else None
 
@@ -109,7 +115,10 @@ class ModelHost:
 
     @asynccontextmanager
     async def using(self) -> AsyncIterator[Service]:
-        """The service, which is not swapped or unloaded meanwhile. Waits for a swap, and wakes a sleeping model."""
+        """Gives the service, which is not swapped or unloaded meanwhile.
+
+        It waits for a swap, and wakes a sleeping model.
+        """
         self._held += 1
         try:
             while not (self._service and self._open.is_set()) or self._files.overwritten():
@@ -132,7 +141,7 @@ class ModelHost:
                 self._quiet.set()
 
     async def load(self, settings: Settings) -> None:
-        """Serve this model instead. If that fails, the present one goes on."""
+        """Serves this model instead. If that fails, the present one goes on."""
         await asyncio.shield(self._change(self._load(settings)))
 
     async def unload(self) -> None:
@@ -140,7 +149,7 @@ class ModelHost:
 
     @asynccontextmanager
     async def making_room(self) -> AsyncIterator[None]:
-        """A GPU is left to another process meanwhile. Requests are held, and the next one loads the model again."""
+        """Leaves the GPU to another process meanwhile. Requests are held, and the next one loads the model again."""
         if not (self._local and self._local.on_gpu):
             yield
             return
@@ -157,7 +166,7 @@ class ModelHost:
             self._change(self._sleep())
 
     async def close(self) -> None:
-        """Whatever is running fails."""
+        """Closes the model, and fails whatever is running."""
         for change in self._changes:
             change.cancel()
         service, self._service, self._unloaded_status = self._service, None, "unloaded"
@@ -165,7 +174,7 @@ class ModelHost:
             await on_thread(service.close)
 
     def _change(self, change: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """A task of its own, so that a client that leaves cannot stop it half-way."""
+        """Runs a change in a task of its own, so that a client that leaves cannot stop it half-way."""
 
         def forget(task: asyncio.Task[None]) -> None:
             self._changes.remove(task)
@@ -253,7 +262,7 @@ class ModelHost:
 
     @asynccontextmanager
     async def _alone(self) -> AsyncIterator[None]:
-        """Running requests have ended, and new ones are held."""
+        """Waits until running requests have ended, and holds new ones meanwhile."""
         self._open.clear()
         try:
             if self._users:
@@ -298,7 +307,7 @@ def _log_failure(model: str, error: Exception) -> None:
 
 
 async def on_thread(work: Callable[[], Result]) -> Result:
-    """On a daemon thread, since an executor's would hold up Ctrl-C until a download had finished."""
+    """Runs work on a daemon thread, since an executor's would hold up Ctrl-C until a download had finished."""
     done: Future[Result] = Future()
     done.set_running_or_notify_cancel()
 

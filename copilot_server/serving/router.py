@@ -75,12 +75,12 @@ class ModelRouter:
 
 
 def _for_listed(settings: Settings, name: str) -> Settings:
-    """A listed model does not load the edit model again."""
+    """Returns a listed model's settings, which do not load the edit model again."""
     return settings if name == settings.model else for_model(settings, name, edit_model=None, edit_layout=None)
 
 
 def _labelled(settings: Settings) -> dict[str, str]:
-    """The listed models by what clients call them: as they were configured, but a path only by its last part."""
+    """Returns the listed models by what clients call them: as configured, but a path only by its last part."""
     if settings.models and settings.remote:
         raise UserError("--models cannot be used with --remote, whose replicas serve one model")
     labelled: dict[str, str] = {}

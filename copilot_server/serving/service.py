@@ -39,7 +39,7 @@ class Service:
     _open: Counter[Pipeline] = field(default_factory=Counter)
 
     async def complete(self, request: CompletionRequest, on_text: OnText | None = None) -> Suggestion:
-        """On the editor's own worker; a request from no editor goes to the least busy."""
+        """Answers on the editor's own worker. A request from no editor goes to the least busy."""
         if isinstance(request, EditRequest):
             return await self.edit_providers[hash(request.editor) % len(self.edit_providers)].propose(request, on_text)
         if request.token_ids and holds_private_key(self._spelt(request.token_ids)):

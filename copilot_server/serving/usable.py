@@ -20,7 +20,10 @@ _ALL_CHANGES_CHARS = 60_000  # room for the six that a prompt shows, at their la
 
 
 def usable_part(request: CompletionRequest, settings: Settings) -> CompletionRequest:
-    """By the settings, which bound the context of whichever model will answer."""
+    """Returns the part of a request that a prompt can use.
+
+    The settings bound the context of whichever model will answer.
+    """
     snippets = [each for each in request.snippets[:MAX_SNIPPETS] if not names_file(each.path, settings.keys_file)]
     if isinstance(request, EditRequest):  # its own text cannot be cut, and has a limit of its own
         return replace(request, snippets=tuple(_first(snippets)), changes=_newest(request.changes))

@@ -19,7 +19,7 @@ _ENVIRONMENT = {"GIT_ALLOW_PROTOCOL": "", "GIT_NO_LAZY_FETCH": "1", "GIT_OPTIONA
 
 
 class GitError(Exception):
-    """Git is missing, refuses or does not answer."""
+    """The error raised when git is missing, refuses or does not answer."""
 
 
 def run_git(
@@ -95,7 +95,10 @@ class Repository:
         return path in self._answers and self._answers[path][0] == files
 
     def _ask(self, paths: Mapping[str, object]) -> None:
-        """With the index, git would take each path for a pattern and compare it with every tracked file."""
+        """Asks git about the paths.
+
+        It leaves out the index, with which git would compare each with every tracked file.
+        """
         if not paths:
             return
         names = {path: os.fsencode("./" + path.removeprefix(self.top).removesuffix("/")) for path in paths}

@@ -16,7 +16,7 @@ _MAX_CONFIGS = 64  # they may include each other
 
 @dataclass(frozen=True)
 class GitSettings:
-    """While these stay equal, and the .gitignore files do, git's answers stand."""
+    """The files that git's answers rest on. While they and the .gitignore files stay equal, those answers stand."""
 
     configs: tuple[IgnoreFile, ...]
     global_excludes: tuple[IgnoreFile, ...]  # each that a config names, and the default one; git takes only one

@@ -23,7 +23,7 @@ _repository = lru_cache(maxsize=64)(Repository)
 
 @dataclass(frozen=True, eq=False)
 class GitRules:
-    """Git's rules in one folder, as they are now. Paths are absolute, and a folder's ends in a slash."""
+    """The rules of git in one folder, as they are now. Paths are absolute, and a folder's ends in a slash."""
 
     top: str
     repository: Repository | None
@@ -32,7 +32,10 @@ class GitRules:
 
     @classmethod
     def at_root(cls, root: str, warn: Warn) -> "GitRules":
-        """A repository that ignores the root itself does not count, since the user chose to work there."""
+        """Returns the rules at a project's root.
+
+        A repository that ignores the root does not count, since the user chose to work there.
+        """
         folders = [*folders_above(root), root]
         top = next(filter(is_repository, reversed(folders)), None)
         top = top or next((folder for folder in reversed(folders) if os.path.lexists(folder + ".git")), root)
@@ -68,7 +71,9 @@ class GitRules:
 
     @cached_property
     def _readings(self) -> list[Patterns]:
-        """One for each global file that git might take, and each value that core.ignoreCase might have."""
+        """Returns the patterns for each global file that git might take, and each value that core.ignoreCase might
+        have.
+        """
         specs = [(file.path.removesuffix(_GITIGNORE), file) for file in self.files]
         may_fold = DISK_IGNORES_CASE or any(b"ignorecase" in file.data.lower() for file in self.settings.configs)
         readings = []

@@ -22,7 +22,7 @@ _LINE = re.compile(rf"""\s*["']?(?:{"|".join(_SETTINGS).replace("_", "[_-]")})["
 
 
 class OwnFiles:
-    """Those of this process, of the user's running servers, and all that these name. None is ever forgotten."""
+    """The settings and keys files of this process and of the user's running servers. None is ever forgotten."""
 
     def __init__(self, sources: SettingSources | None = None) -> None:
         self._lock = threading.Lock()
@@ -67,7 +67,10 @@ class OwnFiles:
 
 @lru_cache(maxsize=16)
 def _named_in(file: IgnoreFile) -> set[str]:
-    """Line by line, so that a slip elsewhere in a settings file does not expose the keys."""
+    """Returns the keys files that a settings file names.
+
+    It reads line by line, so that a slip elsewhere does not expose them.
+    """
     endings: set[str] = set()
     for line in filter(None, map(_LINE.match, file.lines)):
         with suppress(ValueError):
@@ -76,7 +79,10 @@ def _named_in(file: IgnoreFile) -> set[str]:
 
 
 def _endings_of(name: str) -> Iterator[str]:
-    """A relative name counts in every folder, since a server may be started in any."""
+    """Yields the path endings that a name can mean.
+
+    A relative name counts in every folder, since a server may be started in any.
+    """
     path = Path(os.path.normpath(from_home(name)))
     if path.is_absolute():
         yield from (path.as_posix(), Path(os.path.realpath(path)).as_posix())

@@ -66,18 +66,21 @@ class IgnoreFile:
 
     @cached_property
     def unreadable(self) -> str | None:
-        """Why nothing can be said of what it ignores, if that is so."""
+        """Returns why nothing can be said of what it ignores, if that is so."""
         return self.fault or ("it is not text" if any("\0" in line for line in self.lines) else None)
 
     @cached_property
     def git_misreads(self) -> bool:
-        """Whether git, which takes the bytes as they are, would miss a pattern that was meant."""
+        """Returns whether git, which takes the bytes as they are, would miss a pattern that was meant."""
         as_bytes = self.data.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
         return bool(self.unreadable) or _patterns_in(as_bytes) != _patterns_in(self.lines)
 
     @cached_property
     def in_other_code_pages(self) -> list[str]:
-        """Its lines, each followed by its other readings. A `!` line has none, since it would let files back in."""
+        """Returns its lines, each followed by its other readings.
+
+        A `!` line has none, since it would let files back in.
+        """
         if b"\0" in self.data:  # UTF-16, to which `echo >>` may have added lines that are not
             appended = (raw.lstrip(b"\0") for raw in self.data.splitlines() if b"\0" not in raw.lstrip(b"\0"))
             plain = (raw.decode() for raw in appended if raw.isascii() and not raw.startswith(b"!"))
@@ -115,7 +118,7 @@ def widened(line: str) -> str:
 
 
 class Spec:
-    """Patterns in .gitignore's syntax, for paths with forward slashes. Malformed ones are left out."""
+    """A list of patterns in .gitignore's syntax, for paths with forward slashes. Malformed ones are left out."""
 
     def __init__(self, lines: Iterable[str], fold_case: bool = DISK_IGNORES_CASE) -> None:
         self._fold_case = fold_case
@@ -134,7 +137,7 @@ class Spec:
 
 
 def _simplified(pattern: str) -> str:
-    """Each wildcard multiplies the time of a match. One with too many gives way to one that ignores no less."""
+    """Returns a pattern with few wildcards that ignores no less, since each one multiplies the time of a match."""
 
     def fewer(text: str, wildcard: str) -> str:
         pieces = text.split(wildcard)
@@ -174,7 +177,7 @@ def git_spec(file: IgnoreFile, fold_case: bool) -> Spec:
 
 @dataclass(frozen=True)
 class Patterns:
-    """Those of several files, each with the folder that they are relative to, outermost first.
+    """The patterns of several files, each with the folder that they are relative to, outermost first.
 
     Paths are absolute, and a folder's ends in a slash.
     """

@@ -18,7 +18,7 @@ _DRIVE = re.compile(r"^(!?)([A-Za-z]:[/\\].*)")
 
 
 class FilePolicy:
-    """Says which files are never sent. Of the others, `walk.ProjectFiles` says which may serve another file.
+    """The rule for which files are never sent. Of the others, `walk.ProjectFiles` says which may serve another file.
 
     A pattern of `ignore` holds against every root that contains a file: workspace `folders`, repositories and
     packages. Outside the workspace there is no telling what the user takes for the root, so every folder above counts.

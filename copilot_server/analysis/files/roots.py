@@ -9,7 +9,7 @@ _PROJECT_MARKS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo
 
 
 def find_root(file: Path) -> Path:
-    """The repository that holds a file, else the nearest package, else its folder."""
+    """Returns the repository that holds a file, else the nearest package, else its folder."""
     folders = [folder for folder in file.parents if not is_too_wide(folder)]
     for marks in (_REPOSITORY_MARKS, _PROJECT_MARKS):
         for folder in folders:
@@ -33,7 +33,7 @@ def is_root(folder: Path) -> bool:
 
 
 def is_too_wide(folder: Path) -> bool:
-    """A home, temporary or root folder is no project, even if an editor was started there."""
+    """Returns whether it is a home, temporary or root folder, which is no project even if an editor started there."""
     return Path.home().is_relative_to(folder) or folder in (folder.parent, Path(tempfile.gettempdir()))
 
 

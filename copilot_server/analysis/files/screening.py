@@ -38,7 +38,7 @@ def withheld(request: CompletionRequest) -> CompletionRequest:
 
 
 def screened(request: CompletionRequest) -> CompletionRequest:
-    """Without the snippets of secret files, and with nothing in it that is kept and has no bound."""
+    """Returns the request without the snippets of secret files, and with a bound on all that is kept."""
     kept, room = list[Snippet](), _MAX_SNIPPET_CHARS
     for snippet in request.snippets[:MAX_SNIPPETS]:
         if room <= 0:
@@ -54,7 +54,7 @@ def screened(request: CompletionRequest) -> CompletionRequest:
 
 
 def _is_secret(name: str) -> bool:
-    """A client may give a URI, or a path of another system than this one."""
+    """Returns whether a client's name for a file is a secret one. It may be a URI, or a path of another system."""
     name = name.strip()[-_MAX_MATCHED_PATH_CHARS:]
     readings = {name, unquote(name.partition("?")[0].partition("#")[0])}
     return any(is_secret(PurePosixPath(_SCHEME.sub("", each).replace("\\", "/"))) for each in readings if each)

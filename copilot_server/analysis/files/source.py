@@ -60,7 +60,7 @@ def is_code(name: str) -> bool:
 
 
 def is_handwritten(text: str) -> bool:
-    """False too for text that is binary, huge or holds a private key."""
+    """Returns False for text that is generated, minified, binary or huge, or that holds a private key."""
     if len(text) > min(MAX_FILE_BYTES, _MINIFIED_LINE_CHARS * (text.count("\n") + 1)) or "\0" in text:
         return False
     return not (_GENERATED_NOTICE.search(text[:1000]) or holds_private_key(text))

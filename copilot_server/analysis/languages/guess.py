@@ -13,7 +13,7 @@ _LINE = re.compile("|".join(f"(?P<{name}>{row.telltale})" for name, row in _TELL
 
 
 def guess_language(prefix: str, suffix: str) -> str | None:
-    """None where no line tells, or two languages tie."""
+    """Returns the language that the lines suggest, or None where no line tells or two languages tie."""
     lines = (prefix[-_ABOVE_CHARS:] + suffix[:_BELOW_CHARS]).split("\n")
     found = (_LINE.match(line.strip()) for line in lines if len(line) <= _MAX_LINE_CHARS)
     votes = Counter(match.lastgroup for match in found if match and match.lastgroup)

@@ -38,7 +38,7 @@ class Closer(NamedTuple):
 
 
 class OpenLiteral(NamedTuple):
-    """Describes a string or comment that is open."""
+    """A string or comment that is open."""
 
     literal: Literal
     opener: str
@@ -46,7 +46,7 @@ class OpenLiteral(NamedTuple):
 
 
 class State(NamedTuple):
-    """Holds what is known at the end of a line."""
+    """What is known at the end of a line."""
 
     stack: tuple[Opener, ...] = ()
     inside: OpenLiteral | None = None
@@ -94,7 +94,7 @@ def find_closer(inside: OpenLiteral, text: str, start: int = 0, end: int | None 
 
 
 class Lexer:
-    """Follows the brackets, strings and comments of one language."""
+    """The reader of one language's brackets, strings and comments."""
 
     def __init__(self, language: Language) -> None:
         self.language = language
@@ -186,7 +186,7 @@ class Lexer:
 
 
 class _Scan:
-    """Holds the working state while one line is read."""
+    """The working state while one line is read."""
 
     def __init__(self, state: State, line: str) -> None:
         self.before, self.line = state, line

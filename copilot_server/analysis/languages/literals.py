@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Literal:
-    """Describes one kind of string or comment.
+    """One kind of string or comment.
 
     `opener` is a pattern that starts with a plain character, which lets `re` skip to it quickly.
     """

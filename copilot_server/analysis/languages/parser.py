@@ -14,7 +14,7 @@ _PIECE_BYTES = 4096
 
 
 def parse(source: bytes, grammar: str, old: "Tree | None" = None) -> "Tree | None":
-    """The syntax tree, or None for a text that would cost too much or crash. Every parse goes through here.
+    """Returns the syntax tree, or None for a text that would cost too much or crash. Every parse goes through here.
 
     With `old`, an earlier text's tree that `note_edit` has prepared, only what changed is parsed.
     """
@@ -30,7 +30,7 @@ def parse(source: bytes, grammar: str, old: "Tree | None" = None) -> "Tree | Non
 
 
 def parse_errors(text: str, grammar: str) -> int | None:
-    """The number of places where the parser had to skip or invent something; None if it gave up."""
+    """Returns the number of places where the parser had to skip or invent something; None if it gave up."""
     tree = parse(text.replace("\0", " ").encode("utf-8", "replace") + b"\n", grammar)
     return None if tree is None else errors_in(tree)
 
@@ -48,7 +48,9 @@ def errors_in(tree: "Tree") -> int:
 
 
 def count_errors(text: str, language: str | None) -> int:
-    """Syntax errors in a whole document; where no parser can say, its unmatched brackets and quotes."""
+    """Returns the number of a document's syntax errors, or where no parser can say, of its unmatched brackets and
+    quotes.
+    """
     row = row_for(language)
     if row.grammar and (count := parse_errors(text, row.grammar)) is not None:
         return count

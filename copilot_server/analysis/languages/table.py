@@ -54,7 +54,7 @@ class Language:
 
     @property
     def family(self) -> str:
-        """The name that it shares with the languages whose definitions it can use."""
+        """Returns the name that it shares with the languages whose definitions it can use."""
         return self.kin or self.name
 
 
@@ -275,7 +275,7 @@ _PATH_WINS = {("cpp", "c"), ("typescript", "tsx")}
 
 
 def language_of(client_id: str | None, path: str | None) -> str | None:
-    """The canonical name of a document's language, or None if neither the id nor the path is known."""
+    """Returns the canonical name of a document's language, or None if neither the id nor the path is known."""
     wanted = (client_id or "").strip().lower()
     named = _BY_ID.get(wanted) or _BY_ID.get(wanted.partition(".")[0])  # Neovim has ids like "yaml.ansible"
     file = re.split(r"[/\\]", (path or "")[-300:].lower())[-1]

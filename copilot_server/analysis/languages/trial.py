@@ -44,7 +44,9 @@ def load_grammar(grammar: str) -> "Language":
 
 
 def survives(source: bytes, grammar: str, edited: bool) -> bool:
-    """Whether a child parsed the text within its time. If it is `edited`, the child goes on from the last such text.
+    """Returns whether a child parsed the text within its time.
+
+    If it is `edited`, the child goes on from the last such text.
 
     A child that was dead, killed or stopped says nothing about the text, so a new one tries it once more.
     """
@@ -75,7 +77,7 @@ class _Child:
         threading.Thread(target=self._process.wait, daemon=True).start()  # leaves no zombie, whenever it ends
 
     def parses(self, request: bytes, seconds: float) -> bool | None:
-        """True if it parsed the text, False if the text ended it, and None if something else did or it was too late."""
+        """Returns True if it parsed the text, False if the text ended it, and None for another end or a late answer."""
         assert self._process.stdin and self._process.stdout
         watchdog = threading.Timer(seconds, self.kill)
         watchdog.daemon = True
@@ -102,7 +104,7 @@ class _Child:
 
 @atexit.register
 def end_children() -> None:
-    """End every child. A process that replaces its program must call this first, or they stay as zombies."""
+    """Ends every child. A process that replaces its program must call this first, or they stay as zombies."""
     for child in _children.copy():
         child.kill()
 
@@ -112,7 +114,7 @@ def _cpu_seconds(source: bytes) -> float:
 
 
 def _serve() -> None:
-    """The child's work. It ends with EOFError when its parent does."""
+    """Does the child's work. It ends with EOFError when its parent does."""
     from tree_sitter import Parser
 
     _limit_memory()
@@ -134,7 +136,7 @@ def _serve() -> None:
 
 
 def note_edit(tree: "Tree", old: bytes, new: bytes) -> None:
-    """Prepare the tree of `old` for an incremental parse of `new`."""
+    """Prepares the tree of `old` for an incremental parse of `new`."""
     done, point = 0, (0, 0)
     for start, removed, added in _differences(old, new, 0, _MAX_SPLITS):
         first = _point_after(point, new[done:start])
@@ -143,7 +145,10 @@ def note_edit(tree: "Tree", old: bytes, new: bytes) -> None:
 
 
 def _differences(old: bytes, new: bytes, offset: int, splits: int) -> Iterator[tuple[int, bytes, bytes]]:
-    """Each with its offset in the new text. What lies between changes that are far apart need not be parsed again."""
+    """Yields each changed piece with its offset in the new text.
+
+    What lies between distant changes need not be parsed again.
+    """
     start = common_length(old, new)
     kept = common_length(old[start:][::-1], new[start:][::-1])
     old, new, offset = old[start : len(old) - kept], new[start : len(new) - kept], offset + start
@@ -163,7 +168,7 @@ def _point_after(point: tuple[int, int], text: bytes) -> tuple[int, int]:
 
 
 def _die_after(cpu_seconds: float) -> None:
-    """Zero is never."""
+    """Ends this process after so much CPU time, or never if that is zero."""
     if sys.platform != "win32":
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
     elif cpu_seconds:  # its watchdog runs without the GIL, which the parser holds
@@ -173,7 +178,7 @@ def _die_after(cpu_seconds: float) -> None:
 
 
 def _limit_memory() -> None:
-    """Elsewhere, only the time bounds it."""
+    """Limits this process's memory on Linux. Elsewhere, only the time bounds it."""
     if sys.platform == "linux":
         import resource
 

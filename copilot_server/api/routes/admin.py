@@ -60,14 +60,17 @@ async def health(request: web.Request) -> web.Response:
 
 
 def _settings_warning(request: web.Request) -> list[str]:
-    """It names this machine's files, so only the admin and the user who runs the server are told."""
+    """Returns the warning about the settings file.
+
+    It names this machine's files, so only the admin and the user who runs the server are told.
+    """
     state, caller = request.app[STATE], request[CALLER]
     may_know = caller.is_admin or (caller.user == LOCAL and not state.settings.is_shared)
     return [state.settings_warning] if state.settings_warning and may_know else []
 
 
 def _last_request(request: web.Request) -> dict[str, object]:
-    """Only for the user who made it, and for the admin."""
+    """Returns the facts of the latest request, but only to the user who made it and to the admin."""
     last, caller = request.app[STATE].last, request[CALLER]
     is_own = not last or caller.user == last.user or (caller.user in OWNERS and last.user in OWNERS)
     if not (caller.admitted and (is_own or caller.is_admin)):

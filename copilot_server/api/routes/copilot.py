@@ -96,7 +96,9 @@ async def ping(_: web.Request) -> web.Response:
 
 
 def split_header(prompt: str) -> tuple[str | None, tuple[Snippet, ...], str]:
-    """The path, the snippets and the file's own text, from the classic engine's prompt with its comments on top."""
+    """Returns the path, the snippets and the file's own text, from the classic engine's prompt with its comments on
+    top.
+    """
     header = _HEADER.match(prompt, 0, _MAX_HEADER_CHARS)
     if not header:
         return None, (), prompt
@@ -116,13 +118,16 @@ def split_header(prompt: str) -> tuple[str | None, tuple[Snippet, ...], str]:
 
 
 def _end_of_comments(text: str, opening: str, closing: str) -> int:
-    """Where the first line starts that is not a whole comment. The last line has no end, so there always is one."""
+    """Returns where the first line starts that is not a whole comment.
+
+    The last line has no end, so there always is one.
+    """
     other = re.search(rf"\n(?!{re.escape(opening)}.*{re.escape(closing)}\n)", "\n" + text[:MAX_LEAD_CHARS])
     return other.start() if other else 0
 
 
 def split_context(context: list[str]) -> tuple[str | None, tuple[Snippet, ...]]:
-    """The path and the snippets, from the `extra.context` of the engine that VS Code shares."""
+    """Returns the path and the snippets, from the `extra.context` of the engine that VS Code shares."""
     text = "\n".join(context).removeprefix(BOM) + "\n"
     first, _, rest = text.partition("\n")
     if first.startswith("Path: "):
@@ -131,7 +136,10 @@ def split_context(context: list[str]) -> tuple[str | None, tuple[Snippet, ...]]:
 
 
 def rebuild_suffix(prefix: str, suffix: str, next_indent: int) -> str:
-    """The client strips the line break and the next line's indent. The number of blank lines is lost for good."""
+    """Returns the suffix with the line break and the indent that the client strips.
+
+    The number of blank lines is lost for good.
+    """
     if not suffix or suffix[0].isspace():
         return suffix
     nearby = prefix[-_NEARBY_CHARS:] + suffix[:_NEARBY_CHARS]
@@ -141,7 +149,10 @@ def rebuild_suffix(prefix: str, suffix: str, next_indent: int) -> str:
 
 
 def _snippets(lines: str) -> tuple[Snippet, ...]:
-    """Best first; the client puts its best last. Text under no heading, such as diagnostics, has no path."""
+    """Returns the snippets best first, though the client puts its best last.
+
+    Text under no heading, such as diagnostics, has no path.
+    """
     # Each body starts with its heading's line break, and all but the last lose their own to the next heading.
     blocks = last_blocks(_SNIPPET, "\n" + lines, MAX_SNIPPETS)
     *others, (heading, last) = ((mark, body[:MAX_LEAD_CHARS]) for mark, body in blocks)  # far more than is used

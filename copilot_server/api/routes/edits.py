@@ -53,7 +53,7 @@ class PastChange(Body):
     below: FileText = ""
 
     def changes(self, own_path: str) -> list[Change]:
-        """One for each run of lines that differ, since the two sides may be whole files."""
+        """Returns a change for each run of lines that differ, since the two sides may be whole files."""
         old, new = (self.above + side + self.below for side in (self.before, self.after))
         path, first_row = self.path or own_path, self.row - self.above.count("\n")
         if _is_secret(path, old + new):

@@ -110,7 +110,7 @@ def _speed(stage: str, tokens: int, milliseconds: float) -> dict[str, float]:
 
 
 def _select(result: dict[str, object], wanted: list[str]) -> dict[str, object]:
-    """Only the `wanted` fields, if any are named. A nested one comes back flat, as "timings/prompt_n"."""
+    """Returns only the `wanted` fields, if any are named. A nested one comes back flat, as "timings/prompt_n"."""
     if not wanted:
         return result
     nested = ((name, inner) for name, inner in result.items() if isinstance(inner, dict))

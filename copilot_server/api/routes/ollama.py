@@ -96,7 +96,7 @@ async def generate(request: web.Request) -> web.StreamResponse:
 
 
 def _call(request: web.Request, fields: dict[str, Any]) -> Call:
-    """With no text, a client asks only for the model to be loaded."""
+    """Translates a request's fields. With no text, a client asks only for the model to be loaded."""
     body = parse(GenerateBody, fields)
     refuse(fields, _UNSUPPORTED)
     refuse_unsupported(fields.get("options") or {})
@@ -139,7 +139,7 @@ def _tag(state: State, name: str) -> dict[str, object]:
 
 
 def _description(state: State, card: ModelCard | None) -> dict[str, Any]:
-    """A listed model has no card before its first use."""
+    """Returns a model's entry in Ollama's list. A listed model has no card before its first use."""
     kind, family = (card.model.format, card.model.architecture) if card else ("", "")
     details = {"format": kind, "family": family, "families": [family]}
     return {
@@ -153,7 +153,7 @@ def _body(reply: Reply, text: str, done: bool) -> dict[str, object]:
 
 
 def _line(value: object) -> bytes:
-    """Continue loses a last line that has no line break."""
+    """Returns a line of JSON. Continue loses a last line that has no line break."""
     return f"{dumps(value)}\n".encode()
 
 

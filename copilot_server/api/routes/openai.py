@@ -57,7 +57,7 @@ class CompletionBody(SamplingFields):
     explain: bool = False
 
     def translate(self) -> list[CompletionRequest]:
-        """One request for each prompt."""
+        """Returns one request for each prompt."""
         single = isinstance(self.prompt, str) or isinstance(self.prompt[0], int)
         prompts: list[Any] = [self.prompt] if single else list(self.prompt)
         shared = CompletionRequest(
@@ -88,7 +88,7 @@ class CompletionBody(SamplingFields):
 
 
 class CompletionReply(TextCompletionReply):
-    """With our own fields, for a caller that asked for them."""
+    """A completion's reply, with our own fields for a caller that asked for them."""
 
     def __init__(self, request: web.Request, model: object, body: CompletionBody) -> None:
         super().__init__(request, model, body.logprobs is not None, body.stream_options.include_usage)

@@ -65,7 +65,10 @@ class File(Body):
 
 
 class SuggestBody(Body):
-    """Text that nothing would use is dropped at once, so that it is neither searched nor held while waiting."""
+    """The page's request for a suggestion.
+
+    Text that nothing would use is dropped at once, so that it is neither searched nor held while waiting.
+    """
 
     prefix: Annotated[Text, AfterValidator(lambda text: text[-_MAX_PREFIX_CHARS:])]
     suffix: Annotated[Text, AfterValidator(lambda text: text[:_MAX_FILE_CHARS])]
@@ -81,7 +84,7 @@ class SuggestBody(Body):
         return with_mode(wanted, explicit=self.explicit), context
 
     def _context(self) -> RetrievedSnippets:
-        """As the adapter would gather it, but from the files in the request alone."""
+        """Returns the snippets as the adapter would gather them, but from the files in the request alone."""
         if not (self.path and self.files):
             return RetrievedSnippets()
         index = Index()
@@ -142,7 +145,7 @@ async def page(_: web.Request) -> web.FileResponse:
 
 @routes.get("")
 async def add_slash(request: web.Request) -> web.Response:
-    """Reached only as /k/KEY. The page's addresses are relative, so its own must end in a slash."""
+    """Redirects /k/KEY. The page's addresses are relative, so its own must end in a slash."""
     return web.Response(status=307, headers={"Location": f"./{quote(request.match_info['key'], safe='')}/"})
 
 
@@ -202,7 +205,7 @@ def _recipe(name: str, editor: Editor, url: str, local: bool) -> dict[str, str]:
 
 @cache
 def _assets() -> dict[str, Path]:
-    """Every file that is served, by name, so that no path is ever built from a request."""
+    """Returns every file that is served, by name, so that no path is ever built from a request."""
     monaco = Path(rocher.path())
     files = {f"vs/{file.relative_to(monaco).as_posix()}": file for file in monaco.rglob("*")}
     files["editor.worker.js"] = next(monaco.glob("assets/editor.worker-*.js"))

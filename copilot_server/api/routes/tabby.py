@@ -37,7 +37,10 @@ class Segments(Body):
     relevant_snippets_from_recently_opened_files: list[Excerpt] = Field([], max_length=256)
 
     def snippets(self) -> tuple[Snippet, ...]:
-        """The two kinds of score are not on one scale, so each list is ranked alone."""
+        """Returns the client's excerpts, best first.
+
+        The two kinds of score are not on one scale, so each list is ranked alone.
+        """
         scored = (self.relevant_snippets_from_changed_files, self.relevant_snippets_from_recently_opened_files)
         ranked = [excerpt for group in scored for excerpt in sorted(group, key=lambda each: -each.score)]
         return tuple(Snippet(excerpt.filepath, excerpt.body) for excerpt in self.declarations + ranked)

@@ -43,7 +43,7 @@ def visible_cards() -> list[Card]:
 
 
 def import_kernels(library: Library) -> None:
-    """Import the compiled extension ahead of the library, which compiles one whenever it finds none."""
+    """Imports the compiled extension ahead of the library, which compiles one whenever it finds none."""
     if not find_spec(library.extension):
         folder = compiled_folder(library, Torch(torch.__version__, torch.version.cuda, torch.version.hip))
         if folder:
@@ -76,7 +76,10 @@ def first_line(error: BaseException) -> str:
 
 
 def _disable_if_broken(module: str, switch: str) -> None:
-    """ExLlamaV2 does without a missing package, but cannot be imported beside one built for another torch."""
+    """Switches off an optional package that fails to import.
+
+    ExLlamaV2 does without a missing package, but cannot be imported beside one built for another torch.
+    """
     try:
         import_module(module)
     except ModuleNotFoundError:

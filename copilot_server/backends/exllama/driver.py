@@ -23,20 +23,20 @@ class Runtime(Protocol):
     """A model loaded by one library."""
 
     def new_generator(self) -> Any:
-        """A generator with `Drafting` mixed in and an empty `pagetable`. It replaces any earlier one."""
+        """Returns a generator with `Drafting` mixed in and an empty `pagetable`. It replaces any earlier one."""
 
     def new_job(self, choice: ExLlamaSequence, ids: torch.Tensor, limit: int) -> Any:
-        """A job of the library that `choice` identifies and samples for, with room for `limit` tokens."""
+        """Returns a job of the library that `choice` identifies and samples for, with room for `limit` tokens."""
 
     def synchronize(self) -> None:
-        """Wait for the GPUs. This raises after a CUDA fault, from which a process cannot recover."""
+        """Waits for the GPUs. This raises after a CUDA fault, from which a process cannot recover."""
 
     def unload(self) -> None:
-        """Also after a load that failed half-way."""
+        """Frees the model, also after a load that failed half-way."""
 
 
 class NoText:
-    """In place of a library's tokenizer, which its generator uses only to build text that nobody here reads."""
+    """A stand-in for a library's tokenizer, which its generator uses only to build text that nobody here reads."""
 
     def __init__(self, vocabulary_size: int) -> None:
         self._pieces = [""] * vocabulary_size
@@ -76,7 +76,10 @@ class ExLlamaBackend:
         self._counts_cache.add(choices[0])
 
     def step(self) -> list[Event]:
-        """Background choices wait while others run. They resume from their own tokens, which stay cached."""
+        """Runs one pass.
+
+        Background choices wait while others run. They resume from their own tokens, which stay cached.
+        """
         running = [choice for choice in self._running if not choice.job.background] or list(self._running)
         # What the logits cache gives goes out before any pass, since it may be all that the caller wants.
         recalled = [choice for choice in running if choice not in self._enqueued and choice.recall()]

@@ -90,7 +90,7 @@ def version_of(package: str) -> str | None:
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """(2, 9, 0) for "2.9.0+cu128"."""
+    """Returns a version's numbers, such as (2, 9, 0) for "2.9.0+cu128"."""
     release = re.match(r"[\d.]*", version)
     return tuple(int(part) for part in release[0].split(".") if part) if release else ()
 
@@ -105,7 +105,7 @@ def installed_torch() -> Torch | None:
 
 
 def obstacle(library: Library, hardware: Hardware) -> str | None:
-    """Why `library` cannot run, then the remedy. None if nothing is known to be wrong."""
+    """Returns why `library` cannot run, then the remedy. None if nothing is known to be wrong."""
     amd = _AMD_DEVICE.exists()
     nvidia = [gpu for gpu in hardware.gpus if gpu.compute]
     if not nvidia and not amd:
@@ -122,7 +122,7 @@ def obstacle(library: Library, hardware: Hardware) -> str | None:
 
 
 def compiled_folder(library: Library, torch: Torch) -> Path | None:
-    """Where torch keeps the library's kernels, if they were compiled here since the library was installed."""
+    """Returns where torch keeps the library's kernels, if they were compiled here since the library was installed."""
     if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
         folder = Path(chosen)
     else:
@@ -158,7 +158,10 @@ def _wheel_obstacle(library: Library, version: str, torch: Torch) -> str | None:
 
 
 def _triton_obstacle() -> str | None:
-    """Triton compiles a C launcher for each kernel, and would fail only once the weights were loaded."""
+    """Returns why Triton cannot run, if it cannot.
+
+    It compiles a C launcher for each kernel, and would fail only once the weights were loaded.
+    """
     if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
         return "Triton needs a C compiler; install gcc"
     if not _PYTHON_HEADER.is_file():

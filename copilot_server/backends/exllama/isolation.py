@@ -21,7 +21,7 @@ _salt: ContextVar[bytes | None] = ContextVar("salt", default=None)
 
 
 def salted(page_hash: _PageHash) -> _PageHash:
-    """A library's hash of a page, changed to start each chain from the salt of the job that is at work."""
+    """Returns a library's hash of a page, changed to start each chain from the salt of the job that is at work."""
     return lambda tokens, previous: page_hash(tokens, previous or _salt.get())
 
 

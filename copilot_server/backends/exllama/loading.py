@@ -90,7 +90,10 @@ def _chosen_cards(settings: Settings) -> list[cuda.Card]:
 
 
 def _vocabulary_size(adapter: ModuleType, model: ModelDescription, draft: ModelDescription | None) -> int:
-    """How many ids are real. Sizes of one family pad their embeddings differently, so those need not be equal."""
+    """Returns how many ids are real.
+
+    Sizes of one family pad their embeddings differently, so those need not be equal.
+    """
     size: int = min(len(load_vocabulary(model.path).pieces), adapter.embedding_rows(model))
     if draft and (rows := adapter.embedding_rows(draft)) < size:
         raise UserError(

@@ -27,12 +27,12 @@ class _Prompt:
 
 class PageRecycler:
     def __init__(self, table: Any) -> None:
-        """`table` is the library's owner of pages."""
+        """Starts with no prompts. `table` is the library's owner of pages."""
         self._table = table
         self._prompts: deque[_Prompt] = deque(maxlen=len(table.all_pages))
 
     def held(self, owner: str, tokens: list[int]) -> int:
-        """How long a start of `tokens` lies in pages that the library still has. From any thread."""
+        """Returns how long a start of `tokens` lies in pages that the library still has. Any thread may ask."""
         table = self._table
 
         def length(prompt: _Prompt) -> int:
@@ -42,11 +42,11 @@ class PageRecycler:
         return max((length(prompt) for prompt in self._prompts.copy() if prompt.owner == owner), default=0)
 
     def hashes_of(self, owner: str) -> set[bytes]:
-        """The hashes of the pages that this owner's ended jobs have left."""
+        """Returns the hashes of the pages that this owner's ended jobs have left."""
         return {key for prompt in self._prompts if prompt.owner == owner for key in prompt.pages}
 
     def release(self, job: Job, pages: Sequence[Any]) -> None:
-        """The job is about to let go of these pages. Empty those of the prompts that it replaces."""
+        """Notes that the job is about to let go of these pages, and empties those of the prompts that it replaces."""
         tokens = list(job.prompt)
         own = [old for old in self._prompts if old.owner == job.owner]
         replaced = [old for old in own if is_same_edit(len(old.lasting), common_length(old.lasting, tokens))]

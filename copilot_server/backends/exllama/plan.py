@@ -39,11 +39,11 @@ class Plan:
     paged: bool
 
     def draft_length(self, choices: int) -> int:
-        """The longest n-gram draft for each of so many choices in one pass."""
+        """Returns the longest n-gram draft for each of so many choices in one pass."""
         return self.draft_tokens if self.always_draft else min(self.draft_tokens, max(0, _CHEAP_ROWS // choices - 1))
 
     def room_for(self, job: Job) -> int:
-        """The tokens of the pool that a job reserves: its choices share the prompt's whole pages."""
+        """Returns the tokens of the pool that a job reserves: its choices share the prompt's whole pages."""
         shared = (len(job.prompt) - 1) // PAGE * PAGE
         own = len(job.prompt) - shared + job.sampling.max_tokens + _margin(self.draft_tokens)
         return shared + job.sampling.n * _whole_pages(own)
@@ -52,7 +52,10 @@ class Plan:
 def make_plan(
     settings: Settings, models: Sequence[ModelDescription], spare: float, paged: bool, progress: Progress
 ) -> Plan:
-    """`models` are the model and perhaps its draft model. `spare` is the GPUs' free memory for weights and caches."""
+    """Returns the sizes to load with.
+
+    `models` are the model and perhaps its draft model. `spare` is the GPUs' free memory for weights and caches.
+    """
     context, cache = settings.sizes(models[0].context_limit)
     has_draft_model = len(models) > 1
     usual_draft = _MODEL_DRAFT if has_draft_model else _NGRAM_DRAFT

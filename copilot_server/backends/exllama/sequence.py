@@ -33,7 +33,7 @@ class ExLlamaSequence:
         return self.job.sampling.max_tokens - len(self._sampler.generated)
 
     def recall(self) -> bool:
-        """Choose a token without a pass, if its logits are known."""
+        """Chooses a token without a pass if its logits are known, and returns whether it did."""
         row = self._logits.get(self.job.owner, self.tokens) if self.remaining else None
         if row is not None:
             self._sample(row)
@@ -46,7 +46,10 @@ class ExLlamaSequence:
         return draft.tokens
 
     def choose(self, logits: Logits) -> int:
-        """The library's sampler: called for each position of a pass until the answer differs from the draft."""
+        """Returns the next token, as the library's sampler.
+
+        It is called for each position of a pass until the answer differs from the draft.
+        """
         guess, kind = self._guesses.popleft() if self._guesses else (None, 0)
         drafted, self._drafted = guess if self._drafted else None, max(0, self._drafted - 1)
         row = logits[: self.vocabulary_size]  # the rest only pads the output layer

@@ -14,7 +14,10 @@ from copilot_server.backends.old_text import OldTextDrafter
 
 
 class Speculation:
-    """Without `costs` every draft is as long as it may be. With a draft model they include that model's passes."""
+    """The choice of drafts.
+
+    Without `costs` every draft is as long as it may be. With a draft model they include that model's passes.
+    """
 
     def __init__(self, plan: Plan, costs: PassCosts | None = None) -> None:
         self.costs = costs
@@ -30,7 +33,7 @@ class Speculation:
         return self._old_text.acceptance if job.old_text and not self._plan.has_draft_model else self.acceptance
 
     def window(self, choices: Sequence[ExLlamaSequence]) -> int:
-        """How many tokens the draft model is to write for each choice."""
+        """Returns how many tokens the draft model is to write for each choice."""
         longest = self._plan.draft_tokens
         if not self.costs or not choices:
             return longest
@@ -54,7 +57,7 @@ class Speculation:
 
 
 class FixedWidth(Speculation):
-    """For warming and timing a pass with drafts of one length."""
+    """A speculation with drafts of one length, for warming and timing a pass."""
 
     def __init__(self, plan: Plan, length: int) -> None:
         super().__init__(plan)
@@ -68,7 +71,7 @@ class FixedWidth(Speculation):
 
 
 class Drafting:
-    """Mixed into either library's generator, ahead of it, to have the last word on each draft."""
+    """A mixin that goes ahead of either library's generator, to have the last word on each draft."""
 
     speculation: Speculation
     active_jobs: list[Any]
@@ -78,7 +81,10 @@ class Drafting:
         return [job.identifier for job in self.active_jobs if job.is_prefill_done()]
 
     def iterate_ngram_gen(self, results: list[Any]) -> None:
-        """ExLlamaV2's own lookup builds a trie of the prompt for every job, and drafts even with no match."""
+        """Does nothing.
+
+        ExLlamaV2's own lookup builds a trie of the prompt for every job, and drafts even with no match.
+        """
 
     def iterate_gen(self, results: list[Any], draft_tokens: torch.Tensor | None = None) -> None:
         choices, speculation = self.decoding, self.speculation

@@ -39,7 +39,10 @@ def embedding_rows(model: ModelDescription) -> int:
 
 
 def why_unpaged(models: Sequence[ModelDescription], cards: Sequence[Card]) -> str | None:
-    """The library's own check passes on any card once flash-attn is installed, and nothing falls back by itself."""
+    """Returns why paged attention cannot run, if it cannot.
+
+    The library's own check passes on any card once flash-attn is installed, and nothing falls back by itself.
+    """
     for card in cards:
         if card.compute is None:
             return "paged attention does not run on AMD cards"
@@ -120,11 +123,15 @@ class _Generator(Drafting, ExLlamaV2DynamicGenerator):  # type: ignore[misc]
 
     @property
     def pagetable(self) -> "_Generator":
-        """In this library the generator holds the pages itself."""
+        """Returns the generator itself, which in this library holds the pages."""
         return self
 
     def defrag_cache(self) -> None:
-        """It would move pages about every few keys, before an answer goes out, and attention gains nothing by it."""
+        """Does nothing.
+
+        Defragmenting would move pages about every few keys, before an answer goes out, and attention gains nothing by
+        it.
+        """
 
     def iterate_draftmodel_gen(self, results: list[Any]) -> torch.Tensor | None:
         longest, self.num_draft_tokens = self.num_draft_tokens, self.speculation.window(self.decoding)
@@ -148,14 +155,14 @@ class _Generator(Drafting, ExLlamaV2DynamicGenerator):  # type: ignore[misc]
 
 class _Job(OwnPagesOnly, ExLlamaV2DynamicJob):  # type: ignore[misc]
     def allocate_pages(self) -> None:
-        """Without paging, the one page is emptied for another owner."""
+        """Allocates the job's pages. Without paging, the one page is emptied for another owner."""
         super().allocate_pages()
         generator, owner = self.generator, self.identifier.job.owner
         if not generator.paged and generator.unpaged_owner != owner:
             generator.all_pages[0].kv_position_revert, generator.unpaged_owner = 0, owner
 
     def receive_logits(self, logits: torch.Tensor) -> tuple[torch.Tensor, None, None, None, bool]:
-        """The generator has already copied `logits` to the host as float32."""
+        """Returns the chosen token. The generator has already copied `logits` to the host as float32."""
         return torch.tensor([[self.identifier.choose(logits[0, 0].numpy())]]), None, None, None, False
 
 

@@ -30,7 +30,7 @@ def embedding_rows(model: ModelDescription) -> int:
 
 
 def why_unpaged(models: Sequence[ModelDescription], cards: Sequence[Card]) -> None:
-    """This library always pages."""
+    """Returns None, since this library always pages."""
 
 
 class Runtime:
@@ -110,7 +110,10 @@ class _Generator(Drafting, exllamav3.Generator):  # type: ignore[misc]
         return super().iterate_draftmodel_gen(results, min(window, self.speculation.window(self.decoding)))
 
     def on_queue_drained(self) -> None:
-        """It defragments pages and trims the heap, before each answer goes out. Only recurrent states need it."""
+        """Tidies up only for recurrent states.
+
+        The library would defragment pages and trim the heap before each answer goes out.
+        """
         if self.recurrent_cache is not None:
             super().on_queue_drained()
 

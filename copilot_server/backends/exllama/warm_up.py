@@ -57,7 +57,7 @@ class _Runner:
             ended += sum(isinstance(event, Ended) for event in self._backend.step())
 
     def extend(self, length: int, rows: int) -> None:
-        """As typing does: one pass over `rows` tokens after a cached prompt, and one over the last token."""
+        """Runs what typing does: one pass over `rows` tokens after a cached prompt, and one over the last token."""
         self.run(_loop(length) + [5 + next(self._serials) % 251] * (rows + 1), Sampling(max_tokens=0))
 
     def time_passes(self, length: int, rows: int) -> float:

@@ -29,11 +29,13 @@ class RemoteBackend:
 
     @property
     def cache_advice(self) -> str | None:
-        """What to do about replicas that have never said how much of a prompt was cached."""
+        """Returns what to do about replicas that have never said how much of a prompt was cached."""
         return next(filter(None, (replica.server.cache_advice for replica in self._pool.up)), None)
 
     def has_room(self, job: Job) -> bool:
-        """What the replicas cannot start waits in the engine's queue, which is fair and drops stale work.
+        """Returns whether a replica can start the job.
+
+        What none can start waits in the engine's queue, which is fair and drops stale work.
 
         Background jobs give way at their replica, so they take no room from a typed one. In an outage there is always
         room: a job then fails at once.

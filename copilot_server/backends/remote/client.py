@@ -40,7 +40,7 @@ class ReplicaError(Exception):
 
     @property
     def blames_request(self) -> bool:
-        """Whether any other replica would answer the same."""
+        """Returns whether any other replica would answer the same."""
         return self.status in (400, 413, 422)
 
 
@@ -54,7 +54,7 @@ class ReplicaTimeoutError(ReplicaError):
 
 @contextmanager
 def parsing_reply() -> Iterator[None]:
-    """Around code that takes a reply apart, and no other. The cause is kept, since the mistake may be ours."""
+    """Guards code that takes a reply apart, and no other. The cause is kept, since the mistake may be ours."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -68,7 +68,7 @@ def base_urls(texts: tuple[str, ...]) -> list[URL]:
 
 
 def _base_url(text: str, place: int) -> URL:
-    """A bad URL is named by its place in the list, since it may hold a password."""
+    """Parses a replica's URL. A bad one is named by its place in the list, since it may hold a password."""
     try:
         url = URL(text)
         valid = url.scheme in ("http", "https") and url.host and url.port and not (url.query_string or url.fragment)
@@ -82,7 +82,7 @@ def _base_url(text: str, place: int) -> URL:
 
 
 def open_session(key: str | None) -> aiohttp.ClientSession:
-    """It takes no proxy and no credentials from the environment."""
+    """Opens an HTTP session that takes no proxy and no credentials from the environment."""
 
     async def note_reuse(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
         context.trace_request_ctx["reused"] = True
@@ -103,7 +103,7 @@ def open_session(key: str | None) -> aiohttp.ClientSession:
 
 
 class ReplicaClient:
-    """Every failure is a `ReplicaError`."""
+    """The HTTP client of one replica. Every failure is a `ReplicaError`."""
 
     def __init__(self, session: aiohttp.ClientSession, base: URL) -> None:
         self.name = str(base.origin())  # a path may hold a key
@@ -113,7 +113,7 @@ class ReplicaClient:
         self._queued: set[asyncio.Timeout] = set()
 
     async def read(self, path: str, body: object = None) -> bytes:
-        """GET, or POST a body as JSON."""
+        """Returns the reply to a GET, or to a POST of the body as JSON."""
         data = bytearray()
         async with self._request(path, body) as reply, asyncio.timeout(TIMEOUT_SECONDS):
             async for part in reply.content.iter_any():
@@ -126,7 +126,10 @@ class ReplicaClient:
         return _parse(await self.read(path, body))
 
     async def events(self, path: str, body: object) -> AsyncGenerator[Any]:
-        """Server-sent events. Closing this early drops the connection, which all three servers take as a cancel."""
+        """Yields server-sent events.
+
+        Closing this early drops the connection, which all three servers take as a cancel.
+        """
         async with self._request(path, body) as reply:
             async with self._in_queue():
                 data = await _next_data(reply.content)
@@ -138,7 +141,7 @@ class ReplicaClient:
                     data = await _next_data(reply.content)
 
     def tell(self, path: str, body: object) -> None:
-        """POST without waiting, or caring, for the answer."""
+        """Posts a body without waiting, or caring, for the answer."""
 
         async def send() -> None:
             with suppress(ReplicaError):
@@ -150,7 +153,7 @@ class ReplicaClient:
 
     @asynccontextmanager
     async def _in_queue(self) -> AsyncIterator[None]:
-        """A request that has not begun may wait for as long as the replica is busy with our others."""
+        """Limits the wait for a request to begin. It may wait for as long as the replica is busy with our others."""
         async with asyncio.timeout(TIMEOUT_SECONDS) as limit:
             self._queued.add(limit)
             try:
@@ -186,7 +189,10 @@ class ReplicaClient:
             raise ReplicaError("broke the connection") from None
 
     async def _send(self, path: str, body: object) -> aiohttp.ClientResponse:
-        """llama-server closes some connections unannounced, so only the loss of a new one is a fault."""
+        """Sends a request.
+
+        Since llama-server closes some connections unannounced, only the loss of a new one is a fault.
+        """
         route, _, query = path.partition("?")
         method, url = "GET" if body is None else "POST", (self._base / route.lstrip("/")).with_query(parse_qsl(query))
         while True:

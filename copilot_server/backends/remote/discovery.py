@@ -25,7 +25,7 @@ _SAMPLED_WORDS = 256
 
 
 async def identify(client: ReplicaClient, model: str | None) -> ServerApi:
-    """For the model of this name, or else the server's first."""
+    """Returns the server's API for the model of this name, or else for its first."""
     try:
         cards = (await client.json("/v1/models"))["data"]
     except ReplicaError as fault:
@@ -42,13 +42,13 @@ async def identify(client: ReplicaClient, model: str | None) -> ServerApi:
 
 
 def shown(name: object) -> str:
-    """A name that a server sent must not steer the terminal."""
+    """Returns a printable form of a name that a server sent, which must not steer the terminal."""
     return "".join(sign for sign in str(name) if sign.isprintable())[:100]
 
 
 @dataclass(frozen=True)
 class TokenSample:
-    """Words from all over a vocabulary, and its FIM sentinels.
+    """A sample of words from all over a vocabulary, with its FIM sentinels.
 
     Prompts travel as ids, so the two sides need only agree on what each id means, not on how text is cut.
     """

@@ -11,7 +11,7 @@ _NEGLIGIBLE = 0.25
 
 
 async def score_allowed(server: ServerApi, ask: RemoteRequest, allowed: TokenIds) -> Scores:
-    """Renormalised over the allowed tokens."""
+    """Returns the scores of the allowed tokens, renormalised over them."""
     tokens = set(allowed.tolist())
     if len(tokens) == 1:
         return Scores(dict.fromkeys(tokens, 0.0))
@@ -25,7 +25,10 @@ async def score_allowed(server: ServerApi, ask: RemoteRequest, allowed: TokenIds
 
 
 async def _many(server: ServerApi, ask: RemoteRequest, tokens: set[int]) -> Scores:
-    """After a space, a third of the vocabulary is allowed, and the likeliest tokens nearly always settle it."""
+    """Returns the scores where many tokens are allowed.
+
+    After a space, a third of the vocabulary is allowed, and the likeliest tokens nearly always settle it.
+    """
     top = await server.likeliest(ask)
     chances = {token: math.exp(logprob) for token, logprob in top.logprobs.items()}
     hits = tokens & chances.keys()

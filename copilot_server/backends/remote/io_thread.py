@@ -15,7 +15,10 @@ T = TypeVar("T")
 
 
 class IoThread:
-    """Health is checked while the engine's thread sleeps, so this cannot share it."""
+    """The thread that talks to replicas.
+
+    Health is checked while the engine's thread sleeps, so this cannot share it.
+    """
 
     def __init__(self, settings: Settings) -> None:
         urls = base_urls(settings.remote)
@@ -26,7 +29,7 @@ class IoThread:
         self.links = [ReplicaClient(self._session, url) for url in urls]
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        """Cancelling the future cancels the work."""
+        """Starts work on the thread. Cancelling the future cancels the work."""
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def close(self) -> None:

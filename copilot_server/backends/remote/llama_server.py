@@ -48,7 +48,7 @@ class LlamaServer(ServerApi):
     max_scored_tokens = 4096
 
     def __init__(self, client: ReplicaClient, card: dict[str, Any], base: dict[str, Any]) -> None:
-        """Every request names the model, which a router needs and a single server ignores."""
+        """Wraps a llama-server. Every request names the model, which a router needs and a single server ignores."""
         super().__init__(client, card, base)
         self._query = f"?model={quote(self.model, safe='')}"
         self._leaves_drafts_unscored = False
@@ -64,7 +64,7 @@ class LlamaServer(ServerApi):
 
     @property
     def _meta(self) -> Any:
-        """A router's comes and goes as it loads and unloads the model."""
+        """Returns the model's metadata, but none of a router's, which comes and goes as it loads and unloads."""
         return {} if "status" in self.card else self.card.get("meta") or {}
 
     async def capacity(self) -> Capacity:
@@ -120,7 +120,10 @@ class LlamaServer(ServerApi):
         return Scores(found or {tokens[0]: 0.0}, scores.cached)
 
     async def _biased(self, ask: RemoteRequest, tokens: Sequence[int]) -> Scores | None:
-        """An equal bias leaves only these tokens, in their own proportions. None if it drew part of a character."""
+        """Returns these tokens' scores, or None if it drew part of a character.
+
+        An equal bias leaves only them, in their own proportions.
+        """
         biases = [[token, _BIAS] for token in tokens]
         try:
             reply = await self._one_token(ask, n_probs=_CANDIDATES, logit_bias=biases, post_sampling_probs=True)
@@ -141,7 +144,7 @@ class LlamaServer(ServerApi):
 
     @asynccontextmanager
     async def _slot(self, ask: RemoteRequest) -> AsyncIterator[dict[str, object]]:
-        """Around a request, whose common fields it gives."""
+        """Holds a slot around a request, and gives the request's common fields."""
         await self._await_release(ask.editor)
         try:
             yield {
@@ -157,7 +160,10 @@ class LlamaServer(ServerApi):
             raise
 
     async def _await_release(self, editor: Hashable | None) -> None:
-        """A cancelled request holds its slot a moment longer. The editor's next would get a cold one."""
+        """Waits for the slot that a cancelled request holds a moment longer.
+
+        The editor's next would otherwise get a cold one.
+        """
         while True:
             self._dropped = [dropped for dropped in self._dropped if dropped.until > time.monotonic()]
             awaited = {dropped for dropped in self._dropped if dropped.editor == editor}

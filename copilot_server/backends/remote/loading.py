@@ -28,7 +28,7 @@ from copilot_server.vocabulary import load_vocabulary
 
 
 def describe(settings: Settings, progress: Progress) -> ModelDescription:
-    """Of --model, or else of what the replicas serve."""
+    """Returns the description of --model, or else of what the replicas serve."""
     base_urls(settings.remote)  # a mistake here is reported before anything is downloaded
     if settings.draft_model:
         raise UserError("--draft-model has no effect with --remote; set up speculation on the remote server")
@@ -65,7 +65,7 @@ def load(model: ModelDescription, draft: ModelDescription | None, settings: Sett
 
 
 async def _served_names(links: Sequence[ReplicaClient], model: str | None) -> list[str]:
-    """From the first replica that answers: where its model came from, and last what it is called."""
+    """Returns the first answering replica's names for its model: where that came from, and last what it is called."""
     problems = []
     for client in links:
         try:
@@ -83,7 +83,10 @@ async def _check_all(pool: Pool) -> None:
 
 
 def _report(pool: Pool, progress: Progress) -> None:
-    """A replica that is away may join later. One that is set up wrongly never would."""
+    """Reports the replicas that are down.
+
+    A replica that is away may join later. One that is set up wrongly never would.
+    """
     down = [replica for replica in pool.replicas if not replica.up]
     for replica in down:
         if isinstance(replica.problem, ReplicaConfigError):

@@ -25,11 +25,14 @@ class Pool:
         return [replica for replica in self.replicas if replica.up]
 
     def outage(self) -> str | None:
-        """From any thread. Anyone may read it, so it names no address and no model; the log does."""
+        """Returns why nothing can be served, on any thread.
+
+        Anyone may read it, so it names no address and no model; the log does.
+        """
         return None if self.up else "no remote replica is up; the server's log says why"
 
     def choose(self, job: Job, failed: Collection[Replica]) -> Replica | None:
-        """One that has not `failed` this job, if any is left."""
+        """Returns a replica for the job. It is one that has not `failed` it, if any is left."""
         up = self.up
         fit = [replica for replica in up if replica not in failed] or up
         if not fit:
@@ -46,11 +49,14 @@ class Pool:
         return min(fit, key=lambda replica: (replica.load, replica is not home))
 
     def salt(self, owner: str) -> str:
-        """Without the secret, a replica's other clients cannot name an owner's cache either."""
+        """Returns an owner's cache salt.
+
+        Without the secret, a replica's other clients cannot name an owner's cache either.
+        """
         return hmac.new(self._secret, owner.encode(errors="surrogatepass"), "sha256").hexdigest()
 
     def forget(self) -> None:
-        """Leave the replicas' caches behind. They are not ours to empty."""
+        """Leaves the replicas' caches behind. They are not ours to empty."""
         self._secret = secrets.token_bytes(32)
         self._affinity = Affinity(_AFFINITY_SECONDS)
         for replica in self.replicas:

@@ -61,12 +61,12 @@ class Replica:
 
     @property
     def load(self) -> float:
-        """Typed choices for each slot."""
+        """Returns the number of typed choices for each slot."""
         return len(self._typed) / self.capacity.slots
 
     @asynccontextmanager
     async def turn(self, *, background: bool) -> AsyncIterator[ServerApi]:
-        """Around a choice's requests. Background work runs only where it slows no typed work."""
+        """Holds a place around a choice's requests. Background work runs only where it slows no typed work."""
         while background and self.up and self._spare() < 1:
             self._changed.clear()
             await self._changed.wait()
@@ -87,7 +87,7 @@ class Replica:
             raise PreemptedError from None
 
     def report(self, fault: ReplicaError) -> None:
-        """One failure may be the request's doing, so it mostly only brings on a thorough check."""
+        """Notes a failure. One failure may be the request's doing, so it mostly only brings on a thorough check."""
         if fault.__cause__:
             log_fault(log, f"the replica at {self.name} {fault}", fault.__cause__)
         if isinstance(fault, ReplicaTimeoutError):

@@ -71,7 +71,10 @@ class RemoteSequence:
                 self._take(await self._settle(replica, server, doubtful))
 
     async def _prefill(self, replica: Replica, server: ServerApi) -> None:
-        """vLLM refuses to write nothing, so one token is asked for, and needs room."""
+        """Brings the prompt into the cache.
+
+        Since vLLM refuses to write nothing, one token is asked for, and needs room.
+        """
         ask = replace(self._ask(replica), prompt=self._job.prompt[: replica.capacity.context - 1])
         computed = False
         async with aclosing(server.stream(ask)) as chunks:
@@ -82,7 +85,7 @@ class RemoteSequence:
             self._count((await server.likeliest(ask)).cached)
 
     async def _stream(self, replica: Replica, server: ServerApi) -> SampledToken | None:
-        """As far as one request goes, which is at most up to a token that cannot be taken as it came."""
+        """Streams as far as one request goes, which is at most up to a token that cannot be taken as it came."""
         sampling, start = self._job.sampling, len(self._generated)
         banning = self._must_go_on()
         end = (
@@ -108,7 +111,7 @@ class RemoteSequence:
         return None
 
     async def _settle(self, replica: Replica, server: ServerApi, drawn: SampledToken) -> Token:
-        """Choose here the token that the server left out, left unscored, or should not have drawn."""
+        """Chooses here the token that the server left out, left unscored, or should not have drawn."""
         scores = await server.likeliest(self._ask(replica))
         barred = self._job.end_tokens if self._must_go_on() else frozenset()
         if scores.logprobs.keys() <= barred:  # a server that lists very few
@@ -155,7 +158,10 @@ class RemoteSequence:
 
 
 def _seeds(job: Job, index: int) -> random.Random:
-    """llama-server's requests are told apart by their seeds, and many clients always send the same one."""
+    """Returns the source of a choice's seeds.
+
+    They tell llama-server's requests apart, and many clients always send the same one.
+    """
     if job.sampling.seed is None or not job.sampling.temperature:
         return random.Random()
     return random.Random(f"{job.sampling.seed} {index} {hash(tuple(job.prompt))}")

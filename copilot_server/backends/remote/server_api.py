@@ -47,7 +47,7 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Scores:
-    """Candidates for the next token."""
+    """The candidates for the next token."""
 
     logprobs: dict[int, float]
     cached: int | None = None
@@ -76,7 +76,10 @@ class ServerApi(ABC):
     health_seconds: ClassVar[float] = 0  # how long its health route may wait for the model
 
     def __init__(self, client: ReplicaClient, card: dict[str, Any], base: dict[str, Any]) -> None:
-        """`card` is the model's entry in /v1/models. `base` is the same, or for a LoRA adapter its parent's."""
+        """Wraps a server.
+
+        `card` is the model's entry in /v1/models. `base` is the same, or for a LoRA adapter its parent's.
+        """
         self.client = client
         self.card = card
         self.base = base
@@ -85,42 +88,45 @@ class ServerApi(ABC):
 
     @property
     def weights(self) -> object:
-        """What tells two models of one name apart, as far as the server shows."""
+        """Returns what tells two models of one name apart, as far as the server shows."""
         return self.card.get("root"), self.base.get("root")
 
     @property
     def identity(self) -> object:
-        """What changes when it is restarted with other settings."""
+        """Returns what changes when it is restarted with other settings."""
         return self.title, self.model, self.weights, self.base.get("max_model_len")
 
     async def check_health(self) -> None:
         await self.client.read("/health")
 
     async def find_limits(self, ask: RemoteRequest) -> None:  # noqa: B027
-        """By trying, for those that the server does not state."""
+        """Finds by trying the limits that the server does not state."""
 
     @abstractmethod
     async def capacity(self) -> Capacity: ...
 
     @abstractmethod
     async def spell(self, tokens: Sequence[int]) -> str:
-        """The text of these tokens, control tokens included."""
+        """Returns the text of these tokens, control tokens included."""
 
     @abstractmethod
     def stream(self, ask: RemoteRequest) -> AsyncGenerator[Chunk]:
-        """Closing it cancels the request."""
+        """Streams a completion. Closing it cancels the request."""
 
     @abstractmethod
     async def likeliest(self, ask: RemoteRequest) -> Scores:
-        """The top of the model's own distribution."""
+        """Returns the top of the model's own distribution."""
 
     @abstractmethod
     async def among(self, ask: RemoteRequest, tokens: Sequence[int]) -> Scores:
-        """The likelier of `tokens`, scored up to a constant. If they are too many to ask for, the first ones count."""
+        """Returns the likelier of `tokens`, scored up to a constant.
+
+        If they are too many to ask for, the first ones count.
+        """
 
 
 def scored(token: Any, logprob: Any) -> tuple[int, float]:
-    """A pair from a reply, checked. JSON has no minus infinity, so servers write null or a huge number."""
+    """Returns a checked pair from a reply. JSON has no minus infinity, so servers write null or a huge number."""
     if type(token) is not int or not 0 <= token < 2**22 or math.isnan(logprob or 0):
         raise ValueError
     return token, _IMPOSSIBLE if logprob is None else min(0.0, max(_IMPOSSIBLE, float(logprob)))

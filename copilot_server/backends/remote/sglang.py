@@ -38,7 +38,7 @@ class Sglang(ServerApi):
 
     @property
     def weights(self) -> object:
-        """A base model's card has only its served name."""
+        """Returns what tells two models apart, since a base model's card has only its served name."""
         return self.card.get("root"), self._loaded
 
     async def check_health(self) -> None:
@@ -47,7 +47,7 @@ class Sglang(ServerApi):
         await super().check_health()
 
     async def capacity(self) -> Capacity:
-        """A small KV cache and speculation both take from the context."""
+        """Returns the server's limits. A small KV cache and speculation both take from the context."""
         source, limit = (await self.client.json("/model_info")).get("tokenizer_path"), None
         try:
             limit = (await self.client.json("/server_info")).get("max_req_input_len")

@@ -53,7 +53,7 @@ class Vllm(ServerApi):
             self._scores_named_tokens = False  # as when 0.32 speculates
 
     async def _find_max_logprobs(self, ask: RemoteRequest) -> None:
-        """A refused request costs it nothing."""
+        """Finds how many log-probabilities the server gives. A refused request costs it nothing."""
         for self._max_logprobs in range(_MAX_LOGPROBS, 0, -1):
             try:
                 await self.likeliest(ask)
@@ -104,7 +104,10 @@ class Vllm(ServerApi):
         return await self._one_token(ask, logprobs=self._max_logprobs)
 
     async def among(self, ask: RemoteRequest, tokens: Sequence[int]) -> Scores:
-        """By `allowed_token_ids` only if need be: that scores just the winner, and those in the top of all tokens."""
+        """Returns the scores of `tokens`.
+
+        It uses `allowed_token_ids` only if need be: that scores just the winner, and those in the top of all tokens.
+        """
         if not self._scores_named_tokens:
             allowed = tokens[:_MAX_ALLOWED_TOKENS]
             top = await self._one_token(ask, logprobs=self._max_logprobs, allowed_token_ids=allowed)
