@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from copilot_server.analysis.files.gitignore import GitRules, ignored_by_git
+from copilot_server.analysis.files.installed import LIBRARY_LABEL
 from copilot_server.analysis.files.patterns import Patterns, folders_above
 from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.analysis.files.source import MAX_FILE_BYTES, decode_source, is_code, is_handwritten
@@ -61,8 +62,11 @@ class ProjectFiles:
     def ignored_among(self, paths: Iterable[str]) -> set[str]:
         """Returns those that the ignore files, or the product's settings, now keep out."""
         paths = set(paths)
+        libraries = {path for path in paths if path.startswith(LIBRARY_LABEL)}  # that git ignores them does not count
+        refused = {p for p in libraries if self._policy.refusal(self.root / p.removeprefix(LIBRARY_LABEL), self.root)}
+        paths -= libraries
         own = self._policy.own_files.among(self._base + path for path in paths)
-        return self._ignored(paths, {}) | {path.removeprefix(self._base) for path in own}
+        return refused | self._ignored(paths, {}) | {path.removeprefix(self._base) for path in own}
 
     def shares(self, path: str) -> bool:
         """Returns whether text from this file may be offered in the project's others. It need not exist yet."""

@@ -2,9 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
+from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.languages.lexer import indent_of
+from copilot_server.analysis.retrieval.receiver import receiver_at
 from copilot_server.analysis.symbols.imports import Import, imports_of
 from copilot_server.analysis.text import IDENTIFIER, terms
 from copilot_server.textfile import plain_lines
@@ -13,6 +16,8 @@ _ABOVE_LINES, _BELOW_LINES = 60, 20  # lines in which a name counts as near
 _MAX_READ_CHARS = 60_000  # characters on each side that are read at all
 _MAX_LINE_CHARS = 300
 _ACCESS = re.compile(r"(?:(\w+)(?:\([^()]*\)|\[[^\[\]]*\])?|[)\]])[?!]?\s*(?:\.|::|->)(\w*)$")
+_CHAIN = re.compile(r"(?<![\w.])((?:\w+(?:\.|->))*\w+)[?!]?\s*(?:\.|->|::)\w*$")
+_MAX_CHAIN_CHARS = 120
 _SCOPE = re.compile(r"\b(?:class|def|fn|func|function|impl|interface|struct|trait|enum|namespace)\b|\w\(.*[({,]$")
 _CONTROL = re.compile(r"[\s}]*(?:if|else|elif|for|while|switch|match|catch|with|return|try)\b")
 _MARK = "atTheCursor"
@@ -64,6 +69,22 @@ class Query:
             word[0] if word else "",
             _importing(above, below, path),
         )
+
+    @cached_property
+    def _chain(self) -> re.Match[str] | None:
+        return _CHAIN.search(self.before, max(0, len(self.before) - _MAX_CHAIN_CHARS))
+
+    @property
+    def chain(self) -> str:
+        """Returns all of the names before the dot, as in `self.client`."""
+        return self._chain[1] if self._chain else ""
+
+    @cached_property
+    def receiver_type(self) -> str:
+        """Returns the receiver's type as the file writes it, or what was called to make it; "" if it does not say."""
+        is_bound = self.chain in SELF or any(self.chain == b.name for each in self.imports for b in each.bindings)
+        said = self._chain and not is_bound and receiver_at(self.path, self.before[: self._chain.start()], self.chain)
+        return said.type_name if said else ""
 
     def nearby(self, above: int, below: int) -> set[str]:
         return terms("\n".join(self.above[-1 - above :] + self.below[: 1 + below]))

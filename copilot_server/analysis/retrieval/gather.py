@@ -34,6 +34,11 @@ class RetrievedSnippets:
     reasons: tuple[str, ...] = ()  # one for each snippet
     essentials: frozenset[str] = frozenset()  # the lines that matter most
 
+    def led_by(self, snippet: Snippet, reason: str) -> "RetrievedSnippets":
+        """Returns these after one that matters more."""
+        essentials = self.essentials | {snippet.text.partition("\n")[0].strip()}
+        return RetrievedSnippets((snippet, *self.snippets), (reason, *self.reasons), essentials)
+
     def covers(self, other: "RetrievedSnippets") -> bool:
         """Returns whether changing to `other` would gain too little to pay for computing a prompt again."""
         lines = {line.strip() for snippet in self.snippets for line in snippet.text.split("\n")}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from copilot_server.analysis.document import Document
+from copilot_server.analysis.files.installed import LIBRARY_LABEL
 from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.analysis.files.roots import is_too_wide
 from copilot_server.analysis.files.source import MAX_FILE_BYTES, is_handwritten
@@ -17,6 +18,7 @@ from copilot_server.analysis.retrieval.commit_message import commit_context
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets, gather
 from copilot_server.analysis.retrieval.index import Index
+from copilot_server.analysis.retrieval.libraries import Libraries
 from copilot_server.analysis.retrieval.modules import Modules
 from copilot_server.analysis.retrieval.unknown_names import valid_length
 from copilot_server.analysis.symbols.sources import Sources
@@ -34,7 +36,8 @@ _NEAR_EDIT_LINES = 30  # lines; an edit this close to the cursor is in the promp
 class Project:
     def __init__(self, root: Path, policy: FilePolicy | None = None, max_files: int = MAX_FILES) -> None:
         self.folder = ProjectFiles(root, policy)
-        self._policy = policy
+        self._policy = policy = policy or FilePolicy()
+        self._libraries = Libraries(self.folder.root, policy)
         self.index = Index()
         self.notice: str | None = None  # says so if files were left out
         self._max_files = max_files
@@ -104,7 +107,8 @@ class Project:
             context = gather(self.index, place, edits[:2], list(self._buffers), recent)
             barred = self.barred({snippet.path for snippet in context.snippets} - {path})
             if not barred:
-                return context
+                library = self._libraries.snippet(place, Sources(self.index.listing)) if place.receiver else None
+                return context.led_by(library, "an installed library's members") if library else context
             for each in barred:
                 self.index.remove(each)
                 self._stamps.pop(each, None)
@@ -127,7 +131,8 @@ class Project:
 
     def barred(self, paths: set[str]) -> set[str]:
         """Returns the paths that were ignored or removed since they were indexed."""
-        gone = {path for path in paths - self._buffers.keys() if not os.path.lexists(self.folder.root / path)}
+        own = {path for path in paths - self._buffers.keys() if not path.startswith(LIBRARY_LABEL)}
+        gone = {path for path in own if not os.path.lexists(self.folder.root / path)}
         return gone | self.folder.ignored_among(paths)
 
     def _index_buffers(self, but: str) -> None:

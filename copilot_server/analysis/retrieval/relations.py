@@ -8,17 +8,14 @@ from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.index import Index, IndexedFile
-from copilot_server.analysis.retrieval.receiver import receiver_at
 from copilot_server.analysis.symbols.outline import Definition
 from copilot_server.analysis.symbols.resolve import is_entry
 from copilot_server.analysis.text import IDENTIFIER
 
 Found = tuple[IndexedFile, Definition]
 
-_CHAIN = re.compile(r"(?<![\w.])((?:\w+(?:\.|->))*\w+)[?!]?\s*(?:\.|->)\w*$")
 _MAX_DEFINING_FILES = 24  # a name that more files define tells nothing
 _MAX_TYPES = 8
-_MAX_CHAIN_CHARS = 120
 
 
 class Relations:
@@ -96,9 +93,7 @@ class Relations:
         if receiver in SELF or receiver == "super":
             return self.bases
         like_its_type = receiver.lstrip("_").title().replace("_", "")
-        chain = _CHAIN.search(before := self._place.before, max(0, len(before) - _MAX_CHAIN_CHARS))
-        said = chain and receiver_at(self._place.path, before[: chain.start()], chain[1])
-        return self._lineage(self._types([receiver, said.type_name if said else "", like_its_type], follow=True))
+        return self._lineage(self._types([receiver, self._place.receiver_type, like_its_type], follow=True))
 
 
 def _is_type_header(line: str) -> bool:

@@ -59,6 +59,9 @@ def _python(sources: Sources, module: str, importer: str) -> list[str]:
             return []
         stem = _joined(holders[0], module)
     folder, name = (stem, "__init__") if is_package(stem) else posixpath.split(stem)
+    if sources.root and sources.root.name == "site-packages":  # a library's stub says the most
+        found = [each for each in (f"{name}.pyi", f"{name}.py") if each in modules(folder, name)]
+        return [_joined(folder, each) for each in found[:1]]
     is_alone = modules(folder, name) == [f"{name}.py"]  # with no stub or compiled module beside it
     return [_joined(folder, f"{name}.py")] if is_alone else []
 
@@ -75,6 +78,8 @@ def _script_at(sources: Sources, place: str) -> list[str]:
         folder, name = _joined(folder, name), "index"
         files = sources.entries(folder, name)
     files = [each for each in files if not _NO_SCRIPT_MODULE.search(each)]
+    if f"{name}.d.ts" in files and "node_modules" in (sources.root.parts if sources.root else ()):  # a library's types
+        return [_joined(folder, f"{name}.d.ts")]
     return (
         [_joined(folder, files[0])] if len(files) == 1 and _SCRIPT_ENDING.sub("", files[0]) == name != files[0] else []
     )

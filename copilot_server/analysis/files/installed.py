@@ -1,0 +1,77 @@
+"""This module finds where a project's libraries are installed. It reads build files, and runs nothing."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+LIBRARY_LABEL = "(installed)/"  # starts the path of a snippet from a library
+
+
+class Installed(NamedTuple):
+    """This is a folder of library code, and how a file in it would import the module that was asked for."""
+
+    folder: Path
+    importer: str
+    module: str
+
+
+def installed(family: str, module: str, folders: list[Path]) -> Installed | None:
+    """Returns where a module is installed, for a file in these folders of a project, the nearest first."""
+    if (finder := _FINDERS.get(family)) and re.fullmatch(r"@?\w[\w.-]*(?:/\w[\w.-]*)*", module):
+        with suppress(OSError, ValueError, RecursionError):
+            return next(
+                (found for folder in folders for found in finder(folder, module) if found.folder.is_dir()), None
+            )
+    return None
+
+
+def _python(folder: Path, module: str) -> Iterator[Installed]:
+    top = module.partition("/")[0]
+    for environment in (folder / name for name in (".venv", "venv", "env") if (folder / name / "pyvenv.cfg").is_file()):
+        for packages in (*environment.glob("lib/python*/site-packages"), environment / "Lib/site-packages"):
+            if (packages / top).is_dir() or (packages / f"{top}.py").is_file():
+                yield Installed(packages, "_.py", module)
+
+
+def _script(folder: Path, module: str) -> Iterator[Installed]:
+    steps = module.split("/")
+    size = 1 + module.startswith("@")
+    name, rest = "/".join(steps[:size]), "/".join(steps[size:])
+    for package in (folder / "node_modules/@types" / name, folder / "node_modules" / name):
+        # pnpm links a package to its store. A link that leads further is to somebody's own code.
+        if text := "node_modules" in package.resolve().parts and _text(package / "package.json"):
+            settings = json.loads(text)
+            declared = isinstance(settings, dict) and (settings.get("types") or settings.get("typings"))
+            exported = re.search(r'"types":\s*"([^"*]+)"', text)
+            entry = rest or str(declared or (exported[1] if exported else "index"))
+            yield Installed(package.resolve(), "_.ts", "./" + re.sub(r"\.d\.[cm]?ts$", "", entry))
+
+
+def _go(folder: Path, module: str) -> Iterator[Installed]:
+    path = os.environ.get("GOPATH", "").partition(os.pathsep)[0] or Path.home() / "go"
+    cache = Path(os.environ.get("GOMODCACHE") or Path(path, "pkg/mod"))
+    required = re.findall(r"(?m)^(?:require )?\s*(\S+) (v[\w.+-]+)", _text(folder / "go.mod"))
+    for name, version in sorted(required, reverse=True):
+        if f"{module}/".startswith(f"{name}/"):
+            escaped = re.sub("[A-Z]", lambda letter: f"!{letter[0].lower()}", f"{name}@{version}")
+            yield Installed(cache / escaped, "_.go", module)
+
+
+def _rust(folder: Path, module: str) -> Iterator[Installed]:
+    crate, _, rest = module.partition("/")
+    registries = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo", "registry/src")
+    locked = rf'name = "({re.escape(crate).replace("_", "[_-]")})"\s+version = "([\w.+-]+)"'
+    for name, version in reversed(re.findall(locked, _text(folder / "Cargo.lock"))):
+        for found in registries.glob(f"*/{name}-{version}"):
+            yield Installed(found, "src/_.rs", f"crate/{rest}".rstrip("/"))
+
+
+def _text(file: Path) -> str:
+    return file.read_text("utf-8-sig", "replace") if file.is_file() else ""
+
+
+_FINDERS = {"python": _python, "javascript": _script, "go": _go, "rust": _rust}

@@ -1,0 +1,71 @@
+import pytest
+
+from copilot_server.analysis.files.policy import FilePolicy
+from copilot_server.analysis.retrieval.project import Project
+from tests.analysis.retrieval.planted import write
+
+PACKAGES = ".venv/lib/python3.11/site-packages"
+FILES = {
+    ".gitignore": ".venv\nnode_modules\n",
+    ".venv/pyvenv.cfg": "",
+    f"{PACKAGES}/grid/__init__.py": "from ._table import Table, make\nraise SystemExit\n",
+    f"{PACKAGES}/grid/_table.py": "class Base:\n    def add_row(self, *cells): ...\nclass Table(Base):\n"
+    "    token = 'hunter2'\n    def _hidden(self): ...\ndef make() -> Table: ...\n",
+    "node_modules/grid/package.json": '{"types": "dist/index.d.ts"}',
+    "node_modules/grid/dist/index.d.ts": "export { Table } from './table.js';\n",
+    "node_modules/grid/dist/table.js": "",
+    "node_modules/grid/dist/table.d.ts": "export declare class Table { add_row(cells: string[]): void; }\n",
+    "go.mod": "module app\n\nrequire (\n\tx.org/Grid v1.2.0\n)\n",
+    ".cache/x.org/!grid@v1.2.0/go.mod": "module x.org/Grid\n",
+    ".cache/x.org/!grid@v1.2.0/t.go": "package Grid\n\ntype Table struct{}\n\nfunc New() *Table {}\n"
+    "func (t *Table) Add_row() {}\nfunc (t *Table) _hidden() {}\n",
+    "Cargo.lock": '[[package]]\nname = "my-grid"\nversion = "1.2.0"\n',
+    ".cache/registry/src/a/my-grid-1.2.0/src/lib.rs": "mod table;\npub use table::Table;\n",
+    ".cache/registry/src/a/my-grid-1.2.0/src/table.rs": "pub struct Table;\nimpl Table {\n"
+    "    pub fn new() -> Self {}\n    pub fn add_row(&self) {}\n    fn _hidden() {}\n}\n",
+}
+PYTHON = "from grid import Table\n\ndef f():\n    table = Table()\n    table."
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    for name in ("GOMODCACHE", "CARGO_HOME"):
+        monkeypatch.setenv(name, str(tmp_path / ".cache"))
+    return write(tmp_path, FILES)
+
+
+def installed(project, path, prefix):
+    return [each for each in project.context(path, prefix, "\n").snippets if each.path.startswith("(installed)")]
+
+
+@pytest.mark.parametrize(
+    ("path", "prefix", "wanted"),
+    [
+        ("a.py", PYTHON, "def add_row(self, *cells):"),
+        ("sub/a.py", "import grid\n\nmade = grid.make()\nmade.", "add_row"),
+        ("a.py", "import grid\n\ngrid.", "make"),
+        ("a.ts", "import { Table } from 'grid';\nfunction f(t: Table) {\n  t.", "add_row(cells: string[]): void"),
+        ("a.go", 'package a\n\nimport "x.org/Grid"\n\nfunc f() {\n\tt := Grid.New()\n\tt.', "Add_row"),
+        ("src/a.rs", "use my_grid::Table;\nfn f() {\n    let t = Table::new();\n    t.", "pub fn add_row(&self)"),
+    ],
+)
+def test_a_receiver_from_a_library_gets_its_public_members(root, path, prefix, wanted):
+    [snippet] = installed(Project(root), path, prefix)
+    assert wanted in snippet.text
+    assert "_hidden" not in snippet.text and "hunter2" not in snippet.text
+
+
+def test_a_library_that_is_ignored_is_not_shown_and_is_taken_back(root):
+    assert installed(Project(root, FilePolicy(ignore=["grid/"], folders=[root])), "a.py", PYTHON) == []
+    project = Project(root)
+    [snippet] = installed(project, "a.py", PYTHON)
+    assert project.barred({snippet.path}) == set()
+    write(root, {".copilotignore": ".venv/\n"})
+    assert project.barred({snippet.path}) == {snippet.path}
+    assert installed(project, "a.py", PYTHON) == []
+
+
+def test_a_link_out_of_the_environment_is_not_followed(root):
+    (root / PACKAGES / "grid").rename(root / ".private")
+    (root / PACKAGES / "grid").symlink_to(root / ".private")
+    assert installed(Project(root), "a.py", PYTHON) == []
