@@ -9,7 +9,8 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames import remaining, rename_edits
 from copilot_server.analysis.next_edit.replacements import Replacement
 from copilot_server.analysis.next_edit.workspace import Workspace
-from copilot_server.analysis.symbols.definitions import Symbol, required_module
+from copilot_server.analysis.symbols.definitions import Symbol
+from copilot_server.analysis.symbols.nodes import required_module
 from copilot_server.analysis.symbols.occurrences import Occurrence
 from copilot_server.analysis.symbols.overloads import chosen, signature
 from copilot_server.analysis.symbols.overrides import identity

@@ -7,8 +7,8 @@ from dataclasses import field as attribute
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.languages.expressions import HERITAGE, LISTS, LITERALS, SELF
-from copilot_server.analysis.symbols.definitions import Definitions, Symbol, remembered, word_of
-from copilot_server.analysis.symbols.nodes import ancestors, field, last_name, parts, receiver_of
+from copilot_server.analysis.symbols.definitions import Definitions, Symbol, remembered
+from copilot_server.analysis.symbols.nodes import ancestors, field, last_name, parts, receiver_of, word_of
 from copilot_server.analysis.symbols.occurrences import Occurrence, entries
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 

@@ -10,7 +10,19 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.table import family_of
 from copilot_server.analysis.symbols.imports import imports_of, slashed
-from copilot_server.analysis.symbols.nodes import ancestors, field, last_name, parts, receiver_of
+from copilot_server.analysis.symbols.nodes import (
+    ancestors,
+    field,
+    has_alias,
+    is_import,
+    is_inside_a_definition,
+    last_name,
+    package_of,
+    parts,
+    receiver_of,
+    required_module,
+    word_of,
+)
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
 from copilot_server.analysis.symbols.resolve import resolve
 from copilot_server.analysis.symbols.scopes import Names
@@ -23,7 +35,6 @@ if TYPE_CHECKING:
 _MAX_DEPTH = 48  # questions that wait for each other's answers
 _MAX_PARSED_FILES = 40  # for one look-up
 _STAR = re.compile(r"\*(?<=import \*)(?! as )|\*(?<=export \*)(?= from)|\*(?<=::\*)|\*(?<=\.\*)(?=;)")
-_PACKAGE = re.compile(r"^package ([\w.]+)", re.MULTILINE)
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _D = TypeVar("_D", bound="Definitions")
@@ -140,13 +151,13 @@ class Definitions:
     def declared_in(self, syntax: Syntax, scope: "Node | None", word: str) -> list[Occurrence]:
         """Returns the declarations of a word that lie directly in a scope, or else at the top of the file."""
         names = self.names(syntax, word)
-        at_top = (names.at(start) for start in names.ends if not _is_inside_a_definition(syntax, start))
+        at_top = (names.at(start) for start in names.ends if not is_inside_a_definition(syntax, start))
         found = names.within(scope.byte_range) if scope else filter(None, at_top)
         declarations = [
             each
             for each in found
             if each.role in DECLARING and (each.scopes[0].node if each.scopes else None) == scope
-            if not (field(each.path[1].node, "receiver") or _has_alias(each.path[0].node))
+            if not (field(each.path[1].node, "receiver") or has_alias(each.path[0].node))
         ]
         return [each for each in declarations if syntax.document.text[each.start : each.end] == word] or declarations
 
@@ -206,7 +217,7 @@ class Definitions:
             return _aliased(self.definition(syntax, name)) if name else None
         for each in self.names(syntax, word).within(None):
             name, holder = each.path[0].node, each.path[1].node
-            if holder.type in ("export_specifier", "namespace_export") and not _has_alias(name):
+            if holder.type in ("export_specifier", "namespace_export") and not has_alias(name):
                 return self.imported(syntax, name)
             if each.role in DECLARING and not each.scopes and each.path[-2].node.type == "export_statement":
                 return Symbol(syntax, name)
@@ -233,7 +244,7 @@ class Definitions:
             found = self.imported(syntax, last_name(original) or original)
             is_same = document.language.name == "python" and text_of(original, document) in self.spellings(word)
             return _aliased(found, not is_same)  # Python's `name as name` only marks a re-export
-        statement = next((each for each in ancestors(name) if _is_import(each)), holder)
+        statement = next((each for each in ancestors(name) if is_import(each)), holder)
         if source := field(statement, "source", "module_name", "path"):
             module = Symbol(syntax, name, _module(source, document))
             if holder.type in ("namespace_import", "namespace_export", "import_spec") or name.end_byte <= (
@@ -301,7 +312,7 @@ class Definitions:
                 yield Symbol(syntax, syntax.tree.root_node, each.module)
         for found in _STAR.finditer(document.text):
             path = [step.node for step in syntax.path(found.start())]
-            statement = next(filter(_is_import, path), None)
+            statement = next(filter(is_import, path), None)
             if not statement or next((each for each in path if each.type == "mod_item"), None) != scope:
                 continue
             if source := field(statement, "source", "module_name"):
@@ -315,48 +326,10 @@ class Definitions:
                 yield self.imported(syntax, name) or package
 
 
-def word_of(syntax: Syntax, name: "Node") -> str:
-    """Returns a name without its sigil, or "" for what is no name."""
-    found = re.fullmatch(rf"[#@:$]*?({syntax.grammar.word})", text_of(name, syntax.document))
-    return found[1] if found else ""
-
-
-def _is_inside_a_definition(syntax: Syntax, offset: int) -> bool:
-    """Returns whether an offset lies in a function or class at the top of a file, and not in its name. It is quick."""
-    statement = syntax.tree.root_node.first_child_for_byte(offset) if syntax.tree else None
-    node = field(statement, "declaration", "definition") or statement
-    name = field(node, "name") if field(node, "body") else None
-    return name is not None and name.start_byte != offset
-
-
-def _is_import(node: "Node") -> bool:
-    return node.type.startswith(("import", "use_", "export_")) and node.type.endswith(
-        ("statement", "declaration", "import", "_spec")
-    )
-
-
 def _module(source: "Node", document: Document) -> str:
     written = text_of(source, document)
     return written[1:-1] if document.language.imports.as_paths else slashed(written)
 
 
-def _has_alias(name: "Node") -> bool:
-    return field(name.parent, "alias") not in (None, name) and field(name.parent, "name") == name
-
-
 def _aliased(symbol: Symbol | None, is_aliased: bool = True) -> Symbol | None:
     return symbol and replace(symbol, is_aliased=symbol.is_aliased or is_aliased)
-
-
-def package_of(syntax: Syntax) -> str:
-    """Returns the name in a file's `package` line, if it has one."""
-    return found[1] if (found := _PACKAGE.search(syntax.document.text)) else ""
-
-
-def required_module(syntax: Syntax, name: "Node") -> str | None:
-    """Returns the module if the name is declared as in `const { name } = require("module")`."""
-    holder = name.parent
-    while holder and holder.type in ("pair_pattern", "object_pattern"):
-        holder = holder.parent
-    value = text_of(field(holder, "value"), syntax.document) if holder and holder.type == "variable_declarator" else ""
-    return found[1] if (found := re.fullmatch(r"(?:require|await import)\(['\"]([^'\"]+)['\"]\)", value)) else None

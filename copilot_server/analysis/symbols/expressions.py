@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from copilot_server.analysis.languages import expressions as forms
 from copilot_server.analysis.symbols.classes import Type, doubted
-from copilot_server.analysis.symbols.definitions import remembered, word_of
+from copilot_server.analysis.symbols.definitions import remembered
 from copilot_server.analysis.symbols.nodes import (
     ancestors,
     callable_of,
@@ -19,6 +19,7 @@ from copilot_server.analysis.symbols.nodes import (
     last_name,
     parts,
     receiver_of,
+    word_of,
 )
 from copilot_server.analysis.symbols.occurrences import entries
 from copilot_server.analysis.symbols.syntax import Syntax, text_of

@@ -1,14 +1,17 @@
 """This module answers small questions about a syntax tree's nodes, in the same way for every grammar."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.languages.expressions import CALLS, DECLARATORS, DOTS, GENERICS
 from copilot_server.analysis.symbols.occurrences import entries
-from copilot_server.analysis.symbols.syntax import Syntax
+from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
+
+_PACKAGE = re.compile(r"^package ([\w.]+)", re.MULTILINE)
 
 
 def field(node: "Node | None", *names: str) -> "Node | None":
@@ -87,9 +90,51 @@ def callable_of(name: "Node") -> "Node":
 
 
 def decorators_of(syntax: Syntax, function: "Node") -> str:
+    """Returns the text of a Python function's decorators."""
     holder = function.parent or function
     return syntax.document.text[holder.start_byte : function.start_byte] if field(holder, "definition") else ""
 
 
 def function_of(syntax: Syntax, node: "Node") -> "Node | None":
+    """Returns the nearest function around a node."""
     return next((each for each in ancestors(node) if each.type in entries(syntax.grammar, "functions")), None)
+
+
+def word_of(syntax: Syntax, name: "Node") -> str:
+    """Returns a name without its sigil, or "" for what is no name."""
+    found = re.fullmatch(rf"[#@:$]*?({syntax.grammar.word})", text_of(name, syntax.document))
+    return found[1] if found else ""
+
+
+def is_inside_a_definition(syntax: Syntax, offset: int) -> bool:
+    """Returns whether an offset lies in a function or class at the top of a file, and not in its name. It is quick."""
+    statement = syntax.tree.root_node.first_child_for_byte(offset) if syntax.tree else None
+    node = field(statement, "declaration", "definition") or statement
+    name = field(node, "name") if field(node, "body") else None
+    return name is not None and name.start_byte != offset
+
+
+def is_import(node: "Node") -> bool:
+    """Returns whether a node is a whole statement that imports or exports."""
+    return node.type.startswith(("import", "use_", "export_")) and node.type.endswith(
+        ("statement", "declaration", "import", "_spec")
+    )
+
+
+def has_alias(name: "Node") -> bool:
+    """Returns whether it is as `name` in `import name as other`."""
+    return field(name.parent, "alias") not in (None, name) and field(name.parent, "name") == name
+
+
+def package_of(syntax: Syntax) -> str:
+    """Returns the name in a file's `package` line, if it has one."""
+    return found[1] if (found := _PACKAGE.search(syntax.document.text)) else ""
+
+
+def required_module(syntax: Syntax, name: "Node") -> str | None:
+    """Returns the module if the name is declared as in `const { name } = require("module")`."""
+    holder = name.parent
+    while holder and holder.type in ("pair_pattern", "object_pattern"):
+        holder = holder.parent
+    value = text_of(field(holder, "value"), syntax.document) if holder and holder.type == "variable_declarator" else ""
+    return found[1] if (found := re.fullmatch(r"(?:require|await import)\(['\"]([^'\"]+)['\"]\)", value)) else None

@@ -5,11 +5,13 @@ import re
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.symbols.classes import Classes, Type
-from copilot_server.analysis.symbols.definitions import Symbol, package_of, remembered, word_of
+from copilot_server.analysis.symbols.definitions import Symbol, remembered
 from copilot_server.analysis.symbols.nodes import (
     ancestors,
     field,
+    package_of,
     parts,
+    word_of,
 )
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from copilot_server.analysis.languages import expressions as forms
 from copilot_server.analysis.symbols import expressions, variables
 from copilot_server.analysis.symbols.classes import Classes, Type
-from copilot_server.analysis.symbols.definitions import Symbol, remembered, required_module, word_of
+from copilot_server.analysis.symbols.definitions import Symbol, remembered
 from copilot_server.analysis.symbols.nodes import (
     ancestors,
     call_of,
@@ -16,6 +16,8 @@ from copilot_server.analysis.symbols.nodes import (
     field,
     last_name,
     receiver_of,
+    required_module,
+    word_of,
 )
 from copilot_server.analysis.symbols.occurrences import Occurrence
 from copilot_server.analysis.symbols.syntax import Syntax, text_of

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from copilot_server.analysis.languages import expressions as forms
 from copilot_server.analysis.symbols.classes import Type, doubted
-from copilot_server.analysis.symbols.definitions import Symbol, remembered, word_of
+from copilot_server.analysis.symbols.definitions import Symbol, remembered
 from copilot_server.analysis.symbols.expressions import RESULTS, common, element_of, result_of, returned_by
 from copilot_server.analysis.symbols.nodes import (
     ancestors,
@@ -20,6 +20,7 @@ from copilot_server.analysis.symbols.nodes import (
     last_name,
     parts,
     receiver_of,
+    word_of,
 )
 from copilot_server.analysis.symbols.occurrences import Occurrence, entries
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
