@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from copilot_server.backends.exllama.installation import LIBRARIES, obstacle
 from copilot_server.errors import UserError
+from copilot_server.install.llama_builds import crashes_here
 from copilot_server.machine.hardware import Hardware, detect
 from copilot_server.models.backend_choice import INSTALL_LLAMA_CPP, TITLES, llama_cpp_is_installed
 from copilot_server.models.description import ModelDescription
@@ -33,6 +34,8 @@ def obstacles(hardware: Hardware) -> dict[BackendName, str | None]:
     found: dict[BackendName, str | None] = {name: obstacle(library, hardware) for name, library in LIBRARIES.items()}
     found["onnx"] = None if find_spec("onnxruntime") else "it is not installed; `pip install onnxruntime` adds it"
     found["llamacpp"] = None if llama_cpp_is_installed() else f"it is not installed; {INSTALL_LLAMA_CPP}"
+    if crashes_here():
+        found["llamacpp"] = "its build needs instructions that this processor lacks; `install-gpu --compile` makes one"
     if (platform.system(), platform.machine()) == ("Darwin", "arm64"):  # Apple's own libraries serve llama.cpp there
         found["onnx"] = found.pop("onnx")
     return found

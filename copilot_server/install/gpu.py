@@ -46,7 +46,7 @@ def install_llama(options: argparse.Namespace, gpus: tuple[Gpu, ...]) -> bool:
         return True
     if not (options.llama or llama_builds.is_installed()):
         print("Installing llama.cpp for the CPU instead, for the models that need it.", flush=True)
-        _install_first([llama_builds.CPU], options, gpus)
+        return _install_first([llama_builds.CPU], options, gpus) and not gpus
     return False
 
 
@@ -77,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gpus, library = system_gpus(), "exllamav3" if options.v3 else "exllamav2"
     for gpu in gpus:
         print(f"Found the {gpu.name}.", flush=True)
-    for_nvidia = any(gpu.maker == "NVIDIA" for gpu in gpus) if gpus else options.llama in (None, "cuda")
+    for_nvidia = options.llama == "cuda" or (any(gpu.maker == "NVIDIA" for gpu in gpus) if gpus else not options.llama)
     failures = []
     # ExLlama comes first: its torch pins the CUDA libraries that llama.cpp then shares.
     if for_nvidia and not options.no_exllama and not install_exllama(library, gpus, options.dry_run):

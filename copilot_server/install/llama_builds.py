@@ -6,11 +6,13 @@ import platform
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -38,6 +40,7 @@ _VULKAN_PROBE = "#include <vulkan/vulkan_core.h>\nVkLayerSettingEXT setting;\n"
 _NEWER_VULKAN = "Vulkan's headers 1.3.272 or later (Debian 13 and Ubuntu 24.04 have them; or set VULKAN_SDK)"
 _CAUSE = re.compile(r"\berror(:| at )(?! subprocess-exited)|Could NOT find", re.IGNORECASE)
 _TOOLKIT_FOLDERS = ("/usr/local/cuda/bin", "/opt/cuda/bin", "/opt/rocm/bin")
+_UNTRIED = Path(sys.prefix, "llama-cpp-is-untried")  # the CUDA wheel is built for its builder's processor
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
 
 
@@ -82,6 +85,8 @@ def toolkits_for(gpus: Sequence[Gpu]) -> list[str]:
     Vulkan runs on all of them; a Mac's usual build has Metal.
     """
     gpu = min(gpus, key=lambda gpu: (gpu.integrated, gpu.maker != "NVIDIA", -gpu.memory), default=None)
+    if _on_windows():  # only NVIDIA's cards are listed there, so Vulkan is tried in any case
+        return ["cuda", "vulkan"] if gpu and gpu.compute else ["vulkan"]
     if not gpu or gpu.maker == "Apple":
         return []
     if gpu.maker == "NVIDIA" and gpu.compute:
@@ -112,10 +117,19 @@ def install(build: Build, check: bool) -> bool:
                 print(f"Leaving out {build.title}, which cannot compute on a GPU here.", flush=True)
                 return False
             print(f"It computes on the {names}.", flush=True)
-        if not build.compiled and build.toolkit in ("cuda", "rocm"):
+        if not build.compiled and build.toolkit == "rocm":
             print("This wheel is slow on the CPU. If a model only partly fits the GPU, pass --compile.", flush=True)
         replacing = ["--force-reinstall", "--no-deps"] if is_installed() else []
-        return _succeeds([*_PIP, "install", *replacing, wheel])
+        if not _succeeds([*_PIP, "install", *replacing, wheel]):
+            return False
+    _UNTRIED.unlink(missing_ok=True) if check else _UNTRIED.touch()
+    return True
+
+
+@cache
+def crashes_here() -> bool:
+    """Returns whether a build that was installed untried, as in an image, needs instructions that this CPU lacks."""
+    return _UNTRIED.exists() and _try_llama(None).returncode == -signal.SIGILL
 
 
 def is_installed() -> bool:
@@ -124,43 +138,54 @@ def is_installed() -> bool:
 
 def visible_gpus(trial: str | None = None) -> str:
     """Returns the names of the GPUs on which the installed llama.cpp, or one in the folder `trial`, computes."""
-    command = [sys.executable, "-P", str(_HERE / "try_llama.py")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [trial, str(_HERE.parents[1])]))}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    done = _try_llama(trial)
     if done.returncode and trial:
         print(done.stderr.strip().rpartition("\n")[2], flush=True)
     return "" if done.returncode else done.stdout.strip()
 
 
+def _try_llama(trial: str | None) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-P", str(_HERE / "try_llama.py")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [trial, str(_HERE.parents[1])]))}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
 def _wheel_needs(toolkit: str, gpus: Sequence[Gpu]) -> str:
-    if toolkit != CPU and (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        return "Linux on x86-64"
+    if toolkit != CPU and (platform.system(), platform.machine()) not in (("Linux", "x86_64"), ("Windows", "AMD64")):
+        return "Linux or Windows on x86-64"
     cards = [gpu.compute for gpu in gpus if gpu.compute]
     if toolkit == "cuda" and cards and max(cards) < _OLDEST_CUDA_WHEEL_CARD:
         return "compute capability 6.0"
     if toolkit == "rocm" and not (_ROCM_RUNTIME.exists() or _has("amdhip64", ".7")):
         return "AMD's ROCm 7"
-    if toolkit == "vulkan" and not _has("vulkan"):
+    if toolkit == "vulkan" and not _has("vulkan-1" if _on_windows() else "vulkan"):
         return "Vulkan's loader and a driver (on Debian and Ubuntu: libvulkan1 mesa-vulkan-drivers)"
     return ""
 
 
 def _compiling_needs(toolkit: str) -> str:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
-    if not shutil.which(compiler[0]):
+    if _on_windows():  # CMake finds Visual Studio, which puts no compiler on the PATH
+        if not (shutil.which("cl") or Path(os.getenv("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio").is_dir()):
+            return "Visual Studio's C++ build tools"
+    elif not shutil.which(compiler[0]):
         return "a C++ compiler"
     if toolkit == CPU:
         return ""
     program, needed = _COMPILERS[toolkit]
     if not shutil.which(program, path=_path()):
         return needed
-    return _NEWER_VULKAN if toolkit == "vulkan" and not _has_vulkan_headers(compiler) else ""
+    return _NEWER_VULKAN if toolkit == "vulkan" and not (_on_windows() or _has_vulkan_headers(compiler)) else ""
 
 
 def _has_vulkan_headers(compiler: list[str]) -> bool:
     sdk = [f"-I{folder}/include"] if (folder := os.environ.get("VULKAN_SDK")) else []
     command = [*compiler, *sdk, "-fsyntax-only", "-x", "c++", "-"]
     return not subprocess.run(command, input=_VULKAN_PROBE, capture_output=True, text=True, check=False).returncode
+
+
+def _on_windows() -> bool:
+    return platform.system() == "Windows"
 
 
 def _has(library: str, version: str = "") -> bool:

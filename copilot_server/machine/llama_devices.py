@@ -1,6 +1,7 @@
 """The GPUs that this build of llama.cpp can use, from ggml's own list. That obeys each maker's visibility variable."""
 
 import ctypes
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -27,7 +28,9 @@ def devices() -> list[Device]:
             ggml("backend_dev_memory", None, handle, ctypes.byref(free), ctypes.byref(total))
             name = ggml("backend_dev_description", ctypes.c_char_p, handle).decode(errors="replace").strip()
             maker = maker_of(name)
-            gpu = Gpu(name, total.value, None, total.value - free.value, maker, kind == _INTEGRATED or maker == "Apple")
+            # Metal calls every device discrete, and no Mac has a card of Intel's.
+            is_integrated = kind == _INTEGRATED or (sys.platform == "darwin" and maker in ("Apple", "Intel"))
+            gpu = Gpu(name, total.value, None, total.value - free.value, maker, is_integrated)
             found.append(Device(handle.value or 0, gpu))
     return [device for device in found if not device.gpu.integrated] or found
 

@@ -19,9 +19,10 @@ def _load_cuda_libraries() -> None:
     They go ahead of the system's copies, which torch would otherwise be left with, and which may be too old for it.
     """
     binding = find_spec("llama_cpp")
-    if binding and binding.origin and any(Path(binding.origin).parent.glob("lib/libggml-cuda.*")):
+    if binding and binding.origin and any(Path(binding.origin).parent.glob("lib/*ggml-cuda.*")):
         for name in ("cudart", "cublasLt", "cublas"):
-            for file in (file for folder in sys.path for file in Path(folder).glob(f"nvidia/*/lib/lib{name}.so.*")):
+            pattern = f"nvidia/*/bin/{name}64_*.dll" if sys.platform == "win32" else f"nvidia/*/lib/lib{name}.so.*"
+            for file in (file for folder in sys.path for file in Path(folder).glob(pattern)):
                 with suppress(OSError):
                     ctypes.CDLL(str(file))
 

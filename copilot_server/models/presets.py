@@ -186,7 +186,8 @@ def _suits_gpu(name: str, candidate: Candidate[HubName], machine: Machine) -> bo
         # Intel's and AMD's are little quicker than their processors. A Mac that has room only for 4 bits is slow too.
         share = machine.hardware.memory * _DEFAULT_SHARE_OF_SHARED_MEMORY
         fine = candidate.copy.quant != "Q4_K_M" and machine.needed_bytes(candidate, sequences) <= share
-        return gpu.maker in ("Apple", "NVIDIA") and (fine or name == _SMALL)
+        lags = name == _LARGE and gpu.maker == "Apple" and not {"Max", "Ultra"} & set(gpu.name.split())  # by bandwidth
+        return gpu.maker in ("Apple", "NVIDIA") and not lags and (fine or name == _SMALL)
     old = any(card.name == gpu.name and card.compute and card.compute < _TENSOR_CORES for card in machine.hardware.gpus)
     return not (old and name == _LARGE)
 

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,16 +8,19 @@ from urllib.parse import unquote
 import pytest
 from packaging.utils import parse_wheel_filename
 
+from copilot_server.backends import registry
 from copilot_server.backends.exllama.installation import LIBRARIES, numbers
 from copilot_server.install import exllama_wheels, llama_builds
 from copilot_server.install import gpu as install_gpu
 from copilot_server.machine.gpus import GIB, Gpu
+from copilot_server.machine.hardware import Hardware
 from tests.support.needs import ROOT
 
 pytestmark = pytest.mark.slow
 
 RTX, GTX = Gpu("RTX 3060", 12 * GIB, (8, 6)), Gpu("GTX 1080", 8 * GIB, (6, 1))
 RADEON, ARC = Gpu("Radeon", 16 * GIB, maker="AMD"), Gpu("Arc", 0, maker="Intel")
+WINDOWS = {"system": ("Windows", "AMD64"), "has": ["vulkan-1"]}
 IRIS = Gpu("Iris", 0, maker="Intel", integrated=True)
 
 
@@ -63,10 +67,20 @@ def test_a_machine_without_wheels_is_told_why(library, system, python, cards, ca
 
 
 @pytest.fixture
-def run(monkeypatch):
+def run(monkeypatch, tmp_path):
     """Runs the script on an imagined Linux machine, and returns what replaced or joined its packages."""
 
-    def main(gpus, *flags, has=("vulkan",), unavailable=(), blind=(), python=(3, 12), already="", fresh=False):
+    def main(
+        gpus,
+        *flags,
+        has=("vulkan",),
+        unavailable=(),
+        blind=(),
+        python=(3, 12),
+        already="",
+        fresh=False,
+        system=("Linux", "x86_64"),
+    ):
         """Builds whose name holds a word of `unavailable` cannot be had, and those of `blind` see no card."""
         changes, trial = [], SimpleNamespace(build="")
 
@@ -99,8 +113,8 @@ def run(monkeypatch):
             patch.setattr(sys, "argv", ["install_gpu.py", *flags])
             patch.setattr(install_gpu, "system_gpus", lambda: tuple(gpus))
             patch.setattr(install_gpu.sys, "version_info", python)
-            patch.setattr(install_gpu.platform, "system", lambda: "Linux")
-            patch.setattr(install_gpu.platform, "machine", lambda: "x86_64")
+            patch.setattr(install_gpu.platform, "system", lambda: system[0])
+            patch.setattr(install_gpu.platform, "machine", lambda: system[1])
             patch.setattr(exllama_wheels, "installed_torch", lambda: None)
             patch.setattr(llama_builds, "is_installed", lambda: not fresh)
             patch.setattr(llama_builds, "_has", lambda library, version="": library in has)
@@ -112,6 +126,7 @@ def run(monkeypatch):
         return changes
 
     monkeypatch.setattr(sys, "base_prefix", "/elsewhere")
+    monkeypatch.setattr(llama_builds, "_UNTRIED", tmp_path / "untried")
     for variable in ("CXX", "CMAKE_ARGS"):
         monkeypatch.delenv(variable, raising=False)
     return main
@@ -135,11 +150,25 @@ def run(monkeypatch):
         ([IRIS, ARC], [], {"unavailable": ["vulkan"], "has": ["vulkan", "glslc"]}, ["-DGGML_VULKAN=ON"]),
         ([], [], {}, ["exllama"]),
         ([], ["--llama", "cuda", "--no-check"], {"blind": ["cu125"]}, ["exllama", "cublas", "cu125"]),
+        ([IRIS], ["--llama", "cuda", "--no-check"], {}, ["exllama", "cublas", "cu125"]),
         ([RTX], ["--dry-run"], {}, []),
+        ([RTX], [], WINDOWS, ["cublas", "cu125"]),
+        ([RTX], [], WINDOWS | {"blind": ["cu125"]}, ["cublas", "vulkan"]),
+        ([], [], WINDOWS, ["vulkan"]),
+        ([], [], WINDOWS | {"blind": ["vulkan"], "fresh": True}, ["cpu"]),
+        ([], [], WINDOWS | {"unavailable": ["vulkan"], "has": ["cl", "glslc"]}, ["-DGGML_VULKAN=ON"]),
     ],
 )
 def test_each_machine_gets_the_best_build_that_works(run, gpus, flags, machine, changes):
     assert run(gpus, *flags, **machine) == changes
+
+
+@pytest.mark.parametrize(("flags", "is_left_out"), [(["--no-check"], True), ([], False)])
+def test_an_untried_build_is_left_out_where_it_crashes(run, monkeypatch, flags, is_left_out):
+    run([RTX], "--llama", "cuda", *flags)
+    monkeypatch.setattr(llama_builds, "_try_llama", lambda _: SimpleNamespace(returncode=-signal.SIGILL))
+    monkeypatch.setattr(registry, "crashes_here", llama_builds.crashes_here.__wrapped__)
+    assert ("processor lacks" in str(registry.obstacles(Hardware(1, GIB))["llamacpp"])) == is_left_out
 
 
 def test_when_no_build_works_it_says_what_each_lacks(run, capsys):

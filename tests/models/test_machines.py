@@ -29,7 +29,9 @@ def pc(*gpus, cores=8, ram=32, exllama=V2, llama_sees=True):
 
 
 def mac(ram):
-    return pc(Gpu("Apple M3", ram * GIB * 2 // 3, maker="Apple", integrated=True), ram=ram)
+    return pc(
+        Gpu("Apple M3 Max" if ram > 24 else "Apple M3", ram * GIB * 2 // 3, maker="Apple", integrated=True), ram=ram
+    )
 
 
 RADEON, ARC = card("Radeon RX 7800 XT", 16, maker="AMD"), card("Intel Arc B580", 12, maker="Intel")
