@@ -68,13 +68,12 @@ def _is_confirmed() -> bool:
 def _processes() -> Iterator[Step]:
     """The adapters go first, since the next key in an open editor would start the server again."""
     for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            is_adapter = "copilot-lsp" in (Path(word).stem for word in process.cmdline()[:2])
+        with suppress(psutil.Error, OSError, ValueError):
+            program, script = (Path(word).stem.lower() for word in process.cmdline()[:2])
+            is_adapter = program.startswith("python") and script == "copilot-lsp"
             if is_adapter and process.username() == psutil.Process().username():
                 theirs = process.environ()
-                if "python" in Path(process.exe()).name.lower() and all(
-                    theirs.get(name) == os.getenv(name) for name in _SAME_ACCOUNT
-                ):
+                if all(theirs.get(name) == os.getenv(name) for name in _SAME_ACCOUNT):
                     yield f"End an open editor's copilot-lsp (process {process.pid})", partial(_end, process)
     for server in local_server.running():
         yield f"Stop the server at {server.url}", server.stop

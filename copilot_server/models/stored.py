@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from copilot_server.models import downloads
 from copilot_server.models.presets import FALLBACK, PRESETS
 from copilot_server.models.sources import HubName
 
+_RETRIES, _RETRY_SECONDS = 25, 0.2
+_IN_USE = (5, 32)  # Windows's errors for a file that is mapped, or open
 _MADE = "*-" + "[0-9a-f]" * 12  # the folder for what was made from one model
 
 
@@ -67,10 +70,15 @@ def size_of(paths: Iterable[Path]) -> int:
 
 
 def delete(path: Path) -> None:
-    try:
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
-    except OSError as error:
-        raise _not_removed(path, error) from None
+    """Deletes a file or a folder. Windows refuses for a moment after a process that had it open has ended."""
+    for is_last in (*[False] * _RETRIES, True):
+        try:
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+            return
+        except OSError as error:
+            if is_last or getattr(error, "winerror", None) not in _IN_USE:
+                raise _not_removed(path, error) from None
+        time.sleep(_RETRY_SECONDS)
 
 
 def remove_download(repository: Path, files: set[Path]) -> None:
