@@ -51,6 +51,8 @@ HERITAGE = _set(
     "extends_interfaces type_list trait_bounds base_list base_class_clause base_clause class_interface_clause "
     "delegation_specifiers delegation_specifier constructor_invocation intersection_type"
 )
+# A promise or a smart pointer has these members itself, whatever it holds.
+OF_WRAPPERS = _set("then catch finally get reset release swap clone as_ref borrow")
 CONSTRUCTORS = ("__init__", "constructor", "initialize", "__construct", "new")
 
 

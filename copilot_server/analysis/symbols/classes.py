@@ -32,6 +32,7 @@ class Type:
     node: "Node | None" = None
     element: "Type | None" = attribute(default=None, compare=False)  # what it holds, if it is a list or a map
     is_map: bool = attribute(default=False, compare=False)
+    is_wrapped: bool = attribute(default=False, compare=False)  # as in a promise or a smart pointer
     is_certain: bool = attribute(default=True, compare=False)
 
 
@@ -179,6 +180,10 @@ class Classes(Definitions):
             else:
                 found.add(self.member(each, word))
         return next(filter(None, found)) if len(found - {None}) == 1 else None
+
+    def has_modifier(self, symbol: Symbol, word: str) -> bool:
+        """Returns whether a word such as `static` stands before a member's name."""
+        return word in symbol.syntax.document.text[symbol.node.start_byte : symbol.name.start_byte].split()
 
     def is_function(self, symbol: Symbol) -> bool:
         return symbol.node.type in entries(symbol.syntax.grammar, "functions") or "function" in symbol.node.type

@@ -220,7 +220,9 @@ class Definitions:
             if holder.type in ("export_specifier", "namespace_export") and not has_alias(name):
                 return self.imported(syntax, name)
             if each.role in DECLARING and not each.scopes and each.path[-2].node.type == "export_statement":
-                return Symbol(syntax, name)
+                at_top = (other for other in self.names(syntax, word).within(None) if not other.scopes)
+                faces = {other.path[0].name for other in at_top if other.role in DECLARING}  # a type and a value
+                return Symbol(syntax, name, is_certain=len(faces) == 1)
             is_listed = len(each.path) > 4 and text_of(each.path[-2].node, syntax.document).startswith("module.exports")
             if each.receiver == "exports" or (is_listed and not each.scopes and each.role in ("keys", "uses")):
                 value = name if each.is_shorthand else field(holder, "value") or field(holder.parent, "right")

@@ -49,6 +49,8 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         return program.enclosing_class(syntax, node)
     if kind in forms.TYPED:
         return program.type_of(syntax, field(node, "type", "name"))
+    if kind == "await_expression" and inner:
+        return (awaited := program.type_of(syntax, inner[0])) and replace(awaited, is_wrapped=False)
     if kind in forms.TRANSPARENT and inner:
         return None if text.startswith(("!", "<-", "typeof (")) else program.type_of(syntax, inner[-1])
     if kind in forms.CALLS:
@@ -142,7 +144,8 @@ def _generic(program: "Program", syntax: Syntax, inner: list["Node"]) -> Type | 
     if (base and base.node and not is_alias) or not arguments:
         return base
     if word in library.wrappers or word == "Union":
-        return _agreed(program, syntax, arguments if word == "Union" else arguments[:1])
+        held = _agreed(program, syntax, arguments if word == "Union" else arguments[:1])
+        return held and replace(held, is_wrapped=word == "Promise" or syntax.document.language.family in ("c", "rust"))
     is_map = word in library.maps
     element = program.type_of(syntax, arguments[-is_map]) if is_map or word in library.lists else None
     return Type(text_of(inner[0], syntax.document), element=element, is_map=is_map)

@@ -33,7 +33,8 @@ def identity(program: Classes, symbol: Symbol) -> str:
     root = _root(program, symbol, owner, is_method)
     is_accessor = root.node and root.node.type == "record_declaration" and not parts(field(symbol.node, "parameters"))
     place = (root.syntax.document.path, root.node.start_byte) if root.syntax and root.node else ()
-    return f"{place}:{root.name}{'()' if is_method and not is_accessor else ''}"
+    is_static = symbol.syntax.document.language.family == "javascript" and program.has_modifier(symbol, "static")
+    return f"{place}:{root.name}{'()' if is_method and not is_accessor else ''}{' static' * is_static}"
 
 
 def _root(program: Classes, symbol: Symbol, owner: Type, is_method: bool | None) -> Type:
@@ -48,7 +49,12 @@ def _root(program: Classes, symbol: Symbol, owner: Type, is_method: bool | None)
         return next((each for each in interfaces or () if _implements(program, owner, each)), owner)
     if is_method is False or symbol.name.type == "private_property_identifier" or word.startswith("__"):
         return owner
-    return [owner, *(each for each, _ in program.members(owner, word, is_method))][-1]
+    if program.has_modifier(symbol, "private"):
+        return owner
+    shared = (
+        each for each, member in program.members(owner, word, is_method) if not program.has_modifier(member, "private")
+    )
+    return [owner, *shared][-1]
 
 
 @remembered

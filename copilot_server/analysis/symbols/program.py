@@ -52,29 +52,49 @@ class Program(Classes):
         if role == "keys":
             return self.key(syntax, name)
         if before := receiver_of(name):
-            outer = (last := last_name(before)) and before.type != "self" and self.definition(syntax, last)
-            if outer and (outer.module is not None or outer.node.type == "mod_item"):
-                return self.inside(outer, word)
-            if before.type == "self" and syntax.document.text.startswith("::", before.end_byte):
-                return self._used(syntax, name)
-            package = text_of(before, syntax.document)
-            is_package = syntax.document.language.name == "java" and not outer and re.fullmatch(r"[a-z\d_.]+", package)
-            if is_package and (found := self._class_file(package.replace(".", "/"), word, syntax.document.path)):
-                return found
-            owner = self.type_of(syntax, before)
-            owner = self.extended(syntax, before) if syntax.document.language.name in ("go", "rust", "cpp") else owner
-            return self.member(owner, word, _wants_method(syntax, name))
+            return self._accessed(syntax, before, name, word)
         if role in ("accesses", "slots"):
             if occurrence.receiver in (None, "self"):
                 return self.member(self.enclosing_class(syntax, name), word)
             outer = self.in_file(syntax, None, occurrence.receiver or "") if "string" in name.type else None
             return outer and self.inside(outer, word)
         if occurrence.path[1].name == "switch_label":
-            switch = next(each for each in ancestors(name) if each.type == "switch_expression")
+            switch = next((each for each in ancestors(name) if each.type == "switch_expression"), None)
             chosen_by = self.type_of(syntax, field(switch, "condition"))
             if chosen_by and chosen_by.node:
                 return self.member(chosen_by, word)
         return None if role == "labels" else self._in_sight(syntax, occurrence, word)
+
+    def _accessed(self, syntax: Syntax, before: "Node", name: "Node", word: str) -> Symbol | None:
+        """Returns what a name means after a module, a package or a receiver."""
+        language, text = syntax.document.language, syntax.document.text
+        outer = (last := last_name(before)) and before.type != "self" and self.definition(syntax, last)
+        if outer and (outer.module is not None or outer.node.type == "mod_item"):
+            return self.inside(outer, word)
+        if before.type == "self" and text.startswith("::", before.end_byte):
+            return self._used(syntax, name)
+        package = text_of(before, syntax.document)
+        is_package = language.name == "java" and not outer and re.fullmatch(r"[a-z\d_.]+", package)
+        if is_package and (found := self._class_file(package.replace(".", "/"), word, syntax.document.path)):
+            return found
+        owner = self.type_of(syntax, before)
+        owner = self.extended(syntax, before) if language.name in ("go", "rust", "cpp") else owner
+        if owner and owner.is_wrapped and word in forms.OF_WRAPPERS and text[name.start_byte - 1] != ">":
+            return None
+        found = self.member(owner, word, _wants_method(syntax, name))
+        is_script = language.family == "javascript"
+        return self._of_one_side(found, owner, syntax, before) if found and owner and is_script else found
+
+    def _of_one_side(self, found: Symbol, owner: Type, syntax: Syntax, receiver: "Node") -> Symbol | None:
+        """Returns the static member or the instance's, by the receiver, where a JavaScript class has both."""
+        members = self.members(owner, word_of(found.syntax, found.name))
+        sides = {self.has_modifier(each, "static"): each for _, each in reversed(members)}
+        if len(sides) < 2:
+            return found
+        named = self.definition(syntax, last_name(receiver) or receiver)
+        member = next((each for each in ancestors(receiver) if (each.parent or each).type == "class_body"), None)
+        is_own = receiver.type == "this" and "static" in text_of(member, syntax.document).partition("(")[0].split()
+        return replace(sides[is_own or bool(named and self.is_class(named))], is_certain=found.is_certain)
 
     def key(self, syntax: Syntax, name: "Node") -> Symbol | None:
         """Returns the member that a key of a literal or a pattern means, also one that is a shorthand."""
@@ -103,8 +123,9 @@ class Program(Classes):
         if local := self._local(syntax, occurrence, word):
             return self.followed(syntax, local)
         is_open = bool(syntax.grammar.open_classes) and syntax.document.language.name != "rust"
+        in_body = any(each.node.type in ("class_definition", "enum_declaration") for each in occurrence.scopes[:1])
         inner: Node | None = name
-        while inner and (is_open or (inner is name and occurrence.scopes and occurrence.scopes[0].is_class)):
+        while inner and (is_open or (inner is name and in_body)):
             owner = self.enclosing_class(syntax, inner)
             if found := self.member(owner, word, _wants_method(syntax, name)):
                 return found

@@ -120,7 +120,8 @@ def given_type(program: "Program", syntax: Syntax, target: "Node") -> Type | Non
         is_with = (holder.parent or holder).type == "with_item"
         return made if not is_with or (made and entered in list(program.lineage(made))) else entered
     if holder.type == "match_pattern":
-        return program.type_of(syntax, field(next(n for n in ancestors(holder) if "expression" in n.type), "value"))
+        match = next((each for each in ancestors(holder) if each.type == "match_expression"), None)
+        return program.type_of(syntax, field(match, "value"))
     if value is None and holder.type in ("assignment_statement", "property_declaration", "variable_declaration"):
         value = parts(parent if holder.type == "variable_declaration" else holder)[-1]
     if value and value.type == "expression_list":
