@@ -126,6 +126,7 @@ def rust() -> Iterator[Row]:
     yield "std/cmp", [f"Ordering.{each}" for each in ("Less", "Equal", "Greater")]
     yield "std/sync/atomic", [f"Ordering.{each}" for each in ("Relaxed", "SeqCst", "Acquire", "Release", "AcqRel")]
     yield "std/fmt", ["Debug!", "Display!"]  # the prelude has only the macros that derive `Debug` and `Hash`
+    yield "std/error", ["Error!"]
     yield "std/hash", ["Hash!"]
     for module in RUST.split():
         own = [(kind, name) for place, kind, name in items if place == module and kind != "macro"]

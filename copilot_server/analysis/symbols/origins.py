@@ -126,7 +126,7 @@ def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Col
     if place in own and own[place].name != "*" and (own[place].member or document.language.name != "rust"):
         module = own[place].module
     elif place.startswith("/"):
-        models = [each for each in imports_in(document) if each.module != "super"]
+        models = [each for each in imports_in(document) if each.module != "super" or not each.indent]
         if not any(place_of(sources, each.module, document.path)[0] == "/" for each in models):
             models += best.others if document.language.name != "rust" else ()
         module = spelled(sources, place, document.path, models)
@@ -179,6 +179,8 @@ class _Search:
             return False
         if self._family == "rust" and name.islower() and not member and vote[:2] == self._standard:
             return "_" in name  # a module, which only a path can use
+        if vote[:2] == ("std/error", "Error") and not vote.model:
+            return re.search(r"\b(?:dyn|impl) Error\b", self._document.text) is not None
         if vote.member and vote.place in self._lacking:
             return False
         if vote.place in _TEST_GLOBALS and vote.place not in self._places and _TEST_CALL.search(self._document.text):
@@ -208,7 +210,9 @@ class _Search:
             if sources.has(posixpath.join(folder, f"{name}.java")) or any(v.place == _package(document) for v in votes):
                 return True
             bases = " ".join(re.findall(r"\b(?:extends|implements)\s[^{]{1,200}", document.text))
-            declares = re.compile(rf"(?:class|interface|enum|record) {name}\b|(?:protected|public).* {name}\b")
+            declares = re.compile(
+                rf"\n[ \t].*(?:(?:class|interface|enum|record) {name}\b|(?:protected|public) [^=(]*\w\S* {name} *[(=;])"
+            )
             if any(place_of_file(f.path).rsplit("/")[-1][:-5] in bases and declares.search(f.text) for f in self.files):
                 return True
         for statement in imports_in(document):
@@ -239,6 +243,9 @@ class _Search:
             weight /= 1 if _closeness(file.path, self._path) >= place.count("/") else 20
         if self._wanted.member and f"{binding.name}.{self._wanted.member}" in file.text:
             weight *= 2
+        if self._family == "rust" and binding.member is None and "/" in binding.module:  # `a::{self}` is `a`
+            (parent, last), module = posixpath.split(place), posixpath.dirname(binding.module)
+            return _Vote(parent, last, weight, module, statement, imports_in(file))
         return _Vote(place, binding.member, weight, binding.module, statement, imports_in(file))
 
     def _through(self, file: Document, statement: Import) -> Iterator[_Vote]:
@@ -280,7 +287,14 @@ class _Search:
 
     def _weight(self, file: Document) -> float:
         far = len(folders_above(self._path)) - _closeness(file.path, self._path)
-        return (4 if file.path in self._changed else 1) * max(0.5**far, 0.1) * 2
+        is_under_test = (
+            _TEST.search(self._path) and _stem(file.path) == _stem(self._path) and not _TEST.search(file.path)
+        )
+        return (8 if is_under_test else 4 if file.path in self._changed else 1) * max(0.5**far, 0.1) * 2
+
+
+def _stem(path: str) -> str:
+    return re.sub(r"^test_|(?:_test)?\..*", "", posixpath.basename(path))
 
 
 def _closeness(path: str, other: str) -> int:

@@ -1,7 +1,7 @@
 """Puts a name into an import's list or takes it out, and finds where a thing goes among others that are in order."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -9,10 +9,10 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.symbols.imports import Import
-from copilot_server.analysis.symbols.origins import imports_in
 
 T = TypeVar("T")
 Span = tuple[int, int]
+Order = Callable[[str], Any]
 
 _WIDTHS = {"python": 88, "javascript": 80, "rust": 100}  # of each language's usual formatter
 _WIDER = (100, 120, 1000)
@@ -47,7 +47,7 @@ def rust_order(path: str) -> list[tuple[int, str]]:
     return [(-1 if s == "self" else 3 if s[:1] in "{*" else s[:1].isupper() + s.isupper(), s) for s in steps]
 
 
-_ORDERS: dict[str, Sequence[Callable[[str], Any]]] = {
+_ORDERS: dict[str, Sequence[Order]] = {
     "python": (by_kind, str.lower, str),
     "javascript": (
         lambda item: _name(item).lower(),
@@ -55,7 +55,7 @@ _ORDERS: dict[str, Sequence[Callable[[str], Any]]] = {
         lambda item: (not item.startswith("type "), item.lower()),
         lambda item: (item.startswith("type "), item.lower()),
     ),
-    "rust": (rust_order, lambda item: (item != "self", item)),
+    "rust": (rust_order, lambda item: (item != "self", item.split("::"))),
 }
 
 
@@ -77,15 +77,13 @@ def items_in(text: str, opener: int) -> list[Span]:
     return spans
 
 
-def with_item(document: Document, statement: Import, spans: Sequence[Span], item: str) -> NextEdit:
+def with_item(
+    document: Document, statement: Import, spans: Sequence[Span], item: str, orders: Sequence[Order]
+) -> NextEdit:
     """Returns the edit that adds an item to a list of this statement's."""
-    text, family = document.text, document.language.family
+    text = document.text
     items = [text[start:end] for start, end in spans]
-    index = (
-        position(items, item, _ORDERS[family])
-        if len(items) > 2 or family == "rust" or _sorts_lists(document)
-        else len(items)
-    )
+    index = position(items, item, orders) if orders else len(items)
     leads = [text[document.offset(document.row(start)) : start] for start, _ in spans]
     if not "".join(leads).strip():  # each has its own line
         if index < len(spans) or text.startswith(",", spans[-1][1]):
@@ -105,12 +103,14 @@ def indent_step(document: Document) -> str:
     return found[1] if found else "  " if document.language.family == "javascript" else "    "
 
 
-def _sorts_lists(document: Document) -> bool:
-    """Returns whether most of the file's lists are in some order."""
-    lists = [[each.statement[name.start : name.end] for name in each.bindings] for each in imports_in(document)]
-    orders = _ORDERS[document.language.family]
-    in_order = [any(each == sorted(each, key=order) for order in orders) for each in lists if len(each) > 1]
-    return in_order.count(False) < max(2, len(in_order) / 2)
+def list_orders(family: str, statements: Iterable[Import]) -> list[Order]:
+    """Returns the orders of names, first the one that these statements keep best. None if they keep no order."""
+    flat = (each for each in statements if each.statement.count("{") == 1 or family == "python")
+    lists = [[s.statement[n.start : n.end] for n in s.bindings if n.member != "default"] for s in flat]
+    lists = [each for each in lists if len(each) > 1]
+    broken = {order: sum(each != sorted(each, key=order) for each in lists) for order in _ORDERS.get(family, ())}
+    orders = sorted(broken, key=broken.__getitem__)
+    return orders if orders and (family == "rust" or broken[orders[0]] < max(2, len(lists) / 2)) else []
 
 
 def _width(document: Document) -> int:

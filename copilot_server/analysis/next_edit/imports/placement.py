@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rapidfuzz.distance import Prefix
 
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.imports.lists import by_kind, position, rust_order
+from copilot_server.analysis.next_edit.imports.lists import Span, by_kind, list_orders, position, rust_order, with_item
 from copilot_server.analysis.next_edit.undefined import Undefined
 from copilot_server.analysis.symbols.imports import Import
 from copilot_server.analysis.symbols.origins import Origin, imports_in
@@ -64,8 +64,13 @@ class Writer:
         self.name, self.uses, self.module = name.wanted.name, name.uses, origin.module
         self.item = self.name if origin.member in (self.name, None) else f"{origin.member} as {self.name}"
         self.statements = [each for each in imports_in(self.document) if syntax.kind(each.start) == "code"]
+        self.orders = list_orders(self.document.language.family, (*self.statements, *origin.others))
         code = _CODE.search(self.document.text)
         self.header = [s for s in self.statements if self.is_in_header(s) and (not code or s.start < code.start())]
+
+    def listed(self, statement: Import, spans: Sequence[Span], item: str) -> NextEdit:
+        """Returns the edit that adds an item to one of a statement's lists."""
+        return with_item(self.document, statement, spans, item, self.orders)
 
     def edit(self) -> NextEdit | None:
         raise NotImplementedError

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 from rapidfuzz.distance import Prefix
 
@@ -13,9 +12,7 @@ from copilot_server.analysis.next_edit.imports.lists import (
     Span,
     indent_step,
     items_in,
-    rust_order,
     spans_in,
-    with_item,
 )
 from copilot_server.analysis.next_edit.imports.placement import Entry, Writer
 from copilot_server.analysis.next_edit.undefined import Undefined
@@ -23,7 +20,7 @@ from copilot_server.analysis.symbols.imports import Import, go_package
 from copilot_server.analysis.symbols.origins import Origin
 from copilot_server.analysis.symbols.sources import Sources, folders_above
 from copilot_server.analysis.symbols.standard import is_standard
-from copilot_server.analysis.symbols.syntax import Syntax
+from copilot_server.analysis.symbols.syntax import Step, Syntax
 
 _ONE_NAME_A_LINE = re.compile(r"^force[-_]single[-_]line *= *true", re.MULTILINE)
 
@@ -48,7 +45,7 @@ class _Python(Writer):
             lists = [each for each in header if each.statement.startswith("from") and each.module == self.module]
             plain = [each for each in lists if not re.search(r"\*|\bas\b", each.statement)]
             if plain and not self._has_one_name_a_line():
-                return with_item(self.document, plain[0], spans_in(plain[0]), self.item)
+                return self.listed(plain[0], spans_in(plain[0]), self.item)
         model = self.origin.model
         if guarded and model and model.indent:
             self.header = guarded
@@ -100,7 +97,8 @@ class _Script(Writer):
         is_type = bool(typed) and all(map(_is_in_a_type, (use.path for use in self.uses)))
         is_inline = any(not each.statement.startswith("import type") for each in typed)
         quote = next((each.statement.rstrip(")")[-1] for each in models), max("\"'", key=text.count))
-        pad = " " * (not any(re.search(r"\{\w", each.statement) for each in models))
+        braces = (found for each in (*models, *origin.others) if (found := re.search(r"\{( ?)\w", each.statement)))
+        pad = next((found[1] for found in braces), " ")
         if origin.member not in (None, "default"):
             self.item = self.item.replace(" as ", ": ") if is_common else self.item
             if merged := self._merged(is_type, is_inline, pad):
@@ -126,13 +124,15 @@ class _Script(Writer):
             if only_types == is_type or (is_type and is_inline):
                 item = "type " * (is_type and not only_types) + self.item
                 if opener >= 0 and (spans := items_in(self.document.text, each.start + opener)):
-                    return with_item(self.document, each, spans, item)
+                    return self.listed(each, spans, item)
                 if [name.member for name in each.bindings] == ["default"] and opener < 0 and not only_types:
                     return NextEdit(at := spans_in(each)[0][1], at, f", {{{pad}{item}{pad}}}")
         return None
 
 
-def _is_in_a_type(path: Sequence[Any]) -> bool:
+def _is_in_a_type(path: Sequence[Step]) -> bool:
+    if any(node.type == "export_statement" and node.children[1].type == "type" for node, _ in path[1:4]):
+        return True
     return path[0].name == "type_identifier" or path[1].node.type in ("nested_type_identifier", "type_query")
 
 
@@ -193,7 +193,8 @@ class _Rust(Writer):
         text = self.document.text
         plain = [each for each in self.header if not text.endswith("]", 0, len(text[: each.start].rstrip()))]
         has_lists = any("{" in each.statement for each in self.header)
-        if not has_lists and len({each.module for each in self.header}) < len(self.header):
+        modules = [each.module for each in self.header if each.module not in ("std", "crate")]
+        if not has_lists and len({*modules}) < len(modules):
             return None  # one name a line
         models = self.header if has_lists else [*self.header, *self.origin.others]
         is_nested = any(re.search(r"\{[^;]*::", each.statement) for each in models)
@@ -210,17 +211,17 @@ class _Rust(Writer):
             items, rest = items_in(text, span[0] + len(stem)), path.removeprefix(stem)
             inner = next(filter(None, (self._into(statement, each, rest, is_nested) for each in items)), None)
             is_here = items and ("::" not in rest or any("::" in text[slice(*each)] for each in items))
-            return inner or (with_item(self.document, statement, items, rest) if is_here else None)
+            return inner or (self.listed(statement, items, rest) if is_here else None)
         if brace:
             items = items_in(text, span[0] + len(stem))
-            return with_item(self.document, statement, items, "self") if f"{path}::" == stem and items else None
+            return self.listed(statement, items, "self") if f"{path}::" == stem and items else None
         steps = tree.split("::"), path.split("::")
         shared = Prefix.similarity(*steps)
         parent, rests = "::".join(steps[0][:shared]), ["::".join(each[shared:]) or "self" for each in steps]
         is_deep = any("::" in each for each in rests) or parent in ("std", "crate")
         if not shared or "*" in tree or (is_deep and not is_nested):
             return None
-        return NextEdit(*span, f"{parent}::{{{', '.join(sorted(rests, key=rust_order))}}}")
+        return NextEdit(*span, f"{parent}::{{{', '.join(sorted(rests, key=self.orders[0]))}}}")
 
 
 class _Java(Writer):
