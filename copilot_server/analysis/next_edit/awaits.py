@@ -44,6 +44,9 @@ def _made_async(document: Document, function: Step) -> NextEdit | None:
     head = [child for child in node.children if not name or child.start_byte < name.start_byte]
     modifiers = (word for child in head if child.type == "function_modifiers" for word in child.children)
     types = {word.type for word in (*head, *modifiers)}
+    body = node.child_by_field_name("body")
+    if any(child.has_error for child in node.children if child != body) or (node.parent and node.parent.is_error):
+        return None
     if node.type in _NEVER_ASYNC or types & {"get", "set", "const"}:
         return None
     if name and _CALLED_BY_THE_LANGUAGE.match(text[name.start_byte : name.end_byte]):
@@ -53,7 +56,8 @@ def _made_async(document: Document, function: Step) -> NextEdit | None:
     parts = []
     if "async" not in types:
         first = next((child for child in head if child.type in _FOLLOWS_ASYNC), name or node)
-        parts.append(NextEdit(first.start_byte, first.start_byte, "async "))
+        gap = " " * text[first.start_byte - 1 : first.start_byte].isalnum()
+        parts.append(NextEdit(first.start_byte, first.start_byte, f"{gap}async "))
     if document.language.family == "javascript" and (result := _plain_result(document, node, bool(parts))):
         written = text[result.start_byte : result.end_byte]
         parts.append(NextEdit(result.start_byte, result.end_byte, f"Promise<{written}>"))

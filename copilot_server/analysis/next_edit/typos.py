@@ -13,7 +13,8 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.faults import edited
 from copilot_server.analysis.next_edit.undefined import FREE_WORD, LANGUAGES, growth, is_in_sight, word_counts
 from copilot_server.analysis.next_edit.workspace import Workspace
-from copilot_server.analysis.symbols.origins import files_near, imports_in, origin_of
+from copilot_server.analysis.symbols.neighbours import files_near, imports_in
+from copilot_server.analysis.symbols.origins import origin_of
 from copilot_server.analysis.symbols.standard import builtins_of, keywords
 from copilot_server.analysis.symbols.syntax import Syntax
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.analysis.next_edit.changes import Change
-from copilot_server.analysis.next_edit.findings import Findings
+from copilot_server.analysis.next_edit.findings import Diagnostic, Findings
 from copilot_server.analysis.symbols.imports import imports_of
+from copilot_server.analysis.symbols.neighbours import imports_in
 from copilot_server.analysis.symbols.occurrences import Occurrence
-from copilot_server.analysis.symbols.origins import Wanted, imports_in
+from copilot_server.analysis.symbols.origins import Wanted
 from copilot_server.analysis.symbols.scopes import Binding, Names
 from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
@@ -32,6 +33,7 @@ _LEAVES = ("identifier", "type_identifier", "package_identifier", "shorthand_pro
 _DECLARING = "def|class|function|fn|func|struct|enum|trait|type|interface|let|const|var|mod|record|infer|namespace|as"
 _DECLARED = re.compile(rf"(?<![\w*])(?:{_DECLARING})\*? +(?:mut +)?([\w$]+)|^([\w$]+)(?::.*)? = ", re.MULTILINE)
 _AFTER_KEYWORD = re.compile(r"(?<![\w*])(?:def|class|function|fn|func|let|const|var|infer|import|from)\*? +$")
+_UNKNOWN = re.compile(r"(?i)defined|declared|resolve|find|found|unknown|unbound|no such|no value|did you mean")
 _IMPORT_NODE = re.compile(r"(?:import|import_from|use)_(?:statement|declaration)")
 _ACCESS, _RUST_ACCESS = (re.compile(rf"{mark}([^\W\d]\w*)") for mark in (r"\.", "::"))
 _EVIDENT_USE = re.compile(r"\.\w|\(|::\w")
@@ -76,7 +78,7 @@ def undefined_names(
         name = undefined_name(parse(document), word)
         # A name that was used before with no definition has one that cannot be seen from here.
         if name and (may_be_old or all(_is_changed(changes, document.row(use.start)) for use in name.uses)):
-            is_flagged = any(findings.flags(document.path, use.start, use.end) for use in name.uses)
+            is_flagged = any(_flags(each, document, use) for each in findings.diagnostics for use in name.uses)
             found.append(name._replace(is_flagged=is_flagged))
     return found
 
@@ -119,6 +121,12 @@ def _code(change: Change, side: str) -> str:
 
 def _declared(text: str) -> frozenset[str]:
     return frozenset(first or second for first, second in _DECLARED.findall(text))
+
+
+def _flags(error: Diagnostic, document: Document, use: Occurrence) -> bool:
+    """Returns whether a new error says that this name is unknown, and not something else about it."""
+    is_here = error.is_new and error.path == document.path and error.start <= use.end and use.start <= error.end
+    return is_here and _UNKNOWN.search(error.message) is not None
 
 
 def _is_changed(changes: Sequence[Change], row: int) -> bool:
@@ -210,11 +218,11 @@ def _macro_calls(syntax: Syntax, names: Names, word: str) -> Iterator[Occurrence
 
 
 def _needs_no_import(syntax: Syntax, use: Occurrence, word: str) -> bool:
-    """Returns whether it is a step of an import's own path, an attribute's word or a built-in macro."""
+    """Returns whether it is a step of an import's own path, an enum's case, an attribute's word or a built-in macro."""
     if any(_IMPORT_NODE.match(node.type) for node, _ in use.path):
         return True
     if syntax.document.language.name != "rust":
-        return False
+        return use.path[1].node.type == "switch_label"
     attribute = next((text_of(node, syntax.document) for node, _ in use.path if node.type == "attribute"), "")
     if attribute and not attribute.startswith("derive"):
         return True

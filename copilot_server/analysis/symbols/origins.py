@@ -4,37 +4,19 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
-from itertools import islice
 from typing import NamedTuple
 
-from rapidfuzz.distance import Prefix
-
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.languages.table import family_of
-from copilot_server.analysis.symbols.imports import Import, ImportedName, imports_of
+from copilot_server.analysis.symbols.imports import Import, ImportedName
+from copilot_server.analysis.symbols.neighbours import export_of, files_near, imports_in
 from copilot_server.analysis.symbols.places import place_of, place_of_file, spelled
 from copilot_server.analysis.symbols.resolve import is_entry, resolve
 from copilot_server.analysis.symbols.sources import Sources, folders_above
 from copilot_server.analysis.symbols.standard import is_standard, standard_origin
 
-_MAX_READ_FILES = 16
-_MAX_NEIGHBOURS = 200  # of a folder, where a name is too short for the index
 _STANDARD = 0.4  # the weight of the standard library's name, and the least of a definition in the project
 _LEAST_LEAD = 1.5  # of the best origin over the next
 _TEST = re.compile(r"(?:^|/)(?:tests?|__tests__|examples?|benchmarks?|docs)/|(?:^|/)test_|[._](?:test|spec)\.")
-# What stands before a name at the top level of a file that lets others import it.
-_EXPORTS = {
-    "python": r"(?:async )?def |class |type |(?P<value>(?=\w+(?::.*)? = (?!.*(?:__name__|[Ll]ogger|parse_args))))",
-    "javascript": (
-        r"export (?P<default>default )?(?:(?:declare|abstract|async|const|let|var|function\*?|class|enum|namespace) "
-        r"|(?P<type>type|interface) )*|"
-        r"export (?:type )?\{[^}]*?\b(?=\w+\s*(?:,[^}]*)?\}(?! from))|(?:module\.)?exports\."
-        r"|module\.exports = \{[^}]*?\b(?=\w+\s*[,}])"
-    ),
-    "rust": r"pub(?:\(\w+\))? (?:(?:async|unsafe|const|fn|struct|enum|(?P<trait>trait)|type|static|mod|union) )+",
-    "go": r"(?:var|const|type|func) |(?:var|const) \((?:\r?\n(?:\t.*)?)*?\n\t",
-}
 # A file that has tests, and imports none of these, gets their names as globals.
 _TEST_GLOBALS, _TEST_CALL = ("vitest", "@jest/globals"), re.compile(r"^(?:describe|it|test)\b", re.MULTILINE)
 _PACKAGE = re.compile(r"^package\s+([\w.]+)", re.MULTILINE)
@@ -68,48 +50,10 @@ class _Vote(NamedTuple):
     others: Sequence[Import] = ()
 
 
-@lru_cache(maxsize=128)
-def imports_in(document: Document) -> list[Import]:
-    """Returns a document's imports, without the lines that only look like one: Go's strings, JavaScript's examples."""
-    text = document.text
-    if document.language.name == "go" and (code := re.search(r"\n(?:func|type|var|const)\b", text)):
-        text = text[: code.start() + 1]
-    found = imports_of(text, document.path)
-    is_script = document.language.family == "javascript"
-    return [each for each in found if not (is_script and each.indent and each.statement.startswith("import"))]
-
-
-@lru_cache(maxsize=128)
-def export_of(document: Document, name: str) -> re.Match[str] | None:
-    """Returns the top-level definition by which other files can have this name."""
-    before = _EXPORTS.get(document.language.family, "(?!)")
-    return re.search(rf"^(?:{before}){re.escape(name)}(?![\w$])", document.text, re.MULTILINE)
-
-
-def files_near(
-    sources: Sources, document: Document, name: str, first: Collection[str] = (), places: Collection[str] = ()
-) -> list[Document]:
-    """Returns the nearest few other files of its language that have a name. Those of `first`, and at `places`, lead."""
-    folder = posixpath.dirname(document.path)
-    paths = {*sources.mentioning(name)}
-    if len(name) < 3:
-        paths.update(posixpath.join(folder, each) for each in sorted(sources.listing.entries(folder))[:_MAX_NEIGHBOURS])
-    at_places = (path for place in places if place[0] == "/" for path in sources.listing.called(place.rsplit("/")[-1]))
-    leading = {*first, *(path for path in at_places if path in paths and place_of_file(path) in places)}
-    called = sources.listing.called(name)
-    leading.update(
-        sorted(path for path in called if f"/{name}." in f"/{path}" or is_entry(path))[: _MAX_READ_FILES // 2]
-    )
-    ranked = sorted(
-        (path not in leading, -Prefix.similarity(path, f"{folder}/"), path) for path in {*paths, *called, *leading}
-    )
-    own = (path for _, _, path in ranked if path != document.path and family_of(path) == document.language.family)
-    nearest = islice(own, _MAX_READ_FILES)
-    return [each for each in map(sources.read, nearest) if each and (name in each.text or name in each.path)]
-
-
 def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Collection[str] = ()) -> Origin | None:
     """Returns what a file should import for a name that it lacks. `changed` are the files that were just edited."""
+    if len(wanted.name) < 3 and wanted.name.islower() and not (wanted.member or wanted.is_called):
+        return None
     own = {place_of(sources, n.module, document.path): n for each in imports_in(document) for n in each.bindings}
     search = _Search(sources, document, wanted, changed, own)
     votes = [vote for vote in search.votes() if search.fits(vote)]

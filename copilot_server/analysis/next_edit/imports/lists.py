@@ -9,6 +9,7 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.symbols.imports import Import
+from copilot_server.analysis.symbols.syntax import Syntax
 
 T = TypeVar("T")
 Span = tuple[int, int]
@@ -57,6 +58,13 @@ _ORDERS: dict[str, Sequence[Order]] = {
     ),
     "rust": (rust_order, lambda item: (item != "self", item.split("::"))),
 }
+
+
+def is_whole(syntax: Syntax, statement: Import) -> bool:
+    """Returns whether a statement parses, and so can be edited."""
+    end = statement.start + len(statement.statement.rstrip())
+    node = syntax.tree and syntax.tree.root_node.descendant_for_byte_range(statement.start, end)
+    return bool(node and not node.has_error and (node.parent or statement.bindings))
 
 
 def spans_in(statement: Import) -> list[Span]:

@@ -11,7 +11,8 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.imports.lists import Span, by_kind, list_orders, position, rust_order, with_item
 from copilot_server.analysis.next_edit.undefined import Undefined
 from copilot_server.analysis.symbols.imports import Import
-from copilot_server.analysis.symbols.origins import Origin, imports_in
+from copilot_server.analysis.symbols.neighbours import imports_in
+from copilot_server.analysis.symbols.origins import Origin
 from copilot_server.analysis.symbols.places import place_of
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.standard import is_standard

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.imports.lists import Span, items_in, spans_in
+from copilot_server.analysis.next_edit.imports.lists import Span, is_whole, items_in, spans_in
 from copilot_server.analysis.symbols.imports import Import
-from copilot_server.analysis.symbols.origins import imports_in
+from copilot_server.analysis.symbols.neighbours import imports_in
 from copilot_server.analysis.symbols.syntax import Syntax
 
 
@@ -16,7 +16,7 @@ def removal_edit(syntax: Syntax, module: str, word: str) -> NextEdit | None:
     document, text = syntax.document, syntax.document.text
     pairs = ((each, name) for each in imports_in(document) for name in each.bindings)
     statement, unused = next(((s, n) for s, n in pairs if (n.module, n.name) == (module, word)), (None, None))
-    if not statement or not unused:
+    if not statement or not unused or not is_whole(syntax, statement):
         return None
     gone = statement.start + unused.start, statement.start + unused.end
     if len(statement.bindings) == 1:

@@ -21,7 +21,8 @@ from copilot_server.analysis.next_edit.undefined import (
 )
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.imports import ImportedName
-from copilot_server.analysis.symbols.origins import Origin, Wanted, export_of, files_near, imports_in, origin_of
+from copilot_server.analysis.symbols.neighbours import export_of, files_near, imports_in
+from copilot_server.analysis.symbols.origins import Origin, Wanted, origin_of
 from copilot_server.analysis.symbols.places import place_of, place_of_file
 from copilot_server.analysis.symbols.syntax import Syntax
 from copilot_server.analysis.text import changed_span, parts

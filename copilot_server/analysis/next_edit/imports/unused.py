@@ -7,7 +7,7 @@ from copilot_server.analysis.next_edit.changes import Change
 from copilot_server.analysis.next_edit.undefined import LANGUAGES, growth
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.imports import Import, ImportedName
-from copilot_server.analysis.symbols.origins import export_of, files_near, imports_in
+from copilot_server.analysis.symbols.neighbours import export_of, files_near, imports_in
 from copilot_server.analysis.symbols.places import place_of, place_of_file
 from copilot_server.analysis.symbols.resolve import resolve
 from copilot_server.analysis.symbols.standard import is_standard, is_standard_trait

@@ -11,6 +11,7 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.imports.lists import (
     Span,
     indent_step,
+    is_whole,
     items_in,
     spans_in,
 )
@@ -27,7 +28,8 @@ _ONE_NAME_A_LINE = re.compile(r"^force[-_]single[-_]line *= *true", re.MULTILINE
 
 def import_edit(sources: Sources, syntax: Syntax, name: Undefined, origin: Origin) -> NextEdit | None:
     writers = {"python": _Python, "javascript": _Script, "go": _Go, "rust": _Rust, "java": _Java}
-    return writers[syntax.document.language.family](sources, syntax, name, origin).edit()
+    writer = writers[syntax.document.language.family](sources, syntax, name, origin)
+    return writer.edit() if all(is_whole(syntax, each) for each in writer.statements) else None
 
 
 def _dotted(module: str) -> str:
@@ -94,6 +96,7 @@ class _Script(Writer):
         typed = [each for each in models if any(name.is_type for name in each.bindings)]
         if origin.model and any(each.is_type and each.name == self.name for each in origin.model.bindings):
             typed.append(origin.model)
+        typed = typed or [each for each in origin.others if any(name.is_type for name in each.bindings)]
         is_type = bool(typed) and all(map(_is_in_a_type, (use.path for use in self.uses)))
         is_inline = any(not each.statement.startswith("import type") for each in typed)
         quote = next((each.statement.rstrip(")")[-1] for each in models), max("\"'", key=text.count))
@@ -141,9 +144,7 @@ class _Go(Writer):
         model, end = self.origin.model, self.document.line_end
         is_named = self.name != go_package(self.module) or bool(model and f'{self.name} "' in model.statement)
         line = f"{self.name} " * is_named + f'"{self.module}"'
-        if re.search(
-            rf'^(?:import\W*|\s*)(?:\w+ )?"{re.escape(self.module)}"(?![,:)]\s)', self.document.text, re.MULTILINE
-        ):
+        if f'"{self.module}"' in re.split(r"\n(?:func|type|var|const)\b", self.document.text, maxsplit=1)[0]:
             return None  # it is imported under another name
         singles = [each for each in self.header if each.statement.startswith("import")]
         self.header = [each for each in self.header if each not in singles]
@@ -196,7 +197,8 @@ class _Rust(Writer):
         modules = [each.module for each in self.header if each.module not in ("std", "crate")]
         if not has_lists and len({*modules}) < len(modules):
             return None  # one name a line
-        models = self.header if has_lists else [*self.header, *self.origin.others]
+        roots = [each.module.partition("/")[0] for each in self.header]
+        models = self.header if len({*roots}) < len(roots) else [*self.header, *self.origin.others]
         is_nested = any(re.search(r"\{[^;]*::", each.statement) for each in models)
         trees = ((each, (each.start + len("use "), each.end - 1)) for each in plain)
         edits = [edit for each, span in trees if (edit := self._into(each, span, full, is_nested))]

@@ -1,0 +1,75 @@
+"""The other files that have a name, and what each imports and exports. All is read by pattern, with no parse."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import islice
+
+from rapidfuzz.distance import Prefix
+
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.table import family_of
+from copilot_server.analysis.symbols.imports import Import, imports_of
+from copilot_server.analysis.symbols.places import place_of_file
+from copilot_server.analysis.symbols.resolve import is_entry
+from copilot_server.analysis.symbols.sources import Sources
+
+_MAX_READ_FILES = 16
+_MAX_NEIGHBOURS = 200  # of a folder, where a name is too short for the index
+# Words that the index has in the files that use such a name.
+_SHORT_FOR = {"np": "numpy", "pd": "pandas", "pl": "polars", "tf": "tensorflow", "nn": "torch", "F": "torch",
+              "z": "zod", "sa": "sqlalchemy", "st": "streamlit", "_": "gettext lodash", "t": "typing"}  # fmt: skip
+# What stands before a name at the top level of a file that lets others import it.
+_EXPORTS = {
+    "python": r"(?:async )?def |class |type |(?P<value>(?=\w+(?::.*)? = (?!.*(?:__name__|[Ll]ogger|parse_args))))",
+    "javascript": (
+        r"export (?P<default>default )?(?:(?:declare|abstract|async|const|let|var|function\*?|class|enum|namespace) "
+        r"|(?P<type>type|interface) )*|"
+        r"export (?:type )?\{[^}]*?\b(?=\w+\s*(?:,[^}]*)?\}(?! from))|(?:module\.)?exports\."
+        r"|module\.exports = \{[^}]*?\b(?=\w+\s*[,}])"
+    ),
+    "rust": r"pub(?:\(\w+\))? (?:(?:async|unsafe|const|fn|struct|enum|(?P<trait>trait)|type|static|mod|union) )+",
+    "go": r"(?:var|const|type|func) |(?:var|const) \((?:\r?\n(?:\t.*)?)*?\n\t",
+}
+
+
+@lru_cache(maxsize=128)
+def imports_in(document: Document) -> list[Import]:
+    """Returns a document's imports, without the lines that only look like one: Go's strings, JavaScript's examples."""
+    text = document.text
+    if document.language.name == "go" and (code := re.search(r"\n(?:func|type|var|const)\b", text)):
+        text = text[: code.start() + 1]
+    found = imports_of(text, document.path)
+    is_script = document.language.family == "javascript"
+    return [each for each in found if not (is_script and each.indent and each.statement.startswith("import"))]
+
+
+@lru_cache(maxsize=128)
+def export_of(document: Document, name: str) -> re.Match[str] | None:
+    """Returns the top-level definition by which other files can have this name."""
+    before = _EXPORTS.get(document.language.family, "(?!)")
+    return re.search(rf"^(?:{before}){re.escape(name)}(?![\w$])", document.text, re.MULTILINE)
+
+
+def files_near(
+    sources: Sources, document: Document, name: str, first: Collection[str] = (), places: Collection[str] = ()
+) -> list[Document]:
+    """Returns the nearest few other files of its language that have a name. Those of `first`, and at `places`, lead."""
+    folder = posixpath.dirname(document.path)
+    paths = {*sources.mentioning(name)}
+    if len(name) < 3:
+        paths.update(path for word in _SHORT_FOR.get(name, "").split() for path in sources.mentioning(word))
+        paths.update(posixpath.join(folder, each) for each in sorted(sources.listing.entries(folder))[:_MAX_NEIGHBOURS])
+    at_places = (path for place in places if place[0] == "/" for path in sources.listing.called(place.rsplit("/")[-1]))
+    leading = {*first, *(path for path in at_places if path in paths and place_of_file(path) in places)}
+    called = sources.listing.called(name)
+    leading.update(
+        sorted(path for path in called if f"/{name}." in f"/{path}" or is_entry(path))[: _MAX_READ_FILES // 2]
+    )
+    ranked = sorted(
+        (path not in leading, -Prefix.similarity(path, f"{folder}/"), path) for path in {*paths, *called, *leading}
+    )
+    own = (path for _, _, path in ranked if path != document.path and family_of(path) == document.language.family)
+    nearest = islice(own, _MAX_READ_FILES)
+    return [each for each in map(sources.read, nearest) if each and (name in each.text or name in each.path)]
