@@ -8,6 +8,7 @@ something else, or that any name means something else afterwards. A rename is co
 """
 
 import argparse
+import ast
 import json
 import os
 import random
@@ -124,9 +125,9 @@ class Judge:
         self._client.close()
 
 
-def references(judge: Judge, document: Document, offset: int, word: str, is_thorough: bool = False) -> set[int]:
+def references(judge: Judge, document: Document, offset: int, word: str) -> set[int]:
     """Returns the places in the file where a word means what it does at an offset."""
-    method = "references" if is_thorough or document.language.name in ("go", "rust") else "documentHighlight"
+    method = "references" if document.language.name in ("go", "rust") else "documentHighlight"
     starts = (at for path, at in judge.ask(method, document, offset) if not path)
     return {at + (document.text[at] in "\"'#") for at in starts} & {*places_of(word, document.text)}
 
@@ -214,11 +215,31 @@ def carry_out(rename: Rename, sources: Sources) -> tuple[Document, dict[int, int
     return document, moved
 
 
+def is_override(document: Document, first: int, second: int) -> bool:
+    """Returns whether two places declare a member in Python classes with a common base. Pyright does not join them."""
+    if document.language.name != "python":
+        return False
+    classes = [node for node in ast.walk(ast.parse(document.text)) if isinstance(node, ast.ClassDef)]
+    bases = {each.name: [ast.unparse(base) for base in each.bases] for each in classes}
+
+    def lineage(offset: int) -> set[str]:
+        row, names = document.row(offset) + 1, []
+        for each in classes:
+            is_member = document.text.endswith("self.", 0, offset) and each.lineno <= row <= each.end_lineno
+            names += [each.name] if is_member or any(row == member.lineno for member in each.body) else []
+        for name in names:
+            names += [base for base in bases[name] if base in bases and base not in names]
+        return set(names)
+
+    return bool(lineage(first) & lineage(second))
+
+
 def judged(judge: Judge, rename: Rename, after: Document, moved: dict[int, int]) -> Iterator[str]:
     """Yields what the offers did wrong."""
     before = rename.document
     for at in sorted(rename.edited - rename.references):
-        if not references(judge, before, at, rename.old, is_thorough=True) & rename.references:  # as an override's do
+        own = references(judge, before, at, rename.old)
+        if not own & rename.references and not any(is_override(before, each, rename.start) for each in own):
             yield f"renamed another name on line {rename.line(at)}"
     is_plain = len(after.text) - len(before.text) == len(rename.edited) * (len(rename.new) - len(rename.old))
     if len(rename.edited) == 1 or (rename.is_fresh and is_plain):
