@@ -255,7 +255,9 @@ def judged(judge: Judge, rename: Rename, after: Document, moved: dict[int, int])
             (path, place if path or place in moved.values() else None)
             for path, place in judge.ask("definition", after, moved[at])
         }
-        if declared and now != wanted:
+        # rust-analyzer overlooks that `{a}` means the argument in `format!("{a}", a = 1)`.
+        is_named = before.text[at - 1] == "{" and re.search(rf'"#?,\s*{rename.new} = ', before.text[at : at + 3000])
+        if declared and now != wanted and not is_named:
             yield f"captured the name on line {rename.line(at)}"
 
 

@@ -135,7 +135,7 @@ RUST = Grammar(
     keys="field_initializer.field",
     labels="lifetime label attribute use_as_clause.path scoped_identifier.name<use_as_clause.path",
     no_variable="type_identifier scoped_identifier.path scoped_type_identifier.path scoped_use_list.path "
-    "macro_invocation.macro macro_definition.name mod_item.name",
+    "macro_invocation.macro macro_definition.name mod_item.name use_wildcard",
     two_faced="struct_item.name enum_variant.name const_item.name token_tree",
     outside="let_declaration.value let_declaration.alternative let_condition.value for_expression.value "
     "if_expression.alternative",
