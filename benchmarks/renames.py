@@ -225,7 +225,7 @@ def is_override(document: Document, first: int, second: int) -> bool:
     def lineage(offset: int) -> set[str]:
         row, names = document.row(offset) + 1, []
         for each in classes:
-            is_member = document.text.endswith("self.", 0, offset) and each.lineno <= row <= each.end_lineno
+            is_member = document.text.endswith(("self.", "self, '", 'self, "'), 0, offset) and each.lineno <= row <= each.end_lineno
             names += [each.name] if is_member or any(row == member.lineno for member in each.body) else []
         for name in names:
             names += [base for base in bases[name] if base in bases and base not in names]
@@ -239,7 +239,7 @@ def judged(judge: Judge, rename: Rename, after: Document, moved: dict[int, int])
     before = rename.document
     for at in sorted(rename.edited - rename.references):
         own = references(judge, before, at, rename.old)
-        if not own & rename.references and not any(is_override(before, each, rename.start) for each in own):
+        if not own & rename.references and not any(is_override(before, each, rename.start) for each in {at, *own}):
             yield f"renamed another name on line {rename.line(at)}"
     is_plain = len(after.text) - len(before.text) == len(rename.edited) * (len(rename.new) - len(rename.old))
     if len(rename.edited) == 1 or (rename.is_fresh and is_plain):
