@@ -225,7 +225,10 @@ def is_override(document: Document, first: int, second: int) -> bool:
     def lineage(offset: int) -> set[str]:
         row, names = document.row(offset) + 1, []
         for each in classes:
-            is_member = document.text.endswith(("self.", "self, '", 'self, "'), 0, offset) and each.lineno <= row <= each.end_lineno
+            is_member = (
+                document.text.endswith(("self.", "self, '", 'self, "'), 0, offset)
+                and each.lineno <= row <= each.end_lineno
+            )
             names += [each.name] if is_member or any(row == member.lineno for member in each.body) else []
         for name in names:
             names += [base for base in bases[name] if base in bases and base not in names]
