@@ -11,7 +11,7 @@ from copilot_server.analysis.symbols.syntax import Syntax
 from tests.support.editing import Editor, cases, check
 
 CASES = cases(Path(__file__).with_name("renames.txt"))
-PROJECTS = Path(__file__).with_name("projects.txt").read_text().split("=== ")[1:]
+PROJECTS = re.split(r"(?m)^=== ", Path(__file__).with_name("projects.txt").read_text())[1:]
 
 
 @pytest.mark.parametrize(("path", "marked"), CASES)
