@@ -36,13 +36,19 @@ _EXPORTS = {
 
 @lru_cache(maxsize=128)
 def imports_in(document: Document) -> list[Import]:
-    """Returns a document's imports, without the lines that only look like one: Go's strings, JavaScript's examples."""
+    """Returns a document's imports, without the Go strings and the documentation that look like one."""
     text = document.text
     if document.language.name == "go" and (code := re.search(r"\n(?:func|type|var|const)\b", text)):
         text = text[: code.start() + 1]
-    found = imports_of(text, document.path)
-    is_script = document.language.family == "javascript"
-    return [each for each in found if not (is_script and each.indent and each.statement.startswith("import"))]
+    return [each for each in imports_of(text, document.path) if not _is_an_example(document, each.start)]
+
+
+def _is_an_example(document: Document, start: int) -> bool:
+    text = document.text
+    if document.language.name == "python":
+        return text.count('"""', 0, start) % 2 == 1
+    opener = max(text.rfind(f"/**{blank}", 0, start) for blank in " \r\n")
+    return document.language.family == "javascript" and opener > text.rfind("*/", 0, start)
 
 
 @lru_cache(maxsize=128)
