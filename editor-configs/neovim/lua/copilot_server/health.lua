@@ -25,7 +25,7 @@ end
 local function check_keys()
   for name, key in vim.spairs(require('copilot_server').keys) do
     local mapping = vim.fn.maparg(key, 'i', false, true)
-    if mapping.desc == 'copilot-server: ' .. name then
+    if vim.startswith(mapping.desc or '', 'copilot-server: ') then -- actions may share a key
       health.ok(('%s is %s'):format(name, key))
     else
       local advice = 'That is fine if it falls back to the earlier one. See :help copilot-server-menus'
