@@ -61,6 +61,13 @@ def pytest_make_collect_report():
     return report
 
 
+@pytest.fixture(autouse=True)
+def imagined_speed(monkeypatch):
+    """The default model must not depend on the processor that runs the tests. Eight of these cores earn the 1.5B."""
+    monkeypatch.setattr("copilot_server.machine.speed.products_a_second", lambda threads: 25e9 * threads)
+    monkeypatch.setattr("copilot_server.machine.speed.bytes_a_second", lambda threads: min(6e9 * threads, 40e9))
+
+
 @pytest.fixture(scope="session")
 def llama_cpp():
     return needs.llama_cpp()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from copilot_server.errors import UserError
 from copilot_server.machine.gpus import GIB
+from copilot_server.machine.speed import passes_within
 from copilot_server.models import gguf_file
 from copilot_server.models.backend_choice import knows
 from copilot_server.models.convert.cache import QUANTS
@@ -154,7 +155,9 @@ PRESETS = {
 }
 # Never the 3B, whose licence differs; above 7B, the wait costs more than the quality gains.
 DEFAULTS = _LARGE, _MEDIUM, _SMALL = "qwen2.5-coder-7b", "qwen2.5-coder-1.5b", "qwen2.5-coder-0.5b"
-_CORES_FOR_MEDIUM = 8
+# A model several times as large saves more keys while its pass takes up to this long; see docs/benchmarks.md.
+_MAX_PASS_SECONDS, _PASS_TOKENS = 0.07, 4
+_STORED_MARGIN = 1.5  # in favour of the size that is on disk, so that a busy moment starts no download
 _SPARE_BYTES = GIB  # the desktop's use of the card rises and falls
 _TENSOR_CORES = (7, 0)  # an older card reads a 7B's prompt at a few hundred tokens a second
 _DEFAULT_SHARE_OF_SHARED_MEMORY = 0.35  # the editor, the compiler and the browser need the rest
@@ -170,10 +173,15 @@ def default_preset(machine: Machine) -> tuple[str, list[Candidate[HubName]], str
                 f"{hardware.memory / GIB:.0f} GiB of memory" if gpu.integrated else f"{gpu.free / GIB:.1f} GiB free"
             )
             return name, suitable, f"it suits the {gpu.name}, with {memory}"
-    roomy = hardware.threads >= _CORES_FOR_MEDIUM and hardware.memory >= 7 * GIB
-    name = _MEDIUM if roomy and set(GGUF_BACKENDS) & set(machine.backends) else _SMALL
-    cores = f"{hardware.threads} CPU core{'s' * (hardware.threads != 1)} and {hardware.memory / GIB:.0f} GiB"
-    return name, PRESETS[name].candidates(None, machine), f"a larger model would lag behind typing on {cores}"
+    small, medium = (PRESETS[name].candidates(None, machine) for name in (_SMALL, _MEDIUM))
+    if hardware.memory < 7 * GIB or not set(GGUF_BACKENDS) & set(machine.backends):
+        return _SMALL, small, "a larger model would take too much memory"
+    threads = machine.settings.threads or hardware.threads
+    margin = _STORED_MARGIN ** (any(each.on_disk for each in medium) - any(each.on_disk for each in small))
+    cores = f"{threads} CPU core{'s' * (threads != 1)}"
+    if passes_within(margin * _MAX_PASS_SECONDS, PRESETS[_MEDIUM].parameters, _PASS_TOKENS, threads):
+        return _MEDIUM, medium, f"it should keep up with typing on {cores}"
+    return _SMALL, small, f"a larger model would lag behind typing on {cores}"
 
 
 def _suits_gpu(name: str, candidate: Candidate[HubName], machine: Machine) -> bool:
