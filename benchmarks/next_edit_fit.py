@@ -38,11 +38,11 @@ class _Sampler(Predictor):
         self.samples: list[list[float]] = []  # the label, the weight, then the features
 
     def predict(
-        self, document: Document, cursor: int, changes: Sequence[Change], sources: Sources
+        self, document: Document, cursor: int, changes: Sequence[Change], sources: Sources, findings: Findings
     ) -> Iterator[NextEdit]:
         ranks = Counter[Repeat]()
         for edit, features, repeat in candidates(
-            Workspace(self._trees, document, cursor, changes, sources, Findings()), Repeat.ahead
+            Workspace(self._trees, document, cursor, changes, sources, findings), Repeat.ahead
         ):
             ranks[repeat] += 1
             if repeat.fits(edit):
