@@ -69,7 +69,7 @@ def _processes() -> Iterator[Step]:
     """The adapters go first, since the next key in an open editor would start the server again."""
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError, ValueError):
-            program, script = (Path(word).stem.lower() for word in process.cmdline()[:2])
+            program, script, *_ = (Path(word).stem.lower() for word in process.cmdline() if not word.startswith("-"))
             is_adapter = program.startswith("python") and script == "copilot-lsp"
             if is_adapter and process.username() == psutil.Process().username():
                 theirs = process.environ()

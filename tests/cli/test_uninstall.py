@@ -50,7 +50,9 @@ def test_uninstall_leaves_only_what_was_there(user):
     assert re.search(r"server +ready(?s:.*)was taken(?s:.*)started by `start`", user.run("start"))
     assert "already running" in user.run("start")
     assert "`copilot-server stop` it first" in user.run("start", "--threads", 2)
-    [editor], [record], installed = ready(user.editor()), user.records, files(user)
+    user.through = (sys.executable, "-E")  # as pipx runs it
+    editor, user.through = user.editor(), ()
+    [editor], [record], installed = ready(editor), user.records, files(user)
 
     for refusal in ("n\n", ""):
         asked = answer(user, refusal)
