@@ -93,7 +93,9 @@ def undefined_name(syntax: Syntax, word: str) -> Undefined | None:
 
 @lru_cache(maxsize=512)
 def lost_definitions(change: Change) -> frozenset[str]:
-    """Returns the names whose definitions a change removed."""
+    """Returns the names whose definitions a change removed. One that is renamed in its place is not removed."""
+    if change.after.count("\n") == change.before.count("\n") and _declared(change.after) - _declared(change.before):
+        return frozenset()
     return _declared(change.before) - _declared(change.after)
 
 

@@ -122,6 +122,10 @@ def test_a_rename_that_joins_two_names_does_not_reach_other_files():
     check({"m.py": "def «load→fetch»(): ...\ndef fetch(): ...\n", "a.py": "from m import load\nload()\n"})
 
 
+def test_the_old_name_of_a_refused_rename_is_not_imported_from_elsewhere():
+    check({"p/a.py": "def «what→kind»(): ...\ndef kind(): ...\nwhat()\n", "p/b.py": "def what(): ...\n"})
+
+
 def test_a_switch_to_a_name_of_another_file_is_no_rename():
     check({"b.go": "package p\nvar limit = 1\n", "a.go": "package p\nfunc f(n int) { g(n); h(«n→limit») }\n"})
 
