@@ -65,7 +65,7 @@ class NextEdit {
 
   // Tab, or with `allCertain` the key for all. Keys that come while one is at work wait their turn.
   take(allCertain = false) {
-    const isInRun = this.#isTaking || this.#isAwaited();
+    const isInRun = this.#offer || this.#isTaking || this.#isAwaited(); // two keys may come before either has its turn
     const inTurn = async () => {
       if (!this.#offer && !isInRun) return vscode.commands.executeCommand(allCertain ? 'outdent' : 'tab');
       this.#isTaking = true;
