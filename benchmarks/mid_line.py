@@ -22,7 +22,7 @@ from benchmarks.corpus import find_sources, read_source
 from benchmarks.holes import any_span, mid_line, pieces
 from benchmarks.outputs.corpus import editors_closers
 from benchmarks.report import print_table
-from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.lexer import LexerState, lexer_for
 from copilot_server.analysis.languages.table import row_for
 from copilot_server.postprocess import Postprocessor, auto_closers, writes_over
 from copilot_server.postprocess.selector import Finish
@@ -58,7 +58,7 @@ class Trial:
 
 def _lines_of_code(text: str, language: str) -> Iterator[tuple[int, int]]:
     """The spans of the lines that a comment could follow, and that have none."""
-    lexer, state = lexer_for(row_for(language)), State()
+    lexer, state = lexer_for(row_for(language)), LexerState()
     for line in re.finditer(r"(?m)^[ \t]*(.*)$", text):
         before, state = state, lexer.advance(state, line[0])
         is_code = state.has_code and state.comment is None and not (before.inside or state.inside)

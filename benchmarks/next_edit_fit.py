@@ -20,7 +20,7 @@ from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.repeats import Repeat, candidates
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.sources import Sources
-from copilot_server.evaluation.commits import ModifiedFile, Repository
+from copilot_server.evaluation.commits import CommitReader, ModifiedFile
 from copilot_server.evaluation.replay import replay
 from copilot_server.evaluation.token_diff import leads_to
 
@@ -76,7 +76,7 @@ def main() -> None:
     parser.add_argument("--commits", type=int, default=500, help="the latest of each")
     arguments = parser.parse_args()
     samples: list[list[float]] = []
-    for repository in map(Repository, arguments.repositories):
+    for repository in map(CommitReader, arguments.repositories):
         for commit in repository.latest(arguments.commits):
             samples += samples_of(list(repository.modified(commit)))
     print(json.dumps(fit(samples), indent=4))

@@ -9,7 +9,7 @@ from copilot_server.backends.onnx import reference
 from copilot_server.backends.onnx.network import Floats, Matrix, Network
 from copilot_server.backends.onnx.prepared import prepared
 from copilot_server.backends.onnx.runner import OnnxRunner
-from copilot_server.backends.runner import Span
+from copilot_server.backends.runner import TokenSpan
 from copilot_server.backends.startup import Sizes
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.models.gguf_file import describe
@@ -37,7 +37,7 @@ def served_scores(model: Path, tokens: list[int], threads: int) -> tuple[Floats,
     with closing(OnnxRunner(graph, network, sizes, threads)) as runner:
         for start in range(0, len(tokens) - 1, _CHUNK):
             chunk = tokens[:-1][start : start + _CHUNK]
-            scores = reference.log_softmax(runner.decode([Span(0, start, chunk, len(chunk))])[0])
+            scores = reference.log_softmax(runner.decode([TokenSpan(0, start, chunk, len(chunk))])[0])
             true += list(scores[range(len(chunk)), tokens[start + 1 :][: len(chunk)]])
             best += list(scores.max(-1))
     return np.array(true), np.array(best)

@@ -6,14 +6,14 @@ from copilot_server.api import openapi
 from copilot_server.api.auth import answer_challenges, check_keys, keep_pages_out
 from copilot_server.api.middleware import explain_errors, observe, refuse_while_draining
 from copilot_server.api.routes import admin, copilot, edits, llamacpp, mistral, ollama, openai, playground, tabby
-from copilot_server.api.state import STATE, State
+from copilot_server.api.state import STATE, AppState
 from copilot_server.api.wire import request_id
 from copilot_server.serving.keys import Keys
 
 _ROUTE_MODULES = (admin, copilot, edits, llamacpp, mistral, ollama, openai, openapi, playground, tabby)
 
 
-def make_app(state: State, keys: Keys) -> web.Application:
+def make_app(state: AppState, keys: Keys) -> web.Application:
     guards = [
         keep_pages_out(state.settings),
         answer_challenges(keys),

@@ -46,7 +46,7 @@ class Reply(ABC):
 
 
 @dataclass(frozen=True)
-class Call:
+class PendingCall:
     """What is kept of a body while it waits. Its requests run side by side; number i has the choices from i * n."""
 
     reply: Reply
@@ -54,10 +54,12 @@ class Call:
     stream: bool = False
 
 
-async def read_call(request: web.Request, translate: Callable[[web.Request, dict[str, Any]], Call]) -> Call:
+async def read_call(
+    request: web.Request, translate: Callable[[web.Request, dict[str, Any]], PendingCall]
+) -> PendingCall:
     """Returns the body as `translate` reads its fields, less the text that no prompt can use."""
 
-    def shortened(fields: dict[str, Any]) -> Call:
+    def shortened(fields: dict[str, Any]) -> PendingCall:
         call = translate(request, fields)
         return replace(call, wanted=[usable_part(each, request.app[STATE].settings) for each in call.wanted])
 
@@ -77,7 +79,7 @@ async def complete(reply: Reply, wanted: CompletionRequest, on_text: OnText | No
     return suggestion
 
 
-async def answer(call: Call) -> web.StreamResponse:
+async def answer(call: PendingCall) -> web.StreamResponse:
     reply, wanted = call.reply, call.wanted
     if not call.stream:
         suggestion = await _complete_all(reply, wanted, None)

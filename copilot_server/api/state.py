@@ -22,7 +22,7 @@ class LastRequest:
 
 
 @dataclass
-class State:
+class AppState:
     settings: Settings
     router: ModelRouter
     last: LastRequest | None = None  # the latest completion
@@ -50,4 +50,4 @@ class State:
         return list(dict.fromkeys([self.card().model.name, *self.router.listed]))
 
 
-STATE = web.AppKey("state", State)
+STATE = web.AppKey("state", AppState)

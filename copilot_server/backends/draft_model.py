@@ -4,7 +4,7 @@ from functools import partial
 
 from copilot_server.backends.base import Job
 from copilot_server.backends.drafting import DRAFT_MODEL_CHANCE, Draft, DraftAcceptRate, PassCosts, ends, permitted
-from copilot_server.backends.runner import Runner, Span, time_pass
+from copilot_server.backends.runner import Runner, TokenSpan, time_pass
 from copilot_server.tokens import common_length
 
 
@@ -33,7 +33,7 @@ class ModelDrafter:
         pending, guesses = tokens[kept:], list[int]()
         while len(guesses) < length:
             chunk, pending = pending[:batch], pending[batch:]
-            (logits,) = self._runner.decode([Span(0, len(self._cached), chunk, 0 if pending else 1)])
+            (logits,) = self._runner.decode([TokenSpan(0, len(self._cached), chunk, 0 if pending else 1)])
             self._cached += chunk
             if pending:
                 return Draft()  # one chunk a round keeps cancels quick

@@ -12,7 +12,7 @@ _IN_STEP = len(_CHANCE_BY_MATCH) - 1  # a shorter match may be a common phrase, 
 _MEMORY_TOKENS = 1000  # a miss comes once in a hundred tokens or so, and must not be taken for a trend
 
 
-class _Place:
+class _OldTextPosition:
     """Tracks where in the old text a job's output has come to. Both are held as one character a token, for `find`."""
 
     def __init__(self, old_text: Sequence[int]) -> None:
@@ -47,11 +47,11 @@ class OldTextDrafter:
     def __init__(self, costs: PassCosts | None) -> None:
         """Without `costs` it always drafts."""
         self._costs = costs
-        self._places = WeakKeyDictionary[Job, _Place]()
+        self._places = WeakKeyDictionary[Job, _OldTextPosition]()
         self.acceptance = DraftAcceptRate(_CHANCE_BY_MATCH.__getitem__, _MEMORY_TOKENS)
 
     def propose(self, job: Job, tokens: list[int], rows: int, limit: int) -> Draft:
-        place = self._places.get(job) or self._places.setdefault(job, _Place(job.old_text))
+        place = self._places.get(job) or self._places.setdefault(job, _OldTextPosition(job.old_text))
         place.follow(tokens[len(job.prompt) :])
         expected = job.old_text[place.at : place.at + limit + 1] if place.matched else ()
         guesses = [(token, min(place.matched + n, _IN_STEP)) for n, token in enumerate(expected)]

@@ -10,7 +10,7 @@ from copilot_server.backends.base import Logits
 
 
 @dataclass(frozen=True)
-class Span:
+class TokenSpan:
     """Describes tokens to add to the end of one sequence, and for how many of the last of them logits are wanted."""
 
     sequence: int
@@ -37,7 +37,7 @@ class Runner(Protocol):
     # Where `share` copies: the tokens that all sequences together should stay within. The caller sees to that.
     token_budget: int | None
 
-    def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
+    def decode(self, spans: Sequence[TokenSpan], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
         """Runs one pass, and returns each span's rows of logits, which the next pass may overwrite.
 
         `interrupted` is asked now and then, from any thread, whether to give the pass up.
@@ -56,7 +56,7 @@ class Runner(Protocol):
         """Frees the cache and the weights."""
 
 
-def rows_by_span(rows: Logits, spans: Sequence[Span]) -> list[Logits]:
+def rows_by_span(rows: Logits, spans: Sequence[TokenSpan]) -> list[Logits]:
     """Divides a pass's logits among its spans."""
     ends = accumulate(span.outputs for span in spans)
     return [rows[end - span.outputs : end] for span, end in zip(spans, ends, strict=True)]
@@ -65,7 +65,7 @@ def rows_by_span(rows: Logits, spans: Sequence[Span]) -> list[Logits]:
 def time_pass(runner: Runner, rows: int, outputs: int | None = None) -> float:
     """Returns the seconds for a pass of `rows` tokens, while nothing is cached. By default each has logits."""
     started = time.perf_counter()
-    runner.decode([Span(0, 0, [row % runner.vocabulary_size for row in range(rows)], outputs or rows)])
+    runner.decode([TokenSpan(0, 0, [row % runner.vocabulary_size for row in range(rows)], outputs or rows)])
     seconds = time.perf_counter() - started
     runner.truncate(0, 0)
     return seconds

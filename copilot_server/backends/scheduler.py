@@ -12,7 +12,7 @@ from copilot_server.backends.base import BackendInfo, Ended, Event, Job, Logits
 from copilot_server.backends.drafting import Draft, Drafter, PassCosts
 from copilot_server.backends.logits_cache import LogitsCache
 from copilot_server.backends.old_text import OldTextDrafter
-from copilot_server.backends.runner import CacheFullError, InterruptedPassError, Runner, Span
+from copilot_server.backends.runner import CacheFullError, InterruptedPassError, Runner, TokenSpan
 from copilot_server.backends.sampling import Sampler
 from copilot_server.backends.slots import HybridSlots, Slot, Slots
 from copilot_server.tokens import common_length
@@ -93,7 +93,7 @@ class _Sequence:
 class _Work:
     seq: _Sequence
     slot: Slot
-    span: Span
+    span: TokenSpan
     draft: Draft
 
 
@@ -200,7 +200,7 @@ class Scheduler:
             reaches_end = len(tokens) == pending
             draft = self._draft(seq, pending) if reaches_end and len(seqs) == 1 else Draft()
             outputs = 1 + draft.length if reaches_end else 0
-            batch.append(_Work(seq, slot, Span(slot.sequence, known, tokens + draft.tokens, outputs), draft))
+            batch.append(_Work(seq, slot, TokenSpan(slot.sequence, known, tokens + draft.tokens, outputs), draft))
         return batch
 
     def _match(self, seq: _Sequence) -> tuple[Slot, int]:

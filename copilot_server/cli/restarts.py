@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from itertools import takewhile
 from typing import Any
 
-from copilot_server.api.state import State
+from copilot_server.api.state import AppState
 from copilot_server.cli.handover import Handover, file_stamp
 from copilot_server.cli.listening import Certificate, cannot_listen, check_exposure, try_port
 from copilot_server.config import SettingSources
@@ -32,7 +32,7 @@ class Restarts:
     """A server gives way only to settings that have passed every check, and whose model has loaded in a trial."""
 
     def __init__(
-        self, state: State, sources: SettingSources, progress: Progress, began: Handover, may_move: bool
+        self, state: AppState, sources: SettingSources, progress: Progress, began: Handover, may_move: bool
     ) -> None:
         self.due = asyncio.Event()
         self._state = state

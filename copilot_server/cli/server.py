@@ -11,7 +11,7 @@ from typing import Any
 from aiohttp import web
 
 from copilot_server.api.app import make_app
-from copilot_server.api.state import State
+from copilot_server.api.state import AppState
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.handover import Handover
 from copilot_server.cli.listening import Certificate, check_exposure, drop_if_unread, listen, ports_to_try
@@ -52,7 +52,7 @@ async def run(settings: Settings, sources: SettingSources, starter: Starter, han
     keys, certificate = Keys(settings), Certificate(settings) if settings.tls_cert else None
     progress = _Progress()
     progress.to_log = settings.log == "json"
-    state = State(settings, ModelRouter(settings, progress))
+    state = AppState(settings, ModelRouter(settings, progress))
     may_move = starter == "editor" or (starter == "start" and "port" not in sources.given())
     restarts = Restarts(state, sources, progress, handover, may_move)
     state.restart = restarts.request
@@ -140,7 +140,7 @@ def _leave_on_stop_signal() -> None:
         signal.signal(number, leave_now)
 
 
-async def _keep_house(state: State, keys: Keys, certificate: Certificate | None, fallback: FallbackWatch) -> None:
+async def _keep_house(state: AppState, keys: Keys, certificate: Certificate | None, fallback: FallbackWatch) -> None:
     """Returns when the server has been idle for long enough to exit."""
     settings, router, ready = state.settings, state.router, time.monotonic()
     while not any(host.status == "failed" for host in router.hosts):
@@ -158,7 +158,7 @@ async def _keep_house(state: State, keys: Keys, certificate: Certificate | None,
     raise UserError("the model failed and could not be reset; start the server again")
 
 
-async def _drain(runner: web.AppRunner, state: State) -> None:
+async def _drain(runner: web.AppRunner, state: AppState) -> None:
     state.draining = True
     for site in runner.sites:
         await site.stop()

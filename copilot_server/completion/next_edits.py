@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.lexer import LexerState, lexer_for
 from copilot_server.analysis.languages.table import row_for
 from copilot_server.analysis.next_edit import Change, Document, NextEdit
 from copilot_server.completion.edit_model.request import EditRequest
@@ -55,13 +55,13 @@ def _sure_text(question: CompletionRequest, written: Chunk) -> str | None:
     """Returns what the model wrote until it was back at the hole's depth and came to the text after the hole."""
     typed, rest = question.prefix.rpartition("\n")[2], (question.suffix or "").partition("\n")[0].strip()
     lexer, line = lexer_for(row_for(question.language, question.path)), written.text.partition("\n")[0]
-    around = lexer.advance(State(), typed)
+    around = lexer.advance(LexerState(), typed)
     is_quoted = bool(around.faults or around.inside)
     for end in range(1, len(line) + 1):
         is_over = end == len(line) and (line != written.text or written.finish == "stop")
         if not (is_over or line[end:].lstrip().startswith((rest[:1] or ",", rest[:1] if is_quoted else ","))):
             continue
-        state = lexer.advance(State(), typed + line[:end])
+        state = lexer.advance(LexerState(), typed + line[:end])
         if (state.stack, state.faults, state.inside) == (around.stack, around.faults, around.inside):
             chance = math.exp(sum(token.logprob for token in written.tokens if token.offset <= end))
             text = line[:end].rstrip()

@@ -27,7 +27,7 @@ class ModifiedFile:
     new: str
 
 
-class Repository:
+class CommitReader:
     """A repository, read with git's plumbing commands, which run no hook, filter or diff program.
 
     It needs no work tree.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.lexer import LexerState, lexer_for
 from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.index import Index
 from copilot_server.analysis.symbols.outline import Definition
@@ -34,7 +34,7 @@ def foreign_uses(index: Index, path: str, text: str) -> Iterator[Use]:
 
     They are judged by the name alone, so as not to lean on how context is chosen.
     """
-    lexer, state, offset, family = lexer_for(row_for(None, path)), State(), 0, family_of(path)
+    lexer, state, offset, family = lexer_for(row_for(None, path)), LexerState(), 0, family_of(path)
     for line in text.split("\n"):
         before, state = state, lexer.advance(state, line.removesuffix("\r"))
         if state.has_code and not before.inside and not (_IMPORT.match(line) or _LISTED.match(line)):

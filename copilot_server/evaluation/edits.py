@@ -15,9 +15,9 @@ from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.analysis.next_edit import Change, Document, NextEdit
 from copilot_server.completion.next_edits import filled, hole_question
 from copilot_server.errors import UserError
-from copilot_server.evaluation.commits import Repository
+from copilot_server.evaluation.commits import CommitReader
 from copilot_server.evaluation.hunks import KINDS, MAX_HUNKS
-from copilot_server.evaluation.replay import Fill, Offer, Replay, replay
+from copilot_server.evaluation.replay import Fill, JudgedOffer, Replay, replay
 from copilot_server.progress import Progress
 from copilot_server.request import Mode
 
@@ -51,7 +51,7 @@ class Precision:
     after_more_examples: Share
 
     @classmethod
-    def of(cls, offers: Sequence[Offer]) -> Self:
+    def of(cls, offers: Sequence[JudgedOffer]) -> Self:
         return cls(
             Share.true_in(offer.is_right for offer in offers),
             Share.true_in(offer.is_right for offer in offers if offer.examples <= 1),
@@ -77,7 +77,7 @@ class EditSummary:
 def replay_repository(
     folder: Path, commits: int, policy: FilePolicy, progress: Progress, fill: Fill | None = None
 ) -> list[Replay]:
-    repository = Repository(folder, policy)
+    repository = CommitReader(folder, policy)
     latest, replays = repository.latest(commits), []
     for done, commit in enumerate(latest):
         progress.update("Replaying commits", done / len(latest))

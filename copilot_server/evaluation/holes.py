@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from copilot_server.analysis.languages.lexer import State, indent_of, lexer_for
+from copilot_server.analysis.languages.lexer import LexerState, indent_of, lexer_for
 from copilot_server.analysis.languages.table import row_for
 from copilot_server.evaluation.task import Task
 
@@ -68,7 +68,7 @@ class _File:
 
         A comment, a lone string or a first line with nothing above it could not.
         """
-        lexer, state = lexer_for(row_for(None, self._path)), State()
+        lexer, state = lexer_for(row_for(None, self._path)), LexerState()
         for row, line in enumerate(self._lines):
             before, state = state, lexer.advance(state, line.removesuffix("\r"))
             is_code = state.has_code and not before.inside and not state.inside

@@ -15,7 +15,7 @@ Fill = Callable[[Document, NextEdit, Sequence[Change]], NextEdit]  # has a model
 
 
 @dataclass(frozen=True)
-class Offer:
+class JudgedOffer:
     examples: int
     is_right: bool
     kind: str = field(default="", compare=False)
@@ -25,8 +25,8 @@ class Offer:
 @dataclass
 class Replay:
     hunks: list[Hunk]
-    offers: list[Offer] = field(default_factory=list)  # an edit that is offered again counts once
-    literal_offers: list[Offer] = field(default_factory=list)
+    offers: list[JudgedOffer] = field(default_factory=list)  # an edit that is offered again counts once
+    literal_offers: list[JudgedOffer] = field(default_factory=list)
     ends_in_silence: bool = True
 
 
@@ -92,7 +92,7 @@ class _Author:
         if self._fill and edit.hole is not None:
             edit = self._fill(document, edit, self._session.history.changes())
         is_right = bool(hidden) and leads_to(document.text, edit, goal)
-        self._result.offers.append(Offer(edit.examples, is_right, edit.kind, edit.hole is not None))
+        self._result.offers.append(JudgedOffer(edit.examples, is_right, edit.kind, edit.hole is not None))
         if is_right:
             _nearest(hidden, edit).is_offered = True
         return [*counted, place]
@@ -102,7 +102,7 @@ class _Author:
         self._made.update(own)
         for each in own if len(own) == 1 and change.before and change.after else ():
             if edit := at_next_match(each, text, start):
-                self._result.literal_offers.append(Offer(self._made[each], leads_to(text, edit, goal)))
+                self._result.literal_offers.append(JudgedOffer(self._made[each], leads_to(text, edit, goal)))
 
 
 def moved(edit: NextEdit, made: NextEdit) -> NextEdit | None:

@@ -32,7 +32,7 @@ class Hardware:
 
 
 @dataclass(frozen=True)
-class Share:
+class CpuShare:
     cpus: frozenset[int]  # empty where the system cannot pin threads
     threads: int
 
@@ -67,12 +67,12 @@ def usable_threads(root: Path = Path("/")) -> int:
     return min(_usable_cores(root), _MAX_THREADS)
 
 
-def share_cores(parts: int, root: Path = Path("/")) -> list[Share]:
+def share_cores(parts: int, root: Path = Path("/")) -> list[CpuShare]:
     """Equal and disjoint runs of neighbouring cores; none if there are too few."""
     each = _usable_cores(root) // parts
     cores = _cores(root)
     runs = (cores[part * each : (part + 1) * each] for part in range(parts if each else 0))
-    return [Share(frozenset().union(*run), min(each, _MAX_THREADS)) for run in runs]
+    return [CpuShare(frozenset().union(*run), min(each, _MAX_THREADS)) for run in runs]
 
 
 def _usable_cores(root: Path) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 from copilot_server.errors import UserError
 from copilot_server.machine.gpus import GIB
 from copilot_server.models.description import GGUF_BACKENDS
-from copilot_server.models.machine import Candidate, Device, Machine
+from copilot_server.models.machine import Device, LoadOption, Machine
 from copilot_server.models.presets import default_preset
 from copilot_server.progress import Progress
 
@@ -14,7 +14,7 @@ _MAX_CPU_BYTES_PER_TOKEN = 2.5e9  # beyond this, main memory gives fewer than ab
 _EXLLAMA_GPU_SHARE = 0.85  # of the weights; both libraries keep the embeddings in main memory
 
 
-def announce(name: str, candidate: Candidate[Any], device: Device, machine: Machine, progress: Progress) -> str | None:
+def announce(name: str, candidate: LoadOption[Any], device: Device, machine: Machine, progress: Progress) -> str | None:
     """Returns the warning that it gave, if any. Refuses to download what cannot run."""
     if device == "gpu":
         return None
@@ -35,7 +35,7 @@ def announce(name: str, candidate: Candidate[Any], device: Device, machine: Mach
     return warning
 
 
-def _too_large(name: str, candidate: Candidate[Any], machine: Machine) -> str:
+def _too_large(name: str, candidate: LoadOption[Any], machine: Machine) -> str:
     """Returns a warning, or refuses the model.
 
     The sizes are estimates, so what is on disk is still tried, as is what another program may make room for.
@@ -53,11 +53,11 @@ def _too_large(name: str, candidate: Candidate[Any], machine: Machine) -> str:
     return f"{cause}, so it will probably not load.{instead}"
 
 
-def lags_on_cpu(candidate: Candidate[Any]) -> bool:
+def lags_on_cpu(candidate: LoadOption[Any]) -> bool:
     return candidate.footprint.weights * candidate.footprint.active_share > _MAX_CPU_BYTES_PER_TOKEN
 
 
-def _on_cpu(name: str, candidate: Candidate[Any], machine: Machine) -> tuple[str, bool]:
+def _on_cpu(name: str, candidate: LoadOption[Any], machine: Machine) -> tuple[str, bool]:
     """Returns the message, and whether the user would expect better."""
     slow = lags_on_cpu(candidate)
     lag = f" It will lag behind typing there.{_alternative(name, machine)}" if slow else ""
@@ -79,7 +79,7 @@ def _on_cpu(name: str, candidate: Candidate[Any], machine: Machine) -> tuple[str
     )
 
 
-def _shortfall(name: str, candidate: Candidate[Any], machine: Machine) -> str:
+def _shortfall(name: str, candidate: LoadOption[Any], machine: Machine) -> str:
     gpus = machine.gpus(candidate.backend)
     needed = machine.needed_bytes(candidate, machine.settings.sequence_counts[-1])
     cards = f"the {gpus[0].name} has" if len(gpus) == 1 else f"the {len(gpus)} GPUs have"

@@ -17,7 +17,7 @@ _SHARED_MEMORY_SHARE = 0.7  # of main memory, which is about what macOS and Linu
 
 
 @dataclass(frozen=True)
-class Candidate(Generic[T]):
+class LoadOption(Generic[T]):
     """Describes one copy of a model on one backend."""
 
     copy: T
@@ -44,10 +44,10 @@ class Machine:
     def free_bytes(self, backend: BackendName) -> float:
         return sum(map(self._free, self.gpus(backend)))
 
-    def needed_bytes(self, candidate: Candidate[T], sequences: int) -> float:
+    def needed_bytes(self, candidate: LoadOption[T], sequences: int) -> float:
         return candidate.footprint.total(self.settings, sequences) + working_bytes(candidate.backend)
 
-    def fits_gpus(self, candidate: Candidate[T], sequences: int, spare: float = 0) -> bool:
+    def fits_gpus(self, candidate: LoadOption[T], sequences: int, spare: float = 0) -> bool:
         return candidate.footprint.total(self.settings, sequences) + spare <= self._room(candidate.backend)
 
     def with_one_gpu(self) -> "Machine":
@@ -59,7 +59,7 @@ class Machine:
         hardware = replace(self.hardware, gpus=freest(self.gpus("exllamav2")))
         return replace(self, hardware=hardware, llama_gpus=freest(self.llama_gpus))
 
-    def choose(self, candidates: Sequence[Candidate[T]]) -> tuple[Candidate[T], Device]:
+    def choose(self, candidates: Sequence[LoadOption[T]]) -> tuple[LoadOption[T], Device]:
         """`candidates` are best first. Of one backend's equally suitable copies, one that is on disk wins."""
         for suitable, device in self._by_speed(candidates):
             if suitable:
@@ -67,7 +67,7 @@ class Machine:
                 return next(stored, suitable[0]), device
         return min(candidates, key=lambda each: (not each.on_disk, each.footprint.weights)), "nowhere"
 
-    def _by_speed(self, candidates: Sequence[Candidate[T]]) -> Iterator[tuple[list[Candidate[T]], Device]]:
+    def _by_speed(self, candidates: Sequence[LoadOption[T]]) -> Iterator[tuple[list[LoadOption[T]], Device]]:
         counts = self.settings.sequence_counts
         for backend in dict.fromkeys(each.backend for each in candidates):
             for sequences in counts:

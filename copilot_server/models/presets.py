@@ -12,7 +12,7 @@ from copilot_server.models.convert.cache import QUANTS
 from copilot_server.models.description import GGUF_BACKENDS
 from copilot_server.models.folder import ModelFolder
 from copilot_server.models.footprint import Footprint, bits_a_weight
-from copilot_server.models.machine import Candidate, Machine
+from copilot_server.models.machine import LoadOption, Machine
 from copilot_server.models.sources import HubName
 from copilot_server.settings import BackendName
 
@@ -51,7 +51,7 @@ class Preset:
         """Returns what it has that ONNX Runtime lacks, if anything."""
         return None if knows("onnx", self.architecture) else f"the {self.architecture} architecture"
 
-    def candidates(self, quant: str | None, machine: Machine) -> list[Candidate[HubName]]:
+    def candidates(self, quant: str | None, machine: Machine) -> list[LoadOption[HubName]]:
         """Returns the copies that a usable backend can run, best first.
 
         With none, the maker's own copy, whose refusal names the cause.
@@ -59,7 +59,7 @@ class Preset:
         original, ggufs = self.hub_name, [*map(_parsed, self.ggufs)]
         readers = [backend for backend in machine.backends if backend in GGUF_BACKENDS]
 
-        def as_gguf(*names: HubName) -> list[Candidate[HubName]]:
+        def as_gguf(*names: HubName) -> list[LoadOption[HubName]]:
             able = [backend for backend in readers if backend == "llamacpp" or not self.beyond_onnx]
             return [self._candidate(name, backend) for name in names for backend in able]
 
@@ -83,10 +83,10 @@ class Preset:
         """Returns whether it can run the maker's safetensors."""
         return bool(self.original) and knows(backend, self.architecture)
 
-    def _candidate(self, name: HubName, backend: BackendName, bits: float | None = None) -> Candidate[HubName]:
+    def _candidate(self, name: HubName, backend: BackendName, bits: float | None = None) -> LoadOption[HubName]:
         bits = bits or bits_a_weight(name.quant or QUANTS[0])
         footprint = Footprint(self.parameters * bits / 8, self.cache_kib * 1024, active_share=self.active_share)
-        return Candidate(name, backend, footprint.on(backend, bits), _is_downloaded(name))
+        return LoadOption(name, backend, footprint.on(backend, bits), _is_downloaded(name))
 
 
 def _qwen(size: str, parameters: float, cache_kib: int, *smaller: str, licence: str = "Apache-2.0") -> Preset:
@@ -163,7 +163,7 @@ _TENSOR_CORES = (7, 0)  # an older card reads a 7B's prompt at a few hundred tok
 _DEFAULT_SHARE_OF_SHARED_MEMORY = 0.35  # the editor, the compiler and the browser need the rest
 
 
-def default_preset(machine: Machine) -> tuple[str, list[Candidate[HubName]], str]:
+def default_preset(machine: Machine) -> tuple[str, list[LoadOption[HubName]], str]:
     """Returns a preset's name, the copies of it to choose from, and the reason for it."""
     hardware, one = machine.hardware, machine.with_one_gpu()
     for name in DEFAULTS:
@@ -184,7 +184,7 @@ def default_preset(machine: Machine) -> tuple[str, list[Candidate[HubName]], str
     return _SMALL, small, f"a larger model would lag behind typing on {cores}"
 
 
-def _suits_gpu(name: str, candidate: Candidate[HubName], machine: Machine) -> bool:
+def _suits_gpu(name: str, candidate: LoadOption[HubName], machine: Machine) -> bool:
     sequences = machine.settings.sequence_counts[0]
     # A copy that is on disk needs nothing to spare, so that a few more browser tabs do not start a download.
     if not machine.fits_gpus(candidate, sequences, 0 if candidate.on_disk or name == _SMALL else _SPARE_BYTES):

@@ -18,7 +18,7 @@ from copilot_server.models.description import GGUF_BACKENDS, Format, ModelDescri
 from copilot_server.models.errors import DownloadError, IncompleteError
 from copilot_server.models.folder import SMALL_FILES, ModelFolder
 from copilot_server.models.footprint import bits_a_weight, folder_footprint, gguf_footprint
-from copilot_server.models.machine import Candidate, Machine
+from copilot_server.models.machine import LoadOption, Machine
 from copilot_server.models.presets import DEFAULTS, FALLBACK, PRESETS, default_preset
 from copilot_server.models.sources import HubName, LocalSource, Source
 from copilot_server.progress import Progress
@@ -148,7 +148,7 @@ class _Resolver:
                     return self._preset(name, stored, _HUB_TIMEOUT_WITH_FALLBACK_SECONDS)
         return None
 
-    def _preset(self, name: str, candidates: Sequence[Candidate[HubName]], patience: float) -> ModelDescription:
+    def _preset(self, name: str, candidates: Sequence[LoadOption[HubName]], patience: float) -> ModelDescription:
         self.progress.note(f"{name} is {self.machine.choose(candidates)[0].copy}; licence: {PRESETS[name].licence}.")
         chosen = self._choose(name, candidates)
         settled = _Resolver(
@@ -160,7 +160,7 @@ class _Resolver:
         """Returns the backends left once one is chosen. The file itself may still prove to need llama.cpp."""
         return [backend, "llamacpp"] if backend == "onnx" and "llamacpp" in self.backends else [backend]
 
-    def _choose(self, name: str, candidates: Sequence[Candidate[T]]) -> Candidate[T]:
+    def _choose(self, name: str, candidates: Sequence[LoadOption[T]]) -> LoadOption[T]:
         chosen, device = self.machine.choose(candidates)
         if not self._announced:
             self.warning, self._announced = announce(name, chosen, device, self.machine, self.progress), True
@@ -184,7 +184,7 @@ class _Resolver:
         unsupported = onnx_support.obstacle(header.values, header.tensors)
         bits = 8 * header.size / sum(math.prod(tensor.shape) for tensor in header.tensors.values())
         readers = backend_choice.gguf_readers(model.name, self.backends, unsupported)
-        candidates = [Candidate(path, backend, model.footprint.on(backend, bits), on_disk=True) for backend in readers]
+        candidates = [LoadOption(path, backend, model.footprint.on(backend, bits), on_disk=True) for backend in readers]
         chosen = self._choose(model.name, candidates)
         return replace(model, backend=chosen.backend, footprint=chosen.footprint)
 
@@ -218,7 +218,7 @@ class _Resolver:
         if not on_disk:
             _check_loadable(values, name, readers[0])
         candidates = [
-            Candidate(file, backend, gguf_footprint(values, sizes[file]).on(backend, _bits_by_name(file)), on_disk)
+            LoadOption(file, backend, gguf_footprint(values, sizes[file]).on(backend, _bits_by_name(file)), on_disk)
             for file in files
             for backend in readers
         ]
@@ -246,7 +246,9 @@ class _Resolver:
             footprint=chosen.footprint,
         )
 
-    def _readers(self, folder: ModelFolder, format: Format, source: Source, quant: str | None) -> list[Candidate[None]]:
+    def _readers(
+        self, folder: ModelFolder, format: Format, source: Source, quant: str | None
+    ) -> list[LoadOption[None]]:
         able = backend_choice.able_to_run(folder, format, self.backends)
         if quant and not set(GGUF_BACKENDS) & set(able):
             raise _only_for_gguf(folder.name, quant)
@@ -256,7 +258,7 @@ class _Resolver:
         converted = replace(stored, weights=stored.weights * wanted_bits / bits)
         footprints = {backend: converted.on(backend, wanted_bits) for backend in GGUF_BACKENDS}
         return [
-            Candidate(None, backend, footprints.get(backend, stored), isinstance(source, LocalSource))
+            LoadOption(None, backend, footprints.get(backend, stored), isinstance(source, LocalSource))
             for backend in able
             if backend in GGUF_BACKENDS or not quant
         ]

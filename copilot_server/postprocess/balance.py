@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from copilot_server.analysis.languages.lexer import Lexer, Opener, OpenLiteral, State, find_closer, indent_of
+from copilot_server.analysis.languages.lexer import Lexer, LexerState, Opener, OpenLiteral, find_closer, indent_of
 from copilot_server.postprocess import line_patterns
 
 _NO_LINE = 10**6
@@ -41,7 +41,7 @@ class Imbalance(NamedTuple):
 
 
 def read_below(lexer: Lexer, lines: list[str], inside: OpenLiteral | None) -> SuffixBrackets:
-    state, floor = State(inside=inside), _NO_LINE
+    state, floor = LexerState(inside=inside), _NO_LINE
     needs: list[UnmatchedCloser] = []
     for line in lines:
         before, start = floor, state

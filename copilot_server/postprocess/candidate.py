@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from copilot_server.analysis.languages.lexer import State, indent_of
+from copilot_server.analysis.languages.lexer import LexerState, indent_of
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.balance import Imbalance
 from copilot_server.postprocess.hole import FimHole
@@ -30,7 +30,7 @@ class CandidateText:
         self.count = len(self.rows)
         self.column = len(hole.cursor.head) if self.count < 2 else 0  # where the model's text starts in `line`
         self.is_filled = bool(self.line[self.column :].strip())
-        self.before: State = parent.state if parent else hole.cursor.start
+        self.before: LexerState = parent.state if parent else hole.cursor.start
         self.open_tries: frozenset[int] = line_patterns.open_tries(parent.open_tries, line) if parent else frozenset()
         self._earlier: tuple[CandidateText, ...] = parent.filled if parent else ()
         self._root: CandidateText | None = parent.root if parent else None
@@ -70,7 +70,7 @@ class CandidateText:
         return self.lines[len(self.cursor.head) :]
 
     @cached_property
-    def state(self) -> State:
+    def state(self) -> LexerState:
         """Returns the lexer's state after the last line."""
         return self.cursor.lexer.advance(self.before, self.line) if self.parent else self.before
 
@@ -85,7 +85,7 @@ class CandidateText:
         return indent_of(self.filled[0].line if self.filled and not self.hole.is_begun else self.cursor.head)
 
     @cached_property
-    def joined(self) -> State:
+    def joined(self) -> LexerState:
         """Returns the lexer's state after the last line and the rest of the cursor's."""
         is_same = self.parent and not self.hole.rest
         return self.state if is_same else self.cursor.lexer.advance(self.before, self.line + self.hole.rest)

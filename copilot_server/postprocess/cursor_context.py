@@ -5,7 +5,7 @@ from collections import Counter
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
-from copilot_server.analysis.languages.lexer import Lexer, OpenLiteral, State, indent_of, lexer_for, margin
+from copilot_server.analysis.languages.lexer import Lexer, LexerState, OpenLiteral, indent_of, lexer_for, margin
 from copilot_server.analysis.languages.parser import count_errors, parse_errors
 from copilot_server.analysis.languages.table import Language
 from copilot_server.postprocess import line_patterns
@@ -29,7 +29,7 @@ _TOP_CLOSER = re.compile(r"\n\}\r?\n")
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-def _flattened(state: State, line: str) -> State:
+def _flattened(state: LexerState, line: str) -> LexerState:
     """Returns `state` without the indent of a bracket whose contents start in column 0: a namespace, or a mistake."""
     if state.stack and state.stack[-1].indent == 0 and line[:1].isalpha() and not state.inside:
         plain = not line_patterns.OUTDENTED.match(line) and not line_patterns.CONTINUES.match(line)
@@ -39,11 +39,11 @@ def _flattened(state: State, line: str) -> State:
 
 
 @lru_cache(maxsize=8)  # the lines above stay the same from key to key
-def _states(lexer: Lexer, far: str, above: tuple[str, ...]) -> tuple[State, ...]:
+def _states(lexer: Lexer, far: str, above: tuple[str, ...]) -> tuple[LexerState, ...]:
     near = "\n".join(above)
     start = _first_code(lexer, far + near)
     inside = lexer.skim(far[start:])
-    states = [State(inside=inside)]
+    states = [LexerState(inside=inside)]
     position = len(far)
     for line in above:
         skipped = min(max(0, start - position), len(line))
@@ -105,13 +105,13 @@ class CursorContext:
         return CursorContext(self.prefix, "\n" + self.head + self.suffix, self.language)
 
     @cached_property
-    def states(self) -> tuple[State, ...]:
+    def states(self) -> tuple[LexerState, ...]:
         """Returns the state before each line of `above`, and last the one before the cursor's line."""
         far = self.prefix[: self._line_start - sum(len(line) + 1 for line in self.above)]
         return _states(self.lexer, far, tuple(self.above))
 
     @property
-    def start(self) -> State:
+    def start(self) -> LexerState:
         return self.states[-1]
 
     @cached_property
@@ -123,7 +123,7 @@ class CursorContext:
     def next_indent(self) -> int:
         """Returns the indentation of the next line of code, or -1 if there is none."""
         for line in self.following:
-            if self.lexer.advance(State(), line).has_code:
+            if self.lexer.advance(LexerState(), line).has_code:
                 return indent_of(line)
         return -1
 
@@ -146,7 +146,7 @@ class CursorContext:
         return " " * max((4, 2, 3, 8), key=lambda step: steps[step])
 
     def is_comment(self, line: str) -> bool:
-        return bool(line.strip()) and not self.lexer.advance(State(), line).has_code
+        return bool(line.strip()) and not self.lexer.advance(LexerState(), line).has_code
 
     def uses(self, text: str) -> bool:
         return text in self.prefix or text in self.suffix
@@ -156,7 +156,7 @@ class CursorContext:
         pattern = re.compile(rf"{re.escape(word)}(?<!\w{re.escape(word)})(?=\W)")
         return bool(pattern.search(self.prefix) or pattern.search(self.suffix, 1))
 
-    def opens_block(self, state: State) -> bool:
+    def opens_block(self, state: LexerState) -> bool:
         opened = bool(state.stack) and state.stack[-1].row == state.row
         return opened or bool(line_patterns.OPENS.search(state.code[-80:]))
 
@@ -176,7 +176,7 @@ class CursorContext:
         top_level = re.search(r"\n\n(?=\w)", above) if len(above) == _WIDE_CHARS else None
         return count_errors(above[top_level.end() if top_level else 0 :] + insertion + below, self.language.name)
 
-    def imbalance(self, state: State) -> Imbalance:
+    def imbalance(self, state: LexerState) -> Imbalance:
         """Returns what would be wrong if the lines below came right after a line that ends in `state`."""
         below = self._below(state.inside)
         unclosed, stray = align(state.stack, below or self._below(None) or SuffixBrackets((), 0))
@@ -186,7 +186,7 @@ class CursorContext:
             stray += state.extra - self.start.extra
         return Imbalance(unclosed, stray, below is None, state.faults - self.start.faults)
 
-    def _may_hide_opener(self, state: State) -> bool:
+    def _may_hide_opener(self, state: LexerState) -> bool:
         """Returns whether a closer that matches nothing may have its opener above the lines that we follow."""
         if state.extra == self.start.extra:
             return False
@@ -236,7 +236,7 @@ class ParsedExcerpt:
         return self._errors[lines]
 
     def _around(self, middle: list[str]) -> str | None:
-        cursor, lines, state = self._cursor, self._above + middle, State()
+        cursor, lines, state = self._cursor, self._above + middle, LexerState()
         for line in lines:
             state = cursor.lexer.advance(state, line)
         if len(state.stack) > _MAX_PARSED_DEPTH or max(map(len, lines)) > _MAX_PARSED_LINE_CHARS:
@@ -260,7 +260,7 @@ class ParsedExcerpt:
         return "\n".join(line.removeprefix(self._margin) for line in lines)
 
 
-def _unfinished(state: State) -> bool:
+def _unfinished(state: LexerState) -> bool:
     return state.code.endswith(":") or line_patterns.promises_more(state.code)
 
 

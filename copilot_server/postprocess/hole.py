@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from copilot_server.analysis.languages.lexer import State
+from copilot_server.analysis.languages.lexer import LexerState
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.cursor_context import CursorContext, ParsedExcerpt
 from copilot_server.postprocess.pairs import Pair, auto_closers, pair_at
@@ -36,7 +36,7 @@ class FimHole:
         return ParsedExcerpt(self.cursor)
 
     @cached_property
-    def typed(self) -> State:
+    def typed(self) -> LexerState:
         """Returns the state at the cursor."""
         return self.cursor.lexer.advance(self.cursor.start, self.cursor.head)
 
@@ -133,7 +133,7 @@ class FimHole:
             return False
         return self.cursor.opens_block(header) and self.cursor.next_indent <= header.indent
 
-    def _last_statement(self) -> State | None:
+    def _last_statement(self) -> LexerState | None:
         return next((s for s in reversed(self.cursor.states) if s.has_code and not _is_docstring(s)), None)
 
     def _follows_request(self) -> bool:
@@ -144,5 +144,5 @@ class FimHole:
         return not cursor.below[0].strip() or bool(line_patterns.CLOSES.match(cursor.below[0]))
 
 
-def _is_docstring(state: State) -> bool:
+def _is_docstring(state: LexerState) -> bool:
     return bool(_DOCSTRING.fullmatch(state.code))

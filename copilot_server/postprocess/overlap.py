@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from copilot_server.analysis.languages.lexer import State, margin
+from copilot_server.analysis.languages.lexer import LexerState, margin
 from copilot_server.postprocess.candidate import CandidateText
 
 _MAX_PLACES = 12
@@ -126,7 +126,7 @@ class Overlap:
         whole, first = self._whole, self._tokens[0][0]
         if _is_in_text(self.kept):
             return False
-        outer = list(_outermost(_tokens(" " + whole.cursor.lexer.advance(State(), self.ours).code)))
+        outer = list(_outermost(_tokens(" " + whole.cursor.lexer.advance(LexerState(), self.ours).code)))
         is_separated = not _SEPARATORS.isdisjoint(outer[1:])
         if first in ("(", "{"):
             return outer == [first]

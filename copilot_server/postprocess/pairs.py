@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.lexer import LexerState, lexer_for
 from copilot_server.analysis.languages.table import Language
 
 _OPENERS = dict(zip(")]}>”’）】」』》»", "([{<“‘（【「『《«", strict=True))
@@ -23,7 +23,7 @@ _AUTO_CLOSERS = re.compile(r"([ \t]{0,8}[)\]}\"'`][)\]}\"'`;:, \t]{0,80}+)([^\r\
 def auto_closers(suffix: str, language: Language) -> str:
     """Returns the rest of the line up to any comment, if it is only the editor's closers: `"})` of `"})  # note`."""
     match = _AUTO_CLOSERS.match(suffix)
-    return match[1].rstrip() if match and not lexer_for(language).advance(State(), match[2]).has_code else ""
+    return match[1].rstrip() if match and not lexer_for(language).advance(LexerState(), match[2]).has_code else ""
 
 
 def leading_closers(rest: str) -> str:

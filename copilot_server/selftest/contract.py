@@ -12,7 +12,15 @@ from copilot_server.backends.base import Backend, Job, TokenIds
 from copilot_server.errors import UserError
 from copilot_server.progress import Progress
 from copilot_server.request import Sampling
-from copilot_server.selftest.harness import TOLERANCE, ContractViolation, Output, Run, generate, require, require_same
+from copilot_server.selftest.harness import (
+    TOLERANCE,
+    ContractViolation,
+    Run,
+    SampledChoice,
+    generate,
+    require,
+    require_same,
+)
 
 # Past one 256-token page of the ExLlama caches. The edit is inside the first.
 PROMPT_LENGTH = 300
@@ -34,16 +42,16 @@ def greedy(prompt: Sequence[int], **sampling: Any) -> Job:
 
 
 @dataclass(frozen=True)
-class Reference:
+class Baseline:
     """A pair of prompts that differ in the middle, with their greedy outputs from an empty cache and no drafts."""
 
     prompt: list[int]
-    output: Output
+    output: SampledChoice
     edited: list[int]
-    edited_output: Output
+    edited_output: SampledChoice
 
     @classmethod
-    def record(cls, backend: Backend, code: Sequence[int]) -> "Reference":
+    def record(cls, backend: Backend, code: Sequence[int]) -> "Baseline":
         """Records the reference. `code` is `CODE` in the model's tokens."""
         prompt = list(code[:PROMPT_LENGTH])
         stranger = next(token for token in prompt if token != prompt[_EDITED_POSITION])
@@ -55,7 +63,7 @@ class Reference:
         return cls(prompt, outputs[0], edited, outputs[1])
 
 
-def greedy_output(backend: Backend, reference: Reference) -> None:
+def greedy_output(backend: Backend, reference: Baseline) -> None:
     backend.reset()
     job = greedy(reference.prompt)
     output = generate(backend, job)
@@ -93,7 +101,7 @@ def _outlives_reset(backend: Backend) -> bool:
     return isinstance(backend, _ForeignCache) and not backend.info.isolates
 
 
-def cache_reuse(backend: Backend, reference: Reference) -> None:
+def cache_reuse(backend: Backend, reference: Baseline) -> None:
     backend.reset()
     first = greedy(reference.prompt, max_tokens=0)
     first.checkpoints = (_EDITED_POSITION,)  # only a model with recurrent layers needs telling
@@ -112,7 +120,7 @@ def cache_reuse(backend: Backend, reference: Reference) -> None:
         require(counts[0] - _rounding(backend) <= cached <= most, f"{what} reused {cached} tokens, not {counts[0]}")
 
 
-def cache_report(backend: Backend, reference: Reference) -> None:
+def cache_report(backend: Backend, reference: Baseline) -> None:
     """Prompts are sized by what the backend says that it holds."""
     if backend.info.keeps_one_prompt or isinstance(backend, _ForeignCache):
         return
@@ -131,7 +139,7 @@ def cache_report(backend: Backend, reference: Reference) -> None:
     require(not backend.info.cached("", reference.prompt), "tokens are said to be cached after a reset")
 
 
-def typing_along(backend: Backend, reference: Reference) -> None:
+def typing_along(backend: Backend, reference: Baseline) -> None:
     """Checks that what a cancelled job wrote is in the cache, and is right, when the next prompt contains it."""
     first = greedy(reference.prompt, max_tokens=2 * _ANSWER_LENGTH)
     run = Run(backend, first)
@@ -148,7 +156,7 @@ def typing_along(backend: Backend, reference: Reference) -> None:
     require(second.usage.cached_tokens >= least, "the accepted tokens were computed again")
 
 
-def other_file(backend: Backend, reference: Reference) -> None:
+def other_file(backend: Backend, reference: Baseline) -> None:
     """Checks that a prompt stays cached through 50 keys in another file, each with three guesses at the next key."""
     # The other file's line crosses the edge of a page.
     frame, line = reference.prompt[::-1][:230], reference.prompt[:_KEYSTROKES]
@@ -179,7 +187,7 @@ def other_file(backend: Backend, reference: Reference) -> None:
     )
 
 
-def worked_ahead(backend: Backend, reference: Reference) -> None:
+def worked_ahead(backend: Backend, reference: Baseline) -> None:
     """Checks that a key that was guessed needs no pass. Where a backend keeps no logits, no key is guessed."""
     if not backend.info.keeps_logits:
         return
@@ -193,7 +201,7 @@ def worked_ahead(backend: Backend, reference: Reference) -> None:
     require(not key.passes, f"a key that was worked ahead took {key.passes} passes")
 
 
-def cancel(backend: Backend, reference: Reference) -> None:
+def cancel(backend: Backend, reference: Baseline) -> None:
     """Checks that a cancelled job has no more events, any of which `Run` refuses."""
     for steps in (0, 1, 2):
         backend.reset()
@@ -209,7 +217,7 @@ def cancel(backend: Backend, reference: Reference) -> None:
         backend.cancel(survivor)
 
 
-def several_choices(backend: Backend, reference: Reference) -> None:
+def several_choices(backend: Backend, reference: Baseline) -> None:
     job = greedy(reference.prompt, n=3)
     run = Run(backend, job)
     run.step()
@@ -222,7 +230,7 @@ def several_choices(backend: Backend, reference: Reference) -> None:
     require(len({tuple(output.ids) for output in outputs}) == 3, "sampled choices are not independent")
 
 
-def concurrent_jobs(backend: Backend, reference: Reference) -> None:
+def concurrent_jobs(backend: Backend, reference: Baseline) -> None:
     behind, ahead = greedy(reference.edited), greedy(reference.prompt)
     behind.background = True
     outputs = Run(backend, behind, ahead).finish()
@@ -234,10 +242,10 @@ def concurrent_jobs(backend: Backend, reference: Reference) -> None:
         require_same(outputs[job][0].tokens, wanted.tokens, "beside another job")
 
 
-def end_tokens(backend: Backend, reference: Reference) -> None:
+def end_tokens(backend: Backend, reference: Baseline) -> None:
     ends = frozenset(token for token, _ in reference.output.tokens[0].alternatives)
 
-    def ending(**sampling: Any) -> Output:
+    def ending(**sampling: Any) -> SampledChoice:
         return generate(backend, Job(reference.prompt, Sampling(max_tokens=6, **sampling), ends))
 
     stopped = ending()
@@ -247,7 +255,7 @@ def end_tokens(backend: Backend, reference: Reference) -> None:
     require(len(endless.ids) == 6 and not ends & set(endless.ids), "an end token was chosen despite ignore_eos")
 
 
-def healing(backend: Backend, reference: Reference) -> None:
+def healing(backend: Backend, reference: Baseline) -> None:
     runners_up = dict(reference.output.tokens[0].alternatives[1:3])
 
     class FirstToken:
@@ -264,7 +272,7 @@ def healing(backend: Backend, reference: Reference) -> None:
     require_same(rest, free.tokens, "after the constraint")
 
 
-def limits(backend: Backend, reference: Reference) -> None:
+def limits(backend: Backend, reference: Baseline) -> None:
     """Checks the shortest prompts, a last token at a page's edge, and a context filled to its end."""
     context = backend.info.context_size
     endless = reference.prompt * (context // PROMPT_LENGTH + 1)
@@ -276,7 +284,7 @@ def limits(backend: Backend, reference: Reference) -> None:
         require((len(output.tokens), output.reason) == (wanted, "length"), violation)
 
 
-def speculation(backend: Backend, reference: Reference) -> None:
+def speculation(backend: Backend, reference: Baseline) -> None:
     """Drafts are made exactly when they are on, and change nothing."""
     backend.reset()
     drafted = 0
@@ -317,7 +325,7 @@ def failed_load(load: Callable[[Progress], Backend], allocated_bytes: Callable[[
         raise ContractViolation("the load could not be made to fail")
 
 
-Check = Callable[[Backend, Reference], None]
+Check = Callable[[Backend, Baseline], None]
 
 CHECKS: dict[str, Check] = {
     "greedy output": greedy_output,

@@ -20,7 +20,7 @@ def require(condition: object, violation: str) -> None:
 
 
 @dataclass
-class Output:
+class SampledChoice:
     """One choice."""
 
     tokens: list[Token] = field(default_factory=list)
@@ -38,13 +38,13 @@ class Run:
         self._backend = backend
         self._waiting: list[Job] = []
         self._silent_steps = 0
-        self.outputs: dict[Job, list[Output]] = {}
+        self.outputs: dict[Job, list[SampledChoice]] = {}
         for job in jobs:
             self.add(job)
 
     def add(self, job: Job) -> None:
         self._waiting.append(job)
-        self.outputs[job] = [Output() for _ in range(job.sampling.n)]
+        self.outputs[job] = [SampledChoice() for _ in range(job.sampling.n)]
 
     @property
     def finished(self) -> bool:
@@ -58,7 +58,7 @@ class Run:
         require(self._silent_steps < _MAX_SILENT_STEPS, "a job never ended")
         self._record(events)
 
-    def finish(self) -> dict[Job, list[Output]]:
+    def finish(self) -> dict[Job, list[SampledChoice]]:
         while not self.finished:
             self.step()
         return self.outputs
@@ -85,7 +85,7 @@ class Run:
                 output.tokens.append(event)
 
 
-def generate(backend: Backend, job: Job) -> Output:
+def generate(backend: Backend, job: Job) -> SampledChoice:
     """Returns the first choice of a job that runs alone."""
     return Run(backend, job).finish()[job][0]
 

@@ -9,7 +9,7 @@ from functools import partial
 from copilot_server.backends.base import Backend
 from copilot_server.backends.registry import allocated_bytes
 from copilot_server.progress import Progress
-from copilot_server.selftest.contract import CHECKS, Reference, cache_advice, failed_load, greedy
+from copilot_server.selftest.contract import CHECKS, Baseline, cache_advice, failed_load, greedy
 from copilot_server.selftest.harness import ContractViolation, generate
 
 _TIMED_TOKENS = 128
@@ -32,7 +32,7 @@ def run_trial(load: Callable[[bool, Progress | None], Backend], code: Sequence[i
         with closing(load(speculating, None)) as backend:
             info = backend.info
             yield Result("loaded", True, f"{info.name} on {info.device}, speculation {info.speculation}")
-            reference = reference or Reference.record(backend, code)
+            reference = reference or Baseline.record(backend, code)
             for name, check in CHECKS.items():
                 result = _checked(name, partial(check, backend, reference))
                 if not result.passed:
@@ -56,7 +56,7 @@ def _checked(name: str, check: Callable[[], None]) -> Result:
     return Result(name, True)
 
 
-def _speed(backend: Backend, reference: Reference) -> str:
+def _speed(backend: Backend, reference: Baseline) -> str:
     backend.reset()
     started = time.perf_counter()
     generate(backend, greedy(reference.prompt, max_tokens=0))

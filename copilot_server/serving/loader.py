@@ -53,7 +53,7 @@ class LoadPlan:
     model: ModelDescription
     draft: ModelDescription | None
     layout: Layout
-    shares: Sequence[hardware.Share]  # one for each worker; none for a single instance
+    shares: Sequence[hardware.CpuShare]  # one for each worker; none for a single instance
     stamps: list[tuple[int, int]]
     edit_layout: EditLayout | None  # if this model predicts next edits
     edit_plan: "LoadPlan | None"  # of another that does
@@ -113,14 +113,14 @@ def start_service(plan: LoadPlan, progress: Progress) -> Service:
     settings, model, layout = plan.settings, plan.model, plan.layout
     edit_plan, sharers = plan.edit_plan, list[SharedBackend]()
 
-    def start(own: LoadPlan, share: hardware.Share | None) -> Engine:
+    def start(own: LoadPlan, share: hardware.CpuShare | None) -> Engine:
         progress.update(f"Loading {own.model.name}")
         load, takes_turns = partial(_backend, own, share, progress), edit_plan and model.backend != "remote"
         engine = Engine(lambda: SharedBackend(load(), sharers, for_edits=own is edit_plan) if takes_turns else load())
         return started.enter_context(closing(engine))
 
     with ExitStack() as started:
-        shares: Sequence[hardware.Share | None] = plan.shares or [None]
+        shares: Sequence[hardware.CpuShare | None] = plan.shares or [None]
         engines = [start(plan, share) for share in shares]
         edit_engines = [start(edit_plan, None)] if edit_plan else []
         info = engines[0].info
@@ -166,7 +166,7 @@ def _stamps(*models: ModelDescription | None) -> list[tuple[int, int]]:
     return [(status.st_ino, status.st_mtime_ns) for status in (file.stat() for file in files if file.exists())]
 
 
-def _worker_shares(settings: Settings) -> list[hardware.Share]:
+def _worker_shares(settings: Settings) -> list[hardware.CpuShare]:
     if settings.workers == 1:
         return []
     shares = hardware.share_cores(settings.workers)
@@ -178,7 +178,7 @@ def _worker_shares(settings: Settings) -> list[hardware.Share]:
     return shares
 
 
-def _backend(plan: LoadPlan, share: hardware.Share | None, progress: Progress) -> Backend:
+def _backend(plan: LoadPlan, share: hardware.CpuShare | None, progress: Progress) -> Backend:
     """Runs on the engine's thread."""
     settings = plan.settings
     if share:

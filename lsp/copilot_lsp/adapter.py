@@ -14,7 +14,7 @@ from copilot_lsp.completions import Completions
 from copilot_lsp.connection import Connection
 from copilot_lsp.counts import Counts
 from copilot_lsp.cursor import Cursor
-from copilot_lsp.documents import Document, folders_of, open_document
+from copilot_lsp.documents import EditorDocument, folders_of, open_document
 from copilot_lsp.explain import describe
 from copilot_lsp.hints import Hints
 from copilot_lsp.items import inline_item, menu_item, text_edits
@@ -209,14 +209,14 @@ class Adapter:
         if problems:
             self._notices.say("; ".join(problems), types.MessageType.Warning)
 
-    def _open(self, uri: str) -> Document | None:
+    def _open(self, uri: str) -> EditorDocument | None:
         return open_document(self._workspace, uri)
 
-    def _asked_about(self, name: types.TextDocumentIdentifier, position: types.Position) -> Document | None:
+    def _asked_about(self, name: types.TextDocumentIdentifier, position: types.Position) -> EditorDocument | None:
         self._last_place = types.TextDocumentPositionParams(name, position)
         return self._open(name.uri)
 
-    def _shown(self, document: Document, cursor: Cursor, choices: Sequence[Choice]) -> types.Command:
+    def _shown(self, document: EditorDocument, cursor: Cursor, choices: Sequence[Choice]) -> types.Command:
         return self.counts.shown(document.uri, [choice.applied_at(cursor) for choice in choices])
 
     def _offer_shown(self, offer: Offer) -> types.Command:
@@ -224,7 +224,7 @@ class Adapter:
 
 
 def _followed(
-    params: types.InlineCompletionParams, document: Document, cursor: Cursor
+    params: types.InlineCompletionParams, document: EditorDocument, cursor: Cursor
 ) -> types.SelectedCompletionInfo | None:
     """Returns the entry selected in VS Code's menu, since it then shows only ghost text that continues that."""
     selected = params.context.selected_completion_info

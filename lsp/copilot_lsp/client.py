@@ -70,14 +70,14 @@ class Completion(BaseModel):
         return Answer(choices, best.reasons, best.untrimmed)
 
 
-class Edit(BaseModel):
+class ServerEdit(BaseModel):
     start: int
     end: int
     text: str
 
 
 class Edits(BaseModel):
-    edits: list[Edit]
+    edits: list[ServerEdit]
 
 
 class Receipt(BaseModel):

@@ -13,7 +13,7 @@ from copilot_lsp.client import Answer
 from copilot_lsp.connection import Connection
 from copilot_lsp.cursor import PREFIX_CHARACTERS, Cursor
 from copilot_lsp.debounce import Debouncer
-from copilot_lsp.documents import Document, open_documents
+from copilot_lsp.documents import EditorDocument, open_documents
 from copilot_lsp.notebooks import among_cells
 from copilot_lsp.notices import Notices
 from copilot_lsp.prefetch import AFTER_EDIT_SECONDS, AFTER_OPEN_SECONDS, AFTER_TYPING_SECONDS, DelayedTask, cursor_after
@@ -37,8 +37,10 @@ class Completions:
         self.projects = self._snippets.projects
         self._warming = DelayedTask()
         self._file_pass = DelayedTask()
-        self._unread: tuple[Document, Cursor] | None = None  # the file that the server has yet to compute, as it was
-        self._announced: dict[Path, Document] = {}  # of the open documents, those that the server has seen
+        self._unread: tuple[EditorDocument, Cursor] | None = (
+            None  # the file that the server has yet to compute, as it was
+        )
+        self._announced: dict[Path, EditorDocument] = {}  # of the open documents, those that the server has seen
         self._sessions: dict[Path, str] = {}  # by project, since the server keeps a session's prompts by a file's label
         self._last_cursor: Cursor | None = None
         self._last_line: tuple[Path, int] | None = None
@@ -57,7 +59,7 @@ class Completions:
         self._explaining.drop()
 
     async def ask(
-        self, document: Document, cursor: Cursor, *, explicit: bool, can_replace: bool, others: bool = False
+        self, document: EditorDocument, cursor: Cursor, *, explicit: bool, can_replace: bool, others: bool = False
     ) -> list[Choice]:
         """Best first. Nothing, as soon as a newer request takes this one's place."""
         self._warming.cancel()
@@ -65,25 +67,25 @@ class Completions:
         answer = await self._latest.run(lambda: self._send(document, cursor, fields))
         return answer.choices if answer else []
 
-    async def explain(self, document: Document, cursor: Cursor) -> Answer | None:
+    async def explain(self, document: EditorDocument, cursor: Cursor) -> Answer | None:
         """What typing gets here, and why. It has no session, so that a key which follows does not end it."""
         fields = {"explain": True, "session": None}
         return await self._explaining.run(lambda: self._send(document, cursor, fields))
 
-    def session_of(self, document: Document) -> str:
+    def session_of(self, document: EditorDocument) -> str:
         """Returns the document's session. A new one begins once something that was sent is no longer allowed."""
         root = document.in_project[0]
         if root not in self._sessions:
             self._sessions[root] = uuid.uuid4().hex
         return self._sessions[root]
 
-    def opened(self, document: Document) -> None:
+    def opened(self, document: EditorDocument) -> None:
         self._snippets.opened(document)
         if document.is_file:
             self._unread = document, Cursor("", document.text)
             self._file_pass.schedule(AFTER_OPEN_SECONDS, self._send_file)
 
-    def cursor_rests(self, document: Document, cursor: Cursor) -> None:
+    def cursor_rests(self, document: EditorDocument, cursor: Cursor) -> None:
         if not self._move_to(document, cursor):
             return  # the server is already at work on this line
         if document.path in self._announced:
@@ -92,11 +94,11 @@ class Completions:
             self._unread = document, cursor
             self._file_pass.schedule(0, self._send_file)
 
-    def edited(self, old_text: str, document: Document) -> None:
+    def edited(self, old_text: str, document: EditorDocument) -> None:
         self._snippets.edited(document)
         self._warming.schedule(AFTER_EDIT_SECONDS, lambda: self._warm_edit(old_text, document))
 
-    def closed(self, document: Document) -> None:
+    def closed(self, document: EditorDocument) -> None:
         self._warming.cancel()
         self._snippets.closed(document)
         if self._unread and self._unread[0].path == document.path:
@@ -106,7 +108,7 @@ class Completions:
             del self._announced[document.path]
             self._connection.tell_later(self._news(document, _NOTHING, "closed"))
 
-    def _move_to(self, document: Document, cursor: Cursor) -> bool:
+    def _move_to(self, document: EditorDocument, cursor: Cursor) -> bool:
         """Whether this is another line than the last. The first place in a file is where its pass begins."""
         if self._unread and self._unread[0].path == document.path and not self._unread[1].prefix:
             self._unread = document, cursor
@@ -120,17 +122,17 @@ class Completions:
             await self._connection.complete(self._news(*unread, "opened"))
         self._unread = None
 
-    async def _send_cursor(self, document: Document, cursor: Cursor) -> None:
+    async def _send_cursor(self, document: EditorDocument, cursor: Cursor) -> None:
         if not (await self._policy.check(document, asked=False)).refusal:
             with self._file_pass_paused():
                 await self._connection.tell(self._news(document, cursor, "cursor"))
 
-    async def _warm_edit(self, old_text: str, document: Document) -> None:
+    async def _warm_edit(self, old_text: str, document: EditorDocument) -> None:
         """The very request that the editor is about to make, so that the server answers that from memory."""
         if cursor := cursor_after(old_text, document.text, self._last_cursor):
             await self._send(document, cursor, {"prefetch": True})
 
-    async def _send(self, document: Document, cursor: Cursor, fields: Mapping[str, object]) -> Answer:
+    async def _send(self, document: EditorDocument, cursor: Cursor, fields: Mapping[str, object]) -> Answer:
         options, asked = self._policy.options, not fields.get("prefetch")
         with self._file_pass_paused(), self._snippets.indexing_paused():
             checked = self._snippets.sent_with(document)
@@ -163,7 +165,7 @@ class Completions:
             answer = await self._connection.complete(self._body(document, cursor.nearby(), more | dict(fields)))
             return await self._snippets.known_part(document, cursor, answer) if asked else answer
 
-    def _withdrawal(self, document: Document) -> dict[str, object]:
+    def _withdrawal(self, document: EditorDocument) -> dict[str, object]:
         """Returns the news that has the server forget its answers here, and leaves the prompts that it holds behind."""
         news = self._news(document, _NOTHING, "closed")
         self._sessions.pop(document.in_project[0], None)
@@ -178,11 +180,11 @@ class Completions:
             if self._unread:
                 self._file_pass.schedule(AFTER_TYPING_SECONDS, self._send_file)
 
-    def _news(self, document: Document, cursor: Cursor, event: str) -> dict[str, object]:
+    def _news(self, document: EditorDocument, cursor: Cursor, event: str) -> dict[str, object]:
         text = cursor.nearby(below=PREFIX_CHARACTERS if event == "opened" else 0)
         return self._body(document, text, {"document": event})
 
-    def _body(self, document: Document, text: tuple[str, str], fields: Mapping[str, object]) -> dict[str, object]:
+    def _body(self, document: EditorDocument, text: tuple[str, str], fields: Mapping[str, object]) -> dict[str, object]:
         if fields.get("document") != "closed":
             self._announced[document.path] = replace(document, text="")
         labels = {"path": document.label or None, "language": document.language or None}

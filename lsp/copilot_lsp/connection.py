@@ -14,13 +14,13 @@ from copilot_lsp.client import (
     Answer,
     Client,
     Completion,
-    Edit,
     Edits,
     FrozenError,
     Health,
     NoAnswerError,
     Receipt,
     Reply,
+    ServerEdit,
 )
 from copilot_lsp.launcher import Launcher, address_of
 from copilot_lsp.notices import Notices
@@ -75,7 +75,7 @@ class Connection:
         reply = await self._ask(body)
         return reply.answer() if reply else Answer(reasons=(self._notices.status["detail"],))
 
-    async def edits(self, body: Mapping[str, object]) -> list[Edit]:
+    async def edits(self, body: Mapping[str, object]) -> list[ServerEdit]:
         """Nobody waits for these, so a failure goes only to the editor's log."""
         reply = await self._ask_quietly(_EDITS, {**body, "session": self.session}, Edits)
         return reply.edits if reply else []

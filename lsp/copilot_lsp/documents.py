@@ -17,7 +17,7 @@ _CELL_SCHEME = "vscode-notebook-cell:"
 
 
 @dataclass(frozen=True)
-class Document:
+class EditorDocument:
     """A document of the editor's, as it was at one moment."""
 
     uri: str
@@ -55,7 +55,7 @@ class Document:
 _root_of = lru_cache(maxsize=256)(project_root)
 
 
-def open_document(workspace: Workspace, uri: str) -> Document | None:
+def open_document(workspace: Workspace, uri: str) -> EditorDocument | None:
     """Returns a document if the editor has opened it. `Workspace.get_text_document` would read it from disk."""
     item = workspace.text_documents.get(unquote(uri))
     if item is None:
@@ -64,16 +64,16 @@ def open_document(workspace: Workspace, uri: str) -> Document | None:
     is_cell = notebook is not None or uri.startswith(_CELL_SCHEME)
     path, root = _locate((notebook or item).uri, folders_of(workspace))
     encoding = workspace.position_encoding or "utf-16"
-    return Document(item.uri, item.source, item.language_id or "", path, root, encoding, item.version, is_cell)
+    return EditorDocument(item.uri, item.source, item.language_id or "", path, root, encoding, item.version, is_cell)
 
 
-def named_document(workspace: Workspace, uri: str) -> Document:
+def named_document(workspace: Workspace, uri: str) -> EditorDocument:
     """Returns the open document, or else one with no text and no version."""
     path, root = _locate(uri, folders_of(workspace))
-    return open_document(workspace, uri) or Document(uri, "", "", path, root, "utf-16", None)
+    return open_document(workspace, uri) or EditorDocument(uri, "", "", path, root, "utf-16", None)
 
 
-def open_documents(workspace: Workspace) -> list[Document]:
+def open_documents(workspace: Workspace) -> list[EditorDocument]:
     """Returns the editor's documents, in the order in which they were opened."""
     return list(filter(None, (open_document(workspace, item.uri) for item in workspace.text_documents.values())))
 

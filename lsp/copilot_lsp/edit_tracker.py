@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lsprotocol import types
 
-from copilot_lsp.documents import Document
+from copilot_lsp.documents import EditorDocument
 from copilot_lsp.offers import Offer, together
 from copilot_lsp.privacy import Policy
 from copilot_lsp.project_view import ProjectView, admits, as_read, name_of
@@ -26,11 +26,11 @@ _DEFINITION_LINES = 30  # a change this far below a definition's name may still 
 
 
 @dataclass(frozen=True)
-class Step:
+class TrackedChange:
     """A change to a document: one key, several in one line, or anything larger."""
 
     old_text: str
-    document: Document
+    document: EditorDocument
     is_accept: bool = False  # of a next edit, which keys before and after it do not join
 
 
@@ -38,7 +38,7 @@ class Question(NamedTuple):
     """A changed definition whose references are not known yet."""
 
     key: tuple[str, ...]
-    document: Document
+    document: EditorDocument
     offset: int
 
 
@@ -51,7 +51,7 @@ class EditTracker:
         self._reports = Reports()
         self._texts: dict[str, int] = {}  # for each changed file, a hash of the text that the history knows
 
-    def record(self, steps: Sequence[Step]) -> None:
+    def record(self, steps: Sequence[TrackedChange]) -> None:
         last = {name_of(step.document): step.document for step in steps}
         allowed = {name: admits(self._policy, document) for name, document in last.items()}
         for step in steps:
@@ -64,7 +64,7 @@ class EditTracker:
             self._texts[name] = hash(step.document.text)
             self._reports.edits += not step.is_accept
 
-    def closed(self, view: ProjectView, document: Document) -> None:
+    def closed(self, view: ProjectView, document: EditorDocument) -> None:
         """Keeps the changes that were saved. Unsaved text must not live on."""
         if (name := name_of(document)) not in self._texts:
             return

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from pygls.workspace import Workspace
 
-from copilot_lsp.documents import Document, open_documents
-from copilot_lsp.edit_tracker import EditTracker, Step
+from copilot_lsp.documents import EditorDocument, open_documents
+from copilot_lsp.edit_tracker import EditTracker, TrackedChange
 from copilot_lsp.notices import Notices
 from copilot_lsp.privacy import Policy
 from copilot_lsp.project_view import ProjectView, SupersededError
@@ -36,13 +36,13 @@ class EditWorker:
         self._thread = IndexThread()
         self._policy = Policy()
         self._trackers: dict[Path, EditTracker] = {}  # by project, least recently used first
-        self._steps: list[Step] = []
+        self._steps: list[TrackedChange] = []
         self._typing_line: int | None = None  # where the line starts that the last step stayed in
 
     def reset(self, policy: Policy) -> None:
         self._policy, self._trackers, self._steps = policy, {}, []
 
-    def note(self, step: Step) -> None:
+    def note(self, step: TrackedChange) -> None:
         line = None if step.is_accept else _only_changed_line(step.old_text, step.document.text)
         last = self._steps[-1] if self._steps else None
         if last and last.document.uri == step.document.uri and line is not None and line == self._typing_line:
@@ -53,11 +53,11 @@ class EditWorker:
         if len(self._steps) >= _MAX_WAITING_STEPS:
             self._catch_up()
 
-    def tell(self, document: Document, job: Job[T]) -> asyncio.Future[T | None]:
+    def tell(self, document: EditorDocument, job: Job[T]) -> asyncio.Future[T | None]:
         """Starts a job that needs no index, and that no key ends."""
         return self._call(job, ProjectView(self._policy, document, open_documents(self._workspace)))
 
-    async def ask(self, document: Document, job: Job[T]) -> T | None:
+    async def ask(self, document: EditorDocument, job: Job[T]) -> T | None:
         """Runs a job that sees the whole project. If this call is cancelled, the job ends at its next file."""
         is_over, index = threading.Event(), self._projects.sources(document) if self._has_index(document) else None
         view = ProjectView(self._policy, document, open_documents(self._workspace), index, lambda: not is_over.is_set())
@@ -67,11 +67,11 @@ class EditWorker:
         finally:
             is_over.set()
 
-    async def is_indexed(self, document: Document, seconds: float, since_start: bool = False) -> bool:
+    async def is_indexed(self, document: EditorDocument, seconds: float, since_start: bool = False) -> bool:
         """Waits for the project's first scan, for so long from now or from its start. Returns whether it has ended."""
         return not self._has_index(document) or await self._projects.is_scanned(document, seconds, since_start)
 
-    def _has_index(self, document: Document) -> bool:
+    def _has_index(self, document: EditorDocument) -> bool:
         options = self._policy.options
         return options.project_context and options.allows(document.language) and (document.is_file or document.is_cell)
 

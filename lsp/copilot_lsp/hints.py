@@ -5,7 +5,7 @@ from collections.abc import Callable
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from copilot_lsp.documents import Document, open_document, open_documents
+from copilot_lsp.documents import EditorDocument, open_document, open_documents
 from copilot_lsp.next_edits import NextEdits, Wish
 from copilot_lsp.notices import NAME
 from copilot_lsp.offers import Offer
@@ -28,16 +28,16 @@ class Hints:
         self._pause = DelayedTask()
         self._hint: tuple[Offer, types.Command] | None = None
 
-    def edited(self, old_text: str, document: Document) -> None:
+    def edited(self, old_text: str, document: EditorDocument) -> None:
         if self._enabled and old_text != document.text:
             self.clear()
             self._pause.schedule(_PAUSE_SECONDS, lambda: self._look_around(old_text, document))
 
-    def opened(self, document: Document) -> None:
+    def opened(self, document: EditorDocument) -> None:
         if self._enabled and not self._hint:
             self._pause.schedule(_PAUSE_SECONDS, lambda: self._look_in([document]))
 
-    def closed(self, document: Document) -> None:
+    def closed(self, document: EditorDocument) -> None:
         if self._hint and self._hint[0].document.uri == document.uri:
             self.clear()
 
@@ -74,7 +74,7 @@ class Hints:
             actions.append(types.CodeAction(f"Apply all {len(whole.parts)} certain next edits", kind, edit=edit))
         return actions
 
-    async def _look_around(self, old_text: str, document: Document) -> None:
+    async def _look_around(self, old_text: str, document: EditorDocument) -> None:
         """Shows an offer here, or else in another open file, since these editors do not say which is in view."""
         if offer := await self._edits.find(document, Wish(changed_span(old_text, document.text)[2])):
             self._show(offer)
@@ -82,7 +82,7 @@ class Hints:
             others = [each for each in reversed(open_documents(self._server.workspace)) if each.uri != document.uri]
             await self._look_in(others[:_MAX_OTHER_DOCUMENTS])
 
-    async def _look_in(self, documents: list[Document]) -> None:
+    async def _look_in(self, documents: list[EditorDocument]) -> None:
         for document in documents:
             if offer := await self._edits.find(document, Wish(0, model=False)):
                 self._show(offer)
@@ -92,12 +92,12 @@ class Hints:
         self._hint = offer, self._shown(offer)
         self._publish(offer.document, [_diagnostic(offer)])
 
-    def _publish(self, document: Document, hints: list[types.Diagnostic]) -> None:
+    def _publish(self, document: EditorDocument, hints: list[types.Diagnostic]) -> None:
         """Sends hints with their version, so that an editor drops late ones. Taking them away holds for any version."""
         version = document.version if hints else None
         self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(document.uri, hints, version))
 
-    def _workspace_edit(self, document: Document, edit: types.TextEdit) -> types.WorkspaceEdit:
+    def _workspace_edit(self, document: EditorDocument, edit: types.TextEdit) -> types.WorkspaceEdit:
         """Returns the edit with a version if the editor can check one, so that it refuses a stale edit."""
         workspace = self._server.client_capabilities.workspace
         if workspace and workspace.workspace_edit and workspace.workspace_edit.document_changes:

@@ -9,12 +9,12 @@ from typing import Any
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from copilot_lsp.documents import Document, named_document, open_document
+from copilot_lsp.documents import EditorDocument, named_document, open_document
 from copilot_lsp.edit_tracker import Question
 from copilot_lsp.edit_worker import EditWorker
 from copilot_lsp.offers import Offer, position_at, together
 from copilot_lsp.project_view import name_of
-from copilot_lsp.protocol import QUICK_FIXES, REFERENCES, ErrorsParams, QuickFixes, References, declares
+from copilot_lsp.protocol import QUICK_FIXES, REFERENCES, ErrorsParams, QuickFixes, ReferencesResult, declares
 from copilot_lsp.reports import offsets_of
 from copilot_server.analysis.next_edit import NextEdit
 from copilot_server.analysis.next_edit.changes import apart
@@ -40,7 +40,7 @@ class LanguageServers:
         self.has_errors |= bool(errors)
         self._worker.tell(document, lambda tracker, view: tracker.take_errors(view, errors, params.encoding))
 
-    async def learn_references(self, document: Document) -> bool:
+    async def learn_references(self, document: EditorDocument) -> bool:
         """Asks for the uses of changed definitions, unless they are known. Returns whether an answer came in time."""
         if not self.can_ask:
             return False
@@ -72,7 +72,7 @@ class LanguageServers:
             "position": position_at(asked.text, question.offset, asked.encoding),
         }
         await asyncio.wait([reply := self._request(REFERENCES, place)])
-        answer: References = _result(reply) or References([])
+        answer: ReferencesResult = _result(reply) or ReferencesResult([])
         if open_document(self._server.workspace, asked.uri) != asked:
             return
         found: dict[str, list[tuple[types.Range, str]]] = defaultdict(list)

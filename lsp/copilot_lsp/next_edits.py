@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 from pygls.lsp.server import LanguageServer
 
-from copilot_lsp.client import Edit
+from copilot_lsp.client import ServerEdit
 from copilot_lsp.connection import Connection
 from copilot_lsp.debounce import Debouncer
-from copilot_lsp.documents import Document, open_document
-from copilot_lsp.edit_tracker import EditTracker, Step
+from copilot_lsp.documents import EditorDocument, open_document
+from copilot_lsp.edit_tracker import EditTracker, TrackedChange
 from copilot_lsp.edit_worker import EditWorker
 from copilot_lsp.language_servers import LanguageServers
 from copilot_lsp.notices import Notices
@@ -73,7 +73,7 @@ class NextEdits:
             self._latest.drop()
             self._offers.clear()
 
-    def edited(self, old_text: str, document: Document) -> None:
+    def edited(self, old_text: str, document: EditorDocument) -> None:
         if not self.enabled or old_text == document.text:
             return
         self._latest.drop()
@@ -87,9 +87,9 @@ class NextEdits:
         if self._taken and self._taken.unfinished and not self._together:
             self._notices.say(self._taken.unfinished)
         self._edited_at, self._has_dismissed = time.monotonic(), False
-        self._worker.note(Step(old_text, document, is_accept=self._taken is not None))
+        self._worker.note(TrackedChange(old_text, document, is_accept=self._taken is not None))
 
-    def closed(self, document: Document) -> None:
+    def closed(self, document: EditorDocument) -> None:
         self._latest.drop()
         self._offers.pop(document.uri, None)
         self._taken, self._together, self._has_dismissed = None, None, False
@@ -99,7 +99,7 @@ class NextEdits:
         if self.enabled:
             self._servers.report(errors)
 
-    def dismiss(self, document: Document) -> None:
+    def dismiss(self, document: EditorDocument) -> None:
         if (offer := self._offers.pop(document.uri, None)) is None:
             return
         self._has_dismissed = True
@@ -108,12 +108,12 @@ class NextEdits:
         else:
             self._worker.tell(document, lambda tracker, _: tracker.session.dismiss(as_read(offer.document), offer.edit))
 
-    async def recall(self, document: Document) -> bool:
+    async def recall(self, document: EditorDocument) -> bool:
         """Takes back the latest dismissal in the document's project, and returns whether there was one."""
         self._has_dismissed = False
         return bool(await self._worker.tell(document, lambda tracker, _: tracker.session.recall()))
 
-    def explanation(self, document: Document) -> str:
+    def explanation(self, document: EditorDocument) -> str:
         """Returns why the document's offer is made, or nothing if it has none."""
         if (offer := self._offers.get(document.uri)) is None:
             return ""
@@ -121,7 +121,7 @@ class NextEdits:
         reason = "" if offer.is_visit else edit.why or f"It follows from your latest changes ({edit.kind or 'model'})."
         return " ".join(filter(None, [f"next edit: {offer.summary}.", reason, edit.unfinished]))
 
-    async def silence(self, document: Document) -> str:
+    async def silence(self, document: EditorDocument) -> str:
         """Returns why there is no offer, if there is more to say than that nothing calls for one."""
         if self._has_dismissed:
             return "A next edit was dismissed; recall brings it back."
@@ -139,7 +139,7 @@ class NextEdits:
         is_current = open_document(self._workspace, document.uri) == document
         return bool(is_allowed) and is_current and self._offers.get(document.uri) is offer
 
-    async def find(self, document: Document, wish: Wish) -> Offer | None:
+    async def find(self, document: EditorDocument, wish: Wish) -> Offer | None:
         """Returns the offer; None too if the document has changed meanwhile, or a newer call took this one's place."""
         if not self.enabled:
             return None
@@ -149,12 +149,12 @@ class NextEdits:
         self._offers[document.uri] = offer
         return offer
 
-    async def all_certain(self, document: Document) -> Offer | None:
+    async def all_certain(self, document: EditorDocument) -> Offer | None:
         """Returns the document's certain offers as one."""
         self._together = await self._worker.ask(document, EditTracker.predict_all)
         return self._together
 
-    async def _look_up(self, document: Document, wish: Wish) -> Offer | None:
+    async def _look_up(self, document: EditorDocument, wish: Wish) -> Offer | None:
         if wish.is_invoked:
             self._worker.tell(document, lambda tracker, _: tracker.session.history.close())
         if wish.all_certain:
@@ -171,7 +171,7 @@ class NextEdits:
             await self._rest(_PAUSE_SECONDS)
         return offer
 
-    async def _from_rules(self, document: Document, wish: Wish) -> Offer | None:
+    async def _from_rules(self, document: EditorDocument, wish: Wish) -> Offer | None:
         def predict(takes_holes: bool) -> Awaitable[Offer | None]:
             return self._worker.ask(document, lambda t, view: t.predict(view, wish.cursor, takes_holes, wish.details))
 
@@ -192,7 +192,9 @@ class NextEdits:
                     return replace(offer, edit=replace(edit, text=written.text, hole=None, is_guess=True))
         return offer
 
-    async def _from_further(self, document: Document, wish: Wish, was_indexed: bool, is_typing: bool) -> Offer | None:
+    async def _from_further(
+        self, document: EditorDocument, wish: Wish, was_indexed: bool, is_typing: bool
+    ) -> Offer | None:
         """Tries the sources that cost more than the rules, of which only the model is asked between keys."""
         if is_typing and (offer := await self._from_model(document, wish)):
             return offer
@@ -215,7 +217,7 @@ class NextEdits:
         is_late = not wish.is_invoked and await self._servers.learn_late()
         return await self._look_up(document, wish) if is_late else None
 
-    async def _from_errors(self, document: Document, wish: Wish) -> tuple[Offer | None, Offer | None]:
+    async def _from_errors(self, document: EditorDocument, wish: Wish) -> tuple[Offer | None, Offer | None]:
         """Returns the fix for a new error in this document, and the next new error to visit."""
         found = await self._worker.ask(document, lambda tracker, view: tracker.errors(view, wish.cursor))
         here, visits = found or ([], [])
@@ -224,14 +226,14 @@ class NextEdits:
         reachable = (each for each in visits if wish.other_documents or each.document.uri == document.uri)
         return fix, next(reachable, None) if wish.details else None
 
-    async def _from_model(self, document: Document, wish: Wish) -> Offer | None:
+    async def _from_model(self, document: EditorDocument, wish: Wish) -> Offer | None:
         if not (wish.model and self._connection.has_edit_model):
             return None
         found = await self._ask_server(document, wish.cursor)
         edits = [NextEdit(each.start, each.end, each.text, is_guess=True) for each in found]
         return await self._worker.tell(document, lambda tracker, view: tracker.first_allowed(view, edits))
 
-    async def _ask_server(self, document: Document, cursor: int, **fields: object) -> list[Edit]:
+    async def _ask_server(self, document: EditorDocument, cursor: int, **fields: object) -> list[ServerEdit]:
         """Returns a model's edits. The rules have run here, so the server does not run them."""
         history = await self._worker.tell(document, EditTracker.history_to_send) or []
         if not (history or fields):

@@ -8,7 +8,7 @@ from itertools import pairwise
 from lsprotocol import types
 
 from copilot_lsp.cursor import LINE_END, Cursor
-from copilot_lsp.documents import Document
+from copilot_lsp.documents import EditorDocument
 from copilot_lsp.explain import quoted
 from copilot_server.analysis import next_edit
 from copilot_server.analysis.next_edit import NextEdit, Span, spans_of
@@ -20,7 +20,7 @@ _MAX_MESSAGE_CHARS = 80
 class Offer:
     """An edit of `document`. One that changes nothing is a place to visit."""
 
-    document: Document
+    document: EditorDocument
     edit: NextEdit
     drawn_on: frozenset[str] = frozenset()  # the project's files that it may quote
     has_more: bool = False  # it is certain, and so are others in its document
@@ -113,7 +113,7 @@ class Offer:
         return types.Range(*(position_at(self.document.text, at, self.document.encoding) for at in (start, end)))
 
 
-def together(document: Document, edits: Sequence[NextEdit]) -> Offer:
+def together(document: EditorDocument, edits: Sequence[NextEdit]) -> Offer:
     """Returns one offer for edits that are sorted and apart. Taking it leaves the cursor where it is."""
     first, last = edits[0], edits[-1]
     gaps = [document.text[a.end : b.start] for a, b in pairwise(edits)]

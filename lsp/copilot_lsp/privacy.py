@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from copilot_lsp.documents import Document
+from copilot_lsp.documents import EditorDocument
 from copilot_lsp.options import Options
 from copilot_server.analysis.files.own_files import OwnFiles
 from copilot_server.analysis.files.patterns import Warn
@@ -40,7 +40,7 @@ class Policy:
         options = self.options
         return options.enabled, options.languages, options.ignore, self.folders
 
-    def refusal(self, document: Document) -> str | None:
+    def refusal(self, document: EditorDocument) -> str | None:
         """Returns why the document must not be sent, if it must not."""
         if not self.options.enabled:
             return "suggestions are off"
@@ -50,12 +50,12 @@ class Policy:
             return HOLDS_SECRETS
         return self.files.refusal(document.path, document.root or document.in_project[0], document.text)
 
-    def is_project_source(self, document: Document) -> bool:
+    def is_project_source(self, document: EditorDocument) -> bool:
         """Returns whether it may be sent unasked. One that git ignores, or a link out of the project, may not."""
         root, path = document.in_project
         return document.is_file and not self.refusal(document) and ProjectFiles(root, self.files).admits(path)
 
-    def may_serve(self, source: Document, target: Document) -> bool:
+    def may_serve(self, source: EditorDocument, target: EditorDocument) -> bool:
         """Returns whether the text of one allowed document may be offered in another."""
         if source.uri == target.uri or (source.is_cell and target.is_cell and source.path == target.path):
             return True
@@ -64,7 +64,7 @@ class Policy:
             return False
         return ProjectFiles(root, self.files).shares(source.path.relative_to(root).as_posix())
 
-    async def check(self, document: Document, asked: bool = True, others: Collection[str] = ()) -> Verdict:
+    async def check(self, document: EditorDocument, asked: bool = True, others: Collection[str] = ()) -> Verdict:
         """Judges a document, and the paths of other files of its project that would go with it."""
 
         def verdict() -> Verdict:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from urllib.parse import quote
 
-from copilot_lsp.documents import Document
+from copilot_lsp.documents import EditorDocument
 from copilot_lsp.privacy import Policy
 from copilot_server.analysis import next_edit
 from copilot_server.analysis.files.source import MAX_FILE_BYTES
@@ -39,8 +39,8 @@ class ProjectView:
     def __init__(
         self,
         policy: Policy,
-        document: Document,
-        opened: Sequence[Document] = (),
+        document: EditorDocument,
+        opened: Sequence[EditorDocument] = (),
         index: Sources | None = None,
         is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
@@ -76,7 +76,7 @@ class ProjectView:
             self._read[name] = self._buffer(self.opened[name]) if name in self.opened else self.saved(name)
         return self._read[name]
 
-    def document_of(self, read: next_edit.Document) -> Document:
+    def document_of(self, read: next_edit.Document) -> EditorDocument:
         """Returns a file that was read, in the editor's terms. One that is not open has no version."""
         path = self.root / read.path
         closed = replace(self.document, uri=path.as_uri(), text=read.text, language="", path=path, version=None)
@@ -86,7 +86,7 @@ class ProjectView:
     def _files(self) -> ProjectFiles:
         return ProjectFiles(self.root, self.policy.files)
 
-    def _buffer(self, other: Document) -> next_edit.Document | None:
+    def _buffer(self, other: EditorDocument) -> next_edit.Document | None:
         is_own = other.uri == self.document.uri
         if not (self.own if is_own else admits(self.policy, other)):
             return None
@@ -115,16 +115,16 @@ class ProjectView:
         ]
 
 
-def admits(policy: Policy, document: Document) -> bool:
+def admits(policy: Policy, document: EditorDocument) -> bool:
     return len(document.text) <= MAX_FILE_BYTES and not policy.refusal(document)
 
 
-def name_of(document: Document) -> str:
+def name_of(document: EditorDocument) -> str:
     """Returns the path in the project. A notebook's cells, and the old versions of a file, get names of their own."""
     path = document.in_project[1]
     folder, name = posixpath.split(path)
     return path if document.is_file else posixpath.join(folder, f"{quote(document.uri, safe='')}.{name}")
 
 
-def as_read(document: Document) -> next_edit.Document:
+def as_read(document: EditorDocument) -> next_edit.Document:
     return next_edit.Document(name_of(document), document.text, document.language or None)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from copilot_lsp.choices import Choice
 from copilot_lsp.cursor import Cursor
-from copilot_lsp.documents import Document
+from copilot_lsp.documents import EditorDocument
 from copilot_lsp.notices import Notices
 from copilot_lsp.privacy import Policy
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets
@@ -47,7 +47,9 @@ class Projects:
         self._worker = IndexThread()
         self._policy = Policy()
         self._indexed: dict[Path, _Indexed] = {}  # least recently used first
-        self._unsent: dict[Path, Document] = {}  # only a look-up needs them, so a key costs no more than this note
+        self._unsent: dict[
+            Path, EditorDocument
+        ] = {}  # only a look-up needs them, so a key costs no more than this note
 
     def reset(self, policy: Policy) -> None:
         """Forgets everything, since what may be read has changed."""
@@ -59,27 +61,27 @@ class Projects:
     def paused(self) -> AbstractContextManager[None]:
         return self._worker.paused()
 
-    def open(self, document: Document) -> None:
+    def open(self, document: EditorDocument) -> None:
         project, path, policy = self._find(document).project, document.in_project[1], self._policy
         # One that is refused may have been allowed until now.
         self._worker.call(
             lambda: project.close(path) if policy.refusal(document) else project.write(path, document.text)
         )
 
-    def change(self, document: Document) -> None:
+    def change(self, document: EditorDocument) -> None:
         self._unsent.pop(document.path, None)
         self._unsent[document.path] = document
 
-    def close(self, document: Document) -> None:
+    def close(self, document: EditorDocument) -> None:
         self._unsent.pop(document.path, None)
         root, path = document.in_project
         if indexed := self._indexed.get(root):
             self._worker.call(lambda: indexed.project.close(path))
 
-    def first_scan(self, document: Document) -> asyncio.Future[None]:
+    def first_scan(self, document: EditorDocument) -> asyncio.Future[None]:
         return self._find(document).first_scan
 
-    async def is_scanned(self, document: Document, seconds: float, since_start: bool) -> bool:
+    async def is_scanned(self, document: EditorDocument, seconds: float, since_start: bool) -> bool:
         """Waits for the first scan, for so long from now or from its start. Returns whether it has ended."""
         indexed = self._find(document)
         left = seconds - since_start * (time.monotonic() - indexed.started_at)
@@ -87,7 +89,7 @@ class Projects:
             await asyncio.wait([indexed.first_scan], timeout=left)
         return indexed.first_scan.done()
 
-    def sources(self, document: Document) -> Sources:
+    def sources(self, document: EditorDocument) -> Sources:
         """Returns the listing and the search of a document's project as it was last scanned, for another thread."""
         indexed = self._fresh(document)
 
@@ -106,7 +108,7 @@ class Projects:
         return Sources(indexed.project.index.listing, mentioning=cache(mentioning))
 
     def look_up(
-        self, document: Document, cursor: Cursor, held: RetrievedSnippets
+        self, document: EditorDocument, cursor: Cursor, held: RetrievedSnippets
     ) -> asyncio.Future[tuple[RetrievedSnippets, bool]]:
         """Returns the context for a cursor, and whether all of `held` may still be sent."""
         while self._unsent:
@@ -120,7 +122,9 @@ class Projects:
 
         return asyncio.wrap_future(self._worker.call(job))
 
-    def valid_lengths(self, document: Document, cursor: Cursor, choices: Sequence[Choice]) -> asyncio.Future[list[int]]:
+    def valid_lengths(
+        self, document: EditorDocument, cursor: Cursor, choices: Sequence[Choice]
+    ) -> asyncio.Future[list[int]]:
         """Returns, for each choice, how much of it names only what exists."""
         for other in self._unsent.keys() - {document.path}:
             self.open(self._unsent.pop(other))
@@ -131,7 +135,7 @@ class Projects:
 
         return asyncio.wrap_future(self._worker.call(job))
 
-    def _fresh(self, document: Document) -> _Indexed:
+    def _fresh(self, document: EditorDocument) -> _Indexed:
         """Returns a document's project, and has it scanned again if that is due."""
         indexed = self._find(document)
         interval = _RESCAN_SECONDS + _RESCAN_SECONDS_PER_FILE * len(indexed.project.index.sources)
@@ -140,7 +144,7 @@ class Projects:
             indexed.scanned_at = time.monotonic()
         return indexed
 
-    def _find(self, document: Document) -> _Indexed:
+    def _find(self, document: EditorDocument) -> _Indexed:
         root, path = document.in_project
         indexed = self._indexed.pop(root) if root in self._indexed else self._start(root, path)
         self._indexed[root] = indexed
@@ -174,7 +178,7 @@ class Projects:
 
 
 def _as_sent(
-    context: RetrievedSnippets, path: str, document: Document, allows: Callable[[str], bool]
+    context: RetrievedSnippets, path: str, document: EditorDocument, allows: Callable[[str], bool]
 ) -> RetrievedSnippets:
     """Returns the snippets with the document under its own label, and without languages that are switched off."""
     own = language_of(None, path)

@@ -56,7 +56,7 @@ class ErrorsParams:
 
 
 @attrs.define
-class References:
+class ReferencesResult:
     locations: list[types.Location]
     encoding: Encoding = "utf-16"
 
@@ -90,7 +90,7 @@ _OWN_MESSAGES = {
     ERRORS: _message(method=str, params=ErrorsParams),
 }
 _OWN_RESULTS = {
-    REFERENCES: _message(id=int | str, result=References | None),
+    REFERENCES: _message(id=int | str, result=ReferencesResult | None),
     QUICK_FIXES: _message(id=int | str, result=QuickFixes | None),
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from copilot_lsp.client import Answer
 from copilot_lsp.cursor import Cursor
-from copilot_lsp.documents import Document
+from copilot_lsp.documents import EditorDocument
 from copilot_lsp.notices import Notices
 from copilot_lsp.privacy import Policy
 from copilot_lsp.projects import Projects
@@ -45,7 +45,7 @@ class Snippets:
         self._held: dict[Path, _Held] = {}
         self._review: asyncio.TimerHandle | None = None
 
-    def configure(self, policy: Policy, documents: Iterable[Document]) -> None:
+    def configure(self, policy: Policy, documents: Iterable[EditorDocument]) -> None:
         before, self._policy = self._policy, policy
         if (before.scope, before.options.project_context) != (policy.scope, policy.options.project_context):
             self._held.clear()
@@ -57,17 +57,17 @@ class Snippets:
     def indexing_paused(self) -> AbstractContextManager[None]:
         return self.projects.paused()
 
-    def opened(self, document: Document) -> None:
+    def opened(self, document: EditorDocument) -> None:
         if self._applies_to(document) and document.is_file:
             self.projects.open(document)
 
-    def edited(self, document: Document) -> None:
+    def edited(self, document: EditorDocument) -> None:
         if self._applies_to(document) and document.is_file:
             self.projects.change(document)
             for path, held in self._held.items():
                 held.outdated |= path != document.path
 
-    def closed(self, document: Document) -> None:
+    def closed(self, document: EditorDocument) -> None:
         """Drops a document's snippets, since its unsaved text must not live on in another's context."""
         if self._applies_to(document) and document.is_file:
             self.projects.close(document)
@@ -77,7 +77,7 @@ class Snippets:
                 self._held[path] = _Held(sent=held.sent)
         self._cancel_review()
 
-    async def files(self, document: Document, cursor: Cursor) -> list[dict[str, str]]:
+    async def files(self, document: EditorDocument, cursor: Cursor) -> list[dict[str, str]]:
         """Returns the snippets at hand. While the user types, better ones are looked for only at the next pause."""
         if not self._applies_to(document):
             return []
@@ -93,16 +93,16 @@ class Snippets:
         held.sent = dict.fromkeys(earlier[-_MAX_SENT_FILES:]) | paths
         return [{"path": snippet.path, "text": snippet.text} for snippet in held.context.snippets]
 
-    def sent_with(self, document: Document) -> set[str]:
+    def sent_with(self, document: EditorDocument) -> set[str]:
         """Returns the paths of the other files that went with this document's requests lately."""
         held = self._held.get(document.path)
         return set(held.sent) if held else set()
 
-    def start_again(self, document: Document) -> None:
+    def start_again(self, document: EditorDocument) -> None:
         """Drops the document's snippets, since one of their files is no longer allowed."""
         self._held.pop(document.path, None)
 
-    async def known_part(self, document: Document, cursor: Cursor, answer: Answer) -> Answer:
+    async def known_part(self, document: EditorDocument, cursor: Cursor, answer: Answer) -> Answer:
         """Returns the answer cut before any name that its module or class lacks, or whole if the index is slow."""
         if not (answer.choices and self._applies_to(document)):
             return answer
@@ -119,7 +119,7 @@ class Snippets:
         return Answer([each for each in cut if each.text], reasons, answer.untrimmed)
 
     def _renew(
-        self, document: Document, cursor: Cursor, held: _Held, at_pause: bool = True
+        self, document: EditorDocument, cursor: Cursor, held: _Held, at_pause: bool = True
     ) -> asyncio.Future[tuple[RetrievedSnippets, bool]]:
         row, provisional = cursor.prefix.count("\n"), not self.projects.first_scan(document).done()
         is_far = held.row is None or abs(row - held.row) > _WINDOW_LINES
@@ -144,7 +144,7 @@ class Snippets:
         look_up.add_done_callback(settle)
         return look_up
 
-    def _applies_to(self, document: Document) -> bool:
+    def _applies_to(self, document: EditorDocument) -> bool:
         options = self._policy.options
         return (
             options.enabled

@@ -7,7 +7,7 @@ import pytest
 
 from copilot_server.backends.registry import allocated_bytes, obstacles
 from copilot_server.machine.hardware import detect
-from copilot_server.selftest.contract import CHECKS, CODE, Reference, failed_load, greedy
+from copilot_server.selftest.contract import CHECKS, CODE, Baseline, failed_load, greedy
 from copilot_server.selftest.harness import generate, require_same
 from copilot_server.selftest.random_model import write_random_model
 from copilot_server.vocabulary import load_vocabulary
@@ -31,7 +31,7 @@ def models(tmp_path_factory):
 def reference(models):
     """From llama.cpp alone, so that every backend is also held to the same tokens."""
     backend = load("llamacpp", models[0], speculation="off")
-    yield Reference.record(backend, load_vocabulary(models[0]).encode(CODE))
+    yield Baseline.record(backend, load_vocabulary(models[0]).encode(CODE))
     backend.close()
 
 

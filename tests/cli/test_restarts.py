@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import psutil
 import pytest
 
-from copilot_server.api.state import State
+from copilot_server.api.state import AppState
 from copilot_server.cli.handover import Handover
 from copilot_server.cli.restarts import Restarts
 from copilot_server.config import SettingSources
@@ -111,7 +111,7 @@ def saving(tmp_path, monkeypatch):
         file.write_text(WHOLE)
         sources, prepared = SettingSources({}).snapshot(), []
         restarts = Restarts(
-            State(sources.load(), Mock()), sources, Mock(), Handover(table=sources.table, stamp=None), False
+            AppState(sources.load(), Mock()), sources, Mock(), Handover(table=sources.table, stamp=None), False
         )
 
         async def prepare(*arguments):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from copilot_lsp.documents import Document
+from copilot_lsp.documents import EditorDocument
 from copilot_lsp.offers import Offer, together
 from copilot_lsp.protocol import converter
 from copilot_server.analysis.next_edit import NextEdit
@@ -160,7 +160,7 @@ def test_any_edit_is_drawn_and_applied_exactly(tmp_path):
         start, end = sorted(rng.choices(range(len(text) + 1), k=2))
         edit = NextEdit(start, end, "\n".join(lines(rng.randrange(4))))
         if edit.applied(text).endswith("\n") == text.endswith("\n") and old[-1]:  # the last line end is an option
-            offer = Offer(Document("", text, "", Path(), None, "utf-16", 1), edit)
+            offer = Offer(EditorDocument("", text, "", Path(), None, "utf-16", 1), edit)
             for each in (offer, together(offer.document, [edit])):
                 cases.append({"lines": old, "spans": converter().unstructure(each.details("\n")["spans"])})
                 expected.append(edit.applied(text).removesuffix("\n").split("\n"))

@@ -2,10 +2,10 @@ import pytest
 
 from copilot_server.analysis.next_edit import NextEdit
 from copilot_server.errors import UserError
-from copilot_server.evaluation.commits import ModifiedFile, Repository
+from copilot_server.evaluation.commits import CommitReader, ModifiedFile
 from copilot_server.evaluation.edits import Share, summarise_edits
 from copilot_server.evaluation.hunks import MAX_HUNKS
-from copilot_server.evaluation.replay import Offer, replay
+from copilot_server.evaluation.replay import JudgedOffer, replay
 from copilot_server.evaluation.token_diff import leads_to
 from tests.support.repository import commit, git
 
@@ -37,7 +37,7 @@ def test_an_offer_of_white_space_is_never_right():
 
 def test_a_whole_rename_is_offered_hunk_by_hunk_and_ends_in_silence():
     result = replay([ModifiedFile("a.py", SUM, SUM.replace("total", "count"))])
-    assert result.offers == result.literal_offers == [Offer(1, True), Offer(2, True)]
+    assert result.offers == result.literal_offers == [JudgedOffer(1, True), JudgedOffer(2, True)]
     assert [(hunk.repeats, hunk.is_offered) for hunk in result.hunks] == [(False, False), (True, True), (True, True)]
     assert result.ends_in_silence
 
@@ -77,7 +77,7 @@ def test_imports_are_made_after_their_uses_and_each_hunk_has_a_kind():
 def test_the_project_is_read_as_it_stood_with_the_files_that_the_commit_adds(tmp_path):
     first = {"a.py": "old\n", "big.py": "old\n" * 10**6, "private.py": "old\n", ".copilotignore": "private.py\n"}
     commit(tmp_path, first, {"a.py": "new\n", "pkg/b.py": "old, new\n"}, {"c.py": "old\n"})
-    repository = Repository(tmp_path)
+    repository = CommitReader(tmp_path)
     project = repository.project_before(repository.latest(2)[1])
     assert project.mentioning("old") == ["a.py", "pkg/b.py"]
     assert (project.read("a.py").text, project.read("private.py"), project.read("c.py")) == ("old\n", None, None)
@@ -95,7 +95,7 @@ def test_only_modified_source_that_may_be_shown_is_read(tmp_path):
     git(tmp_path, "clone", "--bare", ".", tmp_path / "bare")
 
     def modified(folder):
-        repository = Repository(folder)
+        repository = CommitReader(folder)
         return [file for each in repository.latest(5) for file in repository.modified(each)]
 
     assert modified(tmp_path) == [ModifiedFile(name, "a = 1\r\n", "a = 2\r\n") for name in ("b.py", "src/é a.py")]
@@ -106,11 +106,11 @@ def test_only_modified_source_that_may_be_shown_is_read(tmp_path):
 def test_each_reason_that_a_repository_cannot_be_read_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C")
     with pytest.raises(UserError, match="is not a folder"):
-        Repository(tmp_path / "missing")
+        CommitReader(tmp_path / "missing")
     with pytest.raises(UserError, match="not a git repository"):
-        Repository(tmp_path)
+        CommitReader(tmp_path)
     with pytest.raises(UserError, match="has no commits"):
-        Repository(commit(tmp_path)).latest(5)
+        CommitReader(commit(tmp_path)).latest(5)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(UserError, match="git cannot be run"):
-        Repository(tmp_path)
+        CommitReader(tmp_path)

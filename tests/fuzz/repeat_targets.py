@@ -5,8 +5,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from copilot_lsp.documents import Document
-from copilot_lsp.edit_tracker import EditTracker, Step
+from copilot_lsp.documents import EditorDocument
+from copilot_lsp.edit_tracker import EditTracker, TrackedChange
 from copilot_lsp.privacy import Policy
 from copilot_lsp.project_view import ProjectView
 from copilot_server.analysis.languages.parser import count_errors
@@ -17,7 +17,7 @@ from copilot_server.analysis.retrieval.index import Index
 from copilot_server.analysis.retrieval.project import Project
 from copilot_server.completion.edit_model.layouts import LAYOUTS
 from copilot_server.completion.edit_model.request import EditRequest
-from copilot_server.completion.edit_model.rewrite import Rewrite
+from copilot_server.completion.edit_model.rewrite import WindowRewrite
 from copilot_server.completion.edit_model.window import Window
 from copilot_server.postprocess import Postprocessor
 from copilot_server.request import Chunk
@@ -122,8 +122,8 @@ async def next_edit(folder, files, text):
     for name, marked in files.items():
         path, parts = Path(folder, name), marked.replace(HOLE, text).split("▮")
         texts = ["b".join(parts[: n + 1]) + "".join(f"a{part}" for part in parts[n + 1 :]) for n in range(len(parts))]
-        versions = [Document(path.as_uri(), each, "", path, path.parent, "utf-16", 1) for each in texts]
-        tracker.record([Step(old, new) for old, new in zip(texts, versions[1:], strict=False)])
+        versions = [EditorDocument(path.as_uri(), each, "", path, path.parent, "utf-16", 1) for each in texts]
+        tracker.record([TrackedChange(old, new) for old, new in zip(texts, versions[1:], strict=False)])
         tracker.session.history.close()
         opened.append(versions[-1])
     document = opened[-1]
@@ -141,7 +141,7 @@ async def rewrite(layout, text):
     """An edit model's answer, and the text around its window."""
     request = EditRequest(f"{text}\nx = 1\n", f"y = 2\n{text}")
     if window := Window.around(request, layout.rows):
-        reader, answer = Rewrite(layout, request, window), text[: len(text) // 5]
+        reader, answer = WindowRewrite(layout, request, window), text[: len(text) // 5]
         reader.is_enough(answer)
         reader.edit(Chunk(0, answer, "stop"))
 

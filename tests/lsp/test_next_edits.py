@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from copilot_lsp.documents import Document
+from copilot_lsp.documents import EditorDocument
 from copilot_lsp.offers import Offer
 from copilot_server.analysis.next_edit import NextEdit
 from copilot_server.api.routes.edits import EditsBody
@@ -171,7 +171,7 @@ PIECES = st.lists(st.sampled_from(["a", "é😀", "\n", "\r\n", "\r", "\f"]), ma
 @given(PIECES, PIECES, PIECES, PIECES, st.sampled_from(["utf-8", "utf-16"]))
 def test_whole_lines_make_the_same_change(above, old, below, new, encoding):
     text = above + old + below
-    offer = Offer(Document("", text, "", None, None, encoding, 1), NextEdit(len(above), len(above + old), new))
+    offer = Offer(EditorDocument("", text, "", None, None, encoding, 1), NextEdit(len(above), len(above + old), new))
     edit = offer.whole_lines()
     start, end = ({"line": at.line, "character": at.character} for at in (edit.range.start, edit.range.end))
     assert applied(text, {"start": start, "end": end}, edit.new_text, encoding) == above + new + below

@@ -7,7 +7,7 @@ import threading
 import pygls.uris
 import pytest
 
-from copilot_lsp.documents import Document, path_of
+from copilot_lsp.documents import EditorDocument, path_of
 from copilot_lsp.options import Options
 from copilot_lsp.privacy import Policy
 from tests.analysis.retrieval.planted import ALLOWED, BAIT, MAIN, SECRET, write
@@ -42,7 +42,7 @@ def disk(tmp_path):
 
 def refusal(path, ignore, folders):
     root = max((folder for folder in folders if folder in path.parents), default=None)
-    document = Document(path.as_uri(), "", "python", path, root, "utf-16", 1)
+    document = EditorDocument(path.as_uri(), "", "python", path, root, "utf-16", 1)
     return Policy(Options(ignore=ignore), tuple(folders)).refusal(document)
 
 
@@ -111,7 +111,7 @@ def test_a_slow_disk_does_not_hold_up_the_event_loop(disk, monkeypatch):
 
     async def check():
         asyncio.get_running_loop().call_soon(loop_ran.set)
-        return await Policy().check(Document(path.as_uri(), "", "python", path, None, "utf-16", 1))
+        return await Policy().check(EditorDocument(path.as_uri(), "", "python", path, None, "utf-16", 1))
 
     assert asyncio.run(check()).refusal is None
 

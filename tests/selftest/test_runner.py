@@ -7,7 +7,7 @@ import pytest
 from copilot_server.backends.base import Token
 from copilot_server.backends.registry import allocated_bytes
 from copilot_server.selftest import runner
-from copilot_server.selftest.contract import CHECKS, CODE, Reference, failed_load
+from copilot_server.selftest.contract import CHECKS, CODE, Baseline, failed_load
 from copilot_server.selftest.harness import ContractViolation, require_same
 from copilot_server.selftest.random_model import MILD, SHARP, write_random_model
 from copilot_server.vocabulary import load_vocabulary
@@ -57,7 +57,7 @@ FAULTS = {
 @pytest.mark.parametrize("check", CHECKS)
 def test_every_check_catches_its_fault(model, code, check):
     backend = load("onnx", model, speculation="off")
-    reference = Reference.record(backend, code)
+    reference = Baseline.record(backend, code)
     FAULTS[check](backend)
     with pytest.raises(ContractViolation):
         CHECKS[check](backend, reference)
@@ -69,7 +69,7 @@ def test_the_random_model_shows_up_a_page_that_was_not_copied(tmp_path, code, mo
     model = write_random_model(tmp_path / "random", attention=attention)
     library = without_gpu.pretend(monkeypatch, "exllamav2")
     backend = load("exllamav2", model, speculation="off")
-    reference = Reference.record(backend, code)
+    reference = Baseline.record(backend, code)
     monkeypatch.setattr(library.ExLlamaV2CacheBase, "copy_states", lambda *_: None)
     with pytest.raises(ContractViolation, match="token"):
         CHECKS["cache reuse"](backend, reference)
@@ -94,7 +94,7 @@ def test_the_libraries_alone_would_lose_the_other_file(model, code, monkeypatch,
     monkeypatch.setattr("copilot_server.backends.exllama.pages.PageRecycler.release", lambda *_: None)
     backend = load(name, model, speculation="off", context_size=4096)
     with pytest.raises(ContractViolation, match="0 of 300 tokens outlasted 50 keys"):
-        CHECKS["other file"](backend, Reference.record(backend, code))
+        CHECKS["other file"](backend, Baseline.record(backend, code))
 
 
 def test_outputs_may_part_only_at_a_tie():

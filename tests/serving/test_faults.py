@@ -30,8 +30,8 @@ EDIT_STAGES = [
     "analysis.next_edit.predictor:Predictor.predict",
     "completion.edit_model.provider:EditProvider.propose",
     "completion.edit_model.prompt:build",
-    "completion.edit_model.rewrite:Rewrite.is_enough",
-    "completion.edit_model.rewrite:Rewrite.edit",
+    "completion.edit_model.rewrite:WindowRewrite.is_enough",
+    "completion.edit_model.rewrite:WindowRewrite.edit",
 ]
 EDIT = {"text": "import box\nrecieve()\n", "cursor": 11, "history": [{"before": "", "after": "import box\n"}]}
 BOX = {"prompt": BOX_PREFIX, "suffix": BOX_SUFFIX}

@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from prometheus_client.parser import text_string_to_metric_families
 
 from copilot_server.api.app import make_app
-from copilot_server.api.state import STATE, State
+from copilot_server.api.state import STATE, AppState
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.serving.keys import Keys
 from copilot_server.serving.router import ModelRouter
@@ -20,7 +20,7 @@ REPEATABLE = {"threads": 1, "prefetch": False, "deadline": 0, "confidence": 0, "
 
 def unloaded_app(**given):
     settings = Settings(**given)
-    return make_app(State(settings, ModelRouter(settings, TerminalProgress())), Keys(settings))
+    return make_app(AppState(settings, ModelRouter(settings, TerminalProgress())), Keys(settings))
 
 
 @asynccontextmanager

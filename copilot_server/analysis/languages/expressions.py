@@ -56,7 +56,7 @@ OF_WRAPPERS = _set("then catch finally get reset release swap clone as_ref borro
 CONSTRUCTORS = ("__init__", "constructor", "initialize", "__construct", "new")
 
 
-class Library(NamedTuple):
+class StandardContainers(NamedTuple):
     """These are the few types of a standard library that hand a project's own types on."""
 
     wrappers: frozenset[str]  # `W<T>` has the members of T
@@ -101,8 +101,8 @@ _LIBRARIES = {
     "go": ("", "", "", "", "", "new make append"),
     "c": ("unique_ptr shared_ptr", "vector deque list", "map unordered_map", "at front back", ""),
 }
-LIBRARIES = {family: Library(*map(_set, row)) for family, row in _LIBRARIES.items()}
-NO_LIBRARY = Library(*[frozenset[str]()] * 5)
+LIBRARIES = {family: StandardContainers(*map(_set, row)) for family, row in _LIBRARIES.items()}
+NO_LIBRARY = StandardContainers(*[frozenset[str]()] * 5)
 # The methods of a list that pass each value to a function, as its first argument.
 VISITORS = _set(
     "map flatMap flat_map filter filter_map find findIndex findLast forEach for_each some every any all and_then "

@@ -45,7 +45,7 @@ class OpenLiteral(NamedTuple):
     closer: str
 
 
-class State(NamedTuple):
+class LexerState(NamedTuple):
     """What is known at the end of a line."""
 
     stack: tuple[Opener, ...] = ()
@@ -139,7 +139,7 @@ class Lexer:
             position = span[1] if span else line_end
         return None
 
-    def advance(self, state: State, line: str) -> State:
+    def advance(self, state: LexerState, line: str) -> LexerState:
         """Returns the state after one more line."""
         scan = _Scan(state, line)
         position = scan.leave(state.inside, 0) if state.inside else 0
@@ -188,7 +188,7 @@ class Lexer:
 class _Scan:
     """The working state while one line is read."""
 
-    def __init__(self, state: State, line: str) -> None:
+    def __init__(self, state: LexerState, line: str) -> None:
         self.before, self.line = state, line
         self.stack = list(state.stack)
         self.inside: OpenLiteral | None = None
@@ -239,10 +239,10 @@ class _Scan:
                 return
         self.unmatched.append(Closer(closer, column))
 
-    def result(self) -> State:
+    def result(self) -> LexerState:
         before, code = self.before, "".join(self.code).strip()
         trailing = [column for column, at in self.comments if not "".join(self.code[at:]).strip()]
-        return State(
+        return LexerState(
             tuple(self.stack),
             self.inside,
             before.row + 1,

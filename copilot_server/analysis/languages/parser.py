@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.lexer import LexerState, lexer_for
 from copilot_server.analysis.languages.table import row_for
 from copilot_server.analysis.languages.trial import load_grammar, survives
 
@@ -54,7 +54,7 @@ def count_errors(text: str, language: str | None) -> int:
     row = row_for(language)
     if row.grammar and (count := parse_errors(text, row.grammar)) is not None:
         return count
-    lexer, state = lexer_for(row), State()
+    lexer, state = lexer_for(row), LexerState()
     for line in text.split("\n"):
         state = lexer.advance(state, line)
     return state.faults + state.extra + len(state.stack) + (state.inside is not None)

@@ -10,7 +10,7 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
 from copilot_server.analysis.next_edit.lists import relisted
 from copilot_server.analysis.next_edit.overrides import overrides
-from copilot_server.analysis.next_edit.signatures import Signature, earlier_lines, origins
+from copilot_server.analysis.next_edit.signatures import SignatureChange, earlier_lines, origins
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.classes import Type
 from copilot_server.analysis.symbols.functions import Call, Function, calls_of, function_named, functions_named
@@ -27,7 +27,7 @@ _MAX_CALLS = 500
 _MAX_FILES_READ = 20  # for the subclasses of a class
 
 
-def call_edits(workspace: Workspace, signature: Signature) -> Iterator[NextEdit]:
+def call_edits(workspace: Workspace, signature: SignatureChange) -> Iterator[NextEdit]:
     """Yields the edits to the calls in the workspace's document, from the cursor's line down, then from the top."""
     document, function = workspace.document, signature.function
     words = [word for word in _spellings(workspace, function) if word in document.text]
@@ -104,7 +104,7 @@ def _spellings(workspace: Workspace, function: Function) -> set[str]:
     return words - {""}
 
 
-def _edit(workspace: Workspace, signature: Signature, call: Call) -> NextEdit | None:
+def _edit(workspace: Workspace, signature: SignatureChange, call: Call) -> NextEdit | None:
     document, function = workspace.document, signature.function
     arguments = arguments_in(call.list_node, document)
     if arguments is None:
@@ -156,7 +156,7 @@ def _passes_receiver(workspace: Workspace, function: Function, call: Call) -> bo
 
 
 def _outdated(
-    workspace: Workspace, signature: Signature, call: Call, arguments: list[Argument], skipped: int
+    workspace: Workspace, signature: SignatureChange, call: Call, arguments: list[Argument], skipped: int
 ) -> Sequence[Parameter] | None:
     """Returns the earlier parameters for which a call was written, unless it is up to date."""
     document, changes, new = workspace.document, workspace.changes, signature.function.parameters

@@ -20,7 +20,7 @@ Run = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Rule:
+class RewriteRule:
     """A rewrite in which `old` becomes `new` between `left` and `right`."""
 
     left: Run
@@ -52,7 +52,7 @@ class _Cut(NamedTuple):
 
 
 @lru_cache(maxsize=2048)
-def generalise(first: tuple[str, str], second: tuple[str, str]) -> Rule | None:
+def generalise(first: tuple[str, str], second: tuple[str, str]) -> RewriteRule | None:
     """Returns the rule that makes both changes. Each is some whole lines, before and after."""
     for word_parts in (False, True):
         one, two = _cut(*first, word_parts), _cut(*second, word_parts)
@@ -120,13 +120,13 @@ def _names_in(pieces: Sequence[Piece]) -> set[str]:
     return {word for word in words if not is_value(word)}
 
 
-def _is_anchored(rule: Rule) -> bool:
+def _is_anchored(rule: RewriteRule) -> bool:
     """Returns whether enough of a rule is fixed that it does not match all over a file."""
     marks = [piece for piece in rule.old if isinstance(piece, str) and piece.strip() and piece[0] != INDENT]
     return any(map(is_word, rule.left + rule.right)) or any(not is_word(mark) and mark not in ",.()" for mark in marks)
 
 
-def _rule(one: _Cut, two: _Cut, word_parts: bool) -> Rule | None:
+def _rule(one: _Cut, two: _Cut, word_parts: bool) -> RewriteRule | None:
     for by_argument in (True, False):
         unifier = _Unifier(by_argument)
         old = tuple(unifier.unify(one.sides[0], two.sides[0], ""))
@@ -137,7 +137,7 @@ def _rule(one: _Cut, two: _Cut, word_parts: bool) -> Rule | None:
         right = _shared(one.old[one.at.end :], two.old[two.at.end :])
         after_dot = any(cut.old[cut.at.start - 1] in (".", "->", "::") for cut in (one, two))
         near_left, near_right = (_needed(side, old, word_parts) for side in (left, right))
-        return Rule(near_left[::-1], old, new, near_right, word_parts, after_dot)
+        return RewriteRule(near_left[::-1], old, new, near_right, word_parts, after_dot)
     return None
 
 

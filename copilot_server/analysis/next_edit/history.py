@@ -25,7 +25,7 @@ _MAX_REJECTED = 100
 
 
 @dataclass(eq=False)
-class _Entry:
+class _HistoryEntry:
     change: Change
     typing_row: int | None = None  # while more keys may join it: the row of its latest one
     rule: str | None = None  # of a dismissed edit
@@ -35,8 +35,8 @@ class EditHistory:
     """The latest changes, as lines and never whole files. The caller keeps secret and ignored files away from it."""
 
     def __init__(self, changes: Iterable[Change] = ()) -> None:
-        self._made = deque(map(_Entry, changes))
-        self._rejected: deque[_Entry] = deque(maxlen=_MAX_REJECTED)  # dismissed or undone
+        self._made = deque(map(_HistoryEntry, changes))
+        self._rejected: deque[_HistoryEntry] = deque(maxlen=_MAX_REJECTED)  # dismissed or undone
         self._typed_at: tuple[int, int] | None = None
 
     def changes(self) -> list[Change]:
@@ -87,7 +87,7 @@ class EditHistory:
                 self._made.remove(entry)
 
     def dismiss(self, document: Document, edit: NextEdit) -> None:
-        self._rejected.append(_Entry(edit.as_change(document), rule=edit.rule))
+        self._rejected.append(_HistoryEntry(edit.as_change(document), rule=edit.rule))
 
     def recall(self) -> bool:
         """Takes back the latest dismissal, and returns whether there was one."""
@@ -105,7 +105,7 @@ class EditHistory:
         rejected = any(_are_alike(entry.change, offered) for entry in self._rejected)
         return not rejected and not undoes(self.changes(), document, edit)
 
-    def _add(self, hunk: Change, document: Document) -> _Entry | None:
+    def _add(self, hunk: Change, document: Document) -> _HistoryEntry | None:
         """Adds one hunk. They come from the top down, so the rows above this one are the document's already."""
         joined = next((entry for entry in _in_file(self._made, hunk.path) if _continues(entry, hunk)), None)
         change = _joined(joined.change, hunk) if joined else hunk
@@ -118,13 +118,13 @@ class EditHistory:
         for entry in (*_in_file(self._made, hunk.path), *_in_file(self._rejected, hunk.path)):
             _move(entry, hunk)
         if undone:
-            self._rejected.append(_Entry(undone.change))
+            self._rejected.append(_HistoryEntry(undone.change))
             return None
         if len(change.before) + len(change.after) > _MAX_CHANGE_CHARS:
             return None
         if any(entry.rule is None and _are_alike(entry.change, change) for entry in self._rejected):  # a redo
             self._rejected = deque((entry for entry in self._rejected if entry.rule is not None), _MAX_REJECTED)
-        self._made.append(_Entry(in_context(change, document), typing_row=max(hunk.end_row - 1, change.row)))
+        self._made.append(_HistoryEntry(in_context(change, document), typing_row=max(hunk.end_row - 1, change.row)))
         alike = [entry for entry in self._made if entry.change.is_accepted == change.is_accepted]
         if len(alike) > MAX_CHANGES:
             self._made.remove(alike[0])
@@ -140,11 +140,11 @@ def _key_at(hunk: Change, document: Document) -> tuple[int, int] | None:
     return (start + bool(added.strip()), start + len(added)) if is_key else None
 
 
-def _in_file(entries: deque[_Entry], path: str) -> list[_Entry]:
+def _in_file(entries: deque[_HistoryEntry], path: str) -> list[_HistoryEntry]:
     return [entry for entry in entries if entry.change.path == path]
 
 
-def _continues(entry: _Entry, hunk: Change) -> bool:
+def _continues(entry: _HistoryEntry, hunk: Change) -> bool:
     change = entry.change
     if entry.typing_row is None or hunk.is_accepted:
         return False
@@ -162,7 +162,7 @@ def _joined(change: Change, hunk: Change) -> Change:
     return trimmed(Change(hunk.path, min(change.row, hunk.row), "".join(before), "".join(after)))
 
 
-def _reverts(change: Change, entry: _Entry) -> bool:
+def _reverts(change: Change, entry: _HistoryEntry) -> bool:
     return (change.row, change.before, change.after) == (entry.change.row, entry.change.after, entry.change.before)
 
 
@@ -171,7 +171,7 @@ def _are_alike(first: Change, second: Change) -> bool:
     return same_place and bool(differences(first.before, first.after) & differences(second.before, second.after))
 
 
-def _move(entry: _Entry, hunk: Change) -> None:
+def _move(entry: _HistoryEntry, hunk: Change) -> None:
     row, end = entry.change.row, hunk.row + count_lines(hunk.before)
     moved = row + hunk.end_row - end if row >= end else min(row, hunk.end_row)
     if moved != row:

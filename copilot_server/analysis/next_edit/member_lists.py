@@ -26,7 +26,7 @@ _JOINS = ("&&", "||", "and", "or", "|", "^", "+")
 _IN_STRING = re.compile(r"""(?:\w+\.)?["`]?\w+["`]?(?:(?: ?= ?|: )(?:\?|%s|:\w+|\w+\.\w+|\$?\{[\w.!]+\}))?""")
 
 
-class Item(NamedTuple):
+class MemberEntry(NamedTuple):
     start: int
     end: int
     type: str  # of its node
@@ -34,7 +34,7 @@ class Item(NamedTuple):
 
 
 class MemberList(NamedTuple):
-    items: list[Item]  # those that mention a member
+    items: list[MemberEntry]  # those that mention a member
     path: list["Node"]  # the node that holds them, and those above it
     joiner: str | None = None  # the operator of a chain, "else" for branches, or "" for one of calls
 
@@ -60,7 +60,7 @@ def member_lists(syntax: Syntax, added: AddedMember) -> Iterator[MemberList]:
             if not has_most(added, {each.name for each in within(node.start_byte, node.end_byte)}):
                 continue
             for spans, joiner in _spans(node, path[depth + 1 :], syntax):
-                found = (Item(start, end, kind, within(start, end)) for start, end, kind in spans)
+                found = (MemberEntry(start, end, kind, within(start, end)) for start, end, kind in spans)
                 listed = [_about_its_first(each) for each in found if each.mentions]
                 is_flat = joiner == "+" or node.type in _FLAT
                 by_type = defaultdict(list)
@@ -76,22 +76,24 @@ def member_lists(syntax: Syntax, added: AddedMember) -> Iterator[MemberList]:
                         yield MemberList(items, path[depth:], joiner)
 
 
-def name_of(item: Item) -> str:
+def name_of(item: MemberEntry) -> str:
     return item.mentions[0].name
 
 
-def _about_its_first(item: Item) -> Item:
+def _about_its_first(item: MemberEntry) -> MemberEntry:
     return item._replace(mentions=[each for each in item.mentions if each.name == name_of(item)])
 
 
-def _labelled(items: list[Item]) -> list[Item]:
+def _labelled(items: list[MemberEntry]) -> list[MemberEntry]:
     """Returns the pairs of a list such as `"a", a, "b", b`, or nothing if it is no such list."""
     labels, values = items[::2], items[1::2]
     if [*map(name_of, labels)] != [*map(name_of, values)] or not all(
         "string" in each.type or each.type == "operand" for each in labels
     ):
         return []
-    return [Item(a.start, b.end, "labelled", a.mentions + b.mentions) for a, b in zip(labels, values, strict=True)]
+    return [
+        MemberEntry(a.start, b.end, "labelled", a.mentions + b.mentions) for a, b in zip(labels, values, strict=True)
+    ]
 
 
 def has_most(added: AddedMember, names: set[str]) -> bool:

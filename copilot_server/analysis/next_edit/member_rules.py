@@ -8,7 +8,7 @@ from dataclasses import replace
 from copilot_server.analysis.next_edit.added_members import CHOICE, FIELD, KEY, AddedMember, added_members
 from copilot_server.analysis.next_edit.analogy import common
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.member_lists import Item, MemberList, has_most, member_lists, name_of
+from copilot_server.analysis.next_edit.member_lists import MemberEntry, MemberList, has_most, member_lists, name_of
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 from copilot_server.analysis.text import IDENTIFIER
@@ -97,7 +97,7 @@ def _extended(syntax: Syntax, added: AddedMember, listed: MemberList) -> Iterato
     written = {item.start: _rewritten(syntax, added, item) for item in items if name_of(item) != added.member.name}
     own = [text[item.start : item.end] for item in items if name_of(item) == added.member.name]
     others = [item for item in items if item.start in written]
-    patterns: dict[str, list[Item]] = defaultdict(list)
+    patterns: dict[str, list[MemberEntry]] = defaultdict(list)
     for item in others:
         patterns[written[item.start]].append(item)
     is_single = len(others) == len(set(map(name_of, others)))
@@ -116,7 +116,7 @@ def _head(item: str) -> list[str]:
     return IDENTIFIER.findall(re.split(r"[=({]", item)[0])[-1:]
 
 
-def _rewritten(syntax: Syntax, added: AddedMember, item: Item) -> str:
+def _rewritten(syntax: Syntax, added: AddedMember, item: MemberEntry) -> str:
     """Returns a sibling's item with the new member's name in place of its own, and likewise its type."""
     text, pieces, at = syntax.document.text, [], item.start
     old_type, new_type = added.siblings[name_of(item)].type, added.member.type
@@ -132,7 +132,7 @@ def _rewritten(syntax: Syntax, added: AddedMember, item: Item) -> str:
     return re.sub(r"(?<=\S)  +(?=\S)", " ", "".join(pieces))
 
 
-def _new_item(added: AddedMember, group: list[Item], written: dict[int, str]) -> tuple[str, int | None]:
+def _new_item(added: AddedMember, group: list[MemberEntry], written: dict[int, str]) -> tuple[str, int | None]:
     """Returns the new member's item, and the offset of its hole if the siblings do not show all of it."""
     by_name, size = {name_of(item): item for item in group}, added.spellings.size
     models = [by_name[name] for name in added.siblings if name in by_name]
@@ -155,7 +155,7 @@ def _new_item(added: AddedMember, group: list[Item], written: dict[int, str]) ->
 
 
 def _is_wanted(
-    syntax: Syntax, added: AddedMember, listed: MemberList, group: list[Item], new: str, hole: int | None
+    syntax: Syntax, added: AddedMember, listed: MemberList, group: list[MemberEntry], new: str, hole: int | None
 ) -> bool:
     """Returns whether such a list is meant to have every member, and the new item has all that it needs."""
     document, kind = syntax.document, group[0].type
@@ -202,7 +202,7 @@ def _statement(listed: MemberList) -> int:
     ).start_byte
 
 
-def _has_its_variable(syntax: Syntax, added: AddedMember, model: Item, function: tuple[int, int]) -> bool:
+def _has_its_variable(syntax: Syntax, added: AddedMember, model: MemberEntry, function: tuple[int, int]) -> bool:
     """Returns False if the sibling's item uses a variable of the function, and the new member has none there."""
     text = syntax.document.text
 
@@ -221,7 +221,7 @@ def _has_its_variable(syntax: Syntax, added: AddedMember, model: Item, function:
 
 
 def _inserted(
-    syntax: Syntax, added: AddedMember, listed: MemberList, group: list[Item], new: str, hole: int | None
+    syntax: Syntax, added: AddedMember, listed: MemberList, group: list[MemberEntry], new: str, hole: int | None
 ) -> Iterator[NextEdit]:
     """Yields the edit that puts an item where its member stands among the others, laid out as they are."""
     document, text = syntax.document, syntax.document.text

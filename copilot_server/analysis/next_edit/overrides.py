@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.lists import Item, relisted
-from copilot_server.analysis.next_edit.signatures import Signature, earlier_lines, origins
+from copilot_server.analysis.next_edit.signatures import SignatureChange, earlier_lines, origins
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.classes import Type
 from copilot_server.analysis.symbols.functions import Function, functions_named
@@ -14,7 +14,7 @@ from copilot_server.analysis.symbols.nodes import field, parts
 from copilot_server.analysis.symbols.parameters import Parameter, source_of
 
 
-def override_edits(workspace: Workspace, signature: Signature) -> Iterator[NextEdit]:
+def override_edits(workspace: Workspace, signature: SignatureChange) -> Iterator[NextEdit]:
     """Yields the edits to the parameter lists in the workspace's document."""
     document, function = workspace.document, signature.function
     if function.is_constructor or function.name not in document.text or not _is_method(function):
@@ -34,7 +34,7 @@ def override_edits(workspace: Workspace, signature: Signature) -> Iterator[NextE
             yield replace(edit, why=signature.why(old, new), is_guess=is_guess)
 
 
-def _outdated(workspace: Workspace, signature: Signature, other: Function) -> Sequence[Parameter] | None:
+def _outdated(workspace: Workspace, signature: SignatureChange, other: Function) -> Sequence[Parameter] | None:
     """Returns the earlier parameters that another method still has."""
     own, new, document = other.parameters, signature.function.parameters, other.syntax.document
     old = next((each for each in reversed(signature.versions) if _is_alike(own, each.parameters)), None)

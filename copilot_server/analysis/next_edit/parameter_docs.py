@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.lists import HOLE, replacing
-from copilot_server.analysis.next_edit.signatures import Signature
+from copilot_server.analysis.next_edit.signatures import SignatureChange
 from copilot_server.analysis.symbols.functions import Function
 from copilot_server.analysis.symbols.nodes import parts
 from copilot_server.analysis.symbols.parameters import Parameter
@@ -23,7 +23,7 @@ _NEXT_ENTRY = re.compile(r"""\s*$|[@:]|[*-] |\*/|\"\"\"|'''""")
 _COMMENT = ("/", "*", "@", "#[")
 
 
-class _Entry(NamedTuple):
+class _DocEntry(NamedTuple):
     """The lines that document one parameter."""
 
     start: int
@@ -31,7 +31,7 @@ class _Entry(NamedTuple):
     head: re.Match[str]
 
 
-def documentation_edits(signature: Signature) -> Iterator[NextEdit]:
+def documentation_edits(signature: SignatureChange) -> Iterator[NextEdit]:
     """Yields the edits to the docstring of the changed function, or to the comment above it."""
     function, document = signature.function, signature.function.syntax.document
     start, end = _documentation(function)
@@ -64,7 +64,7 @@ def _documentation(function: Function) -> tuple[int, int]:
     return document.offset(row), document.offset(last)
 
 
-def _entry(function: Function, parameter: Parameter, start: int, end: int) -> _Entry | None:
+def _entry(function: Function, parameter: Parameter, start: int, end: int) -> _DocEntry | None:
     document, name = function.syntax.document, re.escape(parameter.name)
     heads = (re.compile(f"^{style}".replace("NAME", name), re.MULTILINE) for style in _STYLES)
     if not (head := next(filter(None, (each.search(document.text, start, end) for each in heads)), None)):
@@ -78,7 +78,7 @@ def _entry(function: Function, parameter: Parameter, start: int, end: int) -> _E
         if not (is_deeper and line[indent:].strip()) and not line.lstrip().startswith(f":type {parameter.name}:"):
             break
         row += 1
-    return _Entry(head.start(), document.offset(row), head)
+    return _DocEntry(head.start(), document.offset(row), head)
 
 
 def _written(like: re.Match[str], new: Parameter) -> str:

@@ -32,7 +32,7 @@ _LINES_BEHIND = 2
 _OUT_OF_SCOPE = (("none", {"local"}), ("none", {"member"}), ("local", {"file"}), ("local", {"variable"}))
 
 
-class Candidate(NamedTuple):
+class RepeatCandidate(NamedTuple):
     edit: NextEdit
     features: Features
     repeat: "Repeat"
@@ -55,11 +55,11 @@ def repeated_words(workspace: Workspace) -> Iterator[str]:
             yield from sorted(terms(anchor(rule)[0]), key=lambda word: (-len(word), word))[:1]
 
 
-def candidates(workspace: Workspace, places: Callable[["Repeat"], Iterable[NextEdit]]) -> Iterator[Candidate]:
+def candidates(workspace: Workspace, places: Callable[["Repeat"], Iterable[NextEdit]]) -> Iterator[RepeatCandidate]:
     text = workspace.document.text
     present = (each for each in workspace.rewrites() if anchor(each.rule)[0] in text)
     for repeat in (Repeat(workspace, each) for each in islice(present, _MAX_REWRITES)):
-        yield from (Candidate(edit, repeat.evidence.features(edit), repeat) for edit in places(repeat))
+        yield from (RepeatCandidate(edit, repeat.evidence.features(edit), repeat) for edit in places(repeat))
 
 
 class _Place(NamedTuple):

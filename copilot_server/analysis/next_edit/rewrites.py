@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 
 from copilot_server.analysis.next_edit.changes import Change, count_lines, paired_lines, split_lines
-from copilot_server.analysis.next_edit.generalise import Rule, generalise
+from copilot_server.analysis.next_edit.generalise import RewriteRule, generalise
 from copilot_server.analysis.next_edit.patterns import INDENT, Tokens
 from copilot_server.analysis.next_edit.tokens import TOKEN, compare, extent, is_value, is_word
 
@@ -47,7 +47,7 @@ class Form:
         return frozenset(each for each in moved if each[1:].strip() and each[1] != INDENT)
 
     @cached_property
-    def literal(self) -> Rule | None:
+    def literal(self) -> RewriteRule | None:
         return generalise((self.before, self.after), (self.before, self.after))
 
 
@@ -69,7 +69,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Rewrite:
-    rule: Rule
+    rule: RewriteRule
     examples: list[Example]  # latest first
 
 
@@ -86,7 +86,7 @@ def rewrites(changes: Sequence[Change], still_stands: Callable[[Example], bool])
         for forms in reversed(_forms(change.before, change.after, change.above, change.below))
         if forms
     ]
-    found: dict[Rule, list[Example]] = {}
+    found: dict[RewriteRule, list[Example]] = {}
     for rule, example in (*_shared(lines), *_literal(lines)):
         examples = found.setdefault(rule, [])
         if not any(_are_one(example, each) for each in examples) and still_stands(example):
@@ -100,7 +100,7 @@ def rewrites(changes: Sequence[Change], still_stands: Callable[[Example], bool])
         yield Rewrite(rule, sorted(examples, key=lambda each: each.age))
 
 
-def _shared(lines: list[list[Example]]) -> Iterator[tuple[Rule, Example]]:
+def _shared(lines: list[list[Example]]) -> Iterator[tuple[RewriteRule, Example]]:
     budget = _MAX_PAIRS
     for index, own in enumerate(takewhile(lambda line: line[0].age < _GENERALISED_CHANGES, lines)):
         for earlier in lines[index:]:
@@ -116,7 +116,7 @@ def _shared(lines: list[list[Example]]) -> Iterator[tuple[Rule, Example]]:
                 return
 
 
-def _literal(lines: list[list[Example]]) -> Iterator[tuple[Rule, Example]]:
+def _literal(lines: list[list[Example]]) -> Iterator[tuple[RewriteRule, Example]]:
     for line in takewhile(lambda line: line[0].age < _LITERAL_CHANGES, lines):
         yield from ((each.form.literal, each) for each in line if each.form.literal)
 

@@ -8,7 +8,7 @@ from copilot_server.analysis.next_edit.callers import call_edits, heirs
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.overrides import override_edits, overrides
 from copilot_server.analysis.next_edit.parameter_docs import documentation_edits
-from copilot_server.analysis.next_edit.signatures import Signature
+from copilot_server.analysis.next_edit.signatures import SignatureChange
 from copilot_server.analysis.next_edit.stores import store_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.functions import Function
@@ -30,7 +30,7 @@ def signature_words(workspace: Workspace) -> Iterator[str]:
         yield from heirs(workspace, function)
 
 
-def _edits(workspace: Workspace, signature: Signature) -> Iterator[tuple[str, NextEdit]]:
+def _edits(workspace: Workspace, signature: SignatureChange) -> Iterator[tuple[str, NextEdit]]:
     """Yields each edit after the name of its part, which is dismissed apart from the others."""
     function = signature.function
     if workspace.is_typing and not _may_be_done_typing(workspace, function):

@@ -43,7 +43,7 @@ class Version(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Signature:
+class SignatureChange:
     """A function whose parameters were added to, removed or moved."""
 
     function: Function
@@ -80,9 +80,9 @@ class Signature:
 
 def changed_signatures(
     documents: dict[str, Document], changes: Sequence[Change], syntax: Callable[[Document], Syntax]
-) -> list[Signature]:
+) -> list[SignatureChange]:
     """Returns the changed signatures, the latest first."""
-    found, seen, age = list[Signature](), set[tuple[str, int]](), 0
+    found, seen, age = list[SignatureChange](), set[tuple[str, int]](), 0
     for change in reversed(changes):
         document = documents.get(change.path)
         if document and document.language.family in FRAMES and _may_reshape(change.before, change.after):
@@ -91,7 +91,7 @@ def changed_signatures(
                 seen.add((document.path, start))
                 function = function_of(syntax(document), path[2].node) if path[2:] else None
                 if function and function.list_node.start_byte == start and (versions := _versions(function, changes)):
-                    found.append(Signature(function, versions, age, change.is_accepted))
+                    found.append(SignatureChange(function, versions, age, change.is_accepted))
         age += not change.is_accepted
         if age > _MAX_AGE or sum(not each.is_accepted for each in found) >= _MAX_SIGNATURES:
             break

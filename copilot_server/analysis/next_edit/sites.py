@@ -7,7 +7,7 @@ from itertools import groupby
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.generalise import Rule
+from copilot_server.analysis.next_edit.generalise import RewriteRule
 from copilot_server.analysis.next_edit.patterns import CASES, INDENT, Hole, Match, Matcher, Piece, Tokens
 from copilot_server.analysis.next_edit.tokens import is_word
 
@@ -16,7 +16,7 @@ _MAX_EXTRA_LINES = 12  # of a call that goes on below
 _MAX_WINDOW_CHARS = 3000
 
 
-def sites(rule: Rule, document: Document, first_row: int, end_row: int) -> Iterator[NextEdit]:
+def sites(rule: RewriteRule, document: Document, first_row: int, end_row: int) -> Iterator[NextEdit]:
     """Yields the rule's edit at each match in these rows, from the top."""
     text, lines_above = anchor(rule)
     height = max(rule.pieces[:-1].count("\n"), rule.new.count("\n")) + 1
@@ -33,7 +33,7 @@ def sites(rule: Rule, document: Document, first_row: int, end_row: int) -> Itera
 
 
 @lru_cache(maxsize=512)
-def anchor(rule: Rule) -> tuple[str, int]:
+def anchor(rule: RewriteRule) -> tuple[str, int]:
     """Returns the longest text that every match has within one line, and the number of lines above that."""
     best, line = ("", 0), 0
     for is_fixed, run in groupby(rule.pieces, lambda piece: isinstance(piece, str) and piece[0] not in (INDENT, "\n")):
@@ -45,7 +45,7 @@ def anchor(rule: Rule) -> tuple[str, int]:
 
 
 @lru_cache(maxsize=2048)  # a key leaves nearly all lines and rules as they were
-def _edits_in(window: str, rule: Rule, line_end: str, indent_unit: str) -> list[NextEdit]:
+def _edits_in(window: str, rule: RewriteRule, line_end: str, indent_unit: str) -> list[NextEdit]:
     """Returns the edits of the matches that start in the window's first line."""
     tokens = Tokens(window, len(margin(window)), rule.word_parts)
     items, taken, edits = tokens.items, 0, []
@@ -70,7 +70,7 @@ def _window(document: Document, row: int, lines: int) -> str:
     return text if len(text) <= _MAX_WINDOW_CHARS else ""
 
 
-def _stands_alone(rule: Rule, items: list[str], match: Match, start: int) -> bool:
+def _stands_alone(rule: RewriteRule, items: list[str], match: Match, start: int) -> bool:
     """Returns whether a match is no part of a longer word, nor a member where the examples had none."""
     edges = (match.bounds[0], match.bounds[-1])
     if any(0 < edge < len(items) and is_word(items[edge - 1]) and is_word(items[edge]) for edge in edges):
@@ -78,7 +78,7 @@ def _stands_alone(rule: Rule, items: list[str], match: Match, start: int) -> boo
     return rule.after_dot or items[start - 1] not in (".", "->", "::")
 
 
-def _is_done(rule: Rule, tokens: Tokens, start: int, end: int) -> bool:
+def _is_done(rule: RewriteRule, tokens: Tokens, start: int, end: int) -> bool:
     """Returns whether the match lies in text that has the rule's result already, as `f(x)` does in `g(f(x))`."""
     if sum(isinstance(piece, str) for piece in rule.new) <= sum(isinstance(piece, str) for piece in rule.old):
         return False

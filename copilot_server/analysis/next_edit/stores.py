@@ -9,7 +9,7 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.lists import HOLE, Item, relisted, replacing
-from copilot_server.analysis.next_edit.signatures import Signature
+from copilot_server.analysis.next_edit.signatures import SignatureChange
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.functions import Function
 from copilot_server.analysis.symbols.nodes import parts
@@ -42,7 +42,7 @@ class _Store(NamedTuple):
         return _swapped(self.match["value"] or self.parameter.name, self.parameter.name, HOLE)
 
 
-def store_edits(workspace: Workspace, signature: Signature) -> Iterator[NextEdit]:
+def store_edits(workspace: Workspace, signature: SignatureChange) -> Iterator[NextEdit]:
     """Yields the edits to the body of the changed function, and to the fields of its class."""
     function, document = signature.function, workspace.document
     if function.node.has_error or not function.node.child_by_field_name("body"):

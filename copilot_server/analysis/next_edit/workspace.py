@@ -9,7 +9,7 @@ from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.renames import renamed
 from copilot_server.analysis.next_edit.replacements import Replacement, replacements
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite, rewrites
-from copilot_server.analysis.next_edit.signatures import Signature, changed_signatures
+from copilot_server.analysis.next_edit.signatures import SignatureChange, changed_signatures
 from copilot_server.analysis.next_edit.tags import renamed_tags
 from copilot_server.analysis.next_edit.undefined import Undefined, undefined_names
 from copilot_server.analysis.symbols.program import Program
@@ -76,7 +76,7 @@ class Workspace:
             each for each in found if len(each.examples) > 1 or not (self.is_typing or self._is_new(each.examples[0]))
         ]
 
-    def _signatures(self) -> list[Signature]:
+    def _signatures(self) -> list[SignatureChange]:
         return changed_signatures(self.documents, self.changes, self.syntax)
 
     def _still_stands(self, example: Example) -> bool:

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from copilot_server.analysis.languages.expressions import SELF
-from copilot_server.analysis.languages.lexer import State, indent_of, lexer_for, margin
+from copilot_server.analysis.languages.lexer import LexerState, indent_of, lexer_for, margin
 from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.cursor import without_imports
 from copilot_server.analysis.retrieval.modules import Modules, Namespace
@@ -162,15 +162,15 @@ class _Draft:
         return scope.inner(member) if scope and member else scope
 
     @cached_property
-    def _above(self) -> tuple[State, str]:
+    def _above(self) -> tuple[LexerState, str]:
         """Returns the lexer's state before the cursor's line, and the code that leads there, without the imports."""
         above = self._prefix[: len(self._prefix) - len(self._typed)]
         *lines, _ = without_imports(self._imports, above).split("\n")
         far, lines = lines[:-_MAX_LEXED_LINES], lines[-_MAX_LEXED_LINES:]
-        states = [*accumulate(lines, self._lexer.advance, initial=State(inside=self._lexer.skim("\n".join(far))))]
+        states = [*accumulate(lines, self._lexer.advance, initial=LexerState(inside=self._lexer.skim("\n".join(far))))]
         return states[-1], "".join(f"{line}\n" for line in _code(lines, states[1:]))
 
-    def _states(self, offset: int) -> list[State]:
+    def _states(self, offset: int) -> list[LexerState]:
         """Returns the lexer's state at the end of each line from the cursor's, as far as `offset`."""
         return [*accumulate(self._lines_to(offset), self._lexer.advance, initial=self._above[0])][1:]
 
@@ -184,5 +184,5 @@ class _Draft:
         return self._above[1] + "".join(f"{line}\n" for line in _code(lines[:-1], states)) + last
 
 
-def _code(lines: list[str], states: list[State]) -> Iterator[str]:
+def _code(lines: list[str], states: list[LexerState]) -> Iterator[str]:
     return (margin(line) + state.code for line, state in zip(lines, states, strict=False) if state.has_code)

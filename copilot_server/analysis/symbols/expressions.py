@@ -216,5 +216,5 @@ def common(types: list[Type | None]) -> Type | None:
     return doubted(first, all(each and each.is_certain for each in types)) if agree and None not in types else None
 
 
-def _library(syntax: Syntax) -> forms.Library:
+def _library(syntax: Syntax) -> forms.StandardContainers:
     return forms.LIBRARIES.get(syntax.document.language.family, forms.NO_LIBRARY)

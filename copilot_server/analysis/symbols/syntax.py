@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.grammars import Grammar
-from copilot_server.analysis.languages.lexer import State, lexer_for
+from copilot_server.analysis.languages.lexer import LexerState, lexer_for
 from copilot_server.analysis.languages.parser import parse
 from copilot_server.analysis.languages.trial import note_edit
 
@@ -64,7 +64,7 @@ class Syntax:
     def _kind_by_lexer(self, offset: int) -> str:
         text, lexer = self.document.text, lexer_for(self.document.language)
         start = text.rfind("\n", 0, offset) + 1
-        state = lexer.advance(State(inside=lexer.skim(text[:start])), text[start:offset] + _PROBE)
+        state = lexer.advance(LexerState(inside=lexer.skim(text[:start])), text[start:offset] + _PROBE)
         if state.code.endswith(_PROBE):
             return "code"
         return "string" if state.faults or (state.inside and not state.inside.literal.comment) else "comment"

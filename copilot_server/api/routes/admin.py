@@ -12,7 +12,7 @@ from copilot_server import __version__
 from copilot_server.api.auth import CALLER
 from copilot_server.api.openapi import documented
 from copilot_server.api.parsing import Body, parse, read_json
-from copilot_server.api.state import STATE, State
+from copilot_server.api.state import STATE, AppState
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import RequestError, UserError
 from copilot_server.request import MAX_LABEL_CHARS
@@ -135,7 +135,7 @@ async def metrics(request: web.Request) -> web.Response:
     return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
 
-def _status(state: State) -> web.Response:
+def _status(state: AppState) -> web.Response:
     models = [_describe(host) for host in state.router.hosts]
     now, count = time.monotonic(), state.router.metrics.registry.get_sample_value
     editors = [

@@ -10,7 +10,7 @@ from copilot_server.api.fields import SamplingFields, parse_completion, with_mod
 from copilot_server.api.fim_parser import BOM, MAX_LEAD_CHARS, MAX_SNIPPETS, last_blocks
 from copilot_server.api.openapi import SSE, documented
 from copilot_server.api.parsing import Body, Text
-from copilot_server.api.replies import Call, TextCompletionReply, answer, complete, read_call
+from copilot_server.api.replies import PendingCall, TextCompletionReply, answer, complete, read_call
 from copilot_server.api.wire import EVENT_STREAM, json_reply
 from copilot_server.request import CompletionRequest, Snippet
 
@@ -75,12 +75,12 @@ async def completions(request: web.Request) -> web.StreamResponse:
     return web.Response(body=b"".join(events), headers=EVENT_STREAM)
 
 
-def _call(request: web.Request, fields: dict[str, Any]) -> Call:
+def _call(request: web.Request, fields: dict[str, Any]) -> PendingCall:
     body = parse_completion(CopilotBody, fields)
     prefetch = request.headers.get("X-Copilot-Speculative", "").lower() == "true"
     wanted = body.translate(request.headers.get("VScode-SessionId") or None, prefetch)
     reply = TextCompletionReply(request, fields.get("model") or request.match_info["engine"], body.logprobs is not None)
-    return Call(reply, [wanted], body.stream)
+    return PendingCall(reply, [wanted], body.stream)
 
 
 @routes.get("/models")

@@ -70,7 +70,7 @@ class OpenEdit(Body):
 
 
 @dataclass(frozen=True)
-class Plan:
+class EditPlan:
     """The rules' edits, and what a model is asked next. It holds no whole file, since it may have to wait."""
 
     edits: list[NextEdit]
@@ -123,9 +123,9 @@ class EditsBody(Body):
         history = [past for past, labels in paths if not any(names_file(label, file) for label in labels)]
         return self.model_copy(update={"history": history} | ({"fill": None} if names_file(self.path, file) else {}))
 
-    def plan(self) -> Plan:
+    def plan(self) -> EditPlan:
         if _is_secret(self.path, self.text, self.language):
-            return Plan([])
+            return EditPlan([])
         document = Document(self.path, self.text, self.language)
         files = tuple(Snippet(file.path, file.text) for file in self.files)
         snippets = screened(CompletionRequest("", snippets=files)).snippets
@@ -138,7 +138,7 @@ class EditsBody(Body):
             # A change counts here even if its file was not sent, which `session.offers` would take as a ban.
             ruled = session.predictor.predict(document, self.cursor, changes, sources) if changes else ()
             found = apart(islice(session.allowed(document, ruled), _MAX_EDITS))
-        return Plan.of(found, document, self.cursor, changes, self.session or None, snippets)
+        return EditPlan.of(found, document, self.cursor, changes, self.session or None, snippets)
 
     def _changes(self, document: Document) -> list[Change]:
         sizes = accumulate(len(past.above + past.before + past.after + past.below) for past in reversed(self.history))
@@ -151,7 +151,7 @@ class EditsBody(Body):
 @routes.post("/v1/edits")
 @documented("Predict the next edits to a file, from the latest ones", EditsBody)
 async def edits(request: web.Request) -> web.Response:
-    def read(fields: dict[str, Any]) -> tuple[Reply, Plan, bool]:
+    def read(fields: dict[str, Any]) -> tuple[Reply, EditPlan, bool]:
         body = parse(EditsBody, fields)
         if body.cursor > len(body.text):
             raise RequestError("cursor", f"should be within the text, which has {len(body.text)} characters")

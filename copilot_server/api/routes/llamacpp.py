@@ -11,7 +11,7 @@ from copilot_server.api.fields import LlamaFields, one_of, parse_completion, wit
 from copilot_server.api.fim_parser import unwrap
 from copilot_server.api.openapi import SSE, documented
 from copilot_server.api.parsing import Body, Text
-from copilot_server.api.replies import Call, Reply, answer, read_call
+from copilot_server.api.replies import PendingCall, Reply, answer, read_call
 from copilot_server.api.wire import event, request_id
 from copilot_server.request import MAX_CHOICES, Chunk, CompletionRequest, Snippet, Suggestion, Usage
 
@@ -31,9 +31,11 @@ class ServerFields(LlamaFields):
     def translate(self) -> CompletionRequest: ...
 
     @classmethod
-    def call(cls, request: web.Request, fields: dict[str, Any]) -> Call:
+    def call(cls, request: web.Request, fields: dict[str, Any]) -> PendingCall:
         body = parse_completion(cls, fields, logprobs=False)
-        return Call(_Reply(request, fields.get("model"), body.response_fields), [body.translate()], body.stream)
+        return PendingCall(
+            _LlamaReply(request, fields.get("model"), body.response_fields), [body.translate()], body.stream
+        )
 
     def time_limit(self) -> float | None:
         return self.t_max_predict_ms / 1000 if self.t_max_predict_ms > 0 else None
@@ -55,7 +57,7 @@ async def completion(request: web.Request) -> web.StreamResponse:
     return await answer(await read_call(request, PromptBody.call))
 
 
-class _Reply(Reply):
+class _LlamaReply(Reply):
     def __init__(self, request: web.Request, model: object, wanted: list[str]) -> None:
         super().__init__(request, model)
         self._wanted = [name[:_MAX_FIELD_CHARS] for name in wanted]

@@ -9,7 +9,7 @@ from copilot_server.api.fields import SamplingFields, parse_completion, with_mod
 from copilot_server.api.fim_parser import unwrap
 from copilot_server.api.openapi import SSE, documented
 from copilot_server.api.parsing import Text
-from copilot_server.api.replies import Call, TextCompletionReply, answer, finish_reason, read_call
+from copilot_server.api.replies import PendingCall, TextCompletionReply, answer, finish_reason, read_call
 from copilot_server.request import Chunk, CompletionRequest
 
 routes = web.RouteTableDef()
@@ -43,6 +43,6 @@ async def completions(request: web.Request) -> web.StreamResponse:
     return await answer(await read_call(request, _call))
 
 
-def _call(request: web.Request, fields: dict[str, Any]) -> Call:
+def _call(request: web.Request, fields: dict[str, Any]) -> PendingCall:
     body = parse_completion(FimBody, fields, logprobs=False)
-    return Call(_ChatReply(request, fields.get("model"), body.stream), [body.translate()], body.stream)
+    return PendingCall(_ChatReply(request, fields.get("model"), body.stream), [body.translate()], body.stream)

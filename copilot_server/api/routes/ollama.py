@@ -14,8 +14,8 @@ from copilot_server.api.fields import MAX_TOKENS, LlamaFields, refuse, refuse_un
 from copilot_server.api.fim_parser import unwrap
 from copilot_server.api.openapi import NDJSON, documented
 from copilot_server.api.parsing import Body, Text, parse
-from copilot_server.api.replies import Call, Reply, answer, finish_reason, read_call
-from copilot_server.api.state import STATE, State
+from copilot_server.api.replies import PendingCall, Reply, answer, finish_reason, read_call
+from copilot_server.api.state import STATE, AppState
 from copilot_server.api.wire import dumps, json_reply
 from copilot_server.request import Chunk, CompletionRequest, Suggestion, Usage
 from copilot_server.serving.service import ModelCard
@@ -38,7 +38,7 @@ _UNSUPPORTED = {
 }
 
 
-class Options(LlamaFields):
+class OllamaOptions(LlamaFields):
     n_predict: int = Field(-1, ge=-2, le=MAX_TOKENS, validation_alias="num_predict")
 
 
@@ -47,7 +47,7 @@ class GenerateBody(Body):
     suffix: Text | None = None
     raw: bool = False
     stream: bool = True
-    options: Options = Options.model_validate({})
+    options: OllamaOptions = OllamaOptions.model_validate({})
 
     def translate(self) -> CompletionRequest:
         sampling = replace(self.options.sampling(), n=1, logprobs=None)
@@ -56,7 +56,7 @@ class GenerateBody(Body):
         return with_mode(unwrap(request, otherwise=None if self.raw else ""))
 
 
-class _Reply(Reply):
+class _OllamaReply(Reply):
     headers = _NDJSON_STREAM
 
     def whole(self, suggestion: Suggestion) -> object:
@@ -95,13 +95,13 @@ async def generate(request: web.Request) -> web.StreamResponse:
     return web.Response(body=_line(loaded), headers=_NDJSON_STREAM) if call.stream else json_reply(loaded)
 
 
-def _call(request: web.Request, fields: dict[str, Any]) -> Call:
+def _call(request: web.Request, fields: dict[str, Any]) -> PendingCall:
     """Translates a request's fields. With no text, a client asks only for the model to be loaded."""
     body = parse(GenerateBody, fields)
     refuse(fields, _UNSUPPORTED)
     refuse_unsupported(fields.get("options") or {})
     wanted = [body.translate()] if body.prompt or body.suffix else []
-    return Call(_Reply(request, fields.get("model")), wanted, body.stream)
+    return PendingCall(_OllamaReply(request, fields.get("model")), wanted, body.stream)
 
 
 @routes.post("/api/show")
@@ -131,14 +131,14 @@ async def version(_: web.Request) -> web.Response:
     return json_reply({"version": _SPEAKS_VERSION})
 
 
-def _tag(state: State, name: str) -> dict[str, object]:
+def _tag(state: AppState, name: str) -> dict[str, object]:
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()  # clients only use it as a key
     return {"name": name, "model": name, "digest": digest, "size": 0} | _description(
         state, state.router.pick(name).card
     )
 
 
-def _description(state: State, card: ModelCard | None) -> dict[str, Any]:
+def _description(state: AppState, card: ModelCard | None) -> dict[str, Any]:
     """Returns a model's entry in Ollama's list. A listed model has no card before its first use."""
     kind, family = (card.model.format, card.model.architecture) if card else ("", "")
     details = {"format": kind, "family": family, "families": [family]}

@@ -10,9 +10,9 @@ from copilot_server.api.fields import Label, SamplingFields, one_of, parse_compl
 from copilot_server.api.fim_parser import unwrap
 from copilot_server.api.openapi import SSE, documented
 from copilot_server.api.parsing import Body, Text
-from copilot_server.api.replies import Call, TextCompletionReply, answer, read_call
+from copilot_server.api.replies import PendingCall, TextCompletionReply, answer, read_call
 from copilot_server.api.routes import tabby
-from copilot_server.api.state import STATE, State
+from copilot_server.api.state import STATE, AppState
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import RequestError
 from copilot_server.request import CompletionRequest, DocumentEvent, Snippet, Suggestion
@@ -114,7 +114,7 @@ async def completions(request: web.Request) -> web.StreamResponse:
     return await answer(await read_call(request, _call))
 
 
-def _call(request: web.Request, fields: dict[str, Any]) -> Call:
+def _call(request: web.Request, fields: dict[str, Any]) -> PendingCall:
     if fields.get("segments") is not None and fields.get("prompt") is None:
         return tabby.call(request, fields)
     body = parse_completion(CompletionBody, fields)
@@ -122,7 +122,7 @@ def _call(request: web.Request, fields: dict[str, Any]) -> Call:
     wanted, room = body.translate(), request.app[STATE].settings.max_queue
     if len(wanted) > room:
         raise RequestError("prompt", f"has more prompts than the server's queue holds, which is {room}")
-    return Call(reply, wanted, body.stream)
+    return PendingCall(reply, wanted, body.stream)
 
 
 @routes.get("/v1/models")
@@ -140,5 +140,5 @@ async def model(request: web.Request) -> web.Response:
     return json_reply(_model(state, name if name in names else names[0]))
 
 
-def _model(state: State, name: str) -> dict[str, object]:
+def _model(state: AppState, name: str) -> dict[str, object]:
     return {"id": name, "object": "model", "created": int(state.started), "owned_by": APP_NAME}

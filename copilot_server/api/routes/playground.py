@@ -22,7 +22,7 @@ from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label, with_mode
 from copilot_server.api.parsing import Body, Text, parse, read_body
 from copilot_server.api.replies import TextCompletionReply, complete, timings
-from copilot_server.api.routes.edits import Plan, offer_fields
+from copilot_server.api.routes.edits import EditPlan, offer_fields
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import RequestError, UserError
@@ -59,7 +59,7 @@ _HEADERS = {
 }
 
 
-class File(Body):
+class ProjectFile(Body):
     path: Label
     text: Annotated[Text, AfterValidator(lambda text: text[:_MAX_FILE_CHARS])]
 
@@ -76,7 +76,7 @@ class SuggestBody(Body):
     session: Label
     explicit: bool = False
     path: Label | None = None
-    files: list[File] = Field([], max_length=8)
+    files: list[ProjectFile] = Field([], max_length=8)
 
     def translate(self) -> tuple[CompletionRequest, RetrievedSnippets]:
         context, place = self._context(), self.model_dump(exclude={"files", "explicit"})
@@ -93,7 +93,7 @@ class SuggestBody(Body):
         return gather(index, Query.at(self.path, self.prefix, self.suffix))
 
 
-class Step(Body):
+class UserAction(Body):
     """A splice that the user made, or an offer that they took or dismissed."""
 
     start: int = Field(ge=0)
@@ -108,14 +108,14 @@ class EditBody(Body):
     """The page keeps only a log of steps, which is played into the history that editors have."""
 
     text: Annotated[Text, Field(max_length=_MAX_EDITED_CHARS)]  # before the first step
-    steps: list[Step] = Field(max_length=_MAX_STEPS)
+    steps: list[UserAction] = Field(max_length=_MAX_STEPS)
     cursor: int = Field(ge=0)
     language: Label
     session: Label
     path: Label = ""
     asks_model: bool = False
 
-    def plan(self) -> tuple[Plan, Document]:
+    def plan(self) -> tuple[EditPlan, Document]:
         session, document = EditSession(), Document(self.path, self.text, self.language)
         for step in self.steps:
             edit = NextEdit(step.start, step.end, step.text, step.rule, is_guess=not step.certain)
@@ -128,10 +128,10 @@ class EditBody(Body):
                 raise RequestError("steps", f"should leave at most {_MAX_EDITED_CHARS} characters")
         cursor = min(self.cursor, len(document.text))
         if holds_secret(CompletionRequest("", document.text, path=self.path, language=self.language)):
-            return Plan([]), document
+            return EditPlan([]), document
         found = [*islice(session.offers(document, cursor), 1)]
-        plan = Plan.of(found, document, cursor, session.history.changes(), self.session)
-        return plan if found or self.asks_model else Plan([]), document
+        plan = EditPlan.of(found, document, cursor, session.history.changes(), self.session)
+        return plan if found or self.asks_model else EditPlan([]), document
 
 
 class EditorsBody(Body):

@@ -9,7 +9,7 @@ from copilot_server.api.auth import CALLER
 from copilot_server.api.fields import Label, refuse
 from copilot_server.api.openapi import documented
 from copilot_server.api.parsing import Body, Text, parse, read_json
-from copilot_server.api.replies import Call, TextCompletionReply
+from copilot_server.api.replies import PendingCall, TextCompletionReply
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply
 from copilot_server.errors import UnavailableError
@@ -71,17 +71,17 @@ class EventBody(Body):
     session: Label | None = None
 
 
-class _Reply(TextCompletionReply):
+class _TabbyReply(TextCompletionReply):
     def whole(self, suggestion: Suggestion) -> dict[str, Any]:
         return super().whole(suggestion) | {"mode": "standard"}
 
 
-def call(request: web.Request, fields: dict[str, Any]) -> Call:
+def call(request: web.Request, fields: dict[str, Any]) -> PendingCall:
     body = parse(SegmentsBody, fields)
     refuse(fields, {"mode": "standard"})
     if isinstance(debug := fields.get("debug_options"), dict):
         refuse(debug, {"raw_prompt": ""})
-    return Call(_Reply(request, None), [body.translate()])
+    return PendingCall(_TabbyReply(request, None), [body.translate()])
 
 
 @routes.get("/v1/health")

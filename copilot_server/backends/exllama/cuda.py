@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 import torch
 
-from copilot_server.backends.exllama.installation import AMPERE, V2, Library, Torch, compiled_folder
+from copilot_server.backends.exllama.installation import AMPERE, V2, ExLlamaLibrary, Torch, compiled_folder
 from copilot_server.errors import UserError
 
 
@@ -42,7 +42,7 @@ def visible_cards() -> list[Card]:
     ]
 
 
-def import_kernels(library: Library) -> None:
+def import_kernels(library: ExLlamaLibrary) -> None:
     """Imports the compiled extension ahead of the library, which compiles one whenever it finds none."""
     if not find_spec(library.extension):
         folder = compiled_folder(library, Torch(torch.__version__, torch.version.cuda, torch.version.hip))

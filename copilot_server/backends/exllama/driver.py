@@ -13,9 +13,9 @@ import torch
 
 from copilot_server.backends.base import BackendInfo, Event, Job
 from copilot_server.backends.exllama.pages import PageRecycler
-from copilot_server.backends.exllama.plan import OVERRUN, PAGE, Plan
+from copilot_server.backends.exllama.plan import OVERRUN, PAGE, ExLlamaPlan
 from copilot_server.backends.exllama.sequence import ExLlamaSequence
-from copilot_server.backends.exllama.speculation import Speculation
+from copilot_server.backends.exllama.speculation import ExLlamaSpeculation
 from copilot_server.backends.logits_cache import LogitsCache
 
 
@@ -46,9 +46,9 @@ class NoText:
 
 
 class ExLlamaBackend:
-    def __init__(self, runtime: Runtime, plan: Plan, vocabulary_size: int, info: BackendInfo) -> None:
+    def __init__(self, runtime: Runtime, plan: ExLlamaPlan, vocabulary_size: int, info: BackendInfo) -> None:
         self.info = replace(info, cached=self._cached)
-        self.speculation = Speculation(plan)
+        self.speculation = ExLlamaSpeculation(plan)
         self._runtime = runtime
         self._plan = plan
         self._vocabulary_size = vocabulary_size

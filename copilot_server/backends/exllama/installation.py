@@ -25,7 +25,7 @@ _PYTHON_HEADER = Path(sysconfig.get_path("include"), "Python.h")
 
 
 @dataclass(frozen=True)
-class Library:
+class ExLlamaLibrary:
     name: BackendName
     title: str
     version: str  # exact: the driver hooks into the generator, whose insides change between releases
@@ -46,7 +46,7 @@ class Library:
         )
 
 
-V2 = Library(
+V2 = ExLlamaLibrary(
     name="exllamav2",
     title="ExLlamaV2",
     version="0.3.2",
@@ -55,7 +55,7 @@ V2 = Library(
     imports=(("PIL", "pillow"), ("regex", "regex"), ("safetensors", "safetensors"), ("setuptools", "setuptools")),
     install="run `copilot-server install-gpu`",
 )
-V3 = Library(
+V3 = ExLlamaLibrary(
     name="exllamav3",
     title="ExLlamaV3",
     version="1.6.5",
@@ -72,7 +72,7 @@ V3 = Library(
     ),
     install="run `copilot-server install-gpu --v3`",
 )
-LIBRARIES: dict[BackendName, Library] = {V2.name: V2, V3.name: V3}
+LIBRARIES: dict[BackendName, ExLlamaLibrary] = {V2.name: V2, V3.name: V3}
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def installed_torch() -> Torch | None:
     return Torch(values["__version__"], values.get("cuda"), values.get("hip"))
 
 
-def obstacle(library: Library, hardware: Hardware) -> str | None:
+def obstacle(library: ExLlamaLibrary, hardware: Hardware) -> str | None:
     """Returns why `library` cannot run, then the remedy. None if nothing is known to be wrong."""
     amd = _AMD_DEVICE.exists()
     nvidia = [gpu for gpu in hardware.gpus if gpu.compute]
@@ -121,7 +121,7 @@ def obstacle(library: Library, hardware: Hardware) -> str | None:
     return _torch_obstacle(library, torch, bool(nvidia), amd) or _wheel_obstacle(library, version, torch)
 
 
-def compiled_folder(library: Library, torch: Torch) -> Path | None:
+def compiled_folder(library: ExLlamaLibrary, torch: Torch) -> Path | None:
     """Returns where torch keeps the library's kernels, if they were compiled here since the library was installed."""
     if chosen := os.environ.get("TORCH_EXTENSIONS_DIR"):
         folder = Path(chosen)
@@ -136,7 +136,7 @@ def compiled_folder(library: Library, torch: Torch) -> Path | None:
     return next((file.parent for file in files if file.is_file() and file.stat().st_mtime >= installed), None)
 
 
-def _torch_obstacle(library: Library, torch: Torch, nvidia: bool, amd: bool) -> str | None:
+def _torch_obstacle(library: ExLlamaLibrary, torch: Torch, nvidia: bool, amd: bool) -> str | None:
     if numbers(torch.version) < library.oldest_torch:
         return f"torch {torch.version} is too old; {library.install}"
     if not ((torch.cuda and nvidia) or (torch.hip and amd)):
@@ -144,7 +144,7 @@ def _torch_obstacle(library: Library, torch: Torch, nvidia: bool, amd: bool) -> 
     return None
 
 
-def _wheel_obstacle(library: Library, version: str, torch: Torch) -> str | None:
+def _wheel_obstacle(library: ExLlamaLibrary, version: str, torch: Torch) -> str | None:
     built_for = re.search(r"torch(\d+\.\d+)", version)
     if built_for and numbers(built_for[1]) != numbers(torch.version)[:2]:
         return f"its wheel is built for torch {built_for[1]}, but {torch.version} is installed; {library.install}"

@@ -8,7 +8,7 @@ from typing import Literal
 from copilot_server.backends.base import Backend, BackendInfo
 from copilot_server.backends.exllama import cuda
 from copilot_server.backends.exllama.driver import ExLlamaBackend
-from copilot_server.backends.exllama.installation import LIBRARIES, V2, Library
+from copilot_server.backends.exllama.installation import LIBRARIES, V2, ExLlamaLibrary
 from copilot_server.backends.exllama.plan import make_plan
 from copilot_server.backends.exllama.warm_up import warm_up
 from copilot_server.errors import UserError
@@ -37,7 +37,11 @@ def allocated_bytes() -> int:
 
 
 def _load(
-    library: Library, model: ModelDescription, draft: ModelDescription | None, settings: Settings, progress: Progress
+    library: ExLlamaLibrary,
+    model: ModelDescription,
+    draft: ModelDescription | None,
+    settings: Settings,
+    progress: Progress,
 ) -> Backend:
     progress.update(f"Starting {library.title}")
     cards = _chosen_cards(settings)
@@ -103,7 +107,7 @@ def _vocabulary_size(adapter: ModuleType, model: ModelDescription, draft: ModelD
     return size
 
 
-def _explain(error: Exception, library: Library, model: ModelDescription, settings: Settings) -> str:
+def _explain(error: Exception, library: ExLlamaLibrary, model: ModelDescription, settings: Settings) -> str:
     if any(sign in str(error).lower() for sign in _OUT_OF_MEMORY):
         split = "raise or drop --gpu-split, " if settings.gpu_split else ""
         return (

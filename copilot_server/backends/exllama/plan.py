@@ -27,7 +27,7 @@ _POOL_SHARE, _MAX_SEQUENCES = 0.5, 8
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExLlamaPlan:
     context: int
     positions: int  # the context, and the room past it that a draft is written to
     pool: int
@@ -51,7 +51,7 @@ class Plan:
 
 def make_plan(
     settings: Settings, models: Sequence[ModelDescription], spare: float, paged: bool, progress: Progress
-) -> Plan:
+) -> ExLlamaPlan:
     """Returns the sizes to load with.
 
     `models` are the model and perhaps its draft model. `spare` is the GPUs' free memory for weights and caches.
@@ -76,7 +76,7 @@ def make_plan(
     sequences = _sequences(settings, [model.footprint for model in models], each, spare) if paged else 1
     # A decoding pass goes through buffers that are sized for one chunk.
     batch = min(max(MAX_CHOICES, sequences), chunk // (draft_tokens + 1))
-    return Plan(
+    return ExLlamaPlan(
         context=context,
         positions=positions,
         pool=each * sequences,

@@ -8,18 +8,18 @@ import torch
 
 from copilot_server.backends.base import Job
 from copilot_server.backends.drafting import DRAFT_MODEL_CHANCE, Draft, DraftAcceptRate, NgramDrafter, PassCosts, ends
-from copilot_server.backends.exllama.plan import Plan
+from copilot_server.backends.exllama.plan import ExLlamaPlan
 from copilot_server.backends.exllama.sequence import PADDING, ExLlamaSequence
 from copilot_server.backends.old_text import OldTextDrafter
 
 
-class Speculation:
+class ExLlamaSpeculation:
     """The choice of drafts.
 
     Without `costs` every draft is as long as it may be. With a draft model they include that model's passes.
     """
 
-    def __init__(self, plan: Plan, costs: PassCosts | None = None) -> None:
+    def __init__(self, plan: ExLlamaPlan, costs: PassCosts | None = None) -> None:
         self.costs = costs
         self.width: int | None = None  # of the last pass's drafts
         self._plan = plan
@@ -56,10 +56,10 @@ class Speculation:
         return Draft([(token, 0) for token in useful], len(useful))
 
 
-class FixedWidth(Speculation):
+class FixedWidth(ExLlamaSpeculation):
     """A speculation with drafts of one length, for warming and timing a pass."""
 
-    def __init__(self, plan: Plan, length: int) -> None:
+    def __init__(self, plan: ExLlamaPlan, length: int) -> None:
         super().__init__(plan)
         self._draft = Draft([(PADDING, 1)] * length, length)
 
@@ -73,7 +73,7 @@ class FixedWidth(Speculation):
 class Drafting:
     """A mixin that goes ahead of either library's generator, to have the last word on each draft."""
 
-    speculation: Speculation
+    speculation: ExLlamaSpeculation
     active_jobs: list[Any]
 
     @property

@@ -16,7 +16,7 @@ from torch.nn.attention.bias import causal_lower_right
 from copilot_server.backends.exllama.cuda import Card, free_memory
 from copilot_server.backends.exllama.driver import NoText
 from copilot_server.backends.exllama.isolation import OwnPagesOnly, salted
-from copilot_server.backends.exllama.plan import Plan
+from copilot_server.backends.exllama.plan import ExLlamaPlan
 from copilot_server.backends.exllama.sequence import ExLlamaSequence
 from copilot_server.backends.exllama.speculation import Drafting
 from copilot_server.errors import UserError
@@ -59,7 +59,7 @@ def why_unpaged(models: Sequence[ModelDescription], cards: Sequence[Card]) -> st
 
 
 class Runtime:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ExLlamaPlan) -> None:
         self._plan = plan
         self._model: Any = None
         self._cache: Any = None
@@ -177,7 +177,7 @@ def _config(model: ModelDescription) -> Any:
     return config
 
 
-def _sized_config(model: ModelDescription, plan: Plan) -> Any:
+def _sized_config(model: ModelDescription, plan: ExLlamaPlan) -> Any:
     config = _config(model)
     config.max_seq_len = plan.positions  # the length of the rotary table, which the kernels index unchecked
     config.max_input_len = plan.chunk
@@ -191,7 +191,7 @@ def _sized_config(model: ModelDescription, plan: Plan) -> Any:
     return config
 
 
-def _load(model: Any, plan: Plan, settings: Settings, parallel: bool, report: Callable[[int, int], None]) -> Any:
+def _load(model: Any, plan: ExLlamaPlan, settings: Settings, parallel: bool, report: Callable[[int, int], None]) -> Any:
     """Returns the model's cache. Which of the two is made first depends on the split."""
     kind = _CACHES[settings.cache_type]
     split = list(settings.gpu_split) if settings.gpu_split else None

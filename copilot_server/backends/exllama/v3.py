@@ -11,7 +11,7 @@ from exllamav3.util import cuda_sync_active
 from copilot_server.backends.exllama.cuda import Card, free_memory
 from copilot_server.backends.exllama.driver import NoText
 from copilot_server.backends.exllama.isolation import OwnPagesOnly, salted
-from copilot_server.backends.exllama.plan import PAGE, TABLE_STEP, Plan
+from copilot_server.backends.exllama.plan import PAGE, TABLE_STEP, ExLlamaPlan
 from copilot_server.backends.exllama.sequence import ExLlamaSequence
 from copilot_server.backends.exllama.speculation import Drafting
 from copilot_server.errors import UserError
@@ -34,7 +34,7 @@ def why_unpaged(models: Sequence[ModelDescription], cards: Sequence[Card]) -> No
 
 
 class Runtime:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ExLlamaPlan) -> None:
         self._plan = plan
         self._generator: Any = None
         self._model: Any = None
@@ -156,7 +156,9 @@ def _unloaded(description: ModelDescription) -> Any:
     return exllamav3.Model.from_config(exllamav3.Config.from_directory(str(description.path)))
 
 
-def _load(model: Any, name: str, plan: Plan, settings: Settings, placement: dict[str, Any], progress: Progress) -> Any:
+def _load(
+    model: Any, name: str, plan: ExLlamaPlan, settings: Settings, placement: dict[str, Any], progress: Progress
+) -> Any:
     """Returns the model's cache, which must exist first: loading the model allocates it."""
     bits = _CACHE_BITS.get(settings.cache_type)
     quantised = {"layer_type": exllamav3.CacheLayer_quant, "k_bits": bits, "v_bits": bits} if bits else {}

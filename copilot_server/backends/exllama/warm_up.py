@@ -11,8 +11,8 @@ from itertools import count
 from copilot_server.backends.base import Ended, Job
 from copilot_server.backends.drafting import PassCosts
 from copilot_server.backends.exllama.driver import ExLlamaBackend
-from copilot_server.backends.exllama.plan import PAGE, TABLE_STEP, Plan
-from copilot_server.backends.exllama.speculation import FixedWidth, Speculation
+from copilot_server.backends.exllama.plan import PAGE, TABLE_STEP, ExLlamaPlan
+from copilot_server.backends.exllama.speculation import ExLlamaSpeculation, FixedWidth
 from copilot_server.request import Sampling
 
 # Beyond 16 tokens, Triton compiles anew for a count, or a count of blocks of eight, that is a multiple of 16.
@@ -21,7 +21,7 @@ _TYPED_AT = PAGE + 8  # a prompt's length; there is then room in its page for ea
 _TIMED_PASSES = 2
 
 
-def warm_up(backend: ExLlamaBackend, plan: Plan) -> None:
+def warm_up(backend: ExLlamaBackend, plan: ExLlamaPlan) -> None:
     """Leaves the backend empty, and knowing what its passes cost."""
     runner = _Runner(backend, plan)
     longest = min(plan.chunk + 64, plan.context - 32)
@@ -35,7 +35,7 @@ def warm_up(backend: ExLlamaBackend, plan: Plan) -> None:
     widest = plan.draft_tokens + 1
     seconds = {rows: runner.time_passes(lengths[0], rows) for rows in range(1, widest + 1)}
     weighs = plan.draft_tokens and not plan.always_draft
-    backend.speculation = Speculation(plan, PassCosts(seconds.__getitem__, widest) if weighs else None)
+    backend.speculation = ExLlamaSpeculation(plan, PassCosts(seconds.__getitem__, widest) if weighs else None)
 
     backend.reset()
     started = time.perf_counter()
@@ -45,7 +45,7 @@ def warm_up(backend: ExLlamaBackend, plan: Plan) -> None:
 
 
 class _Runner:
-    def __init__(self, backend: ExLlamaBackend, plan: Plan) -> None:
+    def __init__(self, backend: ExLlamaBackend, plan: ExLlamaPlan) -> None:
         self._backend = backend
         self._plan = plan
         self._serials = count()

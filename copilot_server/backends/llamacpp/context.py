@@ -10,7 +10,7 @@ import numpy as np
 from copilot_server.backends.base import Logits
 from copilot_server.backends.llamacpp.threads import ThreadGovernor
 from copilot_server.backends.llamacpp.weights import Offload, Weights
-from copilot_server.backends.runner import CacheFullError, InterruptedPassError, Span, rows_by_span
+from copilot_server.backends.runner import CacheFullError, InterruptedPassError, TokenSpan, rows_by_span
 from copilot_server.errors import UserError
 from copilot_server.machine.llama_library import api, last_error
 
@@ -57,7 +57,7 @@ class LlamaContext:
         self.rewinds = not (api.llama_model_is_recurrent(model) or api.llama_model_is_hybrid(model))
         self.vocabulary_size: int = api.llama_vocab_n_tokens(api.llama_model_get_vocab(model))
 
-    def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
+    def decode(self, spans: Sequence[TokenSpan], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
         """Runs one pass. On a CPU, `interrupted` is asked after every operation, which slows the pass a little."""
         batch, count = self._batch, 0
         for span in spans:

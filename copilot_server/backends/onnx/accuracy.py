@@ -10,7 +10,7 @@ import numpy as np
 from copilot_server.backends.onnx.network import Floats, Network
 from copilot_server.backends.onnx.reference import log_softmax
 from copilot_server.backends.onnx.runner import OnnxRunner
-from copilot_server.backends.runner import Span
+from copilot_server.backends.runner import TokenSpan
 from copilot_server.backends.startup import Sizes
 from copilot_server.vocabulary import load_vocabulary
 
@@ -80,7 +80,7 @@ def divergence(graph: Path, network: Network, tokens: Sequence[int], exact: Floa
     total = 0.0
     with closing(OnnxRunner(graph, network, sizes, threads)) as runner, np.errstate(invalid="ignore"):
         for start, end in pairwise([*starts, len(tokens)]):
-            (found,) = runner.decode([Span(0, start, tokens[start:end], end - start)])
+            (found,) = runner.decode([TokenSpan(0, start, tokens[start:end], end - start)])
             wanted = log_softmax(exact[start:end])
             total += float(np.sum(np.exp(wanted) * (wanted - log_softmax(found))))
     return total / len(tokens) if np.isfinite(total) else np.inf

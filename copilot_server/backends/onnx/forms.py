@@ -22,7 +22,7 @@ _TINY = np.float32(1e-30)
 _QUIET_SHARE = 0.3  # of the median column's effect, added to each: one that is quiet in the sample may not always be
 
 
-class Form(Protocol):
+class MatrixForm(Protocol):
     name: str
     bytes_a_weight: float
     axis: int

@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 from onnx import GraphProto, TensorProto
 
 from copilot_server.backends.onnx.builder import Builder, type_of
-from copilot_server.backends.onnx.forms import Form
+from copilot_server.backends.onnx.forms import MatrixForm
 from copilot_server.backends.onnx.network import Floats, Matrix, Network
 
-Stored = Mapping[Matrix, tuple[Form, Sequence[TensorProto]]]
+Stored = Mapping[Matrix, tuple[MatrixForm, Sequence[TensorProto]]]
 
 
 def decoder_graph(network: Network, stored: Stored, cache_type: DTypeLike) -> bytes:

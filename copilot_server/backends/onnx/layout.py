@@ -12,24 +12,24 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from copilot_server.backends.onnx.network import Network
-from copilot_server.backends.runner import Span
+from copilot_server.backends.runner import TokenSpan
 
 _MAX_FOLDED_TOKENS = 16  # of one span; beyond that, the invented keys cost more than folding saves
 _THREADS_A_HEAD = 2  # the runtime gives a head to one thread, and folding makes it about this much quicker
 
 
-def entries_of(spans: Sequence[Span]) -> range:
+def entries_of(spans: Sequence[TokenSpan]) -> range:
     """Returns the sequences that a batch must cover. Those without a span are idle, and cost nothing."""
     return range(min(span.sequence for span in spans), max(span.sequence for span in spans) + 1)
 
 
-class Layout:
+class BatchLayout:
     def __init__(self, network: Network, threads: int, dtype: DTypeLike) -> None:
         self._heads, self._kv_heads, self._threads, self._dtype = network.heads, network.kv_heads, threads, dtype
         self._group = network.heads // network.kv_heads
         self.most_invented = _MAX_FOLDED_TOKENS * self._group
 
-    def inputs(self, spans: Sequence[Span], cached: NDArray[np.int32]) -> dict[str, NDArray[Any]]:
+    def inputs(self, spans: Sequence[TokenSpan], cached: NDArray[np.int32]) -> dict[str, NDArray[Any]]:
         """Returns the graph's inputs for attention. `cached` is every sequence's length."""
         entries, longest = entries_of(spans), max(len(span.tokens) for span in spans)
         pays = longest <= _MAX_FOLDED_TOKENS and self._threads <= _THREADS_A_HEAD * self._kv_heads * len(spans)

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from copilot_server.backends.onnx import accuracy, reference
 from copilot_server.backends.onnx.builder import WeightsFile
-from copilot_server.backends.onnx.forms import Blocks, Exact, Form, Rotated
+from copilot_server.backends.onnx.forms import Blocks, Exact, MatrixForm, Rotated
 from copilot_server.backends.onnx.graph import decoder_graph
 from copilot_server.backends.onnx.network import Floats, Matrix, Network
 from copilot_server.backends.onnx.prepared import GRAPH_FILE, MAX_DIVERGENCE, WEIGHTS_FILE, Report
@@ -31,7 +31,7 @@ _MAX_GROWTH, _NEGLIGIBLE_BYTES = 2, 2**28  # how much larger the finer forms may
 
 @dataclass(frozen=True)
 class _Plan:
-    forms: dict[Matrix, Form]
+    forms: dict[Matrix, MatrixForm]
     cache_type: DTypeLike = np.float16
 
     @property
@@ -47,8 +47,8 @@ class Preparation:
         self._pairs_overflow = pairs_overflow
         self._least_bytes = sum(matrix.rows * matrix.columns for matrix in network.matrices)
         self._weights = WeightsFile(folder / WEIGHTS_FILE)
-        self._stored: dict[tuple[Matrix, Form], list[TensorProto]] = {}
-        self._errors: dict[Matrix, dict[Form, float]] = {}  # the fastest form first
+        self._stored: dict[tuple[Matrix, MatrixForm], list[TensorProto]] = {}
+        self._errors: dict[Matrix, dict[MatrixForm, float]] = {}  # the fastest form first
 
     def run(self, threads: int) -> Report:
         name = self._model.name
@@ -93,7 +93,7 @@ class Preparation:
         self._store(matrix, fastest)
         weights = np.concatenate(compared)
         exact = x @ weights.T
-        forms: list[Form] = [fastest, _BLOCKS]
+        forms: list[MatrixForm] = [fastest, _BLOCKS]
         self._errors[matrix] = {
             form: accuracy.relative_error(form.simulate(x, weights), exact) for form in forms if form.suits(matrix)
         }
@@ -126,7 +126,7 @@ class Preparation:
         graph.write_bytes(decoder_graph(self._network, stored, plan.cache_type))
         return graph
 
-    def _store(self, matrix: Matrix, form: Form) -> None:
+    def _store(self, matrix: Matrix, form: MatrixForm) -> None:
         encoded = [form.encode(weights) for _, weights in matrix.blocks()]
         arrays = (np.concatenate(parts, form.axis) for parts in zip(*encoded, strict=True))
         self._stored[matrix, form] = [self._weights.add(array) for array in arrays]

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from copilot_server.backends.base import Logits
 from copilot_server.backends.onnx import runtime
 from copilot_server.backends.onnx.kv_cache import KvCache
-from copilot_server.backends.onnx.layout import Layout, entries_of
+from copilot_server.backends.onnx.layout import BatchLayout, entries_of
 from copilot_server.backends.onnx.network import Network
 from copilot_server.backends.onnx.runtime import ort
-from copilot_server.backends.runner import Span, rows_by_span
+from copilot_server.backends.runner import TokenSpan, rows_by_span
 from copilot_server.backends.startup import Sizes
 from copilot_server.errors import UserError
 
@@ -34,7 +34,7 @@ class OnnxRunner:
         self._network = network
         self._session = runtime.open_session(graph, threads)
         cache_type = next(_CACHE_TYPES[each.type] for each in self._session.get_inputs() if each.name == "past_0")
-        self._layout = Layout(network, threads, cache_type)
+        self._layout = BatchLayout(network, threads, cache_type)
         capacity = sizes.context + max(sizes.batch, self._layout.most_invented)  # a span's padding must fit too
         try:
             self._cache = KvCache(network, sizes.slots, capacity, cache_type)
@@ -53,7 +53,7 @@ class OnnxRunner:
     def is_open(self) -> bool:
         return hasattr(self, "_session")
 
-    def decode(self, spans: Sequence[Span], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
+    def decode(self, spans: Sequence[TokenSpan], interrupted: Callable[[], bool] | None = None) -> list[Logits]:
         if sum(len(span.tokens) for span in spans) > self.batch:
             raise ValueError("more tokens than a batch holds")
         if (outputs := sum(span.outputs for span in spans)) > len(self._logits):
@@ -82,7 +82,7 @@ class OnnxRunner:
         self._bindings.clear()
         del self._session, self._cache, self._network, self._logits
 
-    def _run(self, spans: Sequence[Span], logits: Logits, interrupted: Callable[[], bool] | None) -> None:
+    def _run(self, spans: Sequence[TokenSpan], logits: Logits, interrupted: Callable[[], bool] | None) -> None:
         tokens, output_rows = list[int](), list[int]()
         for span in spans:
             tokens += span.tokens
@@ -115,7 +115,7 @@ def _bind(bind: Callable[..., None], name: str, array: NDArray[Any]) -> None:
     bind(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
 
 
-def _groups(spans: Sequence[Span]) -> Iterator[list[Span]]:
+def _groups(spans: Sequence[TokenSpan]) -> Iterator[list[TokenSpan]]:
     """Yields the spans that run together: all, but for any that is so long that the others' padding would not pay."""
     left = sorted(spans, key=lambda span: len(span.tokens))
     while len(left) > 1 and len(entries_of(left)) * len(left[-1].tokens) > _MAX_PADDED_ROWS:

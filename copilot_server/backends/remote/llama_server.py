@@ -14,8 +14,8 @@ from urllib.parse import quote
 from copilot_server.backends.remote.client import ReplicaClient, ReplicaError, parsing_reply
 from copilot_server.backends.remote.server_api import (
     Capacity,
-    Chunk,
     RemoteRequest,
+    ReplicaChunk,
     SampledToken,
     Scores,
     ServerApi,
@@ -75,7 +75,7 @@ class LlamaServer(ServerApi):
     async def spell(self, tokens: Sequence[int]) -> str:
         return str((await self.client.json("/detokenize", {"model": self.model, "tokens": tokens}))["content"])
 
-    async def stream(self, ask: RemoteRequest) -> AsyncGenerator[Chunk]:
+    async def stream(self, ask: RemoteRequest) -> AsyncGenerator[ReplicaChunk]:
         sampling = ask.sampling
         options = {
             "stream": True,
@@ -105,7 +105,7 @@ class LlamaServer(ServerApi):
         except ReplicaError as fault:
             if fault.status != _UNPRINTABLE:
                 raise
-            yield Chunk([SampledToken(None)])  # if the cause is another, asking for this token will fail too
+            yield ReplicaChunk([SampledToken(None)])  # if the cause is another, asking for this token will fail too
 
     async def likeliest(self, ask: RemoteRequest, count: int = _CANDIDATES) -> Scores:
         # Probabilities only come with a token that is whole text, so one is forced.
@@ -186,13 +186,13 @@ class LlamaServer(ServerApi):
 
 
 @parsing_reply()
-def _chunk(event: Any, seen: int, alternatives: int | None) -> Chunk:
+def _chunk(event: Any, seen: int, alternatives: int | None) -> ReplicaChunk:
     if progress := event.get("prompt_progress"):  # its count of predicted tokens is left over from another request
-        return Chunk(cached=int(progress["cache"]), prefilled=int(progress["processed"]))
+        return ReplicaChunk(cached=int(progress["cache"]), prefilled=int(progress["processed"]))
     tokens = [] if event["stop"] else _drawn(event, alternatives)
     if event["tokens_predicted"] > seen + len(tokens):  # one that ends inside a character is counted, but never sent
         tokens = [SampledToken(None, fragment=True)]
-    return Chunk(tokens, _cached(event), last=bool(event["stop"]))
+    return ReplicaChunk(tokens, _cached(event), last=bool(event["stop"]))
 
 
 def _drawn(event: Any, alternatives: int | None) -> list[SampledToken]:

@@ -38,7 +38,7 @@ class SampledToken:
 
 
 @dataclass(frozen=True)
-class Chunk:
+class ReplicaChunk:
     tokens: Sequence[SampledToken] = ()
     cached: int | None = None
     prefilled: int = 0
@@ -110,7 +110,7 @@ class ServerApi(ABC):
         """Returns the text of these tokens, control tokens included."""
 
     @abstractmethod
-    def stream(self, ask: RemoteRequest) -> AsyncGenerator[Chunk]:
+    def stream(self, ask: RemoteRequest) -> AsyncGenerator[ReplicaChunk]:
         """Streams a completion. Closing it cancels the request."""
 
     @abstractmethod

@@ -11,8 +11,8 @@ from typing import Any
 from copilot_server.backends.remote.client import ReplicaError, parsing_reply
 from copilot_server.backends.remote.server_api import (
     Capacity,
-    Chunk,
     RemoteRequest,
+    ReplicaChunk,
     SampledToken,
     Scores,
     ServerApi,
@@ -60,7 +60,7 @@ class Sglang(ServerApi):
         body = {"model": self.model, "tokens": tokens, "skip_special_tokens": False}
         return str((await self.client.json("/detokenize", body))["text"])
 
-    async def stream(self, ask: RemoteRequest) -> AsyncGenerator[Chunk]:
+    async def stream(self, ask: RemoteRequest) -> AsyncGenerator[ReplicaChunk]:
         sampling, name = ask.sampling, uuid.uuid4().hex
         body = self._body(
             ask,
@@ -109,9 +109,9 @@ class Sglang(ServerApi):
 
 
 @parsing_reply()
-def _chunk(event: Any, seen: int, alternatives: int | None) -> Chunk:
+def _chunk(event: Any, seen: int, alternatives: int | None) -> ReplicaChunk:
     meta = _meta(event)
-    return Chunk(_drawn(meta, seen, alternatives), int(meta["cached_tokens"]), last=bool(meta["finish_reason"]))
+    return ReplicaChunk(_drawn(meta, seen, alternatives), int(meta["cached_tokens"]), last=bool(meta["finish_reason"]))
 
 
 def _meta(reply: Any) -> Any:

@@ -11,8 +11,8 @@ from typing import Any
 from copilot_server.backends.remote.client import ReplicaClient, ReplicaConfigError, ReplicaError, parsing_reply
 from copilot_server.backends.remote.server_api import (
     Capacity,
-    Chunk,
     RemoteRequest,
+    ReplicaChunk,
     SampledToken,
     Scores,
     ServerApi,
@@ -66,7 +66,7 @@ class Vllm(ServerApi):
     async def spell(self, tokens: Sequence[int]) -> str:
         return str((await self.client.json("/detokenize", {"model": self.model, "tokens": tokens}))["prompt"])
 
-    async def stream(self, ask: RemoteRequest) -> AsyncGenerator[Chunk]:
+    async def stream(self, ask: RemoteRequest) -> AsyncGenerator[ReplicaChunk]:
         sampling = ask.sampling
         # All are stated, or the model's generation_config.json would fill them in.
         body = self._body(ask) | {
@@ -91,14 +91,14 @@ class Vllm(ServerApi):
         except ReplicaError as fault:
             if not (fault.blames_request and sampling.min_p):
                 raise
-            yield Chunk([SampledToken(None)])  # it refuses min_p likewise, so the token is drawn on our side
+            yield ReplicaChunk([SampledToken(None)])  # it refuses min_p likewise, so the token is drawn on our side
 
     @parsing_reply()
-    def _chunk(self, event: Any, alternatives: int | None) -> Chunk:
+    def _chunk(self, event: Any, alternatives: int | None) -> ReplicaChunk:
         if not event["choices"]:
-            return Chunk(cached=self._cached(event), last=True)
+            return ReplicaChunk(cached=self._cached(event), last=True)
         (choice,) = event["choices"]
-        return Chunk(_drawn(choice["logprobs"], alternatives), last=bool(choice.get("finish_reason")))
+        return ReplicaChunk(_drawn(choice["logprobs"], alternatives), last=bool(choice.get("finish_reason")))
 
     async def likeliest(self, ask: RemoteRequest) -> Scores:
         return await self._one_token(ask, logprobs=self._max_logprobs)

@@ -12,7 +12,7 @@ from copilot_server.completion.edit_model import prompt as prompts
 from copilot_server.completion.edit_model.layouts import MARKER, EditLayout
 from copilot_server.completion.edit_model.ready_prompt import parts_of, paths_in, unchanged_answer
 from copilot_server.completion.edit_model.request import EditRequest
-from copilot_server.completion.edit_model.rewrite import Rewrite
+from copilot_server.completion.edit_model.rewrite import WindowRewrite
 from copilot_server.completion.edit_model.window import Window
 from copilot_server.completion.sessions import Sessions
 from copilot_server.engine.engine import Engine
@@ -59,7 +59,7 @@ class EditProvider:
         tokens = prompts.build(layout, request, window, self._vocabulary, budget)
         if len(tokens) + len(old_text) >= self._room:
             return Suggestion.empty("stop", "these lines do not fit the context")
-        rewrite = Rewrite(layout, request, window)
+        rewrite = WindowRewrite(layout, request, window)
 
         def enough(output: Output) -> Finish | None:
             return "stop" if "\n" in output.tokens[-1].text and rewrite.is_enough(output.text) else None

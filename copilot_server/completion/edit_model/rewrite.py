@@ -16,7 +16,7 @@ _MAX_GROWTH_LINES = 20
 _NO_EDITS, _FENCE = "NO_EDITS", "\n```"
 
 
-class Rewrite:
+class WindowRewrite:
     def __init__(self, layout: EditLayout, request: EditRequest, window: Window) -> None:
         self._opening = layout.opening
         # A model that was tuned for chat thinks that it is writing a code block.

@@ -55,7 +55,7 @@ class _Rope(BaseModel):
 
 
 @dataclass(frozen=True)
-class Tensor:
+class MappedTensor:
     name: str  # in the GGUF file
     stored: StoredTensor
     rotary_head: int = 0  # rows in a head whose rotary pairs must be moved next to each other
@@ -124,23 +124,23 @@ class Architecture:
         window = self._config.sliding_window if slides else None
         return min(self._folder.context_limit, window or 2**31 - 1)
 
-    def _tensors(self) -> Iterator[Tensor]:
+    def _tensors(self) -> Iterator[MappedTensor]:
         left = {name: tensor for name, tensor in self._folder.tensors.items() if not name.endswith(".inv_freq")}
         tied = self._config.tie_word_embeddings
         if tied and _HEAD in left:  # either name may be the one that was saved
             left.setdefault(_EMBEDDING, left.pop(_HEAD))
         width = self._config.hidden_size
         table = (*left[_EMBEDDING].shape[:1], width) if _EMBEDDING in left else ()
-        yield Tensor("token_embd.weight", self._take(left, _EMBEDDING, table))
+        yield MappedTensor("token_embd.weight", self._take(left, _EMBEDDING, table))
         for layer in range(self._config.num_hidden_layers):
             yield from self._layer(left, layer)
-        yield Tensor("output_norm.weight", self._take(left, "model.norm.weight", (width,)))
+        yield MappedTensor("output_norm.weight", self._take(left, "model.norm.weight", (width,)))
         if _HEAD in left or tied is False:
-            yield Tensor("output.weight", self._take(left, _HEAD, table))
+            yield MappedTensor("output.weight", self._take(left, _HEAD, table))
         if left:
             raise self._refusal(f"the tensor {min(left)} has no place in a {self.architecture} network")
 
-    def _layer(self, left: dict[str, StoredTensor], layer: int) -> Iterator[Tensor]:
+    def _layer(self, left: dict[str, StoredTensor], layer: int) -> Iterator[MappedTensor]:
         width, inner = self._config.hidden_size, self._config.intermediate_size
         queries, keys = self._config.num_attention_heads * self._head, self._kv_heads * self._head
         is_llama = self.architecture == "llama"
@@ -157,9 +157,9 @@ class Architecture:
             ("ffn_down", "mlp.down_proj", (width, inner), 0, is_llama),
         ):
             source, target = f"model.layers.{layer}.{theirs}", f"blk.{layer}.{ours}"
-            yield Tensor(f"{target}.weight", self._take(left, f"{source}.weight", shape), head)
+            yield MappedTensor(f"{target}.weight", self._take(left, f"{source}.weight", shape), head)
             if may_have_bias and f"{source}.bias" in left:
-                yield Tensor(f"{target}.bias", self._take(left, f"{source}.bias", shape[:1]), head)
+                yield MappedTensor(f"{target}.bias", self._take(left, f"{source}.bias", shape[:1]), head)
 
     def _take(self, left: dict[str, StoredTensor], name: str, shape: tuple[int, ...]) -> StoredTensor:
         if name not in left:

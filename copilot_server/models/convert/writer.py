@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Kind
 
-from copilot_server.models.convert.architecture import Architecture, Tensor
+from copilot_server.models.convert.architecture import Architecture, MappedTensor
 from copilot_server.models.convert.vocabulary import write_vocabulary
 from copilot_server.models.convert.weights import interleave_rotary, row_blocks
 from copilot_server.models.files import replacing, require_space
@@ -37,7 +37,7 @@ def convert(folder: ModelFolder, quant: str, target: Path, progress: Progress) -
 
 
 def _write_header(
-    path: Path, folder: ModelFolder, network: Architecture, quant: str, plan: list[tuple[Tensor, Kind]]
+    path: Path, folder: ModelFolder, network: Architecture, quant: str, plan: list[tuple[MappedTensor, Kind]]
 ) -> None:
     writer = gguf.GGUFWriter(path, network.architecture)
     writer.add_name(folder.name)
@@ -57,7 +57,7 @@ def _write_header(
         writer.close()
 
 
-def _write_tensor(file: BinaryIO, tensor: Tensor, kind: Kind) -> None:
+def _write_tensor(file: BinaryIO, tensor: MappedTensor, kind: Kind) -> None:
     _align(file)
     for block in row_blocks(tensor.stored, tensor.rotary_head or 1):
         ordered = interleave_rotary(block, tensor.rotary_head) if tensor.rotary_head else block
@@ -70,7 +70,7 @@ def _align(file: BinaryIO) -> None:
     file.write(bytes(-file.tell() % gguf.GGUF_DEFAULT_ALIGNMENT))
 
 
-def _kind(tensor: Tensor, wanted: Kind) -> Kind:
+def _kind(tensor: MappedTensor, wanted: Kind) -> Kind:
     shape, (block, _) = tensor.stored.shape, gguf.GGML_QUANT_SIZES[wanted]
     if len(shape) == 1:
         return Kind.F32
@@ -80,6 +80,6 @@ def _kind(tensor: Tensor, wanted: Kind) -> Kind:
     return Kind.Q8_0 if block > 1 and tensor.name in ("token_embd.weight", "output.weight") else wanted
 
 
-def _size(tensor: Tensor, kind: Kind) -> int:
+def _size(tensor: MappedTensor, kind: Kind) -> int:
     block, size = gguf.GGML_QUANT_SIZES[kind]
     return math.prod(tensor.stored.shape) // block * size

@@ -10,7 +10,7 @@ from benchmarks.gpu.random_weights import SHAPES, write
 from copilot_server.backends.registry import load_backend
 from copilot_server.errors import UserError
 from copilot_server.models import gguf_file
-from copilot_server.selftest.contract import CHECKS, CODE, Reference, greedy
+from copilot_server.selftest.contract import CHECKS, CODE, Baseline, greedy
 from copilot_server.selftest.harness import ContractViolation, Run, generate, require_same
 from copilot_server.settings import Settings
 from copilot_server.vocabulary import load_vocabulary
@@ -42,7 +42,7 @@ def backend(model):
 
 @pytest.fixture(scope="module")
 def reference(backend, model):
-    return Reference.record(backend, load_vocabulary(model.path).encode(CODE))
+    return Baseline.record(backend, load_vocabulary(model.path).encode(CODE))
 
 
 @pytest.mark.parametrize("check", CHECKS)

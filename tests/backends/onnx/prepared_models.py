@@ -8,7 +8,7 @@ import numpy as np
 from copilot_server.backends.onnx.network import Network
 from copilot_server.backends.onnx.prepared import prepared
 from copilot_server.backends.onnx.runner import OnnxRunner
-from copilot_server.backends.runner import Span
+from copilot_server.backends.runner import TokenSpan
 from copilot_server.backends.startup import Sizes
 from copilot_server.models.gguf_file import describe
 from tests.models import tiny
@@ -32,5 +32,5 @@ def onnx_logits(path, cache_dir, tokens):
     """From passes of each kind: a short one on an empty cache, a long one, a draft's and single tokens."""
     cuts = pairwise([0, *(cut for cut in (2, 36, 44, 45, 46) if cut < len(tokens)), len(tokens)])
     with open_runner(path, cache_dir) as runner:
-        spans = (Span(0, start, tokens[start:end], end - start) for start, end in cuts)
+        spans = (TokenSpan(0, start, tokens[start:end], end - start) for start, end in cuts)
         return np.concatenate([runner.decode([span])[0].copy() for span in spans])

@@ -12,8 +12,8 @@ import pytest
 
 from copilot_server.backends.onnx import preparation, runtime
 from copilot_server.backends.onnx.kv_cache import KvCache
-from copilot_server.backends.runner import InterruptedPassError, Span
-from copilot_server.selftest.contract import CHECKS, CODE, Reference, greedy
+from copilot_server.backends.runner import InterruptedPassError, TokenSpan
+from copilot_server.selftest.contract import CHECKS, CODE, Baseline, greedy
 from copilot_server.selftest.harness import Run
 from copilot_server.selftest.random_model import MILD, write_random_model
 from copilot_server.vocabulary import load_vocabulary
@@ -37,7 +37,7 @@ def test_any_mix_of_passes_cuts_and_copies_gives_each_sequence_its_own_logits(tm
                 tokens = draw.choices(range(640), k=draw.choice([1, 1, 3, 40]))
                 del held[sequence][min(256 - len(tokens), draw.choice([256, 256, len(held[sequence]) // 2])) :]
                 runner.truncate(sequence, len(held[sequence]))
-                spans.append(Span(sequence, len(held[sequence]), tokens, draw.choice([0, 1, len(tokens)])))
+                spans.append(TokenSpan(sequence, len(held[sequence]), tokens, draw.choice([0, 1, len(tokens)])))
                 held[sequence] += tokens
             for span, rows in zip(spans, runner.decode(spans), strict=True):
                 assert len(rows) == span.outputs
@@ -50,7 +50,7 @@ def test_typists_share_one_run_of_the_graph(tmp_path, monkeypatch):
     runs, run = [], runtime.run
     with open_runner(converted(tmp_path), tmp_path) as runner:
         monkeypatch.setattr(runtime, "run", lambda *arguments: runs.append(run(*arguments)))
-        runner.decode([Span(4 * typist, 0, [5] * (1 + typist), 1) for typist in range(8)])
+        runner.decode([TokenSpan(4 * typist, 0, [5] * (1 + typist), 1) for typist in range(8)])
     assert len(runs) == 1
 
 
@@ -59,16 +59,16 @@ def test_a_pass_that_is_given_up_midway_leaves_the_cache_as_it_was(tmp_path, mon
     path = converted(tmp_path, hidden_size=256, num_hidden_layers=8)
     with open_runner(path, tmp_path, context=2048) as runner:
         for position in range(0, 1024, 128):
-            runner.decode([Span(0, position, [position // 128] * 128, 0)])
-        (before,) = runner.decode([Span(0, 1024, [9], 1)], lambda: False)
+            runner.decode([TokenSpan(0, position, [position // 128] * 128, 0)])
+        (before,) = runner.decode([TokenSpan(0, 1024, [9], 1)], lambda: False)
         before = before.copy()
         runner.truncate(0, 1024)
         with pytest.raises(InterruptedPassError):
             for _ in range(50):  # on a busy machine, a pass can end before the watching thread runs
                 answers = iter([False])
-                runner.decode([Span(0, 1024, [7] * 128, 1)], lambda answers=answers: next(answers, True))
+                runner.decode([TokenSpan(0, 1024, [7] * 128, 1)], lambda answers=answers: next(answers, True))
                 runner.truncate(0, 1024)
-        assert (runner.decode([Span(0, 1024, [9], 1)])[0] == before).all()
+        assert (runner.decode([TokenSpan(0, 1024, [9], 1)])[0] == before).all()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems take memory back when they need it")
@@ -98,7 +98,7 @@ def fastest(tmp_path_factory):
         patch.setattr(preparation, "MAX_DIVERGENCE", np.inf)
         backend = load("onnx", model, speculation="always", threads=2)
     with closing(backend):
-        yield backend, Reference.record(backend, load_vocabulary(model).encode(CODE))
+        yield backend, Baseline.record(backend, load_vocabulary(model).encode(CODE))
 
 
 @pytest.mark.parametrize("check", CHECKS)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from copilot_server.selftest.contract import CHECKS, Reference
+from copilot_server.selftest.contract import CHECKS, Baseline
 from copilot_server.selftest.harness import Run, generate
 from tests.backends.remote import mocks
 from tests.backends.remote.helpers import PROMPT, job, until
@@ -23,7 +23,7 @@ def backend(mock, toy):
 
 
 def test_the_contract(backend):
-    reference = Reference.record(backend, list(range(300, 600)))
+    reference = Baseline.record(backend, list(range(300, 600)))
     assert reference.output.ids == greedy_tokens(reference.prompt, 24)
     for check in CHECKS.values():
         check(backend, reference)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from copilot_server.analysis.next_edit import changes_between
 from copilot_server.completion.edit_model.layouts import choose_layout
 from copilot_server.completion.edit_model.request import EditRequest
-from copilot_server.completion.edit_model.rewrite import Rewrite
+from copilot_server.completion.edit_model.rewrite import WindowRewrite
 from copilot_server.completion.edit_model.window import Window
 from copilot_server.request import Chunk
 
@@ -23,7 +23,7 @@ BEFORE = WINDOW.replace("messages", "message")
 
 def rewriting(text=WINDOW + BELOW, before=BEFORE + BELOW, layout="sweep", rows=(0, 6), cursor=0):
     request = EditRequest(text[:cursor], text[cursor:], path="a.py", changes=(*changes_between("a.py", before, text),))
-    return Rewrite(choose_layout("", layout), request, Window.around(request, rows))
+    return WindowRewrite(choose_layout("", layout), request, Window.around(request, rows))
 
 
 def outcome(written, finish="stop", text=WINDOW + BELOW, cursor=0, **given):
