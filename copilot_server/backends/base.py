@@ -52,7 +52,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Token:
-    """`logprob` is the model's own, before penalties and temperature, renormalised over what a constraint allows."""
+    """Reports one chosen token.
+
+    `logprob` is the model's own, before penalties and temperature, renormalised over what a constraint allows.
+    """
 
     job: Job
     choice: int

@@ -28,7 +28,7 @@ class PassCosts:
     """Holds the time of a pass by its number of tokens, in single-token passes. Measured at load, then kept current."""
 
     def __init__(self, time_pass: Callable[[int], float], max_rows: int) -> None:
-        """`time_pass(rows)` gives the seconds of one pass with logits for so many tokens."""
+        """Measures the costs. `time_pass(rows)` gives the seconds of one pass with logits for so many tokens."""
         sizes = sorted({1, 2, min(4, max_rows), max_rows})
         seconds = [min(time_pass(rows) for _ in range(2)) for rows in sizes]
         self.seconds_at_load = seconds[0]
@@ -66,7 +66,7 @@ class DraftAcceptRate:
     """Tracks how often guesses of each kind came true lately, starting from a prior."""
 
     def __init__(self, prior: Callable[[int], float], memory: int = _MEMORY_TOKENS) -> None:
-        """`memory` is about how many guesses of a kind count."""
+        """Starts with no guesses. `memory` is about how many guesses of a kind count."""
         self._prior = prior
         self._prior_weight = _PRIOR_SHARE * memory
         self._decay = 1 - 1 / memory
@@ -109,7 +109,7 @@ class NgramDrafter:
     """Expects what followed the longest earlier occurrence of the last tokens."""
 
     def __init__(self, costs: PassCosts | None) -> None:
-        """Without `costs` it always drafts."""
+        """Makes the drafter. Without `costs` it always drafts."""
         self._costs = costs
         self.acceptance = DraftAcceptRate(_CHANCE_BY_MATCH.__getitem__)
         self._tokens: list[int] = []

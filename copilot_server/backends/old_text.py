@@ -45,7 +45,7 @@ class OldTextDrafter:
     """Drafts for jobs that have an `old_text`."""
 
     def __init__(self, costs: PassCosts | None) -> None:
-        """Without `costs` it always drafts."""
+        """Makes the drafter. Without `costs` it always drafts."""
         self._costs = costs
         self._places = WeakKeyDictionary[Job, _OldTextPosition]()
         self.acceptance = DraftAcceptRate(_CHANCE_BY_MATCH.__getitem__, _MEMORY_TOKENS)

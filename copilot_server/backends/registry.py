@@ -81,7 +81,7 @@ def this_machine(settings: Settings) -> Machine:
 def load_backend(
     model: ModelDescription, draft: ModelDescription | None, settings: Settings, progress: Progress
 ) -> "Backend":
-    """Call this on the thread that will use the backend."""
+    """Returns the model's backend, loaded. Call this on the thread that will use the backend."""
     if draft and draft.backend != model.backend:
         raise UserError(
             f"the draft model {draft.name} runs on {draft.backend} but {model.name} on {model.backend}; "

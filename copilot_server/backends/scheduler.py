@@ -108,7 +108,7 @@ class Scheduler:
         background_chunk: int,
         speculation: Speculation | None,
     ) -> None:
-        """The first runner is the model's; all are closed with the backend."""
+        """Makes the scheduler. The first runner is the model's; all are closed with the backend."""
         self.info = replace(info, cached=self._cached)
         self._runners = runners
         self._runner = runners[0]

@@ -19,7 +19,10 @@ class SharedBackend:
     """Wraps a `Backend`, whose passes then wait, or are given up, while the other model has more urgent work."""
 
     def __init__(self, backend: Backend, sharers: list["SharedBackend"], *, for_edits: bool) -> None:
-        """It adds itself to `sharers`. Workers of one model have cores of their own, and do not wait for each other."""
+        """Wraps the backend and adds it to `sharers`.
+
+        Workers of one model have cores of their own, and do not wait for each other.
+        """
         self.info = backend.info
         self._backend = backend
         self._for_edits = for_edits

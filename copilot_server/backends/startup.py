@@ -42,7 +42,7 @@ class Sizes:
     def of(
         cls, model: ModelDescription, draft: ModelDescription | None, settings: Settings, sequences: int, on_gpu: bool
     ) -> Self:
-        """`sequences` is how many of full length the cache holds."""
+        """Returns the sizes for these settings. `sequences` is how many of full length the cache holds."""
         context, cache = settings.sizes(min(model.context_limit, (draft or model).context_limit))
         return cls(
             context=context,

@@ -15,7 +15,10 @@ class Output:
     def __init__(
         self, index: int, piece: Callable[[int], bytes], *, limit: int, stop: Sequence[str] = (), healed: int = 0
     ) -> None:
-        """The first `healed` bytes are text that the user typed. Tokens wholly within them count for nothing."""
+        """Starts one choice's output.
+
+        The first `healed` bytes are text that the user typed. Tokens wholly within them count for nothing.
+        """
         self.index = index
         self.text = ""
         self.tokens: list[ScoredToken] = []
@@ -90,7 +93,10 @@ class _GuardedConstraint:
 
 class Generation:
     def __init__(self, job: Job, outputs: Sequence[Output], *, live: bool, enough: Enough | None = None) -> None:
-        """With `live`, text is handed over token by token; otherwise only at the end, which spares wake-ups."""
+        """Starts a generation.
+
+        With `live`, text is handed over token by token; otherwise only at the end, which spares wake-ups.
+        """
         self.job = job
         self.on_end: Callable[[Usage], None] = lambda usage: None  # however it ends, and whether or not anyone waits
         self._constraint = job.constraint = _GuardedConstraint(job.constraint) if job.constraint else None

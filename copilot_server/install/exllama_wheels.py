@@ -35,7 +35,7 @@ def _wheel(repository: str, package: str, version: str, build: str, abi: str) ->
 
 
 def commands(library: str, python: tuple[int, int], torch: str | None) -> list[list[str]]:
-    """`torch` is the version that is installed."""
+    """Returns the pip commands that install the library. `torch` is the version that is installed."""
     pip = [sys.executable, "-m", "pip"]
     install = [*pip, "install", "--only-binary", ":all:", *requirements(library, python)]
     # pip would keep 2.8.0+cpu or 2.8.0+cu126, since either satisfies torch==2.8.0.

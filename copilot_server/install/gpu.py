@@ -51,7 +51,7 @@ def install_llama(options: argparse.Namespace, gpus: tuple[Gpu, ...]) -> bool:
 
 
 def _install_first(toolkits: Sequence[str], options: argparse.Namespace, gpus: tuple[Gpu, ...]) -> bool:
-    """Install the first build that works."""
+    """Installs the first build that works, and returns whether there was one."""
     for build in llama_builds.builds(toolkits, gpus, options.compile):
         if build.missing:
             print(f"Cannot use {build.title}: it needs {build.missing}.", flush=True)

@@ -34,7 +34,10 @@ def log_file(port: int) -> Path:
 
 
 def spawn(starter: Starter, log: Path, variables: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
-    """It serves other projects too, so it leaves this folder, unless `variables` may name files in it."""
+    """Starts a server in the background.
+
+    It serves other projects too, so it leaves this folder, unless `variables` may name files in it.
+    """
     with log.open("wb") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "copilot_server", "serve", f"--by-{starter}"],

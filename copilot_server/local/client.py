@@ -17,7 +17,7 @@ _PROOF_SECONDS = 5
 
 
 class NoAnswerError(UserError):
-    """Nothing listens at the address, or the connection broke."""
+    """Means that nothing listens at the address, or the connection broke."""
 
 
 class UnprovenError(NoAnswerError):
@@ -26,7 +26,7 @@ class UnprovenError(NoAnswerError):
 
 @dataclass(frozen=True)
 class Endpoint:
-    """No proxy and no redirect gets the key."""
+    """Calls a server at one address. No proxy and no redirect gets the key."""
 
     url: str
     key: str | None = field(default=None, repr=False)
@@ -37,7 +37,7 @@ class Endpoint:
         return self.url.partition("/k/")[0]
 
     def call(self, path: str, body: object = None, *, timeout: float | None) -> tuple[int, dict[str, Any]]:
-        """The status and the JSON object, or an empty one."""
+        """Returns the reply's status and its JSON object, or an empty one."""
         try:
             status, content = self._exchange(path, body, timeout)
         except (OSError, HTTPException, ValueError) as error:

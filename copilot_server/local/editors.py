@@ -118,7 +118,7 @@ def find_editor(name: str) -> str:
 
 
 def config_for(editor: Editor, server_url: Callable[[], str], *, pinned: bool = False) -> str:
-    """The shipped files work as they are on a default installation; these are the parts that vary.
+    """Returns the editor's shipped config, with this installation's paths and address filled in.
 
     The URL ends in /k/KEY if the server has a key. The adapter gets it only if `pinned`: left alone, it finds or
     starts the local server.
@@ -138,7 +138,10 @@ def config_for(editor: Editor, server_url: Callable[[], str], *, pinned: bool = 
 
 
 def runs_adapter(editor: Editor) -> bool:
-    """Such a config holds paths of this installation, which are of no use on another machine."""
+    """Returns whether the editor's config starts the adapter.
+
+    Such a config holds paths of this installation, which are of no use on another machine.
+    """
     return _ADAPTER in (configs_folder() / editor.config).read_text(encoding="utf-8")
 
 
@@ -153,7 +156,7 @@ def _pinned(config: str, editor: Editor, url_with_key: str) -> str:
 
 
 def _in_pieces(url: str) -> str:
-    """An address as twinny's providers hold it, up to the route."""
+    """Returns an address as twinny's providers hold it, up to the route."""
     parts = urlsplit(url)
     host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname
     port = parts.port or (443 if parts.scheme == "https" else 80)
@@ -162,7 +165,7 @@ def _in_pieces(url: str) -> str:
 
 
 def _quoted(value: Path | str) -> str:
-    """A string literal that Lua, TOML and JSON all read alike."""
+    """Returns a string literal that Lua, TOML and JSON all read alike."""
     return json.dumps(str(value), ensure_ascii=False)
 
 
@@ -173,7 +176,7 @@ def configs_folder() -> Path:
 
 
 def _adapter() -> Path:
-    """By its full path: editors that start from the desktop do not have the shell's PATH."""
+    """Returns the adapter's full path, since editors that start from the desktop do not have the shell's PATH."""
     folders = [sysconfig.get_path("scripts"), str(Path(sys.argv[0]).resolve().parent), *os.get_exec_path()]
     found = shutil.which("copilot-lsp", path=os.pathsep.join(folders))
     if found is None:

@@ -83,14 +83,17 @@ class LocalServer(BaseModel):
 
     @property
     def detour(self) -> str | None:
-        """This says why the server is not at the port in its settings, if it is not."""
+        """Returns why the server is not at the port in its settings, if it is not."""
         if not self.wanted_port or self.wanted_port == self.port:
             return None
         return f"port {self.wanted_port} was taken, so your server is at {self.url}; {USE_ANOTHER}"
 
     @property
     def process(self) -> psutil.Process | None:
-        """None once it has ended, and for another user's, whose records root may be able to read."""
+        """Returns the server's process.
+
+        It is None once it has ended, and for another user's, whose records root may be able to read.
+        """
         with suppress(psutil.Error):
             process = psutil.Process(self.pid)
             is_same = process.cmdline() == self.command or abs(process.create_time() - self.started) <= 1
@@ -106,7 +109,7 @@ class LocalServer(BaseModel):
         return self.settings_file.resolve() == settings_file.resolve()
 
     def report(self, path: str) -> dict[str, Any]:
-        """What it says at `/health` or `/admin/status`; nothing if it does not answer."""
+        """Returns what the server says at `/health` or `/admin/status`, or nothing if it does not answer."""
         try:
             return self.endpoint.call(path, timeout=ANSWER_SECONDS)[1]
         except NoAnswerError:
@@ -132,7 +135,9 @@ class LocalServer(BaseModel):
         return None
 
     def restart(self) -> "LocalServer":
-        """With its flags, and the settings file as it is now. Returns once the port is open, before the model loads.
+        """Restarts the server with its flags and the present settings file.
+
+        It returns once the port is open, before the model loads.
 
         Raises UserError if the new settings cannot work, and then the server goes on as it was.
         """
@@ -151,7 +156,10 @@ class LocalServer(BaseModel):
         raise self.failure()
 
     def _ask_to_restart(self) -> bool:
-        """False if it is not listening, as when it is already restarting for a changed settings file."""
+        """Asks the server to restart.
+
+        The result is False if it is not listening, as when it is already restarting for a changed settings file.
+        """
         try:
             status, reply = self.endpoint.call("/admin/restart", {}, timeout=None)  # it first tries the settings
         except UnprovenError:
@@ -193,7 +201,10 @@ def forget(pid: int) -> None:
 
 
 def running() -> list[LocalServer]:
-    """By port. One that is restarting is still listed, though nothing answers at its port for a moment."""
+    """Returns the user's running servers, by port.
+
+    One that is restarting is still listed, though nothing answers at its port for a moment.
+    """
     return sorted((each for each in _records() if each.process), key=lambda each: each.port)
 
 
@@ -253,7 +264,7 @@ def record_folders() -> list[Path]:
 
 
 def last_error(log: Path) -> str | None:
-    """Why the server that wrote this log ended, if it was for an error."""
+    """Returns why the server that wrote this log ended, if it was for an error."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         line = log.read_text("utf-8", errors="replace").splitlines()[-1]
         if line.startswith("error: "):

@@ -38,7 +38,9 @@ class Gpu:
 
 
 def system_gpus(root: Path = Path("/")) -> tuple[Gpu, ...]:
-    """Those that CUDA_VISIBLE_DEVICES and its AMD counterparts leave. No library need be able to use them."""
+    """Returns the GPUs that CUDA_VISIBLE_DEVICES and its AMD counterparts leave, whether or not a library can use
+    them.
+    """
     if sys.platform == "darwin" and platform.machine() == "arm64":
         return (Gpu("Apple GPU", 0, maker="Apple", integrated=True),)
     query = "--query-gpu=uuid,name,memory.total,memory.free,compute_cap"
@@ -68,7 +70,7 @@ def maker_of(name: str) -> Maker:
 
 
 def program_output(program: str, *arguments: str) -> str:
-    """Empty if the program is missing or hangs."""
+    """Returns what a program prints, or nothing if it is missing or hangs."""
     if not shutil.which(program):
         return ""
     try:
@@ -78,7 +80,7 @@ def program_output(program: str, *arguments: str) -> str:
 
 
 def system_file(path: Path) -> str:
-    """A value under /sys or /proc; empty if this system has none."""
+    """Returns a value under /sys or /proc, or nothing if this system has none."""
     try:
         return path.read_text().strip()
     except OSError:
@@ -109,7 +111,10 @@ def _pci_gpus(root: Path) -> list[Gpu]:
 
 
 def _visible(gpus: Sequence[Gpu], variable: str, uuids: Sequence[str] = ()) -> list[Gpu]:
-    """As CUDA reads the list: numbers or the starts of UUIDs, up to the first entry that names no card."""
+    """Returns the cards that the variable lists.
+
+    CUDA reads it as numbers or the starts of UUIDs, up to the first entry that names no card.
+    """
     if variable not in os.environ or os.environ[variable].startswith("MIG-"):  # a slice of a card does not say of which
         return list(gpus)
     chosen: list[int] = []

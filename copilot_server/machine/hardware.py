@@ -37,14 +37,17 @@ class CpuShare:
     threads: int
 
     def occupy(self) -> None:
-        """Keep the calling thread, and those that it starts, on these CPUs."""
+        """Keeps the calling thread, and those that it starts, on these CPUs."""
         if self.cpus and hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, self.cpus)
 
 
 @cache
 def detect() -> Hardware:
-    """As at the first call, so that the GPUs' free memory counts what this process has loaded since."""
+    """Returns the hardware as it was at the first call.
+
+    So the GPUs' free memory counts what this process has loaded since.
+    """
     return Hardware(usable_threads(), usable_memory(), system_gpus())
 
 
@@ -68,7 +71,7 @@ def usable_threads(root: Path = Path("/")) -> int:
 
 
 def share_cores(parts: int, root: Path = Path("/")) -> list[CpuShare]:
-    """Equal and disjoint runs of neighbouring cores; none if there are too few."""
+    """Returns equal and disjoint runs of neighbouring cores, or none if there are too few."""
     each = _usable_cores(root) // parts
     cores = _cores(root)
     runs = (cores[part * each : (part + 1) * each] for part in range(parts if each else 0))
@@ -132,7 +135,7 @@ def _windows_core_records() -> bytes:
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
-    """The folders of this process's cgroup and of its ancestors, whose limits all apply."""
+    """Yields the folders of this process's cgroup and of its ancestors, whose limits all apply."""
     for line in system_file(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):

@@ -20,7 +20,7 @@ class Device:
 
 
 def devices() -> list[Device]:
-    """With their memory just now. As in llama.cpp, an integrated GPU counts only if there is no other."""
+    """Returns the GPUs with their present memory. As in llama.cpp, an integrated one counts only if it is alone."""
     found = []
     for handle, kind in _all_devices():
         if kind in (_DISCRETE, _INTEGRATED):
@@ -43,7 +43,7 @@ def _all_devices() -> Iterator[tuple[ctypes.c_void_p, int]]:
 
 @cache
 def gpus_at_start() -> tuple[Gpu, ...]:
-    """As at the first call, so that their free memory counts what this process has loaded since."""
+    """Returns the GPUs as at the first call, so that their free memory counts what this process has loaded since."""
     return tuple(device.gpu for device in devices())
 
 
@@ -52,7 +52,7 @@ def cpu_buffer_type() -> int:
 
 
 def ggml(name: str, result: Any, *arguments: object) -> Any:
-    """Call one of ggml's functions, none of which the binding wraps."""
+    """Calls one of ggml's functions, none of which the binding wraps."""
     symbol = f"ggml_{name}"
     function = next(getattr(library, symbol) for library in _libraries() if hasattr(library, symbol))
     function.restype = result

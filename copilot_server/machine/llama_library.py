@@ -14,7 +14,7 @@ from copilot_server.errors import UserError
 
 
 def _load_cuda_libraries() -> None:
-    """NVIDIA's own wheels hold what a CUDA build needs, where no linker looks.
+    """Loads the libraries that a CUDA build needs from NVIDIA's own wheels, where no linker looks.
 
     They go ahead of the system's copies, which torch would otherwise be left with, and which may be too old for it.
     """
@@ -54,7 +54,7 @@ api.llama_backend_init()
 
 
 def last_error() -> str:
-    """The first error since the last load began, which names the cause; later ones only repeat the failure."""
+    """Returns the first error since the last load began, which names the cause. Later ones only repeat the failure."""
     return " ".join(_errors[0].decode(errors="replace").split()).split(": ", 1)[-1] if _errors else "no reason given"
 
 
@@ -67,7 +67,10 @@ def load_model(path: Path, params: api.llama_model_params) -> api.llama_model_p:
 
 
 def knows_architecture(name: str) -> bool:
-    """The C API has no list of them, so it is shown a file that holds only the name."""
+    """Returns whether llama.cpp knows an architecture.
+
+    The C API has no list of them, so it is shown a file that holds only the name.
+    """
     key, value = b"general.architecture", name.encode()
     layout = f"<4sIQQQ{len(key)}sIQ{len(value)}s32x"
     params = api.llama_model_default_params()

@@ -23,7 +23,7 @@ class Parser:
     """Reads the version, the values and the tensors' entries, in that order. `at` is how far it has come."""
 
     def __init__(self, data: mmap.mmap | bytes, *, long_arrays: bool = False) -> None:
-        """Without `long_arrays`, such as the vocabulary, their values are None."""
+        """Reads the file's header. Without `long_arrays`, such as the vocabulary, their values are None."""
         self._data = data
         self._long_arrays = long_arrays
         self.at = len(b"GGUF")

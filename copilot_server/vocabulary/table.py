@@ -25,7 +25,10 @@ def is_marker(spelling: str) -> bool:
 
 
 class Vocabulary:
-    """`pieces[id]` is a token's bytes, empty for a control token. `ids` finds bracketed tokens by spelling."""
+    """Holds a model's tokens.
+
+    `pieces[id]` is a token's bytes, empty for a control token. `ids` finds bracketed tokens by spelling.
+    """
 
     def __init__(
         self,
@@ -36,7 +39,10 @@ class Vocabulary:
         bos: int | None,
         pre_tokenizer: str = "",
     ) -> None:
-        """`spellings` must cover the control tokens and all with a `<`. `bos` is what opens a plain prompt."""
+        """Indexes the tokens.
+
+        `spellings` must cover the control tokens and all with a `<`. `bos` is what opens a plain prompt.
+        """
         self.ids = {spelling: token for token, spelling in spellings.items()}
         self.pieces = list(pieces)
         for spelling, token in self.ids.items():

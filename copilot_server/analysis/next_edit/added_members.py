@@ -64,7 +64,7 @@ class AddedMember:
 
     @cached_property
     def siblings(self) -> dict[str, Member]:
-        """The others, the nearest above first."""
+        """Returns the other members by name, the nearest above first."""
         return {each.name: each for each in (*reversed(self.before), *self.after)}
 
     @cached_property

@@ -23,7 +23,10 @@ class Spellings:
     """The names of one list. `pageCount` is also written `page_count`, `PAGE_COUNT` and `getPageCount`."""
 
     def __init__(self, names: Iterable[str], is_prefixed: bool = False) -> None:
-        """With `is_prefixed`, a first part that all have, as in `StateIdle` and `StateBusy`, may be left out."""
+        """Splits the names into parts.
+
+        With `is_prefixed`, a first part that all have, as in `StateIdle` and `StateBusy`, may be left out.
+        """
         parts = {name: [part.lower() for part in _PART.findall(name)] or [name] for name in names}
         while is_prefixed and len({each[0] for each in parts.values()}) == 1 < min(map(len, parts.values())):
             parts = {name: each[1:] for name, each in parts.items()}

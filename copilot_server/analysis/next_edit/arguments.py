@@ -74,7 +74,7 @@ class Values:
     """What a call can pass for a new parameter."""
 
     def __init__(self, workspace: Workspace, function: Function, call: Call, passed: dict[str, str]) -> None:
-        """`passed` has what the call passes already, by the parameter's name."""
+        """Prepares for one call. `passed` has what the call passes already, by the parameter's name."""
         self._workspace, self._function, self._call, self._passed = workspace, function, call, passed
         self.is_guess = False
 

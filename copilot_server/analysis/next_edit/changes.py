@@ -20,7 +20,7 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 @dataclass(frozen=True)
 class Change:
-    """Whole lines that the user replaced, with their line ends. Either side may be empty."""
+    """A change is a run of whole lines that the user replaced, with their line ends. Either side may be empty."""
 
     path: str
     row: int  # where `after` starts in the file as it is now
@@ -46,7 +46,7 @@ class Change:
 
 @dataclass(frozen=True)
 class NextEdit:
-    """`text` in place of the document's characters from `start` to `end`."""
+    """A next edit puts `text` in place of the document's characters from `start` to `end`."""
 
     start: int
     end: int
@@ -63,14 +63,14 @@ class NextEdit:
 
     @property
     def is_certain(self) -> bool:
-        """Whether it can be taken unseen."""
+        """Returns whether the edit can be taken unseen."""
         return not self.is_guess and self.hole is None
 
     def applied(self, text: str) -> str:
         return text[: self.start] + self.text + text[self.end :]
 
     def as_change(self, document: Document) -> Change:
-        """The same edit as whole lines."""
+        """Returns the same edit as a change of whole lines."""
         row = document.row(self.start)
         start, end = document.offset(row), document.offset(document.row(self.end) + 1)
         after = document.text[start : self.start] + self.text + document.text[self.end : end]
@@ -95,7 +95,7 @@ def count_lines(text: str) -> int:
 
 
 def paired_lines(before: str, after: str) -> list[tuple[int, str, str]]:
-    """The lines that were edited rather than added or removed: each one's number in `after`, its old and new text."""
+    """Returns the lines that were edited, not added or removed: each one's number in `after`, and both texts."""
     old, new = split_lines(before), split_lines(after)
     if len(old) == len(new):
         return [(line, a, b) for line, (a, b) in enumerate(zip(old, new, strict=True)) if a != b]
@@ -109,7 +109,7 @@ def paired_lines(before: str, after: str) -> list[tuple[int, str, str]]:
 
 
 def trimmed(change: Change) -> Change:
-    """Without the lines that both sides start or end with."""
+    """Returns the change without the lines that both sides start or end with."""
     old, new = split_lines(change.before), split_lines(change.after)
     head, old_end, new_end = changed_span(old, new)
     return replace(change, row=change.row + head, before="".join(old[head:old_end]), after="".join(new[head:new_end]))
@@ -122,7 +122,7 @@ def in_context(change: Change, document: Document) -> Change:
 
 
 def hunks_between(path: str, old: str, new: str) -> list[Change]:
-    """The runs of lines that differ, from the top, without context. Rows are those of `new`."""
+    """Returns the runs of lines that differ, from the top, without context. Rows are those of `new`."""
     start = old.rfind("\n", 0, Prefix.similarity(old, new)) + 1
     shared = Postfix.similarity(old[start:], new[start:])
     line_end = old.find("\n", len(old) - shared)
@@ -140,13 +140,13 @@ def hunks_between(path: str, old: str, new: str) -> list[Change]:
 
 
 def changes_between(path: str, old: str, new: str) -> list[Change]:
-    """What turns one text into the other, as if it was done from the top down."""
+    """Returns the changes that turn one text into the other, as if they were made from the top down."""
     document = Document(path, new)
     return [in_context(hunk, document) for hunk in hunks_between(path, old, new)]
 
 
 def located(change: Change, document: Document) -> Change:
-    """At the row nearest its own where the document has its `after`. As it is, if the document has that nowhere."""
+    """Returns the change at the nearest row where the document has its `after`, or as it is if there is none."""
     text, start = "\n" + document.text, document.offset(change.row)
     wanted = "\n" + change.after
     found = [at for at in (text.find(wanted, start), text.rfind(wanted, 0, start + len(wanted))) if at >= 0]
@@ -154,13 +154,13 @@ def located(change: Change, document: Document) -> Change:
 
 
 def text_before(change: Change, document: Document) -> str:
-    """The document with this change taken back. Its lines must not have changed since."""
+    """Returns the document's text with this change taken back. Its lines must not have changed since."""
     text = document.text
     return text[: document.offset(change.row)] + change.before + text[document.offset(change.end_row) :]
 
 
 def undoes(changes: Iterable[Change], document: Document, edit: NextEdit) -> bool:
-    """Whether the edit takes back one of the changes, or a part of one, in the place where it was made."""
+    """Returns whether the edit takes back one of the changes, or a part of one, in the place where it was made."""
     offered = edit.as_change(document)
     end_row = offered.row + count_lines(offered.before)
     taken_back = differences(offered.after, offered.before)

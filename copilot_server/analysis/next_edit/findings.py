@@ -25,14 +25,14 @@ class Reference:
 
 @dataclass(frozen=True)
 class Findings:
-    """All that is known from a language server. It is empty for an editor that has none."""
+    """Holds all that is known from a language server. It is empty for an editor that has none."""
 
     diagnostics: tuple[Diagnostic, ...] = ()
     references: tuple[Reference, ...] = ()
 
     @property
     def paths(self) -> set[str]:
-        """The files that have a new error or a reference."""
+        """Returns the files that have a new error or a reference."""
         return {each.path for each in self.diagnostics if each.is_new} | {each.path for each in self.references}
 
     def within(self, path: str) -> "Findings":

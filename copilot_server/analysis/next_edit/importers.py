@@ -29,7 +29,7 @@ def is_seen_outside(names: Names, source: Document, binding: Binding) -> bool:
 
 
 class Importer:
-    """This is the workspace's document as a user of a name that was renamed in `source`, which may be the same."""
+    """Views the workspace's document as a user of a name that was renamed in `source`, which may be the same file."""
 
     def __init__(self, workspace: Workspace, source: Document, replacement: Replacement, binding: Binding) -> None:
         self._workspace, self._source, self._binding = workspace, source, binding

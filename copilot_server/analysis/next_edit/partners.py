@@ -52,7 +52,10 @@ def _bracket(before: Syntax, at: int, old: str, new: str) -> NextEdit | None:
 
 
 def _quote(before: Syntax, document: Document, at: int, shift: int) -> NextEdit | None:
-    """`before` has the string as it was. In `document` it is longer by `shift`, at the end near `at`."""
+    """Returns the edit that makes a string's other quote match the changed one.
+
+    `before` has the string as it was. In `document` it is longer by `shift`, at the end near `at`.
+    """
     paths = (before.path(offset) for offset in (at, at - 1))
     node = next((step.node for path in paths for step in path[:3] if _STRINGS.match(step.node.type)), None)
     if not node or node.has_error:

@@ -47,7 +47,7 @@ CASES: dict[str, Callable[[str], str]] = {
 
 
 class Tokens:
-    """Whole lines, as tokens that depend neither on the line ends nor on how deep the lines stand."""
+    """Holds whole lines, as tokens that depend neither on the line ends nor on how deep the lines stand."""
 
     def __init__(self, text: str, depth: int, word_parts: bool) -> None:
         self.items: list[str] = []

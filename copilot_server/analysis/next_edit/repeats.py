@@ -176,7 +176,7 @@ class Repeat:
 
     @cached_property
     def _is_rename(self) -> bool:
-        """Whether the examples are steps of a rename, which knows better where it ends."""
+        """Returns whether the examples are steps of a rename, which knows better where it ends."""
         workspace, steps = self._workspace, set[Example]()
         for document in workspace.documents.values():
             for tag in workspace.tags(document) if len(self._examples) == 1 else ():

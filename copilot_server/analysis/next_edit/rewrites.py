@@ -35,13 +35,13 @@ class Form:
 
     @cached_property
     def column(self) -> int:
-        """The offset in `after` where the two sides start to differ."""
+        """Returns the offset in `after` where the two sides start to differ."""
         old, new = TOKEN.findall(self.before), TOKEN.findall(self.after)
         return len("".join(new[: extent(old, new).start]))
 
     @cached_property
     def moved(self) -> frozenset[str]:
-        """The tokens and word parts that it adds or takes away, each after + or -."""
+        """Returns the tokens and word parts that the change adds or takes away, each after + or -."""
         was, now = (Counter(Tokens(text, 0, word_parts=True).items) for text in (self.before, self.after))
         moved = {sign + token for sign, more in (("-", was - now), ("+", now - was)) for token in more}
         return frozenset(each for each in moved if each[1:].strip() and each[1] != INDENT)

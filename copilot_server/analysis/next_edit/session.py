@@ -33,7 +33,7 @@ class EditSession:
     """A history and a predictor. It is for one project, and for one thread at a time."""
 
     def __init__(self, changes: Iterable[Change] = ()) -> None:
-        """`changes` are those of a caller that has kept the history itself, oldest first."""
+        """Starts a session. `changes` are those of a caller that has kept the history itself, oldest first."""
         self.history = EditHistory(changes)
         self.predictor = Predictor()
         self._needs: dict[str, tuple[int, bool]] = {}  # by path: a hash of what was judged, and whether it had an offer

@@ -53,7 +53,7 @@ class SignatureChange:
 
     @property
     def is_recent(self) -> bool:
-        """Whether edits are still offered that the code does not plainly lack."""
+        """Returns whether the change is new enough for edits that the code does not plainly lack."""
         return self.age < _RECENT_CHANGES
 
     def why(self, old: Sequence[Parameter], new: Sequence[Parameter]) -> str:

@@ -9,7 +9,7 @@ from copilot_server.analysis.next_edit.tokens import MAX_COMPARED_CHARS, TOKEN, 
 
 
 class Span(NamedTuple):
-    """`text` in place of a document's characters from `start` to `end`."""
+    """A span puts `text` in place of a document's characters from `start` to `end`."""
 
     start: int
     end: int

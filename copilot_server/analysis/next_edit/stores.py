@@ -38,7 +38,7 @@ class _Store(NamedTuple):
 
     @property
     def form(self) -> str:
-        """Its value, with the parameter left out."""
+        """Returns the stored value, with the parameter left out."""
         return _swapped(self.match["value"] or self.parameter.name, self.parameter.name, HOLE)
 
 

@@ -46,7 +46,11 @@ class Workspace:
         self.undefined = cache(self._undefined)
 
     def close(self) -> None:
-        """The caches refer back to this, so its trees would wait for a full collection, which stops every thread."""
+        """Frees the trees now.
+
+        The caches refer back to this object, so the trees would otherwise wait for a full collection, which stops every
+        thread.
+        """
         for program in self._programs.values():
             program.close()
         del self.syntax, self.names, self.tags, self.replacements, self.renamed, self.rewrites, self.signatures
@@ -57,7 +61,7 @@ class Workspace:
         return [each for each in self.changes if each.path == self.document.path]
 
     def added_by(self, example: Example) -> Change | None:
-        """The earlier change that brought the example's line into the file."""
+        """Returns the earlier change that brought the example's line into the file."""
         earlier = (each for each in self.changes[: example.index] if each.covers(example.path, example.row))
         return next((each for each in earlier if count_lines(each.after) > count_lines(each.before)), None)
 
@@ -70,7 +74,10 @@ class Workspace:
         return undefined_names(self.document, self.syntax, self.own_changes(), self.findings)
 
     def _rewrites(self) -> list[Rewrite]:
-        """One example is too few in the middle of typing, and where it only changes what was just written."""
+        """Returns the rewrites that may be repeated.
+
+        One example is too few in the middle of typing, and where it only changes what was just written.
+        """
         found = rewrites(self.changes, self._still_stands)
         return [
             each for each in found if len(each.examples) > 1 or not (self.is_typing or self._is_new(each.examples[0]))
@@ -92,7 +99,7 @@ class Workspace:
         return renamed_tags(document, self.changes)
 
     def _replacements(self, document: Document) -> list[Replacement]:
-        """Of names, not of tags."""
+        """Returns the replacements of one name by another in the document, apart from those of tags."""
         grammar = document.language.scopes
         tags = {start for tag in self.tags(document) for start in tag.starts}
         found = replacements(document, self.changes, grammar.word) if grammar else []

@@ -13,7 +13,7 @@ _MAX_POSTINGS = 2500
 
 
 class Postings:
-    """This files numbers under words. Most words have one number, which is kept without an array around it."""
+    """Files numbers under words. Most words have one number, which is kept without an array around it."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int | array[int]] = {}
@@ -46,7 +46,7 @@ class Postings:
 
 
 class Bm25:
-    """This is the index of all chunks, which are numbered from 0 as they are added."""
+    """Indexes all chunks, which are numbered from 0 as they are added."""
 
     def __init__(self) -> None:
         self._postings = Postings()

@@ -36,7 +36,7 @@ _LISTED = re.compile(
 
 
 class _Members(NamedTuple):
-    """These are the public members of a class or a module, with the files that they come from."""
+    """Holds the public members of a class or a module, with the files that they come from."""
 
     header: str
     signatures: dict[str, str]  # by name; "" where only the name is known
@@ -44,7 +44,7 @@ class _Members(NamedTuple):
 
 
 class Libraries:
-    """These are a project's installed libraries. A file of theirs is read only when the cursor needs it."""
+    """Reads a project's installed libraries. A file of theirs is read only when the cursor needs it."""
 
     def __init__(self, root: Path, policy: FilePolicy) -> None:
         self._root, self._policy = root, policy

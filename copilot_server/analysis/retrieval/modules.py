@@ -14,7 +14,7 @@ _MAX_SEARCHED_CHUNKS = 300
 
 
 class Namespace(NamedTuple):
-    """This is a module or a class, with its names."""
+    """A namespace is a module or a class, with its names."""
 
     names: Names | None  # None if it may have any
     inner: Callable[[str], "Namespace | None"]

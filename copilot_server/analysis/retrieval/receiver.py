@@ -17,7 +17,7 @@ _BRACKET = re.compile(r"\"[^\"\n]*\"|'[^'\n]{0,80}'|(?://|# ).*|([()\[\]{}])")
 
 
 class Receiver(NamedTuple):
-    """This is what the code says of a variable."""
+    """Holds what the code says of a variable's type."""
 
     type_name: str  # as it is written. For a call's result it is the callee, whose signature may tell more
     is_made: bool  # it is given a value and no type, so it is of no subclass

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class IndexThread:
-    """This thread runs calls in order, each before the next step of any chore."""
+    """Runs calls in order on one thread, each before the next step of any chore."""
 
     def __init__(self) -> None:
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()

@@ -37,7 +37,7 @@ def valid_length(modules: Modules, path: str, prefix: str, suffix: str, text: st
 
 
 class _Draft:
-    """This is the document with the suggestion in it. Offsets count in the suggestion."""
+    """Holds the document with the suggestion in it. Offsets count in the suggestion."""
 
     def __init__(self, modules: Modules, path: str, prefix: str, suffix: str, text: str) -> None:
         self._modules, self._path, self._text = modules, path, text

@@ -25,7 +25,7 @@ _PROPERTY = re.compile(r"(?:@\w+\([^()]*\)\s*)*(?:private|public|protected|reado
 
 @dataclass(frozen=True)
 class Type:
-    """This is a class of the project, with its declaration, or else only the name of a type, such as a library's."""
+    """A type is a class of the project, with its declaration, or else only a name, such as a library's."""
 
     name: str
     syntax: Syntax | None = None
@@ -37,7 +37,7 @@ class Type:
 
 
 class Classes(Definitions):
-    """This adds classes to a project's modules. Structs, interfaces, enums and object literals count as classes."""
+    """Adds classes to a project's modules. Structs, interfaces, enums and object literals count as classes."""
 
     def type_of(self, syntax: Syntax, node: "Node | None") -> Type | None:
         raise NotImplementedError

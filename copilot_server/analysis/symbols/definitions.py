@@ -42,7 +42,7 @@ _D = TypeVar("_D", bound="Definitions")
 
 @dataclass(frozen=True)
 class Symbol:
-    """This is a definition: the name in its declaration, or else the import of a module."""
+    """A symbol is a definition: the name in its declaration, or else the import of a module."""
 
     syntax: Syntax
     name: "Node"
@@ -76,7 +76,7 @@ def remembered(method: Callable[Concatenate[_D, _P], _R]) -> Callable[Concatenat
 
 
 class Definitions:
-    """This holds a project's modules at one moment. Files are parsed when a question leads to them."""
+    """Holds a project's modules at one moment. Files are parsed when a question leads to them."""
 
     def __init__(
         self,
@@ -85,7 +85,10 @@ class Definitions:
         documents: Iterable[Document] = (),
         synonyms: Collection[str] = (),
     ) -> None:
-        """`documents` count before the sources. `synonyms` are taken for one name, as a rename's old and new are."""
+        """Opens the project.
+
+        `documents` count before the sources. `synonyms` are taken for one name, as a rename's old and new are.
+        """
         self._sources, self._parse, self._synonyms = sources, parse, tuple(synonyms)
         self._documents: dict[str, Document | None] = {each.path: each for each in documents}
         self._names: dict[tuple[Syntax, tuple[str, ...]], Names] = {}

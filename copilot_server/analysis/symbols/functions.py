@@ -44,12 +44,12 @@ class Function:
 
     @cached_property
     def declaration(self) -> "Node":
-        """The function itself, or the variable or field that holds it."""
+        """Returns the function's own node, or the variable or field that holds it."""
         return self.name_node.parent or self.node
 
     @cached_property
     def owner(self) -> "Node | None":
-        """The class, interface or `impl` that holds it."""
+        """Returns the class, interface or `impl` that holds the function."""
         node = self.node if self.node.type == "record_declaration" else self.declaration.parent
         while node and _AROUND_A_MEMBER.match(node.type):
             node = node.parent
@@ -65,20 +65,20 @@ class Function:
 
     @property
     def called_as(self) -> str:
-        """The name that a call has: for a constructor, its class's."""
+        """Returns the name that a call uses, which for a constructor is that of its class."""
         named = self.owner.child_by_field_name("name") if self.is_constructor and self.owner else self.name_node
         return source_of(named, self.syntax.document)
 
     @property
     def decorators(self) -> list[str]:
-        """The last name of each of its Python decorators."""
+        """Returns the last name of each of its Python decorators."""
         above = self.node.parent if self.node.parent and self.node.parent.type == "decorated_definition" else None
         texts = (source_of(each, self.syntax.document) for each in (parts(above)[:-1] if above else ()))
         return [re.split(r"[@.]", text.partition("(")[0])[-1] for text in texts]
 
     @property
     def has_receiver(self) -> bool:
-        """Whether its first parameter is `self` or the like, which `a.f()` does not pass."""
+        """Returns whether its first parameter is `self` or the like, which `a.f()` does not pass."""
         if (language := self.syntax.document.language.name) == "python":
             return self.owner is not None and "staticmethod" not in self.decorators
         return any(each.name == ("self" if language == "rust" else "this") for each in self.parameters[:1])

@@ -38,7 +38,7 @@ class Import(NamedTuple):
 
     @property
     def is_export(self) -> bool:
-        """Whether it passes its names on. JavaScript's `export … from` binds none of them in this file."""
+        """Returns whether the import passes its names on. JavaScript's `export … from` binds none of them here."""
         return self.statement.startswith(("export", "pub"))
 
 

@@ -29,7 +29,7 @@ class Definition(NamedTuple):
 
 
 class Outline:
-    """This keeps a file's definitions as lines of bytes, since a look-up wants only one or two as objects."""
+    """Keeps a file's definitions as lines of bytes, since a look-up wants only one or two as objects."""
 
     __slots__ = ("_lines",)
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Program(Classes):
-    """This is a project's code at one moment. Each answer says whether it is certain, and None means unknown."""
+    """Answers questions about a project's code. Each answer says whether it is certain, and None means unknown."""
 
     @remembered
     def definition(self, syntax: Syntax, name: "Node") -> Symbol | None:

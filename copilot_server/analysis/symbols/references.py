@@ -17,7 +17,10 @@ _MAX_PATH_CHARS = 200
 
 
 class References(Names):
-    """These are a rename's two words in one file. A member, or another file's name, is bound alike in every file."""
+    """Finds what a rename's two words mean in one file.
+
+    A member, or another file's name, is bound alike in every file.
+    """
 
     def __init__(self, syntax: Syntax, program: Program, words: tuple[str, ...]) -> None:
         super().__init__(syntax, words)

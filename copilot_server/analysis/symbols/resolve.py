@@ -24,7 +24,7 @@ _RUST_STARTS = ("crate", "self", "super", "std", "core", "alloc")
 
 
 class Resolution(NamedTuple):
-    """These are the files that an import means: a module's own file, or all of a package that is a folder."""
+    """Lists the files that an import means: a module's own file, or all of a package that is a folder."""
 
     paths: tuple[str, ...]
     is_certain: bool

@@ -17,7 +17,7 @@ def without_ending(path: str) -> str:
 
 
 class Listing:
-    """This is a set of paths with slashes, searchable by name and by folder. The top folder is called ""."""
+    """Holds a set of paths with slashes, searchable by name and by folder. The top folder is called ""."""
 
     def __init__(self, paths: Iterable[str] = ()) -> None:
         self._called: dict[str, set[str]] = defaultdict(set)
@@ -55,7 +55,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Sources:
-    """This is a view of a project. Whoever makes it has applied the ignore policy to its listing and its texts."""
+    """Gives a view of a project. Whoever makes it has applied the ignore policy to its listing and its texts."""
 
     listing: Listing
     read: Callable[[str], Document | None] = lambda path: None  # an editor's text comes before the disk's

@@ -82,5 +82,5 @@ def _by_layer(tensors: Mapping[str, int]) -> dict[int, int]:
 
 
 def _spread(layers: Sequence[int], count: int) -> tuple[int, ...]:
-    """`count` layers, evenly spaced: llama.cpp divides layers among several GPUs as if all were of one size."""
+    """Returns `count` layers, evenly spaced: llama.cpp divides layers among several GPUs as if all were of one size."""
     return tuple(layers[index * len(layers) // count] for index in range(count))

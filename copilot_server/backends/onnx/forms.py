@@ -54,7 +54,10 @@ class Rotated:
     name, bytes_a_weight, axis = "rotated", 1.0, -1
 
     def __init__(self, x: Floats, column_squares: Floats, pairs_overflow: bool) -> None:
-        """`x` is a sample of inputs, and `column_squares` is the sum of each column's squared weights."""
+        """Fits the form to a matrix.
+
+        `x` is a sample of inputs, and `column_squares` is the sum of each column's squared weights.
+        """
         self._pairs_overflow = pairs_overflow
         weights = column_squares / (column_squares.mean() + _TINY) + 1e-12
         effects = np.square(x) * weights

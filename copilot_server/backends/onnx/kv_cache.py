@@ -14,7 +14,10 @@ _KEPT_TOKENS = 32  # past a sequence's end, since typing will fill them again
 
 
 class KvCache:
-    """`arrays` holds each layer's keys and then its values, by sequence, head, position and channel."""
+    """Holds the key-value cache.
+
+    `arrays` has each layer's keys and then its values, by sequence, head, position and channel.
+    """
 
     def __init__(self, network: Network, sequences: int, capacity: int, dtype: DTypeLike) -> None:
         shape = sequences, network.kv_heads, capacity, network.head_size

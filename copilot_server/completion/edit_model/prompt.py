@@ -24,7 +24,7 @@ _STEP_ROWS = 16  # the text above starts at a multiple of this, so that it stays
 
 
 def encode(parts: Iterable[Sentinel | str], vocabulary: Vocabulary) -> list[int]:
-    """A marker is a control token if the model has one for it. Text never is."""
+    """Returns the parts' token ids. A marker is a control token if the model has one for it. Text never is."""
 
     def control(part: Sentinel | str) -> int | None:
         token = vocabulary.ids.get(part.spelling) if isinstance(part, Sentinel) else None
@@ -38,7 +38,10 @@ def encode(parts: Iterable[Sentinel | str], vocabulary: Vocabulary) -> list[int]
 
 
 def build(layout: EditLayout, request: EditRequest, window: Window, vocabulary: Vocabulary, budget: int) -> list[int]:
-    """With as much context as fits `budget` tokens. With none at all, it may still be longer."""
+    """Returns the prompt's token ids, with as much context as fits `budget`.
+
+    With none at all, it may still be longer.
+    """
     for share in _SHARES:
         tokens = encode(_parts(layout, request, window, int(share * budget * _CHARS_PER_TOKEN)), vocabulary)
         if len(tokens) <= budget:
@@ -47,7 +50,10 @@ def build(layout: EditLayout, request: EditRequest, window: Window, vocabulary: 
 
 
 def _parts(layout: EditLayout, request: EditRequest, window: Window, room: int) -> Iterator[Sentinel | str]:
-    """`room` is the characters for other files, older changes and the text around the window: a third each."""
+    """Yields the prompt's markers and text.
+
+    `room` is the characters for other files, older changes and the text around the window: a third each.
+    """
     path, text = _label(request.path or "untitled"), "".join(window.lines)
     files = [_file(each, room // 4) for each in request.snippets[:_MAX_FILES]]
     files = _as_many_as_fit([each for each in files if each["text"]], room // 3)[::-1]  # the best is the nearest
@@ -104,7 +110,7 @@ def _label(path: str) -> str:
 
 
 def _shortened(lines: list[str]) -> list[str]:
-    """A long side of a change loses its middle."""
+    """Returns one side of a change, without its middle if it is long."""
     if sum(map(len, lines)) <= _MAX_CHANGE_CHARS:
         return lines
     start, end = (_as_many_as_fit(side, _MAX_CHANGE_CHARS // 2) for side in (lines, lines[::-1]))
@@ -112,6 +118,6 @@ def _shortened(lines: list[str]) -> list[str]:
 
 
 def _as_many_as_fit(pieces: Sequence[Piece], room: int) -> list[Piece]:
-    """The first ones, up to `room` characters. A change counts by its hunk, and a file by its text."""
+    """Returns the first pieces, up to `room` characters. A change counts by its hunk, and a file by its text."""
     sizes = (len(each if isinstance(each, str) else str(each.get("hunk") or each["text"])) for each in pieces)
     return [piece for piece, total in zip(pieces, accumulate(sizes), strict=True) if total <= room]

@@ -31,7 +31,10 @@ class EditProvider:
     def __init__(
         self, layout: EditLayout | None, vocabulary: Vocabulary, engine: Engine, end_tokens: frozenset[int], budget: int
     ) -> None:
-        """Without a `layout`, it only passes on clients' own prompts. `budget` is the tokens for one of ours."""
+        """Makes the provider.
+
+        Without a `layout`, it only passes on clients' own prompts. `budget` is the tokens for one of ours.
+        """
         self._layout = layout
         self._vocabulary = vocabulary
         self._engine = engine
@@ -49,7 +52,7 @@ class EditProvider:
         return await (self._pass_on(request, on_text) if request.raw else self._predict(request))
 
     async def _predict(self, request: EditRequest) -> Suggestion:
-        """The caller has screened all of the request for secrets."""
+        """Returns the model's edit. The caller has screened all of the request for secrets."""
         layout = self._layout
         window = layout and Window.around(request, layout.rows)
         if not (layout and window) or MARKER.search("".join(window.lines)):  # its rewrite could not be read
@@ -82,7 +85,7 @@ class EditProvider:
         return Suggestion((Edit(0, unchanged[:cut], "stop", reasons=("this file holds secrets",)),))
 
     def _read(self, request: EditRequest) -> tuple[list[int], list[int]] | None:
-        """The tokens of a client's prompt and of its old text. None if it holds secrets."""
+        """Returns the tokens of a client's prompt and of its old text, or None if it holds secrets."""
         prompt = request.prefix
         named = (CompletionRequest("", path=path) for path in paths_in(prompt))
         if holds_secret(replace(request, prefix=MARKER.sub("", prompt))) or any(map(holds_secret, named)):
@@ -126,7 +129,10 @@ class EditProvider:
         return Suggestion((edit,), generation.job.usage)
 
     def _encoded(self, answer: str) -> list[int]:
-        """As the model would write it. These tokens are only ever guesses, and never part of a prompt."""
+        """Returns an answer's tokens as the model would write them.
+
+        They are only ever guesses, and never part of a prompt.
+        """
         parts = (Sentinel(part) if index % 2 else part for index, part in enumerate(MARKER.split(answer)))
         return prompts.encode(parts, self._vocabulary)
 

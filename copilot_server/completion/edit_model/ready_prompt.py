@@ -28,7 +28,7 @@ def asks_for_rewrite(prompt: str) -> bool:
 
 
 def unchanged_answer(prompt: str) -> str | None:
-    """What a model that makes no edit would write. None unless `prompt` asks for a rewrite."""
+    """Returns what a model that makes no edit would write, or None unless `prompt` asks for a rewrite."""
     for read in (_sweep, _zeta_2, _zeta_1):
         if (answer := read(prompt)) is not None:
             return without_cursor(answer)
@@ -36,7 +36,10 @@ def unchanged_answer(prompt: str) -> str | None:
 
 
 def parts_of(prompt: str) -> list[Sentinel | str]:
-    """A marker counts only where the layouts have one. Anywhere else it is the user's text."""
+    """Splits a prompt into markers and text.
+
+    A marker counts only where the layouts have one. Anywhere else it is the user's text.
+    """
     parts: list[Sentinel | str] = []
     pieces = MARKER.split(prompt)
     is_sweep = prompt.startswith(_SEPARATOR)
@@ -68,7 +71,7 @@ def _starts_line(pieces: list[str], index: int) -> bool:
 
 
 def _sweep(prompt: str) -> str | None:
-    """A client may have written the start of the answer."""
+    """Returns the unchanged answer to a Sweep prompt, less any start of it that the client has written."""
     before, found, updated = prompt.rpartition(f"\n{_SEPARATOR}updated/")
     _, has_current, current = before.rpartition(f"\n{_SEPARATOR}current/")
     if not (prompt.startswith(_SEPARATOR) and found and has_current) or "<|fim_" in updated:
@@ -77,7 +80,7 @@ def _sweep(prompt: str) -> str | None:
 
 
 def _zeta_2(prompt: str) -> str | None:
-    """The cursor's marker tells it from a plain Seed-Coder prompt."""
+    """Returns the unchanged answer to a Zeta 2 prompt, which the cursor's marker tells from a Seed-Coder one."""
     if not (prompt.startswith(_SUFFIX) and prompt.endswith(f"\n{_MIDDLE}") and _CURSOR in prompt):
         return None
     body = prompt.removesuffix(f"\n{_MIDDLE}")

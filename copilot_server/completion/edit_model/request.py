@@ -8,7 +8,9 @@ from copilot_server.request import CompletionRequest
 
 @dataclass(frozen=True)
 class EditRequest(CompletionRequest):
-    """If it is raw, `prefix` is a whole prompt that the client has built, and the answer is the model's own text.
+    """Asks the edit model for an edit.
+
+    If it is raw, `prefix` is a whole prompt that the client has built, and the answer is the model's own text.
 
     Otherwise `prefix` and `suffix` are whole lines around the cursor, and the answer has one edit, which may be empty.
     """

@@ -28,12 +28,12 @@ class WindowRewrite:
         self._max_lines = len(window.lines) + _MAX_GROWTH_LINES + _REJOINING_LINES
 
     def is_enough(self, text: str) -> bool:
-        """Whether the rest can only repeat the old text, would be another edit, or would be dropped."""
+        """Returns whether the rest can only repeat the old text, would be another edit, or would be dropped."""
         new = self._whole_lines(text)
         return len(new) > self._max_lines or self._rejoined(new) is not None
 
     def edit(self, output: Chunk) -> Edit:
-        """Its range is counted from the cursor."""
+        """Returns the edit that the output makes, with its range counted from the cursor."""
         nothing = Edit(0, "", "stop", untrimmed=output.text)
         change = self._rejoined(self._whole_lines(output.text))
         if not change and output.finish == "stop":
@@ -49,14 +49,14 @@ class WindowRewrite:
         return replace(nothing, text=edit.text, start=edit.start - cursor, end=edit.end - cursor)
 
     def _whole_lines(self, text: str) -> list[str]:
-        """No more than it takes to tell that there are too many, since the search for a rejoin is quadratic."""
+        """Returns the finished lines, up to one more than is allowed, since the search for a rejoin is quadratic."""
         return self._lines(text[: text.rfind("\n") + 1])[: self._max_lines + 1]
 
     def _lines(self, text: str) -> list[str]:
         return lines_of(without_cursor(text).removeprefix(self._opening))
 
     def _rejoined(self, new: list[str]) -> Change | None:
-        """The first change, once enough lines after it are the old ones again."""
+        """Returns the first change, once enough lines after it are the old ones again."""
         old, size = self._old, len(self._window.lines)
         first = common_length(new, old)
         if first >= size + _REJOINING_LINES:
@@ -71,7 +71,7 @@ class WindowRewrite:
         return None
 
     def _ended(self, new: list[str]) -> Change | None:
-        """The whole change. A model may end before the window does, or after it."""
+        """Returns the whole change of a finished output. A model may end before the window does, or after it."""
         old, size = self._old, len(self._window.lines)
         while new and not new[-1].strip() and old[size - 1].strip():
             new = new[:-1]
@@ -87,7 +87,10 @@ class WindowRewrite:
         return self._change(new, min(ends, key=lambda end: abs(end - len(new)))) if ends else None
 
     def _change(self, new: list[str], end: int) -> Change:
-        """`new` in place of the old lines up to `end`. Its row counts from the start of the request's text."""
+        """Returns the change that puts `new` in place of the old lines up to `end`.
+
+        Its row counts from the start of the request's text.
+        """
         return trimmed(Change(self._window.path, len(self._window.above), "".join(self._old[:end]), "".join(new)))
 
     def _objection(self, change: Change, document: Document, edit: NextEdit) -> str | None:
@@ -115,7 +118,7 @@ def _indents(text: str) -> list[int]:
 
 
 def _narrowed(change: Change, document: Document) -> NextEdit:
-    """From the first word or mark that differs to the last, with the document's own line ends."""
+    """Returns the edit from the first word or mark that differs to the last, with the document's line ends."""
     start = document.offset(change.row)
     old, new = document.lines(change.row, change.row + change.before.count("\n")), change.after
     if start + len(old) == len(document.text) and not document.text.endswith("\n"):  # nor should the file after it

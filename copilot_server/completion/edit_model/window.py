@@ -25,7 +25,10 @@ class Window:
 
     @classmethod
     def around(cls, request: EditRequest, rows: tuple[int, int]) -> "Window | None":
-        """Up to so many rows above and below the cursor's, without blank edges. None if its own line is too long."""
+        """Returns the window of so many rows above and below the cursor's, without blank edges.
+
+        It is None if the cursor's own line is too long.
+        """
         lines, at = lines_of(request.prefix + (request.suffix or "")), request.prefix.count("\n")
         lines += ["\n"] * (at == len(lines))  # the cursor is after the last line end
         first, last = max(0, at - rows[0]), min(len(lines) - 1, at + rows[1])
@@ -40,7 +43,7 @@ class Window:
         return cls(request.path or "", row, lines[first : last + 1], cursor, lines[:first], lines[last + 1 :])
 
     def earlier(self, changes: Sequence[Change]) -> str:
-        """Its text before the newest changes, as far back as they lie within it."""
+        """Returns the window's text before the newest changes, as far back as they lie within it."""
         lines, undone = list(self.lines), list[Change]()
         for change in reversed(changes):
             after = lines_of(change.after)

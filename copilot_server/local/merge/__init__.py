@@ -4,7 +4,10 @@ from typing import Protocol
 
 
 class Merger(Protocol):
-    """Both functions leave the rest of the text as it is, and raise ValueError, with the cause, if they cannot."""
+    """Adds a config to a file's text, and removes it again.
+
+    Both functions leave the rest of the text as it is, and raise ValueError, with the cause, if they cannot.
+    """
 
     def add(self, text: str, config: str) -> str:
         """Returns the text with the config in it. An earlier one is brought up to date, and keeps its options."""
