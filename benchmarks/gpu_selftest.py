@@ -6,6 +6,8 @@
     python -m benchmarks.gpu_selftest rehearse RESULTS               # the same steps on a CPU, after `make tools`
 
 `run` compiles what `build` has not. It stops after --minutes, and the next one goes on from there.
+The GPU machine needs Triton, numpy, Pillow, nvcc and CMake too. With no card, GGML_VK_VISIBLE_DEVICES=0 makes a Vulkan
+build use Mesa's software driver: Mesa 26.2's works, and 22.3's crashes.
 """
 
 import argparse

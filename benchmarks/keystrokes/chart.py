@@ -1,4 +1,4 @@
-"""The README's chart: percentages, as an SVG that reads on a light or a dark page."""
+"""Draws percentages as an SVG that reads on a light or a dark page."""
 
 from html import escape
 

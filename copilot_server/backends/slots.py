@@ -98,10 +98,7 @@ class Slots:
         return budget is None or sum(len(slot.tokens) for slot in slots) + more <= budget
 
     def _expendable(self, idle: list[Slot]) -> list[Slot]:
-        """Returns the slots that are neither lasting nor among their owner's latest, or else all.
-
-        Oldest first.
-        """
+        """Returns the slots that are neither lasting nor among their owner's latest, or else all, oldest first."""
         newer, ordinary = Counter[str](), []
         for slot in (slot for slot in reversed(idle) if not (slot.lasting and slot.tokens)):
             newer[slot.owner] += 1
