@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 LIBRARY_LABEL = "(installed)/"  # starts the path of a snippet from a library
+_LOCAL_SOURCE = r"(?:file|link|portal|workspace|git\+file):|\.{1,2}/|~?/"  # in a package.json
 
 
 class Installed(NamedTuple):
@@ -33,8 +34,16 @@ def _python(folder: Path, module: str) -> Iterator[Installed]:
     top = module.partition("/")[0]
     for environment in (folder / name for name in (".venv", "venv", "env") if (folder / name / "pyvenv.cfg").is_file()):
         for packages in (*environment.glob("lib/python*/site-packages"), environment / "Lib/site-packages"):
-            if (packages / top).is_dir() or (packages / f"{top}.py").is_file():
+            if ((packages / top).is_dir() or (packages / f"{top}.py").is_file()) and _is_downloaded(packages, top):
                 yield Installed(packages, "_.py", module)
+
+
+def _is_downloaded(packages: Path, top: str) -> bool:
+    """Returns whether an installer put a module here, and took no part of it from a folder on this machine."""
+    listed = re.compile(rf"\n{re.escape(top)}(?:/|\.py,)")
+    records = packages.glob("*.dist-info/RECORD")
+    origins = [_text(each.with_name("direct_url.json")) for each in records if listed.search("\n" + _text(each))]
+    return bool(origins) and not any('"file:' in each for each in origins)
 
 
 def _script(folder: Path, module: str) -> Iterator[Installed]:
@@ -42,13 +51,20 @@ def _script(folder: Path, module: str) -> Iterator[Installed]:
     size = 1 + module.startswith("@")
     name, rest = "/".join(steps[:size]), "/".join(steps[size:])
     for package in (folder / "node_modules/@types" / name, folder / "node_modules" / name):
-        # pnpm links a package to its store. A link that leads further is to somebody's own code.
-        if text := "node_modules" in package.resolve().parts and _text(package / "package.json"):
+        if (text := _text(package / "package.json")) and not _is_checkout(package, text, folder, name):
             settings = json.loads(text)
             declared = isinstance(settings, dict) and (settings.get("types") or settings.get("typings"))
             exported = re.search(r'"types":\s*"([^"*]+)"', text)
             entry = rest or str(declared or (exported[1] if exported else "index"))
-            yield Installed(package.resolve(), "_.ts", "./" + re.sub(r"\.d\.[cm]?ts$", "", entry))
+            yield Installed(package, "_.ts", "./" + re.sub(r"\.d\.[cm]?ts$", "", entry))
+
+
+def _is_checkout(package: Path, manifest: str, folder: Path, name: str) -> bool:
+    """Returns whether a package is a link to somebody's own code, or a copy of it. pnpm links each to its store."""
+    place = package.resolve()
+    is_stored = "node_modules" in place.parts[-3:] and not any(re.search(r"(?:^|@)file\+", s) for s in place.parts)
+    is_local = re.search(rf'"{re.escape(name)}"\s*:\s*"(?:{_LOCAL_SOURCE})', _text(folder / "package.json"))
+    return bool(not is_stored or is_local or re.search(r'"private"\s*:\s*true', manifest))
 
 
 def _go(folder: Path, module: str) -> Iterator[Installed]:

@@ -31,8 +31,10 @@ _ROOM_CHARS, _WHOLE_SIGNATURES, _NAMES_IN_A_LINE = 640, 2, 10
 _MAX_FILES = 12  # of one module, or of a class and its bases
 _KEPT_SECONDS = 300  # a library that is installed or upgraded is seen after so long
 _LISTED = re.compile(
-    r"(?m)^(?:__all__ = [\[(]|from \S+ import \(|export \{|pub use )([^\])};]{0,4000})|^from \S+ import (.*)"
+    r"(?m)^(?:__all__ = [\[(]|from \S+ import \(|export \{|pub use )([^\])};]{0,4000})|^from \S+ import ([^;\n]*)"
 )
+_TOKEN = re.compile(r"""(["`]|(?<![&<])')(?:\\.|(?!\1).)*\1?|=>|\w+|.""")
+_MAY_BE_SECRET = re.compile(r"""["'`]|\b\d\w{4}""")
 
 
 class _Members(NamedTuple):
@@ -40,7 +42,8 @@ class _Members(NamedTuple):
 
     header: str
     signatures: dict[str, str]  # by name; "" where only the name is known
-    files: list[Path]
+    files: list[str]  # in the library's folder
+    folder: Path
 
 
 class Libraries:
@@ -60,14 +63,19 @@ class Libraries:
                     return None
                 names = tuple(filter(None, (bound.member, *steps)))
                 members = self._found(place.path, module, names, monotonic() // _KEPT_SECONDS)
-                if members and members.signatures and not any(map(self._is_refused, members.files)):
-                    file = members.files[0]
-                    path = file.relative_to(self._root) if file.is_relative_to(self._root) else Path(*file.parts[-3:])
-                    return Snippet(LIBRARY_LABEL + path.as_posix(), _shown(members, place))
+                if members and members.signatures and not any(self._refuses(members.folder, f) for f in members.files):
+                    return Snippet(LIBRARY_LABEL + self._name(members.folder, members.files[0]), _shown(members, place))
         return None
 
-    def _is_refused(self, file: Path) -> bool:
-        return self._policy.refusal(file, self._root) is not None
+    def _name(self, folder: Path, path: str) -> str:
+        """Returns a library file's path in the project. A library from elsewhere counts as lying at its top."""
+        return (
+            (folder / path).relative_to(self._root if folder.is_relative_to(self._root) else folder.parent).as_posix()
+        )
+
+    def _refuses(self, folder: Path, path: str) -> bool:
+        files = {folder / path, self._root / self._name(folder, path)}
+        return any(self._policy.refusal(file, self._root) for file in files)
 
     def _find(self, path: str, module: str, names: tuple[str, ...], period: float) -> _Members | None:
         library = installed(family_of(path), module, [self._root / folder for folder in folders_above(path)])
@@ -103,7 +111,7 @@ class Libraries:
             file = folder / path
             with suppress(OSError):
                 is_plain = file.resolve().is_relative_to(folder.resolve()) and file.is_file()
-                if is_plain and file.stat().st_size <= MAX_FILE_BYTES and not self._is_refused(file):
+                if is_plain and file.stat().st_size <= MAX_FILE_BYTES and not self._refuses(folder, path):
                     text = file.read_text("utf-8-sig", "replace")
                     return None if holds_private_key(text) else Document(path, text)
             return None
@@ -115,14 +123,27 @@ def _members(owners: list[tuple[Document, str]], folder: Path) -> _Members:
     header, signatures = "", dict[str, str]()
     for document, owner in owners:
         for each in definitions_in(document.text, document.path):
-            header = header or (each.signature if owner and each.name == owner else "")
+            signature = "" if each.kind == "value" else _without_defaults(each.signature)  # a value may be secret
+            header = header or (signature if owner and each.name == owner else "")
             if each.owner == owner and _is_public(each, document):
-                signatures.setdefault(
-                    each.name, "" if each.kind == "value" else each.signature
-                )  # a value may be secret
+                signatures.setdefault(each.name, signature)
         for listed in _LISTED.findall(document.text) if not owner else ():
             signatures = dict.fromkeys(_passed_on("".join(listed)), "") | signatures
-    return _Members(header, signatures, [folder / document.path for document, _ in owners])
+    return _Members(header, signatures, [document.path for document, _ in owners], folder)
+
+
+def _without_defaults(signature: str) -> str:
+    """Returns the signature with `...` for each default that has a string or a long number."""
+    kept, depth, default = "", 0, None
+    for token in (*(found[0] for found in _TOKEN.finditer(signature)), ""):
+        if default and (not token or (depth == default[0] and token in ",)]}")):
+            start, default = default[1], None
+            kept = kept[:start] + re.sub(r"\S.*", "...", kept[start:]) if _MAY_BE_SECRET.search(kept, start) else kept
+        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        kept += token
+        if token == "=" and depth > 0 and not default:
+            default = depth, len(kept)
+    return kept
 
 
 def _passed_on(listed: str) -> Iterator[str]:
@@ -135,7 +156,8 @@ def _is_public(definition: Definition, document: Document) -> bool:
         return definition.name[0].isupper()
     if document.language.name == "rust":
         return definition.signature.startswith("pub ")
-    return not definition.name.startswith(("_", "constructor")) and not definition.signature.startswith("private")
+    is_hidden = definition.signature.startswith(("private ", "protected "))
+    return not (is_hidden or definition.name.startswith(("_", "constructor")))
 
 
 def _shown(members: _Members, place: Query) -> str:

@@ -8,6 +8,7 @@ PACKAGES = ".venv/lib/python3.11/site-packages"
 FILES = {
     ".gitignore": ".venv\nnode_modules\n",
     ".venv/pyvenv.cfg": "",
+    f"{PACKAGES}/py_grid-1.0.dist-info/RECORD": "grid/__init__.py,,\ngrid/_table.py,,\n",
     f"{PACKAGES}/grid/__init__.py": "from ._table import Table, make\nraise SystemExit\n",
     f"{PACKAGES}/grid/_table.py": "class Base:\n    def add_row(self, *cells): ...\nclass Table(Base):\n"
     "    token = 'hunter2'\n    def _hidden(self): ...\ndef make() -> Table: ...\n",
@@ -25,6 +26,9 @@ FILES = {
     "    pub fn new() -> Self {}\n    pub fn add_row(&self) {}\n    fn _hidden() {}\n}\n",
 }
 PYTHON = "from grid import Table\n\ndef f():\n    table = Table()\n    table."
+
+SCRIPT = "import { Table } from 'grid';\nfunction f(t: Table) {\n  t."
+GO = 'package a\n\nimport "x.org/Grid"\n\nfunc f() {\n\tt := Grid.New()\n\tt.'
 
 
 @pytest.fixture
@@ -44,8 +48,8 @@ def installed(project, path, prefix):
         ("a.py", PYTHON, "def add_row(self, *cells):"),
         ("sub/a.py", "import grid\n\nmade = grid.make()\nmade.", "add_row"),
         ("a.py", "import grid\n\ngrid.", "make"),
-        ("a.ts", "import { Table } from 'grid';\nfunction f(t: Table) {\n  t.", "add_row(cells: string[]): void"),
-        ("a.go", 'package a\n\nimport "x.org/Grid"\n\nfunc f() {\n\tt := Grid.New()\n\tt.', "Add_row"),
+        ("a.ts", SCRIPT, "add_row(cells: string[]): void"),
+        ("a.go", GO, "Add_row"),
         ("src/a.rs", "use my_grid::Table;\nfn f() {\n    let t = Table::new();\n    t.", "pub fn add_row(&self)"),
     ],
 )
@@ -69,3 +73,56 @@ def test_a_link_out_of_the_environment_is_not_followed(root):
     (root / PACKAGES / "grid").rename(root / ".private")
     (root / PACKAGES / "grid").symlink_to(root / ".private")
     assert installed(Project(root), "a.py", PYTHON) == []
+
+
+@pytest.mark.parametrize(
+    ("written", "wanted"),
+    [
+        ('key="hunter2", n=3', "key=..., n=3"),
+        ("mode: Literal['r'] = env('A', 'hunter2,)'), pin=12345678", "mode: Literal['r'] = ..., pin=...)"),
+        ('headers={"a": "hunter2", "b": b"hunter2"}, on=None', "headers=..., on=None"),
+        (f'key="{"hunter2 " * 30}"', "key=..."),
+    ],
+)
+def test_a_default_that_may_be_secret_is_left_out(root, written, wanted):
+    table = f"class Table(Base, key='hunter2'):\n    def add(self, {written}): ...\n"
+    write(root, {f"{PACKAGES}/grid/_table.py": table})
+    [snippet] = installed(Project(root), "a.py", PYTHON)
+    assert wanted in snippet.text and "hunter2" not in snippet.text
+
+
+@pytest.mark.parametrize(
+    ("path", "prefix", "files"),
+    [
+        ("a.py", PYTHON, {f"{PACKAGES}/py_grid-1.0.dist-info/RECORD": "gridlock/__init__.py,,\n"}),
+        ("a.py", PYTHON, {f"{PACKAGES}/py_grid-1.0.dist-info/direct_url.json": '{"url": "file:///code/grid"}'}),
+        ("a.ts", SCRIPT, {"package.json": '{"dependencies": {"grid": "file:../grid"}}'}),
+        ("a.ts", SCRIPT, {"node_modules/grid/package.json": '{"types": "dist/index.d.ts", "private": true}'}),
+    ],
+)
+def test_a_copy_of_the_users_own_code_is_no_library(root, path, prefix, files):
+    assert installed(Project(write(root, files)), path, prefix) == []
+
+
+@pytest.mark.parametrize(
+    ("place", "ignored", "count"),
+    [
+        ("node_modules/.pnpm/grid@1.0.0/node_modules/grid", "", 1),
+        ("node_modules/.pnpm/grid@1.0.0/node_modules/grid", "/node_modules/grid/", 0),
+        ("node_modules/.pnpm/grid@file+..+grid/node_modules/grid", "", 0),
+        (".checkouts/grid", "", 0),
+    ],
+)
+def test_a_linked_package_is_judged_by_both_its_places(root, place, ignored, count):
+    (root / place).parent.mkdir(parents=True)
+    (root / "node_modules/grid").rename(root / place)
+    (root / "node_modules/grid").symlink_to(root / place)
+    assert len(installed(Project(write(root, {".copilotignore": ignored})), "a.ts", SCRIPT)) == count
+
+
+def test_a_projects_ignore_file_names_a_library_that_lies_outside_it(root):
+    project = Project(write(root / "app", {"go.mod": FILES["go.mod"]}))
+    [snippet] = installed(project, "a.go", GO)
+    write(root / "app", {".copilotignore": "*grid*/\n"})
+    assert project.barred({snippet.path}) == {snippet.path}
+    assert installed(project, "a.go", GO) == []
