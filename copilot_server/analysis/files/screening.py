@@ -6,12 +6,14 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from copilot_server.analysis.files.secrets import SECRET_LANGUAGES, holds_private_key, is_secret
+from copilot_server.analysis.languages.table import row_for
 from copilot_server.request import MAX_LABEL_CHARS, CompletionRequest, Snippet
 
 # Some clients name the file only in a comment that they put above it.
 _PATH_COMMENT = re.compile(
     r"\ufeff?\s{0,2}[^\w\s]{1,4} (?:Path|File|file|filepath): (\S[^\r\n]{0,1000}?)(?: [^\w\s]{2,4})?\r?\n"
 )
+_SCISSORS = f" {'-' * 24} >8 {'-' * 24}"
 _SCHEME = re.compile(r"^[\w+.-]+://[^/]*")
 _MAX_MATCHED_PATH_CHARS = 300  # characters of a path; the patterns take quadratic time
 # Far more than a prompt holds. The caches keep a request's snippets, to compare them with the next one's.
@@ -32,6 +34,14 @@ def names_file(label: str | None, file: Path | None) -> bool:
     return bool(label and file and f"/{label}".replace("\\", "/").endswith(f"/{file.name}"))
 
 
+def without_commit_diff(text: str, language: str | None, path: str | None) -> str:
+    """Returns the text without the diff that `git commit -v` puts below a message, which has secret files' lines."""
+    if row_for(language, path).name != "gitcommit":
+        return text
+    above, scissors, _ = text.partition(_SCISSORS)
+    return above + scissors
+
+
 def withheld(request: CompletionRequest) -> CompletionRequest:
     """Returns a secret file's request without any of its text. `holds_secret` is still true of it."""
     return replace(request, prefix="", suffix="", snippets=(), token_ids=None, language=SECRET_LANGUAGES[0])
@@ -50,7 +60,8 @@ def screened(request: CompletionRequest) -> CompletionRequest:
     path, language, repo = (
         label and label[-MAX_LABEL_CHARS:] for label in (request.path, request.language, request.repo)
     )
-    return replace(request, snippets=tuple(kept), path=path, language=language, repo=repo)
+    suffix = request.suffix and without_commit_diff(request.suffix, language, path)
+    return replace(request, suffix=suffix, snippets=tuple(kept), path=path, language=language, repo=repo)
 
 
 def _is_secret(name: str) -> bool:

@@ -31,7 +31,7 @@ _SECRET_PLACES = GitIgnoreSpec.from_lines(
     [
         *(".ssh/", ".gnupg/", ".aws/", ".azure/", ".kube/", ".secrets/", ".password-store/", "**/.config/gcloud/"),
         *("**/.docker/config.json", "**/.config/gh/hosts.yml", "/etc/shadow", "/run/secrets/", "/dev/shm/pass.*/"),
-        *(f"**/{APP_NAME}/config.toml*", f"**/{APP_NAME}/servers/*.json"),
+        *(f"**/{APP_NAME}/config.toml*", f"**/{APP_NAME}/servers/*.json", f"**/{APP_NAME}/editors.json"),
         *("**/huggingface/token", *(f"**/secrets/*{suffix}" for suffix in _DATA_SUFFIXES if suffix)),
     ]
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 from copilot_server.analysis.files.git import GitError, run_git
 from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.analysis.files.secrets import holds_private_key
+from copilot_server.analysis.files.source import MAX_FILE_BYTES
 from copilot_server.analysis.files.walk import ProjectFiles
 from copilot_server.analysis.languages.table import UNKNOWN, row_for
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets
@@ -48,16 +49,16 @@ def _changes(files: ProjectFiles, git_folder: Path, label: str) -> Iterator[tupl
     index = next(iter([*git_folder.glob("next-index-*.lock"), *git_folder.glob("index.lock")]), None)
 
     def diff(*arguments: str) -> bytes:
-        return run_git(files.root, *_DIFF, *arguments, seconds=_SECONDS, index=index)
+        return run_git(files.root, *_DIFF, "--submodule=short", *arguments, seconds=_SECONDS, index=index)
 
     listed = [os.fsdecode(each) for each in diff("--name-status", "-z").split(b"\0")[: 2 * _MAX_JUDGED_FILES]]
     changed = [(status, path) for status, path in zip(listed[::2], listed[1::2], strict=False) if files.shares(path)]
-    if lines := [f"{_VERBS.get(status, 'modified')}: {path}\n" for status, path in changed[:_LISTED_FILES]]:
-        yield Snippet(label, "".join(lines)), "staged files"
+    if names := [f"{_VERBS.get(status, 'modified')}: {path}\n" for status, path in changed[:_LISTED_FILES]]:
+        yield Snippet(label, "".join(names)), "staged files"
     shown = (path for _, path in changed if (row := row_for(None, path)) is not UNKNOWN and not row.config)
     for path, _ in zip(filter(files.read, shown), range(_SHOWN_FILES), strict=False):
-        text = diff("--unified=0", "--", path).decode(errors="replace")
-        if not holds_private_key(text) and (start := text.find("\n@@")) >= 0:
+        text, whole = (diff(f"--unified={lines}", "--", path).decode(errors="replace") for lines in (0, MAX_FILE_BYTES))
+        if not holds_private_key(whole) and (start := text.find("\n@@")) >= 0:
             yield Snippet(path, _clipped(text[start:])), "staged changes"
 
 

@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from copilot_server.analysis.files.screening import screened
 from copilot_server.analysis.retrieval.project import Project
 from copilot_server.completion.trimming import Trimmer
 from copilot_server.request import Chunk, CompletionRequest
@@ -45,6 +46,23 @@ def test_no_ignored_file_or_secret_is_shown(root):
     text = shown(root)
     assert "+fine = 1" in text and "new file: db.yaml" in text
     assert not any(word in text for word in ("hunter2", "plan.py", ".env"))
+
+
+def test_a_changed_key_is_not_shown_even_if_the_file_has_lost_it_since(root):
+    for body in ("hunter2", "hunter3"):
+        git(root, "commit", "-q", "--allow-empty", "-m", "Keep")
+        write(root, {"cart.py": f'"""\n-----BEGIN PRIVATE KEY-----\n{body * 9}\n-----END PRIVATE KEY-----\n"""\n'})
+        git(root, "add", ".")
+    write(root, {"cart.py": "KEY = None\n"})
+    assert "modified: cart.py" in shown(root) and "hunter" not in shown(root)
+
+
+def test_the_diff_below_a_verbose_message_is_kept_from_the_model(root):
+    git(write(root, {".env": "A=hunter2\n"}), "add", ".")
+    git(root, "-c", "core.editor=cp .git/COMMIT_EDITMSG .git/kept; echo Add >", "commit", "-qv")
+    text = (root / ".git/kept").read_text()
+    assert "hunter2" in screened(CompletionRequest("", text, path="notes.txt")).suffix
+    assert "hunter2" not in screened(CompletionRequest("", text, path=MESSAGE)).suffix
 
 
 def test_commit_all_shows_what_git_has_staged_for_it(root):
