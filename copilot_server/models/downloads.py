@@ -34,6 +34,11 @@ def own_files(repository: Path) -> set[Path]:
     return set()
 
 
+def disown(repository: Path) -> None:
+    """Records that none of the files that are there now is this product's."""
+    (repository / _LIST).write_text("none\n", "utf-8")
+
+
 def remove(repository: Path, files: set[Path]) -> None:
     """Deletes these of its files with their contents, and the whole folder if no other is left."""
     kept = {file.resolve() for file in files_of(repository) - files}

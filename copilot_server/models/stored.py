@@ -29,13 +29,13 @@ class StoredModel:
         return [*filter(None, [self.repository]), *self.made]
 
     def remove(self) -> None:
-        """Files that another program downloaded to the same repository stay."""
+        """Deletes it, but for other programs' downloads. Earlier versions kept no list, so theirs go whole."""
         for folder in self.made:
             delete(folder)
-        if self.repository:
-            remove_download(
-                self.repository, downloads.own_files(self.repository) or downloads.files_of(self.repository)
-            )
+        if (repository := self.repository) and repository in downloads.repositories():
+            remove_download(repository, downloads.own_files(repository) or downloads.files_of(repository))
+            with suppress(OSError):  # the folder has gone, unless it has other files
+                downloads.disown(repository)
 
 
 def stored_models(cache_dir: Path) -> list[StoredModel]:
