@@ -14,7 +14,7 @@ ALTERNATIVES = 4  # to ask for with each token, to find those that differ only i
 # The costs below hold at this confidence. Others scale them by the square root of the odds.
 _USUAL_CONFIDENCE = 0.05
 # In keys. A wrong suggestion takes a moment to read, and stands in the way of a shorter one that would have been right.
-_WRONG_COST, _WRONG_COST_PER_CHARACTER = 5.0, 0.6
+_WRONG_COST, _WRONG_COST_PER_CHARACTER = 4.0, 0.6
 _MIN_CUT_CHARS = 3  # a shorter start of a line is typed sooner than it is read
 _MIN_CLOSER_CHANCE = 0.8  # a closer this likely comes with the text before it, and costs no second Tab
 _CLOSER = re.compile(r"[)\]}\"'`;]|[.:,]$")
