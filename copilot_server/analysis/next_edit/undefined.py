@@ -24,6 +24,7 @@ LANGUAGES = ("python", "javascript", "typescript", "tsx", "go", "rust", "java")
 FREE_WORD = re.compile(r"(?<![\w$])(?:(?<![.#])|(?<=\.\.))(?<!::)(?:[^\W\d]|\$)[\w$]*")
 _MAX_PLACES = 400  # that are looked up, newest first
 _MAX_NAMESAKES = 30  # a word that the file had so often is no new import, and would be slow to look up
+_CHANGES_WHILE_TYPING = 3  # that are searched at a key; the others wait until the cursor moves
 _NEAR_LINES = 60
 _KEYWORD = re.compile(r"self|this|if|else|for|in|not|and|or|return|const|let|new|await")  # the commonest, to save time
 _HEADER = re.compile(r"^\S|\b(?:def|fn|func|function|class)\b|^\s*(?!if|for|while|switch|\})[\w<>\[\] ]+\(.*\{\s*$")
@@ -61,7 +62,11 @@ def growth(changes: Sequence[Change]) -> Counter[str]:
 
 
 def undefined_names(
-    document: Document, parse: Callable[[Document], Syntax], changes: Sequence[Change], findings: Findings
+    document: Document,
+    parse: Callable[[Document], Syntax],
+    changes: Sequence[Change],
+    findings: Findings,
+    is_typing: bool = False,
 ) -> list[Undefined]:
     """Returns them with the latest first. `changes` are those of this document."""
     if document.language.name not in LANGUAGES or not (changes or findings.diagnostics):
@@ -69,7 +74,8 @@ def undefined_names(
     outer = (each for each in imports_in(document) if document.language.name == "go" or not each.indent)
     imported = {name.name for each in outer if not each.statement.startswith("export") for name in each.bindings}
     suspects, grown = dict[str, bool](), growth(changes)
-    for word, start, may_be_old in islice(_suspects(document, changes, findings, imported), _MAX_PLACES):
+    searched = changes[-_CHANGES_WHILE_TYPING:] if is_typing else changes
+    for word, start, may_be_old in islice(_suspects(document, changes, searched, findings, imported), _MAX_PLACES):
         most = len(document.text) if may_be_old else _MAX_NAMESAKES + grown[word]
         if word not in suspects and (start < 0 or _may_be_unbound(parse(document), word, start, most)):
             suspects[word] = may_be_old
@@ -136,7 +142,7 @@ def _is_changed(changes: Sequence[Change], row: int) -> bool:
 
 
 def _suspects(
-    document: Document, changes: Sequence[Change], findings: Findings, imported: set[str]
+    document: Document, changes: Sequence[Change], searched: Sequence[Change], findings: Findings, imported: set[str]
 ) -> Iterator[tuple[str, int, bool]]:
     """Yields each word, a place where it stands or -1, and whether the uses in unchanged lines lack it too."""
     family, grown = document.language.family, growth(changes)
@@ -149,7 +155,7 @@ def _suspects(
         word = FREE_WORD.match(document.text, error.start) if error.path == document.path and error.is_new else None
         if word and is_unknown(word[0]):
             yield word[0], error.start, True
-    for change in reversed(changes):
+    for change in reversed(searched):
         if change.before:
             lost = {word for word in lost_definitions(change) if grown[word] < 0} | {*lost_imports(change)}
             yield from ((word, -1, True) for word in sorted(filter(is_unknown, lost)))

@@ -71,7 +71,7 @@ class Workspace:
         return References(self.syntax(document), self._programs[words], words)
 
     def _undefined(self) -> list[Undefined]:
-        return undefined_names(self.document, self.syntax, self.own_changes(), self.findings)
+        return undefined_names(self.document, self.syntax, self.own_changes(), self.findings, self.is_typing)
 
     def _rewrites(self) -> list[Rewrite]:
         """Returns the rewrites that may be repeated.
