@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import subprocess
 import sysconfig
 import tempfile
@@ -12,7 +13,8 @@ from pathlib import Path
 
 from tests.support.server import clean_environment, share_record
 
-ADAPTER = Path(sysconfig.get_path("scripts")) / "copilot-lsp"
+ADAPTER = Path(sysconfig.get_path("scripts")) / ("copilot-lsp" + ".exe" * (os.name == "nt"))
+_PROJECT = Path("/project").absolute()
 CURSOR = "▮"
 PATIENCE = 60
 _UNIT_BYTES = {"utf-8": 1, "utf-16": 2, "utf-32": 4}
@@ -58,7 +60,7 @@ class Editor:
         inline=True,
         encoding="utf-16",
         options=None,
-        root=Path("/project"),
+        root=_PROJECT,
         through=(),
         program=ADAPTER,
         **more,
