@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.report import print_table
-from copilot_server.analysis.next_edit import Document, EditHistory, NextEdit, Predictor
+from copilot_server.analysis.next_edit import Document, EditSession, NextEdit
 from copilot_server.evaluation.replay import moved
 from copilot_server.evaluation.token_diff import leads_to
 
@@ -37,16 +37,15 @@ def new_offers(
     path: str, text: str, keys: Sequence[Key], times: Sequence[str]
 ) -> Iterator[tuple[int, Document, NextEdit]]:
     """Each with the number of keys before it."""
-    history, predictor = EditHistory(), Predictor()
+    session = EditSession()
     shown: NextEdit | None = None
     for count, key in enumerate(keys, 1):
         document = Document(path, typed(text, key))
-        history.record(path, text, document.text)
+        session.record(path, text, document.text)
         text = document.text
         for patch in key:
             shown = shown and moved(shown, patch)
-        edits = predictor.predict(document, key[-1].start + len(key[-1].text), history.changes())
-        edit = next((each for each in edits if history.allows(document, each)), None)
+        edit = next(session.offers(document, key[-1].start + len(key[-1].text)), None)
         if edit and edit.needs_pause and count < len(times) and times[count] == times[count - 1]:
             edit = None
         place = edit and NextEdit(edit.start, edit.end, edit.text)
