@@ -71,6 +71,12 @@ def cases(file: Path) -> list:
     return [pytest.param(path, marked, id=f"{path}: {title}") for title, path, marked in found]
 
 
+def files_of(path: str, marked: str) -> dict[str, str]:
+    """The files of a case, in which each line `--- path` starts another."""
+    parts = [path, *re.split(r"^--- (\S+)\n", marked, flags=re.MULTILINE)]
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
 def check(files: dict[str, str], by_key: bool = False) -> None:
     """The user makes each «old→new». Accepting all offers must make those in single marks, and nothing else."""
     editor = Editor({path: MARK.sub(lambda m: m[1] or m[3] or "", marked) for path, marked in files.items()})

@@ -40,6 +40,8 @@ _DECLARATIONS = {
 _ON_THE_WAY_TO_A_NAME = ("name", "declarator", "left", "attribute", "property", "key")
 _NAME = re.compile(r"""["']?#?([^\W\d][\w-]*)["']?""")
 _HAS_DEFAULT = re.compile(r"[^=]*\s=\s|[^:]*\?:")
+_NUMBER = re.compile(r"(?i:u?int(?:eger)?\d*|[iuf]\d+|[iu]size|float\d*|double|long|short|byte|number|-?\d[\w.]*)")
+_LOOK = re.compile(r"""[\w.-]+(?=\()|-?\d[\w.]*|["'\[{]""")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Member:
     name: str
     type: str  # as it is written, or empty
     has_default: bool
+    sort: str  # "number", its type, or else the look of its first value; empty if unknown
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,11 @@ def _added_by(workspace: Workspace, change: Change, document: Document) -> Itera
             continue
         seen.add(item.id)
         members = {each.id: member for each in _items(holder) if (member := _member(each, holder, above, document))}
-        if item.id not in members or not 2 < len(members) <= _MAX_SIBLINGS:
+        if not (new := members.get(item.id)) or new.type.startswith("sync."):  # Go's locks are never copied or set
+            continue
+        if kind == FIELD:  # a private field is not listed with the public ones
+            members = {key: each for key, each in members.items() if (each.name[0] == "_") == (new.name[0] == "_")}
+        if not 2 < len(members) <= _MAX_SIBLINGS:
             continue
         at, listed = list(members).index(item.id), tuple(members.values())
         later = tuple(each for each in listed[at + 1 :] if each.name not in written or each.name in old)
@@ -119,7 +126,7 @@ def _added_by(workspace: Workspace, change: Change, document: Document) -> Itera
         is_enum = holder.type == "block" and re.match(r"class .*(?:Enum|Flag|Choices)\b", text_of(above[0], document))
         is_typed = workspace.is_typing and change is workspace.changes[-1]
         span = holder.start_byte, holder.end_byte
-        yield AddedMember(CHOICE if is_enum else kind, listed[at], listed[:at], later, document, span, owner, is_typed)
+        yield AddedMember(CHOICE if is_enum else kind, new, listed[:at], later, document, span, owner, is_typed)
 
 
 def _items(holder: "Node") -> Iterator["Node"]:
@@ -154,7 +161,10 @@ def _member(item: "Node", holder: "Node", above: list["Node"], document: Documen
     typed = item.named_children[0] if item.type == "expression_statement" else item
     written = text_of(typed.child_by_field_name("type"), document).lstrip(": ")
     is_given = is_stored and text.endswith(f"= {name[1].lstrip('_')}")
-    return Member(name[1], written, not is_given and bool(_HAS_DEFAULT.match(text)))
+    look = _LOOK.match(text.partition(" = ")[2])
+    sort = written or (look[0].replace("'", '"') if look else "")
+    has_default = not is_given and bool(_HAS_DEFAULT.match(text))
+    return Member(name[1], written, has_default, "number" if _NUMBER.fullmatch(sort) else sort)
 
 
 def _owner(holder: "Node", above: list["Node"], document: Document) -> str:

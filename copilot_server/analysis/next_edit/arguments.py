@@ -29,6 +29,8 @@ def rearranged(
     sources, taken = origins(old, new), bound(arguments, old)
     if sources is None or taken is None:
         return None
+    if {each.keyword for each in arguments} & {each.name for each, at in zip(new, sources, strict=True) if at is None}:
+        return None  # it passes the new parameter already, which `**` took until now
     given = {place: [at for at, index in enumerate(taken) if index == origin] for place, origin in enumerate(sources)}
     kinds = [{each.kind for each in side}.intersection(_MANY) for side in (old, new)]
     if kinds[0] - kinds[1] or (kinds[1] - kinds[0] and any(each.name not in {one.name for one in new} for each in old)):

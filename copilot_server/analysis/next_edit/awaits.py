@@ -21,6 +21,10 @@ _AWAITS = {
 _FOLLOWS_ASYNC = ("def", "function", "fn", "*", "function_modifiers")
 _NEVER_ASYNC = ("lambda", "closure_expression", "async_block", "class_static_block", "class_definition", "class_body")
 _CALLED_BY_THE_LANGUAGE = re.compile(r"constructor$|__(?!a(?:enter|exit|next)__|call__)\w+__$")
+# Before a callback whose promise would be dropped, or taken for its result.
+_DOES_NOT_WAIT = re.compile(
+    r"(?:\.(?:filter|some|every|find(?:Last)?(?:Index)?|sort|toSorted|forEach|flatMap|reduce)|use(?:Layout)?Effect)\(\s*$"
+)
 _PROMISED = re.compile(r"(?:Promise|Async)\w*\b|any$|\w+ is |asserts ")
 
 
@@ -52,6 +56,12 @@ def _made_async(document: Document, function: Step) -> NextEdit | None:
     if name and _CALLED_BY_THE_LANGUAGE.match(text[name.start_byte : name.end_byte]):
         return None
     if document.language.name == "rust" and name and text[name.start_byte : name.end_byte] == "main":
+        return None
+    holder = node.parent and node.parent.parent
+    if "async" not in types and (
+        _DOES_NOT_WAIT.search(text, max(node.start_byte - 80, 0), node.start_byte)
+        or (holder and holder.child_by_field_name("trait"))  # which has settled the method's type
+    ):
         return None
     parts = []
     if "async" not in types:

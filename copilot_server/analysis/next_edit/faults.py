@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.next_edit.pitfalls import rebinds_this, regroups
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence, entries
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
@@ -42,10 +43,14 @@ _LOOP = re.compile(r"(?:for|while|do|loop|switch|select|foreach|repeat)_|enhance
 
 
 def breaks(workspace: Workspace, edit: NextEdit) -> bool:
-    """Returns whether the edit brings a syntax error, a duplicate, a lost declaration or a write to a constant."""
+    """Returns whether the edit brings a syntax error, a duplicate, a lost declaration or another such fault."""
     before, after = workspace.document, edited(workspace.document, edit)
     if not workspace.syntax(before).tree:
         return False
+    if rebinds_this(workspace.syntax(before), edit) or regroups(
+        workspace.syntax(before), workspace.syntax(after), edit
+    ):
+        return True
     first, old_end, new_end = changed_span(before.text[edit.start : edit.end], edit.text)
     start = before.offset(before.row(edit.start + first))
     sides = [
@@ -150,15 +155,28 @@ def _function_faults(syntax: Syntax, offset: int, removes_mut: bool) -> Iterator
     function = next((node for node, _ in syntax.path(offset) if node.type in functions), None)
     if function and (body := function.child_by_field_name("body")):
         header = document.text[function.start_byte : body.start_byte]
-        if name := re.escape(text_of(function.child_by_field_name("name"), document)):
-            is_method = re.search(r"\bself\b|^func \(", header) or function.type == "method_definition"
-            call = re.compile(rf"\b(?:self|this)\.{name}\(" if is_method else rf"(?<![\w.:]){name}\(")
-            if call.search(document.text, body.start_byte, body.end_byte):
-                yield "calls itself"
+        if _calls_itself(function, header, text_of(body, document), document):
+            yield "calls itself"
         for language, use, allowing in _NEEDS if removes_mut else _NEEDS[:-1]:
             if language in ("", document.language.name) and not allowing.search(header):
                 found = use.finditer(document.text, body.start_byte, body.end_byte)
                 yield from (use.pattern for each in found if syntax.kind(each.start() + 1) == "code")
+
+
+def _calls_itself(function: "Node", header: str, body: str, document: Document) -> bool:
+    """Returns whether a body calls its own function, or reads its own property."""
+    holders = [each for each in (function, function.parent) if each]
+    named = function if function.child_by_field_name("name") or "body" in holders[-1].type else holders[-1]
+    if not (name := re.escape(text_of(named.child_by_field_name("name"), document))):
+        return False
+    language, owner = document.language, holders[-1].parent
+    receiver = re.match(r"func \((\w+) ", header)
+    owner_name = owner and (owner.child_by_field_name("name") or owner.child_by_field_name("type"))
+    own = filter(None, ("self", "this", "Self", "cls", receiver and receiver[1], text_of(owner_name, document)))
+    call = r"\b" if language.family in ("python", "javascript") else r"\("
+    is_method = receiver or re.search(r"\bself\b", header) or function.type == "method_definition"
+    bare = "" if is_method else rf"|(?<![\w.:]){name}\("
+    return re.search(rf"\b(?:{'|'.join(map(re.escape, own))})(?:\.|::){name}{call}{bare}", body) is not None
 
 
 def _set_in(workspace: Workspace, document: Document, span: tuple[int, int]) -> set[str]:

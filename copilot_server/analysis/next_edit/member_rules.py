@@ -29,6 +29,14 @@ _WANTS_ALL = re.compile(
 _COLUMNS = re.compile(r"(?i)\b(?:select|insert|update|returning)\b|(?:header|columns|fields)\w*\W+[\w, ]*$")
 _VALUES = re.compile(r"(?i)[^()]*\)[\s\"'`+]*values[\s\"'`+]*\(([^()]*)\)")
 _TYPED = re.compile(r"""(?<=[a-z])[A-Z][a-z]+\d*(?=\()|(?<=[ (])(?P<constant>(?i:true|false)\b|\d[\d.]*\b|""|'')""")
+_TESTS_MEMBERSHIP = re.compile(r"^(?!.*\bfor\b).* in [(\[{]|\bmatches!|\.(?:includes|contains|has)\(")
+_ALL_CHOICES = re.compile(r"(?<![a-zA-Z])(?i:all|every)(?![a-z])|(?i:values|variants|options|choices|order)")
+_FALLS_THROUGH = ("switch_case", "switch_block_statement_group", "case_statement")
+_LEAVES = re.compile(r"\b(?:break|return|throw|continue|yield)\b")
+# After a field: what can be done only with values of some types.
+_OPERATION = re.compile(r" [-+*/%]=? |\.(?!clone|hash|to_?[sS]tring|to_owned|fmt|cmp|eq|copy)\w+\(")
+# By language: the types whose values `==` does not compare.
+_NOT_COMPARED = {"go": r"\[\]|map\[|func\b", "java": r"[A-Z]|\w+\["}
 _KEY = re.compile(r"\S+ +")
 _AFTER_AN_ITEM = re.compile(r"([,;]?)[ \t]*(?:(?://|#).*?)?(\r?\n)")
 
@@ -96,20 +104,39 @@ def _extended(syntax: Syntax, added: AddedMember, listed: MemberList) -> Iterato
     text, items = syntax.document.text, listed.items
     written = {item.start: _rewritten(syntax, added, item) for item in items if name_of(item) != added.member.name}
     own = [text[item.start : item.end] for item in items if name_of(item) == added.member.name]
-    others = [item for item in items if item.start in written]
+    others = [item for item in items if item.start in written and not _falls_through(item, text)]
     patterns: dict[str, list[MemberEntry]] = defaultdict(list)
     for item in others:
         patterns[written[item.start]].append(item)
     is_single = len(others) == len(set(map(name_of, others)))
-    if is_single and own:
+    if (is_single and own) or len(others) < 2:
         return
     regular = [group for group in patterns.values() if has_most(added, set(map(name_of, group)))]
     for group in [others] if is_single else regular:
         if all(len(own) < len(regular) and _head(each) != _head(written[group[0].start]) for each in own):
             is_sentence = listed.joiner == "+" and group[0].type == "labelled"  # its first label has no comma before it
             new, hole = _new_item(added, group[is_sentence:], written)
+            if not _suits(syntax, added, group, new):
+                key = re.match(r"""["']?\w+["']?(?:: +|=)""", new) if _ENTRY.match(group[0].type) else None
+                new, hole = (key[0], key.end()) if key else ("", None)
             if _is_wanted(syntax, added, listed, group, new, hole):
                 yield from _inserted(syntax, added, listed, group, new, hole)
+
+
+def _falls_through(item: MemberEntry, text: str) -> bool:
+    """Returns whether it is an arm of a switch that would go on into a new one below it."""
+    return item.type in _FALLS_THROUGH and not _LEAVES.search(text, item.start, item.end)
+
+
+def _suits(syntax: Syntax, added: AddedMember, group: list[MemberEntry], new: str) -> bool:
+    """Returns False if the item does to a field what its siblings show only for values of another sort."""
+    member, sorts = added.member, {added.siblings[name_of(item)].sort for item in group}
+    if added.kind != FIELD or not member.sort or member.sort in sorts:
+        return True
+    if re.search("[=!]=", new) and re.match(_NOT_COMPARED.get(syntax.document.language.name, "(?!)"), member.type):
+        return False
+    is_operand = any(_OPERATION.match(new, each.end) for each in added.spellings.mentions(new))
+    return not (is_operand and len(sorts) == 1 and all(sorts))
 
 
 def _head(item: str) -> list[str]:
@@ -146,7 +173,9 @@ def _new_item(added: AddedMember, group: list[MemberEntry], written: dict[int, s
     if len(texts) > 2 and texts.count(commonest) > len(texts) / 2 and commonest in texts[:2]:
         texts = [commonest]
     new, hole = common(texts)
-    if hole is None and not alike and added.member.type:  # neither `writeString(name)` nor `= ""` suits a number
+    sorts = {added.siblings[name_of(item)].sort for item in models}
+    is_unlike = not alike if added.member.type else added.kind == FIELD and added.member.sort not in ("", *sorts)
+    if hole is None and is_unlike:  # neither `writeString(name)` nor `= ""` suits a number
         types = {word.lower() for item in models for word in IDENTIFIER.findall(added.siblings[name_of(item)].type)}
         found = (each for each in _TYPED.finditer(new) if each["constant"] or each[0].lower() in types)
         if typed := next(found, None):
@@ -170,15 +199,20 @@ def _is_wanted(
     if function and not _has_its_variable(syntax, added, group[0], (function.start_byte, function.end_byte)):
         return False
     if kind == "column":
+        if added.after and re.search(r"\w\[\d+\]|\.get\w*\(\d+\)", text_of(function, document)):
+            return False  # the later columns are read by their numbers
         return hole is None and (count > 1 or bool(_COLUMNS.search(document.text, _statement(listed), group[0].start)))
     if added.kind == FIELD and added.member.has_default and kind == "decorated_definition":
         return False
     if _ARM.match(kind):
-        return added.kind == CHOICE or hole is None
+        # Arms that all do the same are a test, which the new member need not pass.
+        return (hole is not None or count > 1) if added.kind == CHOICE else hole is None
     is_entry = bool(_ENTRY.match(kind))
     if added.kind == CHOICE:
         is_test = listed.joiner not in (None, "", "|") or any(_ARM.match(node.type) for node in listed.path[:2])
-        return is_entry or (hole is None and not is_test)
+        if is_entry:
+            return not re.search(r"\b[Tt]rue$", new)  # a set that is written as a map
+        return hole is None and not is_test and (count > 1 or _lists_all(syntax, added, listed, header))
     is_statement = listed.joiner is None and bool(re.search(r"statement|^assign", kind))
     if hole is not None or (is_entry and count == 1):
         is_computed = re.search(r"[-+*/|&]=", new)  # what is done to the siblings may not suit it at all
@@ -192,6 +226,17 @@ def _is_wanted(
     is_made = len(listed.path) > 1 and _makes(text_of(listed.path[1], document).partition("(")[0], added.owner)
     has_format = re.search(r"""%[sdv]|\{\}""", around) and not _COLUMNS.search(around)
     return listed.joiner in (None, "", "^") and bool(is_made or _WANTS_ALL.search(around)) and not has_format
+
+
+def _lists_all(syntax: Syntax, added: AddedMember, listed: MemberList, header: str) -> bool:
+    """Returns whether a list of an enum's members is meant to have all, and not those that have something in common."""
+    document, items = syntax.document, listed.items
+    before = document.text[_statement(listed) : items[0].start]
+    after = document.text[items[-1].end : document.offset(document.row(items[-1].end) + 1)]
+    if _TESTS_MEMBERSHIP.search(before + after) or not set(map(name_of, items)) >= added.siblings.keys():
+        return False
+    plural = rf"(?i)\b{re.escape(added.owner)}e?s\b|\bfor\b"
+    return len(items) > 2 or bool(_ALL_CHOICES.search(header + before) or re.search(plural, header + before))
 
 
 def _statement(listed: MemberList) -> int:

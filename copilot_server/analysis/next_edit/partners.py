@@ -48,7 +48,13 @@ def _bracket(before: Syntax, at: int, old: str, new: str) -> NextEdit | None:
         return None
     partners = [each.start_byte for each in path[1].node.children if each.type == _PARTNERS[old]]
     start = min((p for p in partners if (p > at) == (old in "([{")), key=lambda p: abs(p - at), default=None)
-    return None if start is None else NextEdit(start, start + 1, _PARTNERS[new])
+    if start is None:
+        return None
+    holder = path[1].node
+    if holder.type in ("list", "set") and new in "()" and holder.child_count == 3:  # a tuple of one needs its comma
+        inside = before.document.text[start + 1 : at]
+        return NextEdit(start, start + 1, ",)") if new == "(" else NextEdit(start, at, f"({inside},")
+    return NextEdit(start, start + 1, _PARTNERS[new])
 
 
 def _quote(before: Syntax, document: Document, at: int, shift: int) -> NextEdit | None:

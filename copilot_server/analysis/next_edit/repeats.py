@@ -15,6 +15,7 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.evidence import Evidence, Features, probability
 from copilot_server.analysis.next_edit.faults import breaks, edited, reach
 from copilot_server.analysis.next_edit.patterns import Piece
+from copilot_server.analysis.next_edit.pitfalls import is_special_case
 from copilot_server.analysis.next_edit.rewrites import Example, Rewrite
 from copilot_server.analysis.next_edit.sites import anchor, sites
 from copilot_server.analysis.next_edit.tokens import differences, is_word
@@ -28,6 +29,7 @@ _MAX_REWRITES = 16
 _MAX_SITES = 5  # of one rule, that are weighed
 _LEAST_PROBABILITY = 0.67
 _LINES_BEHIND = 2
+_RECEIVER = re.compile(r"\b(?:self|this)\.")
 # Where a name is declared at a place, and where at all the examples.
 _OUT_OF_SCOPE = (("none", {"local"}), ("none", {"member"}), ("local", {"file"}), ("local", {"variable"}))
 
@@ -100,7 +102,7 @@ class Repeat:
 
     def fits(self, edit: NextEdit) -> bool:
         """Returns whether an edit is meant here and breaks nothing. This parses the file, so it is asked last."""
-        if self._leaves_new_lines(edit) or not self._is_like_an_example(edit):
+        if self._leaves_new_lines(edit) or not self._is_like_an_example(edit) or self._is_special_case(edit):
             return False
         if self._is_rename and not self._starts_a_rename(edit):
             return False
@@ -112,6 +114,27 @@ class Repeat:
         """Returns what is equal for two places of which neither may be skipped for the other."""
         row = self._document.row(edit.start)
         return self, self._document.lines(row, row + 1).strip()
+
+    def _is_special_case(self, edit: NextEdit) -> bool:
+        document = self._document
+        start, end = document.offset(document.row(edit.start) - 1), document.offset(document.row(edit.end) + 1)
+        after = document.text[start : edit.start] + edit.text + document.text[edit.end : end]
+        examples = [f"{each.form.above.rstrip()}\n{each.form.after}" for each in self._examples]
+        return is_special_case(document.text[start:end], after, examples) or self._hides_a_local(edit)
+
+    def _hides_a_local(self, edit: NextEdit) -> bool:
+        """Returns whether it puts a receiver before a local name that no example can see."""
+        document, old = self._document, self._document.text[edit.start : edit.end]
+        added = (m for m in _RECEIVER.finditer(edit.text) if old == edit.text[: m.start()] + edit.text[m.end() :])
+        word = next((IDENTIFIER.match(document.text, edit.start + each.start()) for each in added), None)
+        if not (word and document.language.scopes):
+            return False
+        names = self._workspace.names(document, word[0])
+        binding = (use := names.at(word.start())) and names.binding(use)
+        rows = [each.row for each in self._examples if each.path == document.path]
+        if not (binding and binding.span) or binding.owner:
+            return False
+        return not any(document.row(binding.span[0]) <= row <= document.row(binding.span[1]) for row in rows)
 
     def _is_for_a_signature(self, edit: NextEdit) -> bool:
         """Returns whether it changes a list that follows the name of a changed function, whose own rule knows better.

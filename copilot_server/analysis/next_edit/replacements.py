@@ -110,7 +110,8 @@ def replacements(document: Document, changes: Sequence[Change], word: str) -> li
                     oldest[each] = index
             for line, end, growth in _moves(change.before, change.after):
                 moves[change.row + line].append((end, growth))
-            added |= _added_words(change.before, change.after, word)
+            for use in (word, rf"(?:{word})(?=\()"):  # a new call may be of a built-in that the old name hid
+                added |= _added_words(change.before, change.after, use)
         age += not change.is_accepted
     for each, index in oldest.items():
         each.written = {*each.starts, *_written(document, changes[index:], each.new, word)}

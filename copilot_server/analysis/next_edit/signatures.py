@@ -196,12 +196,12 @@ def _versions(function: Function, changes: Sequence[Change]) -> tuple[Version, .
 
 @lru_cache(maxsize=256)
 def _list_in(lines: str, header: str, name: str) -> str:
-    """Returns the parameter list that follows the header, or else the name, in some lines."""
+    """Returns the parameter list that follows the header, the name, or the header with an earlier name."""
     named = re.search(rf"(?<![\w$.]){re.escape(name)}(?: = (?:async )?)?(?:<.*?>|\[.*?\])?\(", lines)
-    at = lines.find(header)
-    if at < 0 and not named:
+    renamed = r"[\w$]+".join(map(re.escape, header.rsplit(name, 1))) if name else "(?!)"
+    if not (found := re.search(re.escape(header), lines) or named or re.match(renamed, lines)):
         return ""
-    rest = lines[named.end() - 1 if named and at < 0 else at + len(header) - 1 :]
+    rest = lines[found.end() - 1 :]
     tokens = Tokens(rest, 0, word_parts=False)
     return rest[: tokens.offsets[tokens.partners[1]] + 1] if 1 in tokens.partners else ""
 

@@ -15,6 +15,7 @@ from copilot_server.analysis.symbols.functions import Function
 from copilot_server.analysis.symbols.nodes import parts
 from copilot_server.analysis.symbols.occurrences import Occurrence
 from copilot_server.analysis.symbols.parameters import Parameter, source_of
+from copilot_server.analysis.text import IDENTIFIER
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -23,6 +24,9 @@ _ELEMENT = re.compile(r"keyed_element|(?:shorthand_)?field_initializer$|pair$|sh
 _STORE = re.compile(
     r"""(?P<head>(?:\w+\.)*["']?)(?P<key>[\w#$]+)(?P<quote>["']?)"""
     r"(?:(?:: (?P<type>[^=]+))?(?P<sign> = |: +)(?P<value>.*?))?(?P<tail>;?)$"
+)
+_JOINT_STORE = re.compile(
+    r"(?<=\s)(?P<fields>(?P<head>\w+\._?)\w+(?:, [\w.]+)+) = (?P<names>\w+(?:, \w+)+)(?=\s*(?:#|$))", re.MULTILINE
 )
 _FIELDS = ("field_declaration", "public_field_definition", "field_definition")
 _MAKER = re.compile(r"^(?i:new|from|with_|create|make)|\bSelf\b")  # by its name or its result
@@ -47,6 +51,7 @@ def store_edits(workspace: Workspace, signature: SignatureChange) -> Iterator[Ne
     function, document = signature.function, workspace.document
     if function.node.has_error or not function.node.child_by_field_name("body"):
         return
+    yield from _joint_stores(document, signature)
     for gone in signature.removed():
         if (store := _store_of(workspace, function, gone)) and (edit := _without(document, store.node)):
             why = f"`{gone.name}` is no longer a parameter."
@@ -82,6 +87,26 @@ def store_edits(workspace: Workspace, signature: SignatureChange) -> Iterator[Ne
             text = _declared(document, field, key, new, _type_of(same, document) or new.type)
             if edit := _beside(document, field, text, is_after=at < index):
                 yield replace(edit, why=f"`{new.name}` is stored in a field that is not declared yet.")
+
+
+def _joint_stores(document: Document, signature: SignatureChange) -> Iterator[NextEdit]:
+    """Yields the edit to a statement that stores several parameters, as `self.x, self.y = x, y` does."""
+    function, gone = signature.function, {each.name for each in signature.removed()}
+    order, span = [each.name for each in function.parameters], (function.list_node.end_byte, function.node.end_byte)
+    for match in _JOINT_STORE.finditer(document.text, *span):
+        names = match["names"].split(", ")
+        if match["fields"] != ", ".join(match["head"] + name for name in names) or {*names} - {*order, *gone}:
+            continue
+        added = [function.parameters[at] for at in signature.added()]
+        unused = [each.name for each in added if each.kind in ("plain", "named")]
+        unused = [name for name in unused if name not in IDENTIFIER.findall(document.text, *span)]
+        kept = [name for name in names if name not in gone]
+        for name in unused:
+            kept.insert(sum(order.index(each) < order.index(name) for each in kept), name)
+        if kept and kept != names:
+            text = f"{', '.join(match['head'] + name for name in kept)} = {', '.join(kept)}"
+            yield NextEdit(*match.span(), text, why="The other parameters are stored here.")
+        return
 
 
 def _in_body(workspace: Workspace, function: Function, name: str) -> Iterator[Occurrence]:

@@ -1,12 +1,11 @@
 """Imports, typos and small consequences. `--- path` starts another file, and `→→` the first file's final text."""
 
-import re
 from pathlib import Path
 
 import pytest
 
 from copilot_server.analysis.next_edit.findings import Diagnostic, Findings
-from tests.support.editing import MARK, Editor, cases
+from tests.support.editing import MARK, Editor, cases, files_of
 
 HERE = Path(__file__).parent
 CASES = [*cases(HERE / "imports.txt"), *cases(HERE / "consequences.txt")]
@@ -15,9 +14,9 @@ CASES = [*cases(HERE / "imports.txt"), *cases(HERE / "consequences.txt")]
 @pytest.mark.parametrize("manner", ["at once", "by key", "with CRLF"])
 @pytest.mark.parametrize(("path", "marked"), CASES)
 def test_accepting_all_offers_finishes_the_change(path, marked, manner):
-    marked, *others = re.split(r"--- (\S+)\n", marked)
-    marked, _, wanted = marked.replace("\n", "\r\n" if manner == "with CRLF" else "\n").partition("→→")
-    files = {path: MARK.sub(lambda m: m[1] or m[3] or "", marked), **dict(zip(others[::2], others[1::2], strict=True))}
+    others = files_of(path, marked)
+    marked, _, wanted = others.pop(path).replace("\n", "\r\n" if manner == "with CRLF" else "\n").partition("→→")
+    files = {path: MARK.sub(lambda m: m[1] or m[3] or "", marked), **others}
     editor = Editor(files)
     for mark in MARK.finditer(marked):
         if mark[0].startswith("«"):

@@ -14,7 +14,9 @@ from copilot_server.analysis.symbols.standard import is_standard, is_standard_tr
 from copilot_server.analysis.symbols.syntax import Syntax
 
 _KEPT = re.compile(r"noqa|pylint|pyright:|type: ignore|eslint|NOLINT|nolint|allow\(unused|side.effect")
-_FOR_EFFECTS = re.compile(r"__future__|readline|rlcompleter|.*\.(?:s?css|less)|C")
+_FOR_EFFECTS = re.compile(
+    r"__future__|readline|rlcompleter|.*\.(?:s?css|less)|C|image/(?:png|jpeg|gif)|net/http/pprof|expvar|embed"
+)
 _RUNS_ON_IMPORT = re.compile(r"^(?:[\w.]+\(|@[\w.]*\.(?:route|register|command|get|post)\b)", re.MULTILINE)
 # What stands before a name in a comment that tools read as code.
 _REFERS = re.compile(
