@@ -84,5 +84,5 @@ class _Target:
 
 
 def _findable(model: str | None) -> str | None:
-    """The server has another working directory."""
+    """Returns a model's path as an absolute one, since the server has another working directory."""
     return str(from_home(model).absolute()) if model and os.path.exists(from_home(model)) else model  # noqa: PTH110

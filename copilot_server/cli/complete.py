@@ -99,7 +99,7 @@ def complete(
 
 
 def _project_of(path: Path, policy: "FilePolicy", progress: Progress) -> tuple["Project", str]:
-    """And the file's path in it."""
+    """Returns the file's project, and the file's path in it."""
     from copilot_server.analysis.files.roots import find_root
     from copilot_server.analysis.retrieval.project import Project
 
@@ -115,7 +115,7 @@ def _project_of(path: Path, policy: "FilePolicy", progress: Progress) -> tuple["
 
 
 def _without_unknown_names(answer: _Answer, project: "Project", request: CompletionRequest) -> _Answer:
-    """As in an editor."""
+    """Returns the answer, cut before any name that the project does not have, as it would be in an editor."""
     following = (request.suffix or "")[answer.replaces :]
     length = project.valid_length(request.path or "", request.prefix, following, answer.text)
     if length == len(answer.text):
@@ -125,7 +125,9 @@ def _without_unknown_names(answer: _Answer, project: "Project", request: Complet
 
 
 def _suitable_server(sources: SettingSources, settings: Settings, progress: Progress) -> LocalServer | None:
-    """One that runs with every setting that this command was given. The one that editors use comes first."""
+    """Returns a server that runs with every setting that this command was given, preferring the one that editors
+    use.
+    """
     wanted = settings.model_dump(mode="json", include=sources.given().keys() - _ANY_SERVER_WILL_DO - {"port"})
     for server in sorted(own_servers(sources), key=lambda each: each.port != settings.port):
         theirs = server.report("/admin/status").get("settings")
@@ -181,7 +183,7 @@ def _from_model(settings: Settings, request: CompletionRequest, progress: Progre
 
 
 def _explain(context: "RetrievedSnippets", answer: _Answer) -> None:
-    """To stderr, so that stdout is still the suggestion alone."""
+    """Prints the explanation to stderr, so that stdout is still the suggestion alone."""
     from copilot_server.analysis.retrieval.gather import outcomes
 
     found = list(outcomes(context, answer.prompt))

@@ -93,7 +93,7 @@ class Handover(BaseModel):
 
 
 def load_on_trial(settings: Settings) -> NoReturn:
-    """The trial's own side: it ends with status 0 once the model has loaded."""
+    """Loads the model in the trial's own process, and exits with 0 once it has loaded."""
     from copilot_server.cli.console import TerminalProgress
     from copilot_server.serving.loader import plan_service, start_service
 

@@ -126,7 +126,7 @@ def cannot_listen(settings: Settings, error: Exception) -> UserError:
 
 
 async def drop_if_unread(request: web.Request, _: web.StreamResponse) -> None:
-    """Have the kernel end a connection whose peer has vanished or takes nothing, and so free the reply."""
+    """Has the kernel end a connection whose peer has vanished or takes nothing, and so free the reply."""
     connection = request.transport and request.transport.get_extra_info("socket")
     if connection and hasattr(socket, "TCP_USER_TIMEOUT"):
         with suppress(OSError):
@@ -134,7 +134,10 @@ async def drop_if_unread(request: web.Request, _: web.StreamResponse) -> None:
 
 
 def _allow_many_connections() -> None:
-    """The usual soft limit, 1,024 files or 256 on macOS, is reached by one burst of abandoned requests."""
+    """Raises the limit on open files.
+
+    The usual one, 1,024 or 256 on macOS, is reached by one burst of abandoned requests.
+    """
     if sys.platform == "win32":
         return
     import resource

@@ -22,7 +22,7 @@ def main() -> None:
 
 
 def leave_now(number: int, _: object) -> None:
-    """A KeyboardInterrupt can land in an import or in a callback from C, which prints it and carries on.
+    """Exits at once. A KeyboardInterrupt can land in an import or in a callback from C, which prints it and carries on.
 
     Nothing needs tidying: downloads and conversions get their final names only once they are whole.
     """

@@ -17,7 +17,7 @@ _CONFIG_HELP = "A TOML file of settings. Every flag of `serve` is a key there, a
 
 
 def with_flags(*shown: str, hide_rest: bool = True) -> Callable[[Command], Command]:
-    """Replace the command's `settings` or `sources` parameter with the flags, and pass it what they give.
+    """Returns a decorator that gives a command the settings' flags, in place of its `settings` or `sources`.
 
     Its help lists its own options, and then the settings in `shown`. The others work too.
     """

@@ -57,7 +57,10 @@ class Restarts:
             await self._prepare(*self._read())
 
     async def follow_settings_file(self) -> None:
-        """A change counts once it has been seen twice, since the file may be half written."""
+        """Watches the settings file, and restarts when it changes.
+
+        A change counts once it has been seen twice, since the file may be half written.
+        """
         read = seen = self._began.stamp
         while True:
             await asyncio.sleep(_POLL_SECONDS)

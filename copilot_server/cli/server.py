@@ -123,7 +123,7 @@ async def _first_of(*work: Coroutine[Any, Any, object]) -> None:
 
 
 def _on_stop_signal() -> asyncio.Event:
-    """The first one sets the event, and a second leaves at once."""
+    """Returns an event that the first stop signal sets. A second signal exits at once."""
     stopped, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def stop(*_: object) -> None:

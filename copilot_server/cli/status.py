@@ -81,13 +81,16 @@ def wait_until_loaded(server: LocalServer, progress: Progress) -> LocalServer | 
 
 
 def show(rows: Iterable[Row]) -> None:
-    """An editor's name is whatever a client sent, and must not steer the terminal."""
+    """Prints the rows without control characters, since an editor's name is whatever a client sent."""
     for label, text in rows:
         typer.echo(f"{label:<18}{''.join(filter(str.isprintable, text))[:_MAX_ROW_CHARS]}".rstrip())
 
 
 def own_servers(sources: SettingSources) -> list[LocalServer]:
-    """All of them, unless this command was told which. Broken settings must not keep a server from being stopped."""
+    """Returns all the user's servers, unless this command was told which.
+
+    Broken settings must not keep a server from being stopped.
+    """
     servers = local_server.running()
     if (port := sources.named_port()) is not None:
         return [each for each in servers if port in (each.port, each.wanted_port)]
@@ -107,7 +110,10 @@ def report(sources: SettingSources) -> Iterator[Row]:
 
 
 def _one_of(sources: SettingSources) -> list[LocalServer]:
-    """Of several, the one that editors use. With none, it is an error if another's server holds the port."""
+    """Returns the user's server, or of several the one that editors use.
+
+    With none, it is an error if another's server holds the port.
+    """
     servers = own_servers(sources)
     if len(servers) == 1:
         return servers
@@ -148,7 +154,7 @@ def describe(server: LocalServer) -> Iterator[Row]:
 
 
 def _other(settings: Settings) -> Iterator[Row]:
-    """What anybody may know of the port in the settings."""
+    """Yields what anybody may know of the port in the settings."""
     health = _health_at(settings)
     if not (health or local_server.is_taken(settings)):
         yield "server", f"none answers at {settings.url()}; {_HOW_TO_START}"

@@ -66,7 +66,10 @@ def _is_confirmed() -> bool:
 
 
 def _processes() -> Iterator[Step]:
-    """The adapters go first, since the next key in an open editor would start the server again."""
+    """Yields the steps that end the product's processes.
+
+    The adapters go first, since the next key in an open editor would start the server again.
+    """
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError, ValueError):
             program, script, *_ = (Path(word).stem.lower() for word in process.cmdline() if not word.startswith("-"))

@@ -11,6 +11,9 @@ class DownloadError(UserError):
     """The hub did not supply the model."""
 
     def __init__(self, name: object, cause: str, remedy: str, if_named: str = "") -> None:
-        """The cause comes first, since an editor may show only a line's start. `if_named` is for a user's own name."""
+        """Builds the message.
+
+        The cause comes first, since an editor may show only a line's start. `if_named` is for a user's own name.
+        """
         super().__init__(f"{cause}: cannot download {name}; {', and '.join(filter(None, (if_named, remedy)))}")
         self.name, self.cause, self.remedy = name, cause, remedy

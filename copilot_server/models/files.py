@@ -13,7 +13,7 @@ from copilot_server.progress import Progress
 
 
 def folder_for(root: Path, name: str, source: Path) -> Path:
-    """Return the folder under `root` for what is made from `source`, under a name that people can tell it by."""
+    """Returns the folder under `root` for what is made from `source`, under a name that people can tell it by."""
     label = re.sub(r"[^\w.-]+", "-", re.split("[:@]", name)[0])[:80]
     return root / f"{label}-{digest(source)}"
 
@@ -24,7 +24,7 @@ def digest(value: object) -> str:
 
 @contextmanager
 def locked(lock_file: Path, what: str, progress: Progress) -> Iterator[None]:
-    """The system drops the lock when its holder dies, so a killed process blocks nobody."""
+    """Holds a lock on the file. The system drops the lock when its holder dies, so a killed process blocks nobody."""
     from filelock import FileLock, Timeout  # slow to import, and a cached model needs no lock
 
     lock_file.parent.mkdir(parents=True, exist_ok=True)
@@ -42,7 +42,7 @@ def locked(lock_file: Path, what: str, progress: Progress) -> Iterator[None]:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A path to write, which becomes `target` only if the block succeeds. Hold a lock around it."""
+    """Yields a path to write, which becomes `target` only if the block succeeds. Hold a lock around it."""
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{target.name}.partial")
     try:

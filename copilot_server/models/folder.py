@@ -34,7 +34,10 @@ _USUAL_CONTEXT = 2048
 
 
 class ModelFolder:
-    """`files` lists the whole model. Only the small files need be on disk until `tensors` is read."""
+    """Reads a model's folder.
+
+    `files` lists the whole model. Only the small files need be on disk until `tensors` is read.
+    """
 
     def __init__(self, path: Path, name: str, files: Sequence[str]) -> None:
         self.path = path

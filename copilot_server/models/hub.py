@@ -32,10 +32,10 @@ T = TypeVar("T")
 
 
 class HubSource:
-    """Every file comes from the one commit that the revision named when it was listed."""
+    """Fetches a model from the hub. Every file comes from the one commit that the revision named when it was listed."""
 
     def __init__(self, name: HubName, progress: Progress, patience: float = 30) -> None:
-        """`patience` is how many seconds the hub has for its first answer."""
+        """Lists the model's files. `patience` is how many seconds the hub has for its first answer."""
         hub.logging.set_verbosity_error()  # type: ignore[no-untyped-call]  # it would print over the progress display
         # Otherwise the library makes a request of its own, in order to report what is running it.
         hub.constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -83,7 +83,7 @@ class HubSource:
         return snapshot
 
     def remember(self) -> None:
-        """Point the revision at this commit. Until then, an earlier download stays in use."""
+        """Points the revision at this commit. Until then, an earlier download stays in use."""
         if self._name.revision != self._commit:
             with (
                 locked(self._name.cache / "refs.lock", "updating the cache", self._progress),

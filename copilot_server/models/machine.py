@@ -60,7 +60,10 @@ class Machine:
         return replace(self, hardware=hardware, llama_gpus=freest(self.llama_gpus))
 
     def choose(self, candidates: Sequence[LoadOption[T]]) -> tuple[LoadOption[T], Device]:
-        """`candidates` are best first. Of one backend's equally suitable copies, one that is on disk wins."""
+        """Returns the copy to load, and its device.
+
+        `candidates` are best first. Of one backend's equally suitable copies, one that is on disk wins.
+        """
         for suitable, device in self._by_speed(candidates):
             if suitable:
                 stored = (each for each in suitable if each.on_disk)

@@ -207,7 +207,7 @@ class _Resolver:
         return self._gguf(source, name, good or [pick_gguf(ggufs, name, quant)])
 
     def _gguf(self, source: Source, name: str, files: Sequence[str]) -> ModelDescription:
-        """`files` are copies of one model, the finest first."""
+        """Describes the GGUF file that suits this machine. `files` are copies of one model, the finest first."""
         on_disk = isinstance(source, LocalSource)
         sizes = {
             file: sum(source.size(part) for part in gguf_file.parts(file) if part in source.files) for file in files

@@ -18,15 +18,15 @@ COMMIT = re.compile("[0-9a-f]{40}")
 class Source(Protocol):
     @property
     def files(self) -> Sequence[str]:
-        """Relative paths, with forward slashes."""
+        """Returns the files' relative paths, with forward slashes."""
 
     def size(self, file: str) -> int: ...
 
     def start(self, file: str, count: int) -> bytes:
-        """A file's first bytes, without fetching the rest."""
+        """Returns a file's first bytes, without fetching the rest."""
 
     def fetch(self, files: Sequence[str]) -> Path:
-        """The folder that now holds these files."""
+        """Fetches these files, and returns the folder that holds them."""
 
 
 class LocalSource:
@@ -64,11 +64,11 @@ class HubName:
 
     @property
     def cache(self) -> Path:
-        """Its place in the Hugging Face cache, which other tools fill and read too."""
+        """Returns the model's place in the Hugging Face cache, which other tools fill and read too."""
         return Path(constants.HF_HUB_CACHE) / f"models--{self.repository.replace('/', '--')}"
 
     def cached(self) -> LocalSource | None:
-        """As much of this revision as has been downloaded."""
+        """Returns as much of this revision as has been downloaded."""
         reference = self.cache / "refs" / self.revision
         commit = reference.read_text(errors="replace").strip() if reference.is_file() else self.revision
         snapshot = self.cache / "snapshots" / commit

@@ -25,7 +25,7 @@ BUSY = "the server is busy, so some keys get no suggestion"
 
 
 class NoAnswerError(Exception):
-    """Nothing listens at the address, or the connection broke."""
+    """Means that nothing listens at the address, or the connection broke."""
 
 
 class UnprovenError(NoAnswerError):
@@ -33,7 +33,7 @@ class UnprovenError(NoAnswerError):
 
 
 class FrozenError(Exception):
-    """Something takes the connection, and then says nothing."""
+    """Means that something takes the connection, and then says nothing."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,10 @@ class Client:
     """An HTTP client that follows no redirect and uses no proxy, so that code goes to the given address only."""
 
     def __init__(self, editor: str, own: bool) -> None:
-        """With `own`, every server must prove that it has the address's key before it is sent anything."""
+        """Makes the client.
+
+        With `own`, every server must prove that it has the address's key before it is sent anything.
+        """
         name = re.sub(r"[^ -~]", "?", editor[:_MAX_EDITOR_CHARS]).strip()
         headers = {"X-Client-Id": secrets.token_hex(16)} | ({"Editor-Version": name} if name else {})
         self._http = aiohttp.ClientSession(headers=headers, connector=OwnConnector() if own else None)
@@ -134,7 +137,10 @@ class Client:
             raise FrozenError from None
 
     async def post(self, address: Address, route: str, body: Mapping[str, object], kind: type[Reply]) -> Reply | None:
-        """None for a prefetch that was shed. Cancelling closes the connection, which stops the model."""
+        """Returns the reply, or None for a prefetch that was shed.
+
+        Cancelling closes the connection, which stops the model.
+        """
         url = address.url + route
         headers = _authorization(address)
         try:
@@ -161,7 +167,10 @@ class Client:
         raise UserError(message)
 
     def _timeout(self, seconds: float) -> aiohttp.ClientTimeout:
-        """The wait for a proof counts as connecting, and a server that gives none for a while hangs but is there."""
+        """Returns a request's time limits.
+
+        The wait for a proof counts as connecting, and a server that gives none for a while hangs but is there.
+        """
         return aiohttp.ClientTimeout(seconds, connect=None if self._own else _CONNECT_SECONDS)
 
 

@@ -25,7 +25,10 @@ _NOTHING = Cursor("", "")
 
 
 class Completions:
-    """No text leaves here without the policy's consent, which is asked afresh for each request."""
+    """Asks the server for suggestions.
+
+    No text leaves here without the policy's consent, which is asked afresh for each request.
+    """
 
     def __init__(self, workspace: Workspace, connection: Connection, notices: Notices) -> None:
         self._workspace = workspace
@@ -61,14 +64,17 @@ class Completions:
     async def ask(
         self, document: EditorDocument, cursor: Cursor, *, explicit: bool, can_replace: bool, others: bool = False
     ) -> list[Choice]:
-        """Best first. Nothing, as soon as a newer request takes this one's place."""
+        """Returns the choices, best first, or nothing as soon as a newer request takes this one's place."""
         self._warming.cancel()
         fields = {"explicit": explicit, "replace": can_replace or None, **(_OTHER_CHOICES if others else {})}
         answer = await self._latest.run(lambda: self._send(document, cursor, fields))
         return answer.choices if answer else []
 
     async def explain(self, document: EditorDocument, cursor: Cursor) -> Answer | None:
-        """What typing gets here, and why. It has no session, so that a key which follows does not end it."""
+        """Returns what typing gets here, and why.
+
+        The request has no session, so a key which follows does not end it.
+        """
         fields = {"explain": True, "session": None}
         return await self._explaining.run(lambda: self._send(document, cursor, fields))
 
@@ -109,14 +115,17 @@ class Completions:
             self._connection.tell_later(self._news(document, _NOTHING, "closed"))
 
     def _move_to(self, document: EditorDocument, cursor: Cursor) -> bool:
-        """Whether this is another line than the last. The first place in a file is where its pass begins."""
+        """Notes the cursor, and returns whether its line is a new one.
+
+        The first place in a file is where its pass begins.
+        """
         if self._unread and self._unread[0].path == document.path and not self._unread[1].prefix:
             self._unread = document, cursor
         last, self._last_line = self._last_line, (document.path, cursor.prefix.count("\n"))
         return last != self._last_line
 
     async def _send_file(self) -> None:
-        """Have the server compute a file. After an interruption the same text goes again, and it carries on."""
+        """Has the server compute a file. After an interruption the same text goes again, and it carries on."""
         await self._connection.settle()
         if (unread := self._unread) and not (await self._policy.check(unread[0], asked=False)).refusal:
             await self._connection.complete(self._news(*unread, "opened"))
@@ -128,7 +137,7 @@ class Completions:
                 await self._connection.tell(self._news(document, cursor, "cursor"))
 
     async def _warm_edit(self, old_text: str, document: EditorDocument) -> None:
-        """The very request that the editor is about to make, so that the server answers that from memory."""
+        """Sends the request that the editor is about to make, so that the server answers that from memory."""
         if cursor := cursor_after(old_text, document.text, self._last_cursor):
             await self._send(document, cursor, {"prefetch": True})
 

@@ -59,29 +59,29 @@ class Connection:
         self._lifetime = asyncio.create_task(self._close_at_exit())
 
     def connect(self) -> asyncio.Task[None]:
-        """Work towards a ready server in the background, unless that is under way."""
+        """Works towards a ready server in the background, unless that is under way."""
         if self._connecting is None or self._connecting.done():
             self._ready = None
             self._connecting = asyncio.create_task(self._connect())
         return self._connecting
 
     async def settle(self) -> None:
-        """Wait for as long as connecting takes. A first start downloads a model, which no request waits for."""
+        """Waits for as long as connecting takes. A first start downloads a model, which no request waits for."""
         if self._connecting and not self._connecting.done():
             await asyncio.wait([self._connecting])
 
     async def complete(self, body: Mapping[str, object]) -> Answer:
-        """A failure gives no choices, and is told to the user."""
+        """Returns the server's answer. A failure gives no choices, and is told to the user."""
         reply = await self._ask(body)
         return reply.answer() if reply else Answer(reasons=(self._notices.status["detail"],))
 
     async def edits(self, body: Mapping[str, object]) -> list[ServerEdit]:
-        """Nobody waits for these, so a failure goes only to the editor's log."""
+        """Returns the server's next edits. Nobody waits for these, so a failure goes only to the editor's log."""
         reply = await self._ask_quietly(_EDITS, {**body, "session": self.session}, Edits)
         return reply.edits if reply else []
 
     async def tell(self, body: Mapping[str, object]) -> None:
-        """Like `complete`, but only if a server is running, and with no word of a failure."""
+        """Sends a request only if a server is running, and says nothing of a failure."""
         await self._ask_quietly(_COMPLETIONS, body, Receipt)
 
     def tell_later(self, body: Mapping[str, object], route: str = _COMPLETIONS) -> None:
@@ -98,7 +98,7 @@ class Connection:
         self.tell_later({"type": event, "completion_id": suggestion, "session": self.session}, _EVENTS)
 
     async def refresh(self, timeout: float) -> None:
-        """Check the server, and if it is not ready give it so many seconds in all."""
+        """Checks the server, and if it is not ready gives it so many seconds in all."""
         deadline = time.monotonic() + timeout
         if not await self._is_still_ready():
             await asyncio.wait([self.connect()], timeout=max(deadline - time.monotonic(), 0))
@@ -225,7 +225,7 @@ class Connection:
         raise failure(log)
 
     def _slow_down(self) -> None:
-        """Lengthen the pause between starts: a model that fails must not be loaded again on every keystroke."""
+        """Lengthens the pause between starts: a model that fails must not be loaded again on every keystroke."""
         self._next_start = time.monotonic() + self._pause
         self._pause = min(self._pause * 2 or _FIRST_PAUSE_SECONDS, _MAX_PAUSE_SECONDS)
 
@@ -246,7 +246,10 @@ class Connection:
         self._notices.problem(f"no answer from {self._remote}" if self._remote else "the server hangs; restart it")
 
     async def _close_at_exit(self) -> None:
-        """pygls has no hook for the end of its input, but leaving the event loop cancels this."""
+        """Closes the client at exit.
+
+        pygls has no hook for the end of its input, but leaving the event loop cancels this.
+        """
         try:
             await asyncio.Future()
         finally:

@@ -14,7 +14,7 @@ _MAX_OPEN = 4  # an editor may ask for the next suggestion before it says that i
 
 class Counts:
     def __init__(self, report: Callable[[str, str], None]) -> None:
-        """`report` gets an event's type and the suggestion's id."""
+        """Starts counting. `report` gets an event's type and the suggestion's id."""
         self._report = report
         self._open: dict[str, tuple[str, Sequence[str]]] = {}  # by id: the URI, and the texts that accepting leads to
 

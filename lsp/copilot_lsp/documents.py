@@ -31,17 +31,17 @@ class EditorDocument:
 
     @property
     def is_file(self) -> bool:
-        """Whether it is neither a new buffer, a notebook cell, nor an old version shown for comparison."""
+        """Returns whether it is neither a new buffer, a notebook cell, nor an old version shown for comparison."""
         return self.uri.startswith("file:") and not self.is_cell
 
     @property
     def label(self) -> str:
-        """The path as the server sees it, which says nothing of the folders above the project."""
+        """Returns the path as the server sees it, which says nothing of the folders above the project."""
         return self.path.relative_to(self.root).as_posix() if self.root else self.path.name
 
     @property
     def in_project(self) -> tuple[Path, str]:
-        """The root of its project, and the path from there."""
+        """Returns the root of its project, and the path from there."""
         root = _root_of(self.path, self.root)
         path = self.path.relative_to(root).as_posix()
         if self.is_cell:  # the index tells a language by the extension

@@ -47,17 +47,17 @@ class Offer:
 
     @property
     def is_visit(self) -> bool:
-        """Whether it only leads to an error."""
+        """Returns whether the offer only leads to an error."""
         return self.edit.kind == "error"
 
     @property
     def place(self) -> types.Range:
-        """The range of the very characters that change."""
+        """Returns the range of just the characters that change."""
         return self._range(self.edit.start, self.edit.end)
 
     @property
     def summary(self) -> str:
-        """What it does, in a few words."""
+        """Returns what the edit does, in a few words."""
         old, new = self.document.text[self.edit.start : self.edit.end], self.edit.text
         if self.is_visit:
             message = " ".join(self.edit.why.split())

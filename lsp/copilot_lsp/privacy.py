@@ -36,7 +36,7 @@ class Policy:
 
     @property
     def scope(self) -> object:
-        """All that decides which files are allowed. What was learnt under another scope must be forgotten."""
+        """Returns all that decides which files are allowed. What was learnt under another scope must be forgotten."""
         options = self.options
         return options.enabled, options.languages, options.ignore, self.folders
 

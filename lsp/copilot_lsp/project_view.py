@@ -17,11 +17,11 @@ from copilot_server.analysis.symbols.sources import Listing, Sources
 
 
 class SupersededError(Exception):
-    """Nobody waits for this prediction any more."""
+    """Means that nobody waits for this prediction any more."""
 
 
 class _Listings(Listing):
-    """Several listings as one. It hands out copies, each made in one step, since the index's thread may change them."""
+    """Joins several listings. It hands out copies, each made in one step, since the index's thread may change them."""
 
     def __init__(self, *parts: Listing) -> None:
         self._parts = parts
@@ -53,7 +53,7 @@ class ProjectView:
 
     @cached_property
     def own(self) -> next_edit.Document | None:
-        """The document as the rules read it, unless it is refused."""
+        """Returns the document as the rules read it, unless it is refused."""
         return as_read(self.document) if admits(self.policy, self.document) else None
 
     @cached_property
@@ -65,7 +65,7 @@ class ProjectView:
 
     @property
     def drawn_on(self) -> frozenset[str]:
-        """The files whose text has been given out."""
+        """Returns the files whose text has been given out."""
         return frozenset(name for name, document in self._read.items() if document)
 
     def read(self, name: str) -> next_edit.Document | None:

@@ -28,7 +28,7 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Marks:
-    """Places in one file, with the text in which they were found."""
+    """Holds places in one file, with the text in which they were found."""
 
     document: Document
     marks: Sequence[Mark]
@@ -66,7 +66,7 @@ class _Errors:
 
 
 class Reports:
-    """Errors, and the references to changed definitions."""
+    """Keeps the errors, and the references to changed definitions, that other language servers report."""
 
     def __init__(self) -> None:
         self.edits = 0  # the user's own, in the project so far

@@ -112,7 +112,9 @@ class Server(LanguageServer):
 
     @cached_property
     def adapter(self) -> "Adapter":
-        """The adapter, made on first use so that `initialize` does not wait for aiohttp and pydantic to load."""
+        """Returns the adapter, made on first use so that `initialize` does not wait for aiohttp and pydantic to
+        load.
+        """
         from copilot_lsp.adapter import Adapter
 
         return Adapter(self, self._remote, self.initialize_params)

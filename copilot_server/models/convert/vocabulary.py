@@ -28,7 +28,10 @@ class _Token(NamedTuple):
 
 
 def write_vocabulary(writer: gguf.GGUFWriter, folder: ModelFolder, size: int) -> None:
-    """`size` is the number of embedding rows, which often exceeds the tokenizer's by some padding."""
+    """Writes the tokenizer into a GGUF file.
+
+    `size` is the number of embedding rows, which often exceeds the tokenizer's by some padding.
+    """
     try:
         _write(writer, folder, size)
     except (LookupError, TypeError, ValueError, AttributeError, DecodeError) as error:

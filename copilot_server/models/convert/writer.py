@@ -17,7 +17,10 @@ from copilot_server.progress import Progress
 
 
 def convert(folder: ModelFolder, quant: str, target: Path, progress: Progress) -> None:
-    """`target` appears whole or not at all. The caller holds a lock on it."""
+    """Converts a folder of safetensors to a GGUF file.
+
+    `target` appears whole or not at all. The caller holds a lock on it.
+    """
     stage = f"Converting {folder.name} to {quant}"
     progress.update(stage, 0)
     network = Architecture(folder)
