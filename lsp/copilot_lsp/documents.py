@@ -11,6 +11,7 @@ from pygls.workspace import Workspace
 
 from copilot_lsp.cursor import Cursor
 from copilot_server.analysis.files.roots import project_root
+from copilot_server.analysis.files.screening import without_commit_diff
 from copilot_server.analysis.languages.table import row_for
 
 _CELL_SCHEME = "vscode-notebook-cell:"
@@ -64,7 +65,8 @@ def open_document(workspace: Workspace, uri: str) -> EditorDocument | None:
     is_cell = notebook is not None or uri.startswith(_CELL_SCHEME)
     path, root = _locate((notebook or item).uri, folders_of(workspace))
     encoding = workspace.position_encoding or "utf-16"
-    return EditorDocument(item.uri, item.source, item.language_id or "", path, root, encoding, item.version, is_cell)
+    text = without_commit_diff(item.source, item.language_id, path.name)
+    return EditorDocument(item.uri, text, item.language_id or "", path, root, encoding, item.version, is_cell)
 
 
 def named_document(workspace: Workspace, uri: str) -> EditorDocument:

@@ -185,3 +185,15 @@ def test_a_malformed_pattern_in_the_option_protects_more(editor):
     assert editor.suggest("x▮", "private1/a.py") == []
     assert editor.suggest("x▮") == ["answer"]
     assert "option ignore" in editor.messages[0]
+
+
+def test_the_diff_below_a_commits_message_is_in_no_request(new_editor, scripted, disk):
+    scripted.health = (200, READY | {"edit_model": "scripted"})
+    editor = new_editor(scripted.port, rootUri=None).initialized()
+    message = (disk / "repo/.git/COMMIT_EDITMSG").as_uri()
+    below = f"\n# {'-' * 24} >8 {'-' * 24}\ndiff --git a/.env b/.env\n+KEY={SECRET}\n"
+    editor.write(below, message, language="gitcommit")
+    assert editor.suggest(f"Add ▮{below}", message) == ["answer"]
+    editor.next_edits(message)
+    editor.suggest(f"Add {below}▮", message)
+    assert ">8" in str(scripted.bodies) and SECRET not in str(scripted.bodies)
