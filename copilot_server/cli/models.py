@@ -51,7 +51,10 @@ def _remove(name: str, stored: list["StoredModel"]) -> None:
     for model in chosen:
         size = size_of(model.folders)
         model.remove()
-        typer.echo(f"Removed {model.name}, which frees {megabytes(size - size_of(model.folders))}.")
+        if (left := size_of(model.folders)) < size:
+            typer.echo(f"Removed {model.name}, which frees {megabytes(size - left)}.")
+        if left:
+            typer.echo(f"Kept {megabytes(left)} in {model.repository}, which may be another program's.")
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:

@@ -14,8 +14,9 @@ from copilot_server.local.editors import EDITORS
 from copilot_server.local.merge import Merger, helix, jsonc, script
 
 _MERGERS: dict[str, Merger] = {"neovim": script, "emacs": script, "helix": helix}  # by the config's folder
+_NEOVIM_FILES = ("init.*", "lua/**/*.lua", "plugin/**/*.lua", "after/**/*.lua")
 _BOM = "\ufeff"
-_LUA_SETUP = re.compile(rb"(?m)^\s*require\W+copilot_server\W+setup\b")
+_LUA_SETUP = re.compile(rb"(?m)^(?:(?!--).)*?\brequire\W+copilot_server\W+setup\b")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def install(editor: str, config: str) -> str:
     place = EDITORS[editor].place
     assert place
     file = place()
-    if editor == "neovim" and (pasted := _pasted_in(file.parents[1])):
+    if editor == "neovim" and (pasted := _pasted_beside(file)):
         return f"{places.shown(pasted)} already has the config. Delete those lines and run this again to replace them."
     before = _read(file)
     after = _edited(file, before or "", lambda text: _merger(editor).add(text, config))
@@ -95,11 +96,11 @@ def _merger(editor: str) -> Merger:
     return _MERGERS.get(EDITORS[editor].config.partition("/")[0], jsonc)
 
 
-def _pasted_in(folder: Path) -> Path | None:
+def _pasted_beside(own: Path) -> Path | None:
     """Returns the user's own Neovim file that sets the plug-in up. A second call would undo its options."""
-    for file in (*folder.glob("init.*"), *folder.glob("lua/**/*.lua")):
+    for file in (file for pattern in _NEOVIM_FILES for file in own.parents[1].glob(pattern)):
         with suppress(OSError):
-            if _LUA_SETUP.search(file.read_bytes()):
+            if file != own and _LUA_SETUP.search(file.read_bytes()):
                 return file
     return None
 

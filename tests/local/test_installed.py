@@ -176,12 +176,32 @@ def test_a_link_and_its_permissions_stay_and_a_read_only_file_is_refused(home):
     assert (file.is_symlink(), target.stat().st_mode & 0o777, "copilot" in target.read_text()) == (True, 0o640, True)
 
 
-def test_a_config_that_was_pasted_into_neovim_is_not_doubled(home, capsys):
+@pytest.mark.parametrize(
+    ("name", "lead", "is_active"),
+    [
+        ("init.lua", "", True),
+        ("init.lua", "  -- ", False),
+        ("init.vim", "lua ", True),
+        ("plugin/ai.lua", "", True),
+        ("after/plugin/ai.lua", "local _ = ", True),
+    ],
+)
+def test_a_config_that_was_pasted_into_neovim_is_not_doubled(home, capsys, name, lead, is_active):
     file = having("neovim", None)
-    file.parents[1].mkdir(parents=True)
-    (file.parents[1] / "init.lua").write_text("require('copilot_server').setup({ cmd = { 'mine' } })")
+    (pasted := file.parents[1] / name).parent.mkdir(parents=True)
+    pasted.write_text(lead + "require('copilot_server').setup({ cmd = { 'mine' } })")
     setup("neovim", install=True)
-    assert ("init.lua already has" in capsys.readouterr().out, file.exists()) == (True, False)
+    assert (f"{name} already has" in capsys.readouterr().out, file.exists()) == (is_active, not is_active)
+
+
+def test_a_like_line_below_the_config_is_never_taken_for_its_own():
+    file = having("neovim", None)
+    setup("neovim", install=True)
+    text = file.read_text().replace("cmd = { ", "cmd = {\n") + "vim.lsp.config('x', {\n  cmd = { 'mine' },\n})\n"
+    file.write_text(text)
+    with pytest.raises(UserError, match="has been rewritten"):
+        setup("neovim", install=True)
+    assert file.read_text() == text
 
 
 def test_an_editor_with_no_file_to_write_is_told_what_to_do():

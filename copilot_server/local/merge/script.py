@@ -14,7 +14,8 @@ _OWN_LINES = (
 
 def add(text: str, config: str) -> str:
     first, last = _marks(config)
-    above, found, block = text.partition(first)
+    above, found, rest = text.partition(first)
+    block, end, below = rest.partition(last.strip())
     if not found:
         return appended(text, f"{config}{last}")
     for lines in _OWN_LINES:
@@ -22,7 +23,7 @@ def add(text: str, config: str) -> str:
             if not (old := lines.search(block)):
                 raise ValueError(f"its copy of this line has been rewritten: {new[0].split(chr(10))[0].strip()}")
             block = block[: old.start()] + new[0] + block[old.end() :]
-    return above + first + block
+    return above + first + block + end + below
 
 
 def remove(text: str, config: str, before: str) -> str:
