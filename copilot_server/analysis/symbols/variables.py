@@ -60,7 +60,9 @@ def _held(program: "Program", syntax: Syntax, name: "Node") -> Type | None:
     declared, word = given_type(program, syntax, name), word_of(syntax, name)
     occurrence = program.occurrence(Symbol(syntax, name))
     is_fixed = syntax.document.language.name not in ("python", "javascript", "ruby", "lua", "php")
-    if is_fixed or not occurrence or field(holder_of(name), "type"):
+    is_annotated = field(holder_of(name), "type") is not None
+    loop = rf"\bfor [\w, ()]*\b{re.escape(word)}\b[\w, ()]* in .*:"  # which takes the name whatever its annotation
+    if is_fixed or not occurrence or (is_annotated and not _is_in_function(syntax, name, loop)):
         return declared
     names = program.names(syntax, word, is_exact=True)
     if owner := program.owner(syntax, occurrence):
@@ -75,6 +77,10 @@ def _held(program: "Program", syntax: Syntax, name: "Node") -> Type | None:
     ]
     types = [given_type(program, syntax, each) for each in targets]
     return common(types) or doubted(next(filter(None, reversed(types)), None), False)
+
+
+def _is_in_function(syntax: Syntax, name: "Node", pattern: str) -> bool:
+    return re.search(pattern, text_of(function_of(syntax, name), syntax.document)) is not None
 
 
 @remembered
