@@ -23,15 +23,23 @@ from copilot_server.tokens import common_length
 from tests.postprocess.cases import CASES, passes
 
 
+class _Written:
+    """A recorded output as far as it has been replayed."""
+
+    def __init__(self) -> None:
+        self.index, self.text, self.tokens = 0, "", []
+
+
 def replay(place: Place, hole: Hole, confidence: float, closers: str = "", can_replace: bool = False) -> Edit:
     prefix, suffix = place.text[: hole.start], closers + place.text[hole.end :]
     request = CompletionRequest(prefix, suffix, place.path, place.language, can_replace=can_replace)
-    trimmer, written = Trimmer(request, (), confidence), Chunk(0, "")
+    trimmer, written = Trimmer(request, (), confidence), _Written()
     for token in hole.tokens:
-        written = Chunk(0, written.text + token.text, tokens=(*written.tokens, token))
+        written.text += token.text
+        written.tokens.append(token)
         if finish := trimmer.enough(written):
-            return trimmer.fit(Chunk(0, written.text, finish, written.tokens))
-    return trimmer.fit(Chunk(0, written.text, hole.finish, written.tokens))
+            return trimmer.fit(Chunk(0, written.text, finish, tuple(written.tokens)))
+    return trimmer.fit(Chunk(0, written.text, hole.finish, tuple(written.tokens)))
 
 
 def type_lines(place: Place, confidence: float, tally: Counter[str]) -> list[tuple[Hole, Edit]]:

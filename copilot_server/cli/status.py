@@ -179,7 +179,7 @@ def _state(health: dict[str, Any]) -> str:
 def _model(health: dict[str, Any]) -> Iterator[Row]:
     if health.keys() >= {"model", "loaded", "backend", "device", "warnings"}:
         yield "model", health["model"] + ", unloaded until the next request" * (not health["loaded"])
-        yield "next edits", "rules" + (f" and {health['edit_model']}" if health.get("edit_model") else "")
+        yield "edits from", "rules" + (f" and {health['edit_model']}" if health.get("edit_model") else "")
         yield "backend", f"{health['backend']} on {health['device']}"
         yield from (("warning", warning) for warning in health["warnings"])
 

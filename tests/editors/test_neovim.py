@@ -208,7 +208,7 @@ def test_commands(offered):
         ("", "are off"),
         ("toggle", "are on"),
         ("status", "scripted on CPU"),
-        ("nonsense", "[restart|status|toggle|why]"),
+        ("nonsense", "[recall|restart|status|toggle|why]"),
     ]:
         offered.command(f"CopilotServer {command}")
         offered.expect(shown)

@@ -92,6 +92,8 @@ def test_the_libraries_alone_would_lose_the_other_file(model, code, monkeypatch,
     without_gpu.pretend(monkeypatch, name)
     monkeypatch.setattr("copilot_server.backends.exllama.loading.warm_up", lambda backend, plan: None)
     monkeypatch.setattr("copilot_server.backends.exllama.pages.PageRecycler.release", lambda *_: None)
+    every_page = lambda job: job.generator.pagetable.all_pages  # noqa: E731
+    monkeypatch.setattr("copilot_server.backends.exllama.isolation.OwnPagesOnly._own_pages", every_page)
     backend = load(name, model, speculation="off", context_size=4096)
     with pytest.raises(ContractViolation, match="0 of 300 tokens outlasted 50 keys"):
         CHECKS["other file"](backend, Baseline.record(backend, code))

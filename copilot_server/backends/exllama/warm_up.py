@@ -50,15 +50,15 @@ class _Runner:
         self._plan = plan
         self._serials = count()
 
-    def run(self, prompt: list[int], sampling: Sampling) -> None:
-        self._submit(prompt, sampling)
+    def run(self, prompt: list[int], sampling: Sampling, owner: str = "") -> None:
+        self._submit(prompt, sampling, owner)
         ended = 0
         while ended < sampling.n:
             ended += sum(isinstance(event, Ended) for event in self._backend.step())
 
     def extend(self, length: int, rows: int) -> None:
         """Runs what typing does: one pass over `rows` tokens after a cached prompt, and one over the last token."""
-        self.run(_loop(length) + [5 + next(self._serials) % 251] * (rows + 1), Sampling(max_tokens=0))
+        self.run(_loop(length) + [5 + next(self._serials) % 251] * (rows + 1), Sampling(max_tokens=0), "typist")
 
     def time_passes(self, length: int, rows: int) -> float:
         self._backend.speculation = FixedWidth(self._plan, rows - 1)
@@ -74,9 +74,9 @@ class _Runner:
         self._backend.cancel(job)
         return min(seconds)
 
-    def _submit(self, prompt: list[int], sampling: Sampling) -> Job:
-        # An owner of its own keeps it from being answered by the logits cache.
-        job = Job(prompt, sampling, frozenset(), owner=str(next(self._serials)))
+    def _submit(self, prompt: list[int], sampling: Sampling, owner: str = "") -> Job:
+        # An owner of its own keeps it from being answered by the logits cache, and from sharing pages.
+        job = Job(prompt, sampling, frozenset(), owner=owner or str(next(self._serials)))
         self._backend.submit(job)
         return job
 

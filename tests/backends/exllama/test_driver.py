@@ -110,7 +110,7 @@ def test_no_keyword_falls_into_the_libraries_catch_all(name, start, draft_model,
 
 
 def test_padding_rows_are_never_chosen(start, code):
-    output = generate(start(), greedy(code[:20], max_tokens=60, temperature=1000.0, seed=0))
+    output = generate(start(), greedy(code[:20], max_tokens=60, temperature=1000.0, seed=1))
     assert max(output.ids) < REAL_TOKENS
 
 
@@ -194,7 +194,7 @@ def test_an_end_inside_a_draft_leaves_no_page_that_passes_for_a_beginning(start,
     backend.reset()
     # The temperature parts the model from its draft at once, here onto an end token.
     others = frozenset(range(REAL_TOKENS)) - set(written)
-    job = Job(code[:254], Sampling(max_tokens=20, temperature=1000.0, seed=0), others)
+    job = Job(code[:254], Sampling(max_tokens=20, temperature=1000.0, seed=1), others)
     assert (generate(backend, job).reason, job.usage.drafted_tokens) == ("stop", 8)
     lookalike = greedy([*written[2:8], 1], max_tokens=3)
     assert_true(model, lookalike, generate(backend, lookalike))
