@@ -75,7 +75,8 @@ def test_the_page_follows_a_restart_and_takes_a_new_key(page, tiny):
         expect(page.locator("#history option")).to_have_count(1)
         # A restart between two checks of its health.
         page.route("**/suggest", lambda route: route.abort(), times=1)
-        page.keyboard.type("d")
+        with page.expect_event("requestfailed", lambda request: request.url.endswith("/suggest")):
+            page.keyboard.type("d")
         expect(page.locator("#activity")).not_to_have_text("Thinking…")
         expect(page.locator("#health")).to_have_text("Ready")
         assert page.locator("#error").is_hidden()

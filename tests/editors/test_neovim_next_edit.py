@@ -60,6 +60,7 @@ def test_one_tab_applies_what_is_on_screen_and_two_what_is_not(renamed):
     renamed.command("CopilotServer why")
     renamed.expect("No next edit is left")
     assert renamed.saved() == counting("amount")
+    renamed.press("Tab")  # it may still be waiting to hear that no edit follows
     renamed.press("Tab")
     renamed.expect("my-normal-tab")
 
