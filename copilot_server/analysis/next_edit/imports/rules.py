@@ -29,6 +29,8 @@ from copilot_server.analysis.text import changed_span, parts
 
 _MAX_SEARCHES = 12  # of the project, for one prediction
 _MAX_JOINED = 6  # names in one edit, each of which costs a parse
+# In Rust this brings the parent's own imports too, so any name may be in sight.
+_TAKES_ALL_OF_ITS_PARENT = re.compile(r"^use (?:\{[^;]{0,2000}?)?\b(?:super|crate)::\*", re.MULTILINE)
 
 
 class _Task(NamedTuple):
@@ -61,6 +63,8 @@ def _origin(workspace: Workspace, document: Document, wanted: Wanted) -> Origin 
 
 def _missing(workspace: Workspace) -> Iterator[_Task]:
     for name in workspace.undefined()[:_MAX_SEARCHES]:
+        if not name.is_flagged and _TAKES_ALL_OF_ITS_PARENT.search(workspace.document.text):
+            continue
         word, origin = name.wanted.name, _origin(workspace, workspace.document, name.wanted)
         removed = (lost_imports(each).get(word) for each in workspace.own_changes() if word in each.before)
         if origin and all(module is None or (module != origin.module and origin.is_defined) for module in removed):
