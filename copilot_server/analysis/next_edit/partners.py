@@ -13,6 +13,7 @@ _RECENT_CHANGES = 2
 _MARKS = re.compile(r"""[rRbBfFu]{0,2}#*["'`]{0,3}#*|[()\[\]{}]""")
 _QUOTE = r"""(\"\"\"|'''|["'`])"""
 _OPENER, _CLOSER = re.compile(rf"([A-Za-z]{{0,2}})(#*){_QUOTE}"), re.compile(rf"{_QUOTE}(#*)\Z")
+_ESCAPE = re.compile(r"""\\[nrt0xu\\"']""")  # which a raw string would read otherwise
 _PARTNERS = dict(zip("()[]{}", ")(][}{", strict=True))
 _STRINGS = re.compile(r"(?:template_)?string$|(?!concatenated)\w*(?:string|char|character|rune)_literal$")
 _QUOTES = {"python": ('"', "'", '"""', "'''"), "go": "\"`'", "javascript": "\"'`"}
@@ -71,17 +72,27 @@ def _quote(before: Syntax, document: Document, at: int, shift: int) -> NextEdit 
     if not opener or (body := opener.end()) > (body_end := end - len(opener[2] + opener[3])):
         return None
     allowed = _QUOTES.get(document.language.family, "\"'")
+    has_escapes = _ESCAPE.search(before.document.text, body, body_end)
+
+    def keeps_meaning(prefix: str, quote: str) -> bool:
+        return not has_escapes or _is_raw(document, prefix, quote) == _is_raw(document, opener[1], opener[3])
+
     if at <= body and (new := _OPENER.fullmatch(document.text, start, body + shift)):
-        if new[3] in allowed and new.group(2, 3) != opener.group(2, 3):
+        if new[3] in allowed and keeps_meaning(new[1], new[3]) and new.group(2, 3) != opener.group(2, 3):
             inside = document.text[new.end() : body_end + shift]
             escaped = _escaped(inside, new[3], bool(new[2]) or "r" in new[1].lower() or new[3] == "`")
             first = new.end() if escaped != inside else body_end + shift
             return NextEdit(first, end + shift, escaped * (escaped != inside) + new[3] + new[2])
     elif at >= body_end and (new := _CLOSER.match(document.text, body_end, end + shift)):
         is_whole = new[1] not in document.text[body:body_end] and (not new[2] or document.language.name == "rust")
-        if new[1] in allowed and is_whole and new.group(2, 1) != opener.group(2, 3):
-            return NextEdit(start, body, (opener[1] or "r" * bool(new[2])) + new[2] + new[1])
+        prefix = opener[1] or "r" * bool(new[2])
+        if new[1] in allowed and is_whole and keeps_meaning(prefix, new[1]) and new.group(2, 1) != opener.group(2, 3):
+            return NextEdit(start, body, prefix + new[2] + new[1])
     return None
+
+
+def _is_raw(document: Document, prefix: str, quote: str) -> bool:
+    return "r" in prefix.lower() or (quote == "`" and document.language.name == "go")
 
 
 def _escaped(inside: str, quote: str, is_raw: bool) -> str:
