@@ -91,3 +91,13 @@ def test_importers_follow_a_definition_that_moved():
     editor.open("a.py")
     editor.accept_all()
     assert editor.text == "from new import tidy\nfrom old import keep\n\nprint(keep, tidy(1))\n"
+
+
+def test_an_unused_import_does_not_interrupt_typing_elsewhere():
+    editor = Editor({"a.py": "import time\n\nwait = time.time()\n\n\nname = 1\n"})
+    editor.change("time.time()", "1000")
+    assert editor.offer().kind == "unused import"
+    editor.type_over(len(editor.text) - 1, len(editor.text) - 1, "23")
+    assert editor.offer() is None
+    editor.cursor = 0
+    assert editor.offer().kind == "unused import"

@@ -77,6 +77,8 @@ def _missing(workspace: Workspace) -> Iterator[_Task]:
 
 def _unused(workspace: Workspace) -> Iterator[_Task]:
     for name in unused_imports(workspace):
+        if workspace.is_typing and name.name not in workspace.changes[-1].before:  # it would come up at every pause
+            continue
         write = partial(removal_edit, module=name.module, word=name.name)
         removal = _Task(write, f"`{name.name}` is no longer used.", True, workspace.is_typing, is_removal=True)
         if not (heir := _heir(workspace, name)):
