@@ -76,10 +76,12 @@ class HubSource:
         snapshot.mkdir(parents=True, exist_ok=True)
         for file in files:
             size, target = self.size(file), snapshot / file
-            if not (target.is_file() and target.stat().st_size == size):
-                downloads.note(self._name.cache, target)
-                require_space(snapshot, size, file)
-                self._download(file, again=target.exists())
+            # Without the lock, a file that another process has just finished would be taken for a damaged one.
+            with locked(self._name.cache / "download.lock", f"downloading {file}", self._progress):
+                if not (target.is_file() and target.stat().st_size == size):
+                    downloads.note(self._name.cache, target)
+                    require_space(snapshot, size, file)
+                    self._download(file, again=target.exists())
         return snapshot
 
     def remember(self) -> None:

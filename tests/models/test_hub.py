@@ -113,6 +113,20 @@ def test_two_processes_share_one_download_and_a_third_needs_no_network_or_slow_i
     assert not hub.requests
 
 
+def test_a_process_that_is_overtaken_does_not_download_the_file_again(hub, coder, tmp_path, monkeypatch):
+    rival = threading.Thread(target=tiny.resolve, args=(coder, tmp_path))
+
+    def let_the_rival_overtake(*_):
+        if threading.current_thread() is not rival:
+            rival.start()
+            rival.join(timeout=1)
+
+    monkeypatch.setattr("copilot_server.models.hub.require_space", let_the_rival_overtake)
+    tiny.resolve(coder, tmp_path)
+    rival.join()
+    assert hub.transfers == [0]
+
+
 def test_only_the_chosen_quantisation_is_downloaded(hub, gguf_bytes, tmp_path):
     hub.add("acme/coder", {f"coder.{quant}.gguf": gguf_bytes + quant.encode() for quant in ("F16", "Q4_K_M", "Q8_0")})
     assert tiny.resolve("acme/coder", tmp_path).path.name == "coder.Q8_0.gguf"
