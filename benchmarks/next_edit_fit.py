@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from copilot_server.analysis.next_edit import Change, Document, NextEdit, Predictor
-from copilot_server.analysis.next_edit.evidence import WEIGHTS
 from copilot_server.analysis.next_edit.findings import Findings
-from copilot_server.analysis.next_edit.repeats import Repeat, candidates
+from copilot_server.analysis.next_edit.repeats.evidence import WEIGHTS
+from copilot_server.analysis.next_edit.repeats.rules import Repeat, candidates
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.evaluation.commits import CommitReader, ModifiedFile

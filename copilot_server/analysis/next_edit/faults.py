@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.pitfalls import rebinds_this, regroups
+from copilot_server.analysis.next_edit.repeats.pitfalls import rebinds_this, regroups
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence, entries
 from copilot_server.analysis.symbols.syntax import Syntax, text_of

@@ -10,16 +10,16 @@ from copilot_server.analysis.next_edit.awaits import async_edits
 from copilot_server.analysis.next_edit.changes import Change, NextEdit, undoes
 from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.imports.rules import import_edits, moved_words, unused_import_edits
-from copilot_server.analysis.next_edit.member_rules import member_edits, member_words
+from copilot_server.analysis.next_edit.members.rules import member_edits, member_words
 from copilot_server.analysis.next_edit.partners import pair_edits
-from copilot_server.analysis.next_edit.rename_rules import (
+from copilot_server.analysis.next_edit.renames.rules import (
     imported_rename_edits,
     own_rename_edits,
     renamed_words,
     tag_edits,
 )
-from copilot_server.analysis.next_edit.repeats import repeat_edits, repeated_words
-from copilot_server.analysis.next_edit.signature_rules import signature_edits, signature_words
+from copilot_server.analysis.next_edit.repeats.rules import repeat_edits, repeated_words
+from copilot_server.analysis.next_edit.signatures.rules import signature_edits, signature_words
 from copilot_server.analysis.next_edit.typos import typo_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.sources import Sources

@@ -6,11 +6,11 @@ from functools import cache
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, count_lines
 from copilot_server.analysis.next_edit.findings import Findings
-from copilot_server.analysis.next_edit.renames import renamed
-from copilot_server.analysis.next_edit.replacements import Replacement, replacements
-from copilot_server.analysis.next_edit.rewrites import Example, Rewrite, rewrites
-from copilot_server.analysis.next_edit.signatures import SignatureChange, changed_signatures
-from copilot_server.analysis.next_edit.tags import renamed_tags
+from copilot_server.analysis.next_edit.renames.replacements import Replacement, replacements
+from copilot_server.analysis.next_edit.renames.tags import renamed_tags
+from copilot_server.analysis.next_edit.renames.uses import renamed
+from copilot_server.analysis.next_edit.repeats.rewrites import Example, Rewrite, rewrites
+from copilot_server.analysis.next_edit.signatures.changed import SignatureChange, changed_signatures
 from copilot_server.analysis.next_edit.undefined import Undefined, undefined_names
 from copilot_server.analysis.symbols.program import Program
 from copilot_server.analysis.symbols.references import References

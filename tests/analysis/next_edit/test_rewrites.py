@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from copilot_server.analysis.next_edit import Document
-from copilot_server.analysis.next_edit.generalise import generalise
-from copilot_server.analysis.next_edit.sites import sites
+from copilot_server.analysis.next_edit.repeats.generalise import generalise
+from copilot_server.analysis.next_edit.repeats.sites import sites
 from tests.support.editing import Editor, cases, check
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.importers import Importer, is_seen_outside
-from copilot_server.analysis.next_edit.renames import is_safe, rename_edits
-from copilot_server.analysis.next_edit.replacements import Replacement
-from copilot_server.analysis.next_edit.tags import partner_edits
+from copilot_server.analysis.next_edit.renames.importers import Importer, is_seen_outside
+from copilot_server.analysis.next_edit.renames.replacements import Replacement
+from copilot_server.analysis.next_edit.renames.tags import partner_edits
+from copilot_server.analysis.next_edit.renames.uses import is_safe, rename_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 
 _RECENT_CHANGES = 8  # an unfinished rename is offered until so many other changes have been made

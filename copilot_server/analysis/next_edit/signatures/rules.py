@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from copilot_server.analysis.next_edit.callers import call_edits, heirs
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.overrides import override_edits, overrides
-from copilot_server.analysis.next_edit.parameter_docs import documentation_edits
-from copilot_server.analysis.next_edit.signatures import SignatureChange
-from copilot_server.analysis.next_edit.stores import store_edits
+from copilot_server.analysis.next_edit.signatures.callers import call_edits, heirs
+from copilot_server.analysis.next_edit.signatures.changed import SignatureChange
+from copilot_server.analysis.next_edit.signatures.overrides import override_edits, overrides
+from copilot_server.analysis.next_edit.signatures.parameter_docs import documentation_edits
+from copilot_server.analysis.next_edit.signatures.stores import store_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.functions import Function
 from copilot_server.analysis.symbols.parameters import arguments_in, bound

@@ -7,8 +7,8 @@ from itertools import groupby
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.generalise import RewriteRule
-from copilot_server.analysis.next_edit.patterns import CASES, INDENT, Hole, Match, Matcher, Piece, Tokens
+from copilot_server.analysis.next_edit.repeats.generalise import RewriteRule
+from copilot_server.analysis.next_edit.repeats.patterns import CASES, INDENT, Hole, Match, Matcher, Piece, Tokens
 from copilot_server.analysis.next_edit.tokens import is_word
 
 _MAX_CANDIDATES = 100  # lines that a rule is tried on

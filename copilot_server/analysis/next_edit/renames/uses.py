@@ -10,7 +10,7 @@ from rapidfuzz.distance import Indel
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.replacements import Replacement
+from copilot_server.analysis.next_edit.renames.replacements import Replacement
 from copilot_server.analysis.symbols.destructuring import is_destructured, is_passed_to
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
 from copilot_server.analysis.symbols.references import References

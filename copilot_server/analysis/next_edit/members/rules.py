@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from copilot_server.analysis.next_edit.added_members import CHOICE, FIELD, KEY, AddedMember, added_members
-from copilot_server.analysis.next_edit.analogy import common
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.member_lists import MemberEntry, MemberList, has_most, member_lists, name_of
+from copilot_server.analysis.next_edit.members.added import CHOICE, FIELD, KEY, AddedMember, added_members
+from copilot_server.analysis.next_edit.members.analogy import common
+from copilot_server.analysis.next_edit.members.lists import MemberEntry, MemberList, has_most, member_lists, name_of
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 from copilot_server.analysis.text import IDENTIFIER

@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 
 from copilot_server.analysis.next_edit.changes import Change, count_lines, paired_lines, split_lines
-from copilot_server.analysis.next_edit.generalise import RewriteRule, generalise
-from copilot_server.analysis.next_edit.patterns import INDENT, Tokens
+from copilot_server.analysis.next_edit.repeats.generalise import RewriteRule, generalise
+from copilot_server.analysis.next_edit.repeats.patterns import INDENT, Tokens
 from copilot_server.analysis.next_edit.tokens import TOKEN, compare, extent, is_value, is_word
 
 _MAX_EXAMPLE_CHARS = 1500

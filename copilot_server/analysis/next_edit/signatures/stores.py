@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.lists import HOLE, Item, relisted, replacing
-from copilot_server.analysis.next_edit.signatures import SignatureChange
+from copilot_server.analysis.next_edit.signatures.changed import SignatureChange
+from copilot_server.analysis.next_edit.signatures.lists import HOLE, Item, relisted, replacing
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.functions import Function
 from copilot_server.analysis.symbols.nodes import parts

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 from copilot_server.analysis.languages.lexer import margin
-from copilot_server.analysis.next_edit.patterns import CASES, INDENT, QUOTES, Hole, Piece, Tokens, pair_brackets
+from copilot_server.analysis.next_edit.repeats.patterns import CASES, INDENT, QUOTES, Hole, Piece, Tokens, pair_brackets
 from copilot_server.analysis.next_edit.tokens import Difference, extent, is_value, is_word
 
 MAX_TOKENS = 250  # of an example

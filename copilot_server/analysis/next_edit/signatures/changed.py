@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, count_lines, split_lines
-from copilot_server.analysis.next_edit.patterns import Tokens
+from copilot_server.analysis.next_edit.repeats.patterns import Tokens
 from copilot_server.analysis.symbols.functions import Function, function_of
 from copilot_server.analysis.symbols.parameters import FRAMES, Parameter, parameters_in
 from copilot_server.analysis.symbols.syntax import Syntax

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from copilot_server.analysis.next_edit.arguments import Values, rearranged
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
-from copilot_server.analysis.next_edit.lists import relisted
-from copilot_server.analysis.next_edit.overrides import overrides
-from copilot_server.analysis.next_edit.signatures import SignatureChange, earlier_lines, origins
+from copilot_server.analysis.next_edit.signatures.arguments import Values, rearranged
+from copilot_server.analysis.next_edit.signatures.changed import SignatureChange, earlier_lines, origins
+from copilot_server.analysis.next_edit.signatures.lists import relisted
+from copilot_server.analysis.next_edit.signatures.overrides import overrides
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.classes import Type
 from copilot_server.analysis.symbols.functions import Call, Function, calls_of, function_named, functions_named

@@ -10,14 +10,14 @@ from rapidfuzz.distance import Prefix
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
-from copilot_server.analysis.next_edit.callers import is_meant
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.evidence import Evidence, Features, probability
 from copilot_server.analysis.next_edit.faults import breaks, edited, reach
-from copilot_server.analysis.next_edit.patterns import Piece
-from copilot_server.analysis.next_edit.pitfalls import is_special_case
-from copilot_server.analysis.next_edit.rewrites import Example, Rewrite
-from copilot_server.analysis.next_edit.sites import anchor, sites
+from copilot_server.analysis.next_edit.repeats.evidence import Evidence, Features, probability
+from copilot_server.analysis.next_edit.repeats.patterns import Piece
+from copilot_server.analysis.next_edit.repeats.pitfalls import is_special_case
+from copilot_server.analysis.next_edit.repeats.rewrites import Example, Rewrite
+from copilot_server.analysis.next_edit.repeats.sites import anchor, sites
+from copilot_server.analysis.next_edit.signatures.callers import is_meant
 from copilot_server.analysis.next_edit.tokens import differences, is_word
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.functions import calls_of

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from copilot_server.analysis.next_edit.added_members import AddedMember
-from copilot_server.analysis.next_edit.analogy import Mention
+from copilot_server.analysis.next_edit.members.added import AddedMember
+from copilot_server.analysis.next_edit.members.analogy import Mention
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 if TYPE_CHECKING:

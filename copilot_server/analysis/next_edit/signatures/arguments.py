@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.faults import edited, reach
-from copilot_server.analysis.next_edit.lists import HOLE, Item
-from copilot_server.analysis.next_edit.signatures import origins
+from copilot_server.analysis.next_edit.signatures.changed import origins
+from copilot_server.analysis.next_edit.signatures.lists import HOLE, Item
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.functions import Call, Function, calls_of
 from copilot_server.analysis.symbols.parameters import Argument, Parameter, arguments_in, bound

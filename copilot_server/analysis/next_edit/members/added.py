@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.next_edit.analogy import Spellings
 from copilot_server.analysis.next_edit.changes import Change, count_lines
+from copilot_server.analysis.next_edit.members.analogy import Spellings
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.syntax import text_of
 from copilot_server.analysis.text import IDENTIFIER

@@ -6,8 +6,8 @@ from itertools import chain
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.renames import remaining, rename_edits
-from copilot_server.analysis.next_edit.replacements import Replacement
+from copilot_server.analysis.next_edit.renames.replacements import Replacement
+from copilot_server.analysis.next_edit.renames.uses import remaining, rename_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.definitions import Symbol
 from copilot_server.analysis.symbols.nodes import required_module

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, NextEdit
-from copilot_server.analysis.next_edit.replacements import Replacement, replacements
+from copilot_server.analysis.next_edit.renames.replacements import Replacement, replacements
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 _NAME = r"\w[\w.:-]*"

@@ -10,9 +10,9 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit, count_lines
-from copilot_server.analysis.next_edit.patterns import INDENT
-from copilot_server.analysis.next_edit.rewrites import Form, Rewrite
-from copilot_server.analysis.next_edit.sites import anchor, sites
+from copilot_server.analysis.next_edit.repeats.patterns import INDENT
+from copilot_server.analysis.next_edit.repeats.rewrites import Form, Rewrite
+from copilot_server.analysis.next_edit.repeats.sites import anchor, sites
 from copilot_server.analysis.next_edit.tokens import is_word
 from copilot_server.analysis.text import IDENTIFIER, changed_span
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.lists import HOLE, replacing
-from copilot_server.analysis.next_edit.signatures import SignatureChange
+from copilot_server.analysis.next_edit.signatures.changed import SignatureChange
+from copilot_server.analysis.next_edit.signatures.lists import HOLE, replacing
 from copilot_server.analysis.symbols.functions import Function
 from copilot_server.analysis.symbols.nodes import parts
 from copilot_server.analysis.symbols.parameters import Parameter

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.lists import Item, relisted
-from copilot_server.analysis.next_edit.signatures import SignatureChange, earlier_lines, origins
+from copilot_server.analysis.next_edit.signatures.changed import SignatureChange, earlier_lines, origins
+from copilot_server.analysis.next_edit.signatures.lists import Item, relisted
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.classes import Type
 from copilot_server.analysis.symbols.functions import Function, functions_named

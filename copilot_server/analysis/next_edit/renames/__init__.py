@@ -1,0 +1,1 @@
+"""A renamed name is carried to its other uses."""

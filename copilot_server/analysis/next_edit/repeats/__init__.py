@@ -1,0 +1,1 @@
+"""A change is offered again in the places that are like those where it was made."""
