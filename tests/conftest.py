@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -36,6 +37,11 @@ def pytest_collection_modifyitems(items):
         is_slow = SLOW_FIXTURES & set(item.fixturenames) or item.nodeid.removeprefix("tests/").startswith(SLOW_PATHS)
         if is_slow:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    """A collection that walked all imported modules would stall every thread for up to a second."""
+    gc.freeze()
 
 
 def _fail_if_skipped_in_ci(report):

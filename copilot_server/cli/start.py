@@ -12,7 +12,6 @@ from copilot_server.local import background, local_server
 from copilot_server.local.local_server import LocalServer
 
 _POLL_SECONDS = 0.05
-_LAST_WORDS_SECONDS = 0.5  # a server withdraws its record before it writes the cause
 
 
 @with_flags("model", "port", "threads")
@@ -37,7 +36,6 @@ def start(sources: SettingSources) -> None:
         raise UserError(f"cannot start the server: {error}") from None
     with TerminalProgress() as progress:
         if not (loaded := wait_until_loaded(server, progress)):
-            time.sleep(_LAST_WORDS_SECONDS)
             raise background.failure(server.log)
     show(describe(loaded))
 

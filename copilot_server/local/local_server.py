@@ -121,10 +121,14 @@ class LocalServer(BaseModel):
             if process := self.process:
                 with suppress(psutil.NoSuchProcess):
                     end(process)
-            deadline = time.monotonic() + self.drain_timeout + _EXIT_SECONDS
-            while self.process and time.monotonic() < deadline:
-                time.sleep(_POLL_SECONDS)
+            self.wait_for_exit()
         self.forget()
+
+    def wait_for_exit(self) -> None:
+        """Returns once the process has ended, or has had the time that an orderly end takes."""
+        deadline = time.monotonic() + self.drain_timeout + _EXIT_SECONDS
+        while self.process and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
 
     def latest(self) -> "LocalServer | None":
         """Returns this server's present record, which a restart replaces, or None once it has ended."""

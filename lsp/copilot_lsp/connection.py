@@ -215,14 +215,14 @@ class Connection:
                     f"port {server.wanted_port} is taken; using {server.port}, unless you pass --server URL"
                 )
         while server:
-            self._local, log = server, server.log
+            self._local = last = server
             with suppress(NoAnswerError):
                 await self._wait_until_loaded(address_of(server))
                 return
             server = await self._launcher.reach()  # it may have started again
         self._local = None
-        await asyncio.sleep(_LOADING_POLL_SECONDS * 5)  # it withdraws its record before it writes the cause
-        raise failure(log)
+        await asyncio.to_thread(last.wait_for_exit)  # it withdraws its record before it writes the cause
+        raise failure(last.log)
 
     def _slow_down(self) -> None:
         """Lengthens the pause between starts: a model that fails must not be loaded again on every keystroke."""

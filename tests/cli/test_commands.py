@@ -118,9 +118,9 @@ def test_a_model_without_fim_says_so_serves_and_stops_cleanly(standin):
         assert "Traceback" not in server.output
 
 
-def test_an_idle_server_exits_when_asked_to(standin):
-    with Server("--model", standin.gguf, "--idle-exit", 1) as server:
-        assert server.process.wait(30) == 0
+def test_an_idle_server_exits_when_asked_to(tiny):
+    result = run("serve", "--port", 0, "--model", tiny.first, "--idle-exit", 0.1)
+    assert (result.returncode, "is ready" in result.stdout) == (0, True)
 
 
 def test_ctrl_c_gives_no_traceback():

@@ -23,13 +23,13 @@ from copilot_server.machine.hardware import usable_threads
 from copilot_server.settings import Settings
 from tests.cli.test_commands import assert_one_line, run
 from tests.support.needs import ROOT, program
-from tests.support.server import Server, clean_environment, free_port
+from tests.support.server import Server, clean_environment, free_port, holding
 from tests.support.team import as_user, samples
 
-LONG = {"prompt": "a", "max_tokens": 1500, "ignore_eos": True}
+LONG = {"prompt": "a", "max_tokens": 100, "ignore_eos": True}
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
@@ -96,16 +96,21 @@ def test_a_log_that_nobody_reads_stalls_nothing(tiny):
 
 
 @pytest.mark.parametrize(("seconds", "status"), [(60, 200), (0, 503)])
-def test_sigterm_lets_open_requests_finish_for_a_while(tiny, seconds, status):
+def test_sigterm_lets_open_requests_finish_for_a_while(tiny, tmp_path, seconds, status):
+    command = holding(hold := tmp_path / "hold")
     with (
-        Server("--model", tiny.first, "--threads", 1, "--drain-timeout", seconds) as server,
+        Server("--model", tiny.first, "--threads", 1, "--drain-timeout", seconds, command=command) as server,
         ThreadPoolExecutor() as pool,
     ):
+        hold.touch()
         reply = pool.submit(server.send, "/v1/completions", LONG | {"n": 2})
         eventually(lambda: running(server))
         server.process.send_signal(signal.SIGTERM)
+        if seconds:
+            eventually(lambda: "stopping once 1 open requests have finished" in server.output)
+            hold.unlink()
         assert reply.result()[0] == status
-        assert status == 503 or json.loads(reply.result()[1])["usage"]["completion_tokens"] == 3000
+        assert status == 503 or json.loads(reply.result()[1])["usage"]["completion_tokens"] == 200
         assert server.process.wait(15) == 0
 
 

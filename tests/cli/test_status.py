@@ -70,7 +70,8 @@ def test_a_server_on_any_port_and_with_any_keys_is_shown_restarted_and_stopped(t
         assert server.send("/admin/status", headers={"Authorization": f"Bearer {old_key}"})[0] == 401
 
         assert command("stop").output == f"Stopped the server at {server.url}.\n"
-        assert server.process.wait(0) == 0
+        assert server.process.pid not in [each.pid for each in local_server.running()]
+        assert server.process.wait(15) == 0  # its threads may still be ending
     (tmp_path / "config.toml").write_text(f"port = {server.port}\n")
     assert (command("status").exit_code, command("stop").exit_code) == (1, 0)
     with pytest.raises(UserError, match="no server of yours"):

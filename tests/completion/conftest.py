@@ -1,4 +1,3 @@
-import time
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -8,7 +7,6 @@ from copilot_server.backends.onnx.runner import OnnxRunner
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.serving.loader import load_service
 from copilot_server.settings import Settings
-from tests.support.scripted_backend import ScriptedBackend
 
 
 @pytest.fixture
@@ -41,12 +39,4 @@ def passes(monkeypatch):
     monkeypatch.setattr(
         OnnxRunner, "decode", lambda self, spans, *more: (decode(self, spans, *more), seen.append(spans))[0]
     )
-    return seen
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    """The number of running sequences in each of the scripted backend's passes, which take long enough to interrupt."""
-    seen = []
-    monkeypatch.setattr(ScriptedBackend, "forward", lambda self: (seen.append(len(self._running)), time.sleep(0.01)))
     return seen

@@ -8,6 +8,7 @@ from copilot_server.errors import UnavailableError
 from copilot_server.request import CompletionRequest, Edit, Mode, Sampling, ScoredToken, Suggestion
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX, table
 from tests.support.scripted_backend import ScriptedBackend
+from tests.support.team import until
 
 BOX = CompletionRequest(BOX_PREFIX, BOX_SUFFIX, language="python")
 
@@ -17,12 +18,28 @@ def raw(prefix, tokens, n=1, mode=Mode.TYPED, **options):
     return CompletionRequest(prefix, sampling=sampling, mode=mode | Mode.RAW, **options)
 
 
-async def under_way(service, request, steps, count=2):
-    steps.clear()
-    task = asyncio.create_task(service.complete(request))
-    while len(steps) < count:
-        await asyncio.sleep(0.002)
-    return task
+@pytest.fixture
+def steps():
+    """The number of running sequences in each pass, from `under_way` on."""
+    return []
+
+
+@pytest.fixture
+def under_way(steps, monkeypatch):
+    """Starts a request, and holds it in its second pass until the engine is told something more."""
+
+    def forward(backend):
+        steps.append(len(backend._running))
+        if len(steps) == 2:
+            backend.wait_for_a_command()
+
+    async def start(service, request):
+        monkeypatch.setattr(ScriptedBackend, "forward", forward)
+        task = asyncio.create_task(service.complete(request))
+        await until(lambda: len(steps) == 2)
+        return task
+
+    return start
 
 
 async def test_a_half_typed_word_is_healed(scripted):
@@ -32,10 +49,10 @@ async def test_a_half_typed_word_is_healed(scripted):
         assert suggestion.edits[0].text == BOX_ANSWER[typed:]
 
 
-async def test_a_newer_request_ends_the_older_and_keeps_its_prefill(scripted, steps):
+async def test_a_newer_request_ends_the_older_and_keeps_its_prefill(scripted, under_way):
     service = scripted()
     first = raw(table("rows", 40), 500, session="editor")
-    older = await under_way(service, first, steps)
+    older = await under_way(service, first)
     newer = await service.complete(raw(first.prefix + "rows", 1, session="editor"))
     assert [(choice.text, choice.finish) for choice in (await older).edits] == [("", "cancelled")]
     assert (await older).usage.computed_tokens == newer.usage.cached_tokens
@@ -45,24 +62,24 @@ async def test_a_newer_request_ends_the_older_and_keeps_its_prefill(scripted, st
 @pytest.mark.parametrize(
     "newer", [{"session": "other"}, {"session": None}, {"session": "editor", "mode": Mode.PREFETCH}]
 )
-async def test_only_a_typed_request_of_the_same_session_ends_a_typed_one(scripted, steps, newer):
+async def test_only_a_typed_request_of_the_same_session_ends_a_typed_one(scripted, under_way, newer):
     service = scripted(prefetch=True)
-    older = await under_way(service, raw("import os\n", 12, session="editor"), steps)
+    older = await under_way(service, raw("import os\n", 12, session="editor"))
     assert (await service.complete(replace(BOX, **newer))).edits[0].text == BOX_ANSWER
     assert (await older).usage.completion_tokens == 12
 
 
-async def test_a_prefetch_waits_for_a_typed_request_and_then_finishes(scripted, steps):
+async def test_a_prefetch_waits_for_a_typed_request_and_then_finishes(scripted, under_way, steps):
     service = scripted(prefetch=True)
-    prefetch = await under_way(service, raw("import os\n", 10, mode=Mode.PREFETCH), steps)
+    prefetch = await under_way(service, raw("import os\n", 10, mode=Mode.PREFETCH))
     await service.complete(raw("class A", 15))
-    assert not prefetch.done()
     assert (await prefetch).usage.completion_tokens == 10
+    assert steps == [1] * 2 + [2] * 15 + [1] * 8
 
 
-async def test_a_prefetch_gives_up_its_room(scripted, steps):
+async def test_a_prefetch_gives_up_its_room(scripted, under_way):
     service = scripted(cache_size=256, sequences=1, prefetch=True)
-    prefetch = await under_way(service, raw("import os\n", 240, mode=Mode.PREFETCH), steps)
+    prefetch = await under_way(service, raw("import os\n", 240, mode=Mode.PREFETCH))
     assert (await service.complete(BOX)).edits[0].text == BOX_ANSWER
     assert (await prefetch).edits[0].finish == "cancelled"
 
@@ -74,9 +91,9 @@ async def test_more_requests_than_the_cache_holds_all_finish_rightly(scripted):
     assert [suggestion.edits[0].text for suggestion in suggestions] == [BOX_ANSWER] * 5
 
 
-async def test_leaving_stops_the_engine(scripted, steps):
+async def test_leaving_stops_the_engine(scripted, under_way, steps):
     service = scripted()
-    (await under_way(service, raw("import os\n", 2000), steps)).cancel()
+    (await under_way(service, raw("import os\n", 2000))).cancel()
     await service.complete(BOX)
     assert steps[-1] == 1
 

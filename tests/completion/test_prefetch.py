@@ -1,17 +1,35 @@
 import asyncio
-import threading
 from dataclasses import replace
 
 import pytest
 
 from copilot_server.backends.onnx.runner import OnnxRunner
-from copilot_server.backends.runner import InterruptedPassError
 from copilot_server.request import CompletionRequest, Mode, Sampling
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX, table
+from tests.support.scripted_backend import hold_until
+from tests.support.team import until
 
 DEEP = CompletionRequest(table("rows", 60) + "rows.app", "\nprint(rows)\n", language="python", explain=True)
 OPENED = replace(DEEP, prefix="", suffix=table("rows", 22), mode=Mode.PREFETCH, document="opened")
 SMALL = {"window": 600, "latency_budget": 0.001, "prefetch": True}
+
+
+@pytest.fixture
+def hold_a_pass(passes, monkeypatch):
+    """Holds the next background pass until the engine is told something more. Its result gives that pass's spans."""
+    held, decode = [], OnnxRunner.decode
+
+    def held_decode(self, spans, interrupted=None):
+        if interrupted and not held:
+            held.append(spans)
+            hold_until(interrupted)
+        return decode(self, spans, interrupted)
+
+    def hold():
+        monkeypatch.setattr(OnnxRunner, "decode", held_decode)
+        return lambda: held
+
+    return hold
 
 
 async def until_idle(service):
@@ -57,12 +75,12 @@ async def test_a_key_after_a_reset_is_quick_again(load):
 
 
 @pytest.mark.parametrize("ended_by", ["a key", "closing"])
-async def test_the_pass_over_a_file_is_ended_by(load, passes, ended_by):
+async def test_the_pass_over_a_file_is_ended_by(load, passes, hold_a_pass, ended_by):
     service = load(**SMALL)
     passes.clear()
+    is_held = hold_a_pass()
     opening = asyncio.create_task(service.complete(replace(OPENED, suffix=table("rows", 400), session="s")))
-    while not passes:
-        await asyncio.sleep(0.01)
+    await until(is_held)
     closed = replace(OPENED, suffix="", document="closed")
     await service.complete(replace(closed if ended_by == "closing" else CompletionRequest("a", ""), session="s"))
     await opening
@@ -134,29 +152,14 @@ async def test_without_prefetch_nothing_runs_between_keys(load, passes):
     assert not passes
 
 
-async def test_a_request_cuts_a_background_pass_short(load, monkeypatch):
-    service = load(prefetch=True)
-    inside, arrived, outcomes, decode = threading.Event(), threading.Event(), [], OnnxRunner.decode
-
-    def held_decode(self, spans, interrupted=None):
-        if interrupted and not inside.is_set():
-            inside.set()
-            arrived.wait(30)
-        try:
-            return decode(self, spans, interrupted)
-        except InterruptedPassError:
-            outcomes.append("interrupted")
-            raise
-
-    monkeypatch.setattr(OnnxRunner, "decode", held_decode)
-    box = CompletionRequest(BOX_PREFIX, BOX_SUFFIX, stop=("\n",))
+async def test_a_request_cuts_a_background_pass_short(load, passes, hold_a_pass):
+    service, box = load(prefetch=True), CompletionRequest(BOX_PREFIX, BOX_SUFFIX, stop=("\n",))
+    passes.clear()
+    is_held = hold_a_pass()
     background = asyncio.create_task(service.complete(replace(box, mode=Mode.PREFETCH)))
-    await asyncio.to_thread(inside.wait, 30)
-    typed = asyncio.create_task(service.complete(CompletionRequest("import os\n", mode=Mode.RAW, sampling=Sampling(2))))
-    await asyncio.sleep(0.05)
-    arrived.set()
-    await typed
-    assert outcomes[0] == "interrupted"
+    await until(is_held)
+    await service.complete(CompletionRequest("import os\n", mode=Mode.RAW, sampling=Sampling(2)))
+    assert not any(spans is is_held()[0] for spans in passes)  # which lists only those that ended
     assert (await background).edits[0].text == BOX_ANSWER
 
 

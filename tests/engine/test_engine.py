@@ -1,6 +1,7 @@
 """The engine's queue, cancelling and recovery, on the scripted backend."""
 
 import asyncio
+import threading
 from contextlib import closing
 from functools import partial
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ from copilot_server.models.gguf_file import describe
 from copilot_server.request import Sampling
 from copilot_server.settings import Settings
 from copilot_server.vocabulary import load_vocabulary
-from tests.support.scripted_backend import ScriptedBackend
+from tests.support.scripted_backend import ScriptedBackend, hold_until
 
 
 @pytest.fixture
@@ -39,7 +40,15 @@ def start(engine, tiny):
     return start
 
 
-async def test_jobs_that_do_not_fit_wait_and_background_work_goes_last(start):
+@pytest.fixture
+def release(engine, monkeypatch):
+    """No pass ends until this is called."""
+    going = threading.Event()
+    monkeypatch.setattr(ScriptedBackend, "forward", lambda self: hold_until(lambda: going.is_set() or engine._closed))
+    return going.set
+
+
+async def test_jobs_that_do_not_fit_wait_and_background_work_goes_last(start, release):
     order = []
 
     async def finish(name, generation):
@@ -47,7 +56,10 @@ async def test_jobs_that_do_not_fit_wait_and_background_work_goes_last(start):
         order.append(name)
 
     jobs = {"first": start(owner="ann"), "ahead": start(background=True), "second": start(owner="ann")}
-    await asyncio.gather(*(finish(*job) for job in jobs.items()))
+    finishing = [asyncio.create_task(finish(*job)) for job in jobs.items()]
+    await asyncio.sleep(0)
+    release()
+    await asyncio.gather(*finishing)
     assert order == ["first", "second", "ahead"]
 
 
@@ -66,14 +78,15 @@ async def test_a_constraint_that_raises_fails_its_own_job_and_leaves_the_cache(s
     assert other.job.usage.cached_tokens == 1
 
 
-async def test_a_cancelled_job_leaves_the_queue(engine, start):
+async def test_a_cancelled_job_leaves_the_queue(engine, start, release):
     running, waiting = start(), start()
     engine.cancel(waiting)
+    release()
     assert [(output.text, output.finish) for output in await waiting.result()] == [("", "cancelled")]
     assert (await running.result())[0].finish == "length"
 
 
-async def test_closing_fails_what_is_left_and_what_comes_later(engine, start):
+async def test_closing_fails_what_is_left_and_what_comes_later(engine, start, release):
     waiting = [start(), start()][1]
     engine.close()
     for generation in (waiting, start()):

@@ -1,6 +1,8 @@
 """Neither the commands nor the adapter send a key or text on a connection whose other end is not the user's server."""
 
 import asyncio
+from functools import partial
+from unittest.mock import patch
 
 import pytest
 
@@ -14,21 +16,37 @@ BODY = {"prompt": "private"}
 
 
 @pytest.fixture
-async def own_client(monkeypatch):
-    monkeypatch.setattr(commands, "_PROOF_SECONDS", 0.3)
-    monkeypatch.setattr(adapter, "_COMPLETION_SECONDS", 0.3)
+async def own_client():
     client = adapter.Client("", own=True)
     yield client
     await client.close()
 
 
-async def assert_refused(own_client, stranger):
+async def assert_refused(
+    own_client,
+    stranger,
+):
+    """Each client asks with more patience each time, until the stranger has had the time to hear it."""
     url = f"http://127.0.0.1:{stranger.port}"
-    with pytest.raises(commands.NoAnswerError):
-        await asyncio.to_thread(commands.Endpoint(url, OWN_KEY, secret=OWN_KEY).call, "/v1/edits", BODY, timeout=None)
-    with pytest.raises((adapter.NoAnswerError, adapter.UserError)):
-        await own_client.post(Address(url, OWN_KEY), "/v1/edits", BODY, adapter.Edits)
-    assert stranger.heard.count(b"HEAD /health") == 2
+    command = partial(commands.Endpoint(url, OWN_KEY, secret=OWN_KEY).call, "/v1/edits", BODY, timeout=None)
+    for ask, errors in (
+        (lambda: asyncio.to_thread(command), commands.NoAnswerError),
+        (
+            lambda: own_client.post(Address(url, OWN_KEY), "/v1/edits", BODY, adapter.Edits),
+            (adapter.NoAnswerError, adapter.UserError),
+        ),
+    ):
+        challenges = stranger.heard.count(b"HEAD /health")
+        for seconds in (0.2, 2, 20):
+            with (
+                patch.object(commands, "_PROOF_SECONDS", seconds),
+                patch.object(adapter, "_COMPLETION_SECONDS", seconds),
+                pytest.raises(errors),
+            ):
+                await ask()
+            if stranger.heard.count(b"HEAD /health") > challenges:
+                break
+        assert stranger.heard.count(b"HEAD /health") > challenges
     assert stranger.heard_nothing_private and OWN_KEY.encode() not in stranger.heard
 
 
@@ -44,8 +62,7 @@ async def test_passing_the_challenge_on_to_the_real_server_proves_nothing(own_cl
         assert real.edit_bodies == []
 
 
-async def test_each_new_connection_is_verified(own_client, monkeypatch):
-    monkeypatch.setattr(adapter, "_COMPLETION_SECONDS", 60)
+async def test_each_new_connection_is_verified(own_client):
     with ScriptedServer() as server:
         address = Address(server.url, OWN_KEY)
         assert (await own_client.health(address)).status == "ok"

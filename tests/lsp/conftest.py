@@ -1,7 +1,7 @@
 import pytest
 
 from copilot_lsp.options import Options
-from tests.lsp.editor import Editor, private_environment
+from tests.lsp.editor import PATIENT, Editor, private_environment
 from tests.lsp.scripted import ScriptedServer
 
 DEFAULTS = dict.fromkeys(Options.model_json_schema()["properties"])
@@ -14,9 +14,14 @@ def _scripted():
 
 
 @pytest.fixture
-def scripted(_scripted):
-    _scripted.reset()
-    return _scripted
+def scripted(request, _scripted):
+    """A test that starts its own adapters gets its own server, which hears no late warm-up from the shared ones."""
+    if "new_editor" in request.fixturenames and "shared_editor" not in request.fixturenames:
+        with ScriptedServer() as server:
+            yield server
+    else:
+        _scripted.reset()
+        yield _scripted
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +32,7 @@ def _shared_editors(_scripted, tmp_path_factory):
 
     def get(inline, encoding):
         if (inline, encoding) not in started:
-            editor = Editor("--server", _scripted.url, env=env, inline=inline, encoding=encoding)
+            editor = Editor("--server", _scripted.url, env=env, inline=inline, encoding=encoding, **PATIENT)
             started[inline, encoding] = editor.initialized()
         return started[inline, encoding]
 
@@ -66,7 +71,7 @@ def new_editor(tmp_path):
     started = []
 
     def start(port, *flags, env=None, **keywords):
-        started.append(Editor(*flags, env=private_environment(tmp_path, port, **(env or {})), **keywords))
+        started.append(Editor(*flags, env=private_environment(tmp_path, port, **(env or {})), **PATIENT | keywords))
         return started[-1]
 
     yield start

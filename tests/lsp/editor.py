@@ -4,16 +4,19 @@ import itertools
 import json
 import os
 import subprocess
+import sys
 import sysconfig
 import tempfile
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.server import clean_environment, share_record
 
 ADAPTER = Path(sysconfig.get_path("scripts")) / ("copilot-lsp" + ".exe" * (os.name == "nt"))
+PATIENT = {"through": (sys.executable, "-P"), "program": Path(__file__).with_name("patient.py")}
 _PROJECT = Path("/project").absolute()
 CURSOR = "▮"
 PATIENCE = 60
@@ -72,7 +75,8 @@ class Editor:
         self._waiting = {}
         self._ids = itertools.count(1)
         self.versions = {}  # of the open documents, by URI
-        self._writing = threading.Lock()
+        self._writing = threading.RLock()
+        self._unsent = None
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [*through, program, *flags], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._stderr, env=env
@@ -132,12 +136,29 @@ class Editor:
     def ask(self, marked, name="a.py", language="python", **context):
         """Ask at the cursor mark, as typing would."""
         prefix, suffix = marked.split(CURSOR)
-        return self.request(
-            "textDocument/inlineCompletion" if self.inline else "textDocument/completion",
-            textDocument={"uri": self.write(prefix + suffix, name, language)},
-            position=position_after(prefix, self.encoding),
-            context={"triggerKind": 2 if self.inline else 1, **context},
-        )
+        with self.at_once():
+            return self.request(
+                "textDocument/inlineCompletion" if self.inline else "textDocument/completion",
+                textDocument={"uri": self.write(prefix + suffix, name, language)},
+                position=position_after(prefix, self.encoding),
+                context={"triggerKind": 2 if self.inline else 1, **context},
+            )
+
+    @contextmanager
+    def at_once(self):
+        """The messages go in one write, so that the adapter sees no pause between them on a busy machine."""
+        with self._writing:
+            if self._unsent is not None:
+                yield
+                return
+            self._unsent = []
+            try:
+                yield
+            finally:
+                data, self._unsent = b"".join(self._unsent), None
+                if not self.process.stdin.closed:
+                    self.process.stdin.write(data)
+                    self.process.stdin.flush()
 
     def suggest(self, *arguments, **keywords):
         return texts(self.ask(*arguments, **keywords))
@@ -185,10 +206,8 @@ class Editor:
 
     def _send(self, **message):
         body = json.dumps({"jsonrpc": "2.0", **message}).encode()
-        with self._writing:
-            if not self.process.stdin.closed:
-                self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-                self.process.stdin.flush()
+        with self.at_once():
+            self._unsent.append(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
 
     def _read(self):
         """Anything on stdout that is not a message ends this thread, and so fails the test."""

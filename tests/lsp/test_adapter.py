@@ -1,8 +1,11 @@
-import time
+import asyncio
+import itertools
+from functools import partial
+from types import SimpleNamespace
 
-import psutil
 import pytest
 
+from copilot_lsp import debounce
 from tests.lsp.editor import PATIENCE, edits, items, texts, wait_for
 
 
@@ -85,14 +88,32 @@ def test_cancelling_closes_the_request_to_the_server(editor, scripted):
 def test_a_burst_is_debounced(editor, scripted):
     scripted.choices = lambda body: [body["prompt"]]
     scripted.answering.clear()
-    replies = []
-    for count in range(1, 51):
-        replies.append(editor.ask("k" * count + "▮"))
-        time.sleep(0.005)
+    with editor.at_once():
+        replies = [editor.ask("k" * count + "▮") for count in range(1, 51)]
     assert [texts(reply) for reply in replies[:-1]] == [[]] * 49
     scripted.answering.set()
     assert texts(replies[-1]) == ["k" * 50]
-    assert len(scripted.bodies) <= 10  # two, unless a busy machine stretches the gaps
+    assert len(scripted.bodies) <= 2
+
+
+@pytest.mark.parametrize(("gap", "started"), [(0.03, [0, 4]), (0.05, [0, 1, 2, 3, 4])], ids=["held", "typed"])
+async def test_of_a_held_key_only_the_first_and_the_last_are_looked_up(monkeypatch, gap, started):
+    clock, is_over, seen = itertools.count(0, gap), asyncio.Event(), []
+    monkeypatch.setattr(debounce, "time", SimpleNamespace(monotonic=clock.__next__))
+    monkeypatch.setattr(debounce, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": lambda _: is_over.wait()}))
+
+    async def look_up(key):
+        seen.append(key)
+        await is_over.wait()
+        return key
+
+    debouncer, asked = debounce.Debouncer(), []
+    for key in range(5):
+        asked.append(asyncio.create_task(debouncer.run(partial(look_up, key))))
+        for _ in range(3):
+            await asyncio.sleep(0)
+    is_over.set()
+    assert (await asyncio.gather(*asked), seen) == ([None] * 4 + [4], started)
 
 
 def answer_after_an_edit(editor, scripted, edited):
@@ -115,11 +136,9 @@ def test_a_late_menu_item_survives_typing_along_it(menu_editor, scripted):
 
 
 def test_a_request_is_about_the_text_before_an_edit_that_follows_it_at_once(menu_editor):
-    process = psutil.Process(menu_editor.process.pid)
-    process.suspend()  # so that it reads all three messages together
-    reply = menu_editor.ask("x = ▮)")
-    menu_editor.write("x = Z)")
-    process.resume()
+    with menu_editor.at_once():
+        reply = menu_editor.ask("x = ▮)")
+        menu_editor.write("x = Z)")
     assert texts(reply) == []
 
 

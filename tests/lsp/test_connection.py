@@ -152,6 +152,7 @@ def test_a_client_that_takes_long_messages_gets_all_warnings_in_one(new_editor, 
     assert editor.command("status")["warnings"] == warnings
 
 
+@pytest.mark.usefixtures("new_editor")  # for a server of its own
 async def test_an_opened_file_is_sent_however_long_the_model_loads(scripted, monkeypatch, tmp_path):
     monkeypatch.setattr("copilot_lsp.connection._MAX_WAIT_SECONDS", 0)
     monkeypatch.setattr("copilot_lsp.completions.AFTER_OPEN_SECONDS", 0)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lsp.conftest import DEFAULTS
-from tests.lsp.editor import Editor, applied, private_environment
+from tests.lsp.editor import PATIENT, Editor, applied, private_environment
 
 ABILITIES = dict.fromkeys(["copilotInlineEdit", "editDetails", "editsInOtherDocuments", "languageServers"], True)
 LIBRARY = "def total(items):\n    return sum(items)\n"
@@ -17,7 +17,7 @@ def _able(_scripted, tmp_path_factory):
         private_environment(tmp_path_factory.mktemp("home"), _scripted.port),
         {"experimental": ABILITIES},
     )
-    editor = Editor(env=env, rootUri=None, capabilities=capabilities).initialized()
+    editor = Editor(env=env, rootUri=None, capabilities=capabilities, **PATIENT).initialized()
     yield editor
     assert editor.close() == ""
 

@@ -1,7 +1,6 @@
 """Real adapters with the real server: starting it, sharing it, and losing it."""
 
 import contextlib
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -10,6 +9,7 @@ import pytest
 from copilot_server.local.local_server import LocalServer
 from tests.editors.cases import BOX
 from tests.lsp.editor import texts, wait_for
+from tests.support.processes import command_of
 from tests.support.server import Server, free_port
 
 SURE = BOX.replace("▮", ".▮")
@@ -20,7 +20,7 @@ SLOW = "".join(f"value_{number} = {number * 7919}\n" for number in range(900)) +
 
 def servers_of(editors):
     children = [child for editor in editors for child in psutil.Process(editor.process.pid).children()]
-    return [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
+    return [child for child in children if "serve" in command_of(child)]
 
 
 @pytest.fixture
@@ -121,10 +121,8 @@ def test_a_burst_of_50_keys_ends_in_one_right_answer(new_editor, server):
     editor = new_editor(server.port, options={"confidence": 0}).initialized()
     editor.wait_until("ready")
     before, after = SURE.split("▮")
-    replies = []
-    for length in range(len(before) - 49, len(before) + 1):
-        replies.append(editor.ask(before[:length] + "▮" + after))
-        time.sleep(0.002)
+    with editor.at_once():
+        replies = [editor.ask(before[:length] + "▮" + after) for length in range(len(before) - 49, len(before) + 1)]
     assert [texts(reply) for reply in replies] == [[]] * 49 + [ANSWER]
 
 

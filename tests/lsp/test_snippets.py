@@ -28,6 +28,11 @@ def sent(editor, scripted, marked, name="main.py"):
     return "".join(file["text"] for file in scripted.bodies[-1].get("files", ()))
 
 
+def once_indexed(editor):
+    wait_for(lambda: "indexed" in str(editor.told("window/logMessage")))
+    return editor
+
+
 def test_a_planted_secret_reaches_no_request(start, scripted, tmp_path):
     editor = start(plant(tmp_path), ignore=["by_option.py"])
     for name in HIDDEN + LINKED:
@@ -49,12 +54,13 @@ def test_a_planted_secret_reaches_no_request(start, scripted, tmp_path):
 def test_the_context_stays_while_typing_and_changes_at_a_pause(start, scripted, tmp_path):
     editor = start(write(tmp_path / "project", TOOLS))
     editor.write(USER.replace("▮", ""), "main.py")
-    first = wait_for(lambda: sent(editor, scripted, USER))
+    first = sent(once_indexed(editor), scripted, USER)
     scripted.bodies.clear()
     assert ALLOWED in first
     assert "send_letter" not in first
     line = "send_letter("
-    keys = [editor.ask(USER.replace("▮", line[:end] + "▮"), "main.py") for end in range(len(line) + 1)]
+    with editor.at_once():
+        keys = [editor.ask(USER.replace("▮", line[:end] + "▮"), "main.py") for end in range(len(line) + 1)]
     keys[-1].result(30)
     assert {"".join(file["text"] for file in body["files"]) for body in scripted.bodies} == {first}
 
@@ -82,8 +88,8 @@ def test_opening_and_editing_warm_the_server_up(start, scripted, tmp_path):
     (opening,) = wait_for(lambda: scripted.warm_ups)
     assert (opening["document"], opening["prompt"], opening["suffix"]) == ("opened", "", USER.replace("▮", ""))
 
-    editor.write(USER.replace("▮", "o"), "main.py")
-    (edit,) = wait_for(lambda: scripted.warm_ups[1:])
+    once_indexed(editor).write(USER.replace("▮", "o"), "main.py")
+    (edit,) = wait_for(lambda: [body for body in scripted.warm_ups if body.get("prefetch")])
     editor.suggest(USER.replace("▮", "o▮"), "main.py")
     assert edit | {"prefetch": False, "explicit": False} == scripted.bodies[-1] | {"prefetch": False}
 

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 import threading
-import time
 from dataclasses import replace
 
 import pytest
@@ -11,6 +10,7 @@ from copilot_server.errors import UserError
 from copilot_server.machine.gpus import Gpu
 from copilot_server.models import downloads, resolve
 from copilot_server.models.footprint import working_bytes
+from tests.lsp.editor import wait_for
 from tests.models import tiny
 from tests.models.test_gguf_file import write_split
 from tests.support.needs import ROOT
@@ -67,9 +67,7 @@ def test_a_dropped_connection_resumes(hub, coder, gguf_bytes, tmp_path):
 def test_a_killed_download_leaves_no_model_and_blocks_no_later_one(hub, coder, gguf_bytes, tmp_path):
     hub.most_bytes, hub.stall = 200_000, threading.Event()
     with start(coder, tmp_path) as process:
-        deadline = time.monotonic() + 20
-        while not hub.transfers and time.monotonic() < deadline:
-            time.sleep(0.01)
+        wait_for(lambda: hub.transfers)
         downloads.clear_partial_files(tmp_path)  # it is still being written
         process.kill()
     assert list(tmp_path.rglob("*.incomplete"))

@@ -1,4 +1,4 @@
-"""Many requests at once, some of them abandoned, failing or greedy, on real llama.cpp."""
+"""Many requests at once, some of them abandoned, failing or greedy, on a real runtime."""
 
 import asyncio
 import json
@@ -9,8 +9,8 @@ import pytest
 from copilot_server.api import replies
 from copilot_server.engine import engine
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
-from tests.support.server import SCRIPTED, Server
-from tests.support.team import REPEATABLE, as_user, complete, hosted, text_of, until
+from tests.support.server import SCRIPTED, Server, holding
+from tests.support.team import REPEATABLE, as_user, complete, hosted, samples, text_of, until
 
 LONG = {"max_tokens": 4000, "ignore_eos": True}
 
@@ -54,19 +54,33 @@ async def test_ten_of_a_hundred_are_cancelled_and_ninety_finish_rightly(tiny, ga
         )
 
 
-async def test_after_a_thousand_abandoned_requests_a_new_one_is_answered_within_three_seconds(tiny):
-    async def abandon(port, number):
-        _, writer = await asyncio.open_connection("127.0.0.1", port)
+async def test_a_thousand_abandoned_requests_cost_the_next_one_no_pass(tiny, tmp_path):
+    async def send(number):
+        _, writer = await asyncio.open_connection("127.0.0.1", server.port)
         writer.write(raw_post({"prompt": f"# {number}\n" + BOX_PREFIX * 40, "stream": bool(number % 2), **LONG}))
-        await asyncio.sleep(0.2)
-        writer.close()
+        await writer.drain()
+        return writer
 
-    with Server("--model", tiny.first, command=SCRIPTED) as server:
-        for wave in range(2):  # this process may have room for only 1,024 files
-            await asyncio.gather(*(abandon(server.port, 500 * wave + number) for number in range(500)))
-        async with asyncio.timeout(3):
-            reply = await asyncio.to_thread(server.complete, prompt=BOX_PREFIX, suffix=BOX_SUFFIX, stop="\n")
+    def metrics():
+        return samples(server.send("/metrics")[1])
+
+    def queued_and_ended():
+        seen = metrics()
+        ended = sum(count for name, count in seen.items() if name.startswith("requests_total /v1/completions"))
+        return seen["queue_running"] + seen["queue_waiting"], ended
+
+    with Server("--model", tiny.first, command=holding(hold := tmp_path / "hold", SCRIPTED[-1])) as server:
+        hold.touch()
+        for sent in (500, 1000):  # this process may have room for only 1,024 files
+            writers = [await send(number) for number in range(sent - 500, sent)]
+            await until(lambda sent=sent: sum(queued_and_ended()) == sent)
+            for writer in writers:
+                writer.close()
+            await until(lambda sent=sent: queued_and_ended() == (0, sent))
+        hold.unlink()
+        reply = server.complete(prompt=BOX_PREFIX, suffix=BOX_SUFFIX, stop="\n")
         assert text_of(reply) == BOX_ANSWER
+        await until(lambda: metrics()["prompt_tokens_total computed"] == reply["timings"]["computed_tokens"])
 
 
 async def test_a_pass_that_raises_fails_its_jobs_and_the_next_request_works(tiny, gate, spawn):

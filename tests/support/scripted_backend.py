@@ -53,6 +53,10 @@ class ScriptedBackend:
         """One pass. Tests count, hold or break these."""
         time.sleep(0.0002)
 
+    def wait_for_a_command(self):
+        """Holds a pass until the engine has been told something more."""
+        hold_until(self._running[0].sampler.job.interrupted)
+
     def has_room(self, job):
         jobs = {each.sampler.job for each in self._running}
         return not jobs or sum(each.max_cache_tokens for each in jobs | {job}) <= self.info.cache_size
@@ -100,6 +104,13 @@ class ScriptedBackend:
         row = np.zeros(len(self._vocabulary.pieces), np.float32)
         row[self._bytes[following] if following else ids["<|endoftext|>"]] = 20
         return row
+
+
+def hold_until(condition):
+    """For the engine's thread, where a test that has failed must not hang."""
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
 def _next_byte(text):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -17,11 +18,39 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # Servers leave their records here, so that no test finds, uses or stops the developer's own.
 _STATE = tempfile.TemporaryDirectory()
 SCRIPTED = (sys.executable, "-m", "tests.support.scripted_backend")
+_CLAIMS, _MAX_CLAIMS = [], 32
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port that stays free until a server opens it.
+
+    The system hands out none in this range, and a datagram socket with the same number keeps other tests off it.
+    """
+    while True:
+        port, claim = random.SystemRandom().randrange(20_000, 32_000), socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+            continue
+        _CLAIMS.append(claim)
+        if len(_CLAIMS) > _MAX_CLAIMS:
+            _CLAIMS.pop(0).close()
+        return port
+
+
+def holding(file, module="copilot_server"):
+    """A server's command. It computes nothing for as long as the file exists."""
+    code = f"""
+import os, runpy, sys, time
+from copilot_server.engine.engine import Engine
+sys.path.append({str(ROOT)!r})
+step = Engine._step
+Engine._step = lambda self: time.sleep(0.01) if os.path.exists({str(file)!r}) else step(self)
+runpy.run_module({module!r}, run_name="__main__")
+"""
+    return sys.executable, "-c", code
 
 
 RECORDS = {}  # by port: those of stand-ins that run in this process

@@ -7,8 +7,10 @@ import threading
 import psutil
 import pytest
 
+from copilot_server.analysis.languages import trial
 from copilot_server.analysis.languages.parser import parse
 from tests.lsp.editor import wait_for
+from tests.support.processes import command_of
 
 CODE = b"def add(a, b):\n    return a + b\n"
 
@@ -17,7 +19,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 
 def children():
     assert parse(CODE, "python.language")
-    return [each for each in psutil.Process().children() if each.cmdline()[-1:] and "trial" in each.cmdline()[-1]]
+    return [each for each in psutil.Process().children() if command_of(each)[-1:] == [trial.__name__]]
 
 
 @pytest.mark.parametrize("fault", ["SIGKILL", "SIGTERM", "SIGSEGV"])

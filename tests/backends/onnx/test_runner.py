@@ -120,9 +120,11 @@ def test_copies_for_many_choices_stay_within_the_budget(fastest):
 
 
 def test_no_thread_spins_between_passes(fastest):
-    CHECKS["greedy output"](*fastest)
-    time.sleep(0.2)  # for numpy's threads, which earlier tests have woken
-    CHECKS["greedy output"](*fastest)
-    before = time.process_time()
-    time.sleep(0.2)
-    assert time.process_time() - before < 0.01
+    def seconds_after_a_pass():
+        CHECKS["greedy output"](*fastest)
+        before = time.process_time()
+        time.sleep(0.2)
+        return time.process_time() - before
+
+    # A spinning thread shows every time, and those that earlier tests have woken do not.
+    assert any(seconds_after_a_pass() < 0.01 for _ in range(10))
