@@ -1,3 +1,4 @@
+import compileall
 import gc
 import os
 import subprocess
@@ -37,6 +38,12 @@ def pytest_collection_modifyitems(items):
         is_slow = SLOW_FIXTURES & set(item.fixturenames) or item.nodeid.removeprefix("tests/").startswith(SLOW_PATHS)
         if is_slow:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, each of the hundreds of processes that tests start would compile the source."""
+    for folder in ("copilot_server", "lsp", "tests/support"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 def pytest_collection_finish():
