@@ -19,6 +19,7 @@ class Mode(Flag):
     EXPLICIT = auto()  # the user asked for a suggestion, so an unsure one beats none
     PREFETCH = auto()  # nobody is waiting for it yet
     RAW = auto()  # the caller wants the model's text as it is, token by token
+    REST = auto()  # a prefetch that the user will see: the rest of a line whose sure start shows
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,10 @@ class CompletionRequest:
         return Mode.RAW in self.mode
 
     @property
+    def rest(self) -> bool:
+        return Mode.REST in self.mode
+
+    @property
     def editor(self) -> SessionKey:
         """Returns who sent it. Clients that name no session count as one editor for each user."""
         return self.user, self.session
@@ -132,6 +137,7 @@ class Edit(Chunk):
     untrimmed: str | None = None  # what the model wrote
     reasons: tuple[str, ...] = ()  # why `text` differs from that
     cut_by: Literal["doubt", "deadline"] | None = None  # what kept the model from writing more
+    has_rest: bool = False  # it is the sure start of a line, which the model would go on with
 
     @property
     def score(self) -> float:

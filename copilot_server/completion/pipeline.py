@@ -37,7 +37,7 @@ class Pipeline:
         self._prefetcher.give_way_to(request)
         if request.document == "closed":
             self._cache.forget(request)
-        if request.prefetch and not self._prefetcher.enabled:
+        if request.prefetch and not (request.rest or self._prefetcher.enabled):
             return Suggestion.empty("cancelled")
         if holds_secret(request):
             return Suggestion.empty("stop", "this file holds secrets")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from copilot_server.completion.confidence import Assessment, Confidence
 from copilot_server.engine.generation import Output
 from copilot_server.postprocess import Insertion, Postprocessor, language_of
-from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, OnText, ScoredToken
+from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, Mode, OnText, ScoredToken
 from copilot_server.textfile import plain_lines
 
 _ONE_WORD = re.compile(r"\s*\w+\s*")
@@ -19,6 +19,14 @@ _PLACEHOLDER = re.compile(
     r"(?:#|//|/\*|--|;+) ?(?:TODO|FIXME|(?i:.{0,40}\b(?:code|implementation|logic|solution)(?: goes)? here))\b.*"
 )
 _NO_OPS = frozenset({"pass", "..."})
+_MAX_REST_TOKENS = 32
+
+
+def as_rest(request: CompletionRequest) -> CompletionRequest:
+    """Returns the request for the rest of the cursor's line, however unsure the model is of it."""
+    sampling = replace(request.sampling, max_tokens=min(request.sampling.max_tokens, _MAX_REST_TOKENS))
+    mode = request.mode | Mode.PREFETCH | Mode.REST
+    return replace(request, mode=mode, sampling=sampling, confidence=0, stop=(*request.stop, "\n"))
 
 
 class Trimmer:
@@ -93,6 +101,7 @@ class Trimmer:
             untrimmed=raw.text,
             reasons=fit.reasons,
             cut_by="doubt" if doubt and fit.is_shortened else "deadline" if is_late else None,
+            has_rest=bool(doubt and fit.text and fit.ends_mid_line),
         )
 
     def _is_stub(self, text: str) -> bool:

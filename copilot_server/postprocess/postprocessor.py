@@ -36,6 +36,7 @@ class Insertion:
     reasons: tuple[str, ...] = ()  # what was removed or changed
     replaces: int = 0  # characters after the cursor
     is_shortened: bool = False  # it ends short of where the output does or meets the file
+    ends_mid_line: bool = False
 
 
 class Postprocessor:
@@ -94,7 +95,8 @@ class Postprocessor:
                 text, reasons = "", ("it needs text on both sides of a closer",)
         if not reasons and text != raw.replace("\r\n", "\n"):
             reasons = ("closers added" if len(text.strip()) > len(raw.strip()) else "whitespace",)
-        return Insertion(text.replace("\n", self.hole.cursor.newline), reasons, replaces, cut.kind in ("line", "word"))
+        text = text.replace("\n", self.hole.cursor.newline)
+        return Insertion(text, reasons, replaces, cut.kind in ("line", "word"), cut.kind == "word")
 
     def _select(self, hole: FimHole, raw: str, finish: Finish, worth: Worth | None) -> tuple[Cut, tuple[str, ...]]:
         reader = self._reader(hole, raw).fork()

@@ -41,6 +41,7 @@ class Adapter:
         self._is_neovim = given.client_info is not None and given.client_info.name == "Neovim"
         self._offered: tuple[Cursor, Sequence[Choice]] = (Cursor("", ""), ())
         self._offered_in: tuple[str, str] | None = None  # a URI and its session
+        self._rest: tuple[Cursor, Sequence[Choice]] = (Cursor("", ""), ())  # at the cursor after the sure start
         self._own_files = OwnFiles()
         warn = partial(self._notices.say, kind=types.MessageType.Warning)
         self._warn_once = partial(asyncio.get_running_loop().call_soon_threadsafe, cache(warn))
@@ -61,22 +62,45 @@ class Adapter:
         explicit = params.context.trigger_kind == types.InlineCompletionTriggerKind.Invoked
         # Asking by key while a suggestion shows means "give me another".
         then, offered = self._offered if explicit else (cursor, ())
-        kept = list(filter(None, (choice.rest(then, cursor, can_replace) for choice in offered)))
-        found = await self._completions.ask(
-            document, cursor, explicit=explicit, can_replace=can_replace, others=bool(kept)
-        )
-        place = document.uri, self._completions.session_of(document)
-        kept = kept if place == self._offered_in else []
+        kept = _left_of(offered, then, cursor, can_replace)
+        start, rest = self._rest if self._is_offered_in(document) and not explicit else (cursor, ())
+        found: list[Choice] = []
+        if not (rest and start == cursor):
+            found = await self._completions.ask(
+                document, cursor, explicit=explicit, can_replace=can_replace, others=bool(kept)
+            )
+        if not self._is_offered_in(document):
+            kept, self._rest = [], (cursor, ())
+        elif not found:  # the rest stays while the user types along it, unless the model gets sure of something
+            found = _left_of(rest, start, cursor, can_replace)
         choices = list({choice.applied_at(cursor): choice for choice in _fitting([*kept, *found], cursor)}.values())
         # Neovim would show a late one in the wrong place; a new request follows anyway.
         if not choices or self._open(document.uri) != document:
             return []
-        self._offered, self._offered_in = (cursor, choices), place
+        self._offered, self._offered_in = (cursor, choices), self._place_of(document)
         edits = text_edits(choices, cursor, document.encoding)
         if followed:
             edits = [types.TextEdit(followed.range, followed.text + choice.text) for choice in choices]
         command = self._shown(document, cursor, choices)
         return [inline_item(edit, command) for edit in edits]
+
+    async def rest(self, params: types.TextDocumentPositionParams) -> list[types.TextEdit]:
+        """Returns the unsure rest of the line whose sure start shows, as at most one edit from the end of its range."""
+        document, (then, offered) = self._open(params.text_document.uri), self._offered
+        if not (document and self._options.unsure_rest and self._is_offered_in(document)):
+            return []
+        cursor = document.cursor_at(params.position)
+        shown = _left_of(offered, then, cursor, self._options.replace_closers)
+        if len(shown) != 1 or not shown[0].has_rest:
+            return []
+        start = shown[0].cursor_after(cursor)
+        if start != self._rest[0] or not self._rest[1]:
+            found = _fitting(await self._completions.ask_rest(document, start), start)[:1]
+            if self._open(document.uri) != document or not self._is_offered_in(document):
+                return []
+            self._rest = start, found
+        replaced = Cursor(cursor.prefix + cursor.suffix[: shown[0].replaces], start.suffix)
+        return text_edits(self._rest[1], replaced, document.encoding)
 
     async def menu(self, params: types.CompletionParams) -> list[types.CompletionItem]:
         if (document := self._asked_about(params.text_document, params.position)) is None:
@@ -166,7 +190,7 @@ class Adapter:
     def apply_policy(self) -> None:
         """Makes the policy anew, after a change to the options or to the workspace's folders."""
         policy = Policy(self._options, folders_of(self._workspace), self._warn_once, self._own_files)
-        self._offered = Cursor("", ""), ()
+        self._offered = self._rest = Cursor("", ""), ()
         self._completions.configure(policy)
         self.edits.configure(policy)
         self.hints.clear()
@@ -216,6 +240,12 @@ class Adapter:
         self._last_place = types.TextDocumentPositionParams(name, position)
         return self._open(name.uri)
 
+    def _place_of(self, document: EditorDocument) -> tuple[str, str]:
+        return document.uri, self._completions.session_of(document)
+
+    def _is_offered_in(self, document: EditorDocument) -> bool:
+        return self._place_of(document) == self._offered_in
+
     def _shown(self, document: EditorDocument, cursor: Cursor, choices: Sequence[Choice]) -> types.Command:
         return self.counts.shown(document.uri, [choice.applied_at(cursor) for choice in choices])
 
@@ -232,6 +262,10 @@ def _followed(
         return None
     typed = cursor.prefix[len(document.cursor_at(selected.range.start).prefix) :]
     return selected if selected.text.startswith(typed) else None
+
+
+def _left_of(choices: Sequence[Choice], then: Cursor, now: Cursor, can_replace: bool) -> list[Choice]:
+    return list(filter(None, (choice.rest(then, now, can_replace) for choice in choices)))
 
 
 def _fitting(choices: Sequence[Choice], cursor: Cursor) -> list[Choice]:

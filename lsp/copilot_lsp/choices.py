@@ -13,6 +13,10 @@ _AUTO_CLOSERS = ")]}>\"'` "  # some editors pad a pair of brackets with spaces
 class Choice:
     text: str
     replaces: int = 0  # characters after the cursor, all on its line
+    has_rest: bool = False  # it is the sure start of a line
+
+    def cursor_after(self, cursor: Cursor) -> Cursor:
+        return Cursor(cursor.prefix + self.text, cursor.suffix[self.replaces :])
 
     def applied_at(self, cursor: Cursor) -> str:
         return cursor.prefix + self.text + cursor.suffix[self.replaces :]
@@ -33,7 +37,7 @@ class Choice:
         if not text or text == in_the_way:  # nothing is left to add
             return None
         if can_replace:
-            return Choice(text, len(in_the_way))
+            return Choice(text, len(in_the_way), self.has_rest)
         return Choice(text.removesuffix(in_the_way)) if text.endswith(in_the_way) else None
 
     def is_typed_along_in(self, then: Cursor, later: str) -> bool:

@@ -57,6 +57,7 @@ class Health(BaseModel):
 class _Choice(BaseModel):
     text: str
     replaces: NonNegativeInt = 0
+    has_rest: bool = False
     reasons: tuple[str, ...] = ()
     untrimmed: str = ""
 
@@ -66,7 +67,7 @@ class Completion(BaseModel):
 
     def answer(self) -> Answer:
         best = self.choices[0] if self.choices else _Choice(text="")
-        choices = [Choice(each.text, each.replaces) for each in self.choices if each.text]
+        choices = [Choice(each.text, each.replaces, each.has_rest) for each in self.choices if each.text]
         return Answer(choices, best.reasons, best.untrimmed)
 
 
@@ -155,7 +156,7 @@ class Client:
         if reply.status == HTTPStatus.UNAUTHORIZED:
             raise UserError("missing or wrong key; set COPILOT_SERVER_API_KEY")
         if reply.status == HTTPStatus.SERVICE_UNAVAILABLE and "Retry-After" in reply.headers:
-            if body.get("prefetch") or body.get("document"):  # these are shed first, and the user has lost nothing
+            if any(map(body.get, ("prefetch", "document", "rest"))):  # these are shed first, and nobody waits for them
                 return None
             raise UserError(BUSY)
         try:

@@ -35,6 +35,7 @@ class Completions:
         self._connection = connection
         self._policy = Policy()
         self._latest = Debouncer[Answer]()
+        self._resting = Debouncer[Answer]()
         self._explaining = Debouncer[Answer]()
         self._snippets = Snippets(notices)
         self.projects = self._snippets.projects
@@ -59,6 +60,7 @@ class Completions:
         self._warming.cancel()
         self._file_pass.cancel()
         self._latest.drop()
+        self._resting.drop()
         self._explaining.drop()
 
     async def ask(
@@ -66,8 +68,15 @@ class Completions:
     ) -> list[Choice]:
         """Returns the choices, best first, or nothing as soon as a newer request takes this one's place."""
         self._warming.cancel()
+        self._resting.drop()
         fields = {"explicit": explicit, "replace": can_replace or None, **(_OTHER_CHOICES if others else {})}
         answer = await self._latest.run(lambda: self._send(document, cursor, fields))
+        return answer.choices if answer else []
+
+    async def ask_rest(self, document: EditorDocument, cursor: Cursor) -> list[Choice]:
+        """Returns the unsure rest of the line, at the cursor that accepting its sure start will leave."""
+        self._warming.cancel()  # which would end this request
+        answer = await self._resting.run(lambda: self._send(document, cursor, {"rest": True}))
         return answer.choices if answer else []
 
     async def explain(self, document: EditorDocument, cursor: Cursor) -> Answer | None:
@@ -151,7 +160,8 @@ class Completions:
                     del self._announced[document.path]
                     self._connection.tell_later(self._withdrawal(document))
                 return Answer(reasons=(verdict.refusal,))
-            self._last_cursor = cursor
+            if not fields.get("rest"):
+                self._last_cursor = cursor
             self._move_to(document, cursor)
             cursor = among_cells(self._workspace, document, cursor)
             files = await self._snippets.files(document, cursor)

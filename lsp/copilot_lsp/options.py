@@ -20,6 +20,7 @@ class Options(BaseModel):
     project_context: bool = True
     replace_closers: bool = False  # the editor can apply an item whose range goes past the cursor
     next_edit: bool = True
+    unsure_rest: bool = True
     max_tokens: Annotated[int, Field(ge=1, le=4096)] = 128
     confidence: Annotated[float, Field(ge=0, le=1)] | None = None  # None leaves it to the server
 

@@ -12,6 +12,7 @@ from pygls.protocol.json_rpc import RPCMessage, RPCRequest
 
 INLINE_EDIT = "textDocument/copilotInlineEdit"
 CURSOR = "$/copilot-server/cursor"
+REST = "$/copilot-server/rest"
 DISMISS = "$/copilot-server/dismiss"
 ERRORS = "$/copilot-server/errors"
 REFERENCES = "$/copilot-server/references"
@@ -23,6 +24,7 @@ _NOTHING: dict[str, object] = {
     types.TEXT_DOCUMENT_INLINE_COMPLETION: types.InlineCompletionList([]),
     types.TEXT_DOCUMENT_COMPLETION: types.CompletionList(is_incomplete=False, items=[]),
     INLINE_EDIT: {"edits": []},
+    REST: [],
 }
 
 
@@ -85,6 +87,7 @@ def _message(**fields: object) -> type:
 
 _OWN_MESSAGES = {
     INLINE_EDIT: _message(id=int | str, method=str, params=InlineEditParams),
+    REST: _message(id=int | str, method=str, params=types.TextDocumentPositionParams),
     CURSOR: _message(method=str, params=types.TextDocumentPositionParams),
     DISMISS: _message(method=str, params=DismissParams),
     ERRORS: _message(method=str, params=ErrorsParams),

@@ -23,6 +23,7 @@ from copilot_lsp.protocol import (
     DISMISS_COMMAND,
     ERRORS,
     INLINE_EDIT,
+    REST,
     DismissParams,
     ErrorsParams,
     InlineEditParams,
@@ -143,6 +144,7 @@ def create_server(remote: Address | None) -> Server:
     server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(_did_change_folders)
     # Without an options object, pygls does not advertise the method.
     server.feature(types.TEXT_DOCUMENT_INLINE_COMPLETION, types.InlineCompletionOptions())(_inline_completion)
+    server.feature(REST)(_rest)
     server.feature(INLINE_EDIT)(_inline_edit)
     server.feature(DISMISS)(_dismiss)
     server.feature(ERRORS)(_errors)
@@ -185,6 +187,10 @@ def _cursor_rests(server: Server, params: types.TextDocumentPositionParams) -> N
 
 async def _inline_completion(server: Server, params: types.InlineCompletionParams) -> types.InlineCompletionList:
     return types.InlineCompletionList(await server.or_nothing(server.adapter.inline(params)))
+
+
+async def _rest(server: Server, params: types.TextDocumentPositionParams) -> list[types.TextEdit]:
+    return await server.or_nothing(server.adapter.rest(params))
 
 
 async def _completion(server: Server, params: types.CompletionParams) -> types.CompletionList:

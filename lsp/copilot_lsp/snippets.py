@@ -114,7 +114,10 @@ class Snippets:
         except Exception as error:
             self._notices.log(f"names were not checked ({type(error).__name__})")
             return answer
-        cut = [replace(each, text=each.text[:length]) for each, length in zip(answer.choices, lengths, strict=True)]
+        cut = [
+            each if length == len(each.text) else replace(each, text=each.text[:length], has_rest=False)
+            for each, length in zip(answer.choices, lengths, strict=True)
+        ]
         reasons = answer.reasons if cut[0] == answer.choices[0] else (*answer.reasons, _UNKNOWN_NAME)
         return Answer([each for each in cut if each.text], reasons, answer.untrimmed)
 

@@ -14,6 +14,12 @@ def text(server, **body):
     return server.complete(**body)["choices"][0]["text"]
 
 
+def test_the_rest_is_one_line_whatever_the_confidence(server):
+    body = {"prompt": "def f(self):\n    if x:\n        x()\n\nself.hei", "suffix": "\n", "confidence": 1}
+    assert text(server, **body) == ""
+    assert text(server, **body, rest=True) == "ght = height"
+
+
 def test_a_reply_has_the_text_usage_and_timings(server):
     reply = server.complete(**BOX)
     assert reply["choices"] == [{"index": 0, "text": BOX_ANSWER, "finish_reason": "stop", "logprobs": None}]

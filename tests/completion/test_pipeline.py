@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from copilot_server.completion.trimming import as_rest
 from copilot_server.errors import UnavailableError
 from copilot_server.request import CompletionRequest, Edit, Mode, Sampling, ScoredToken, Suggestion
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX, table
@@ -47,6 +48,10 @@ async def test_a_half_typed_word_is_healed(scripted):
     for typed in range(len("depth = d")):
         suggestion = await service.complete(replace(BOX, prefix=BOX_PREFIX + BOX_ANSWER[:typed]))
         assert suggestion.edits[0].text == BOX_ANSWER[typed:]
+
+
+async def test_the_rest_of_a_line_is_written_though_prefetching_is_off(scripted):
+    assert (await scripted(prefetch=False).complete(as_rest(BOX))).edits[0].text == BOX_ANSWER
 
 
 async def test_a_newer_request_ends_the_older_and_keeps_its_prefill(scripted, under_way):

@@ -63,6 +63,13 @@ def test_doubt_stops_decoding_and_leaves_the_sure_start():
     choice = trimming.fit(whole(trimming, GUESS))
     assert (choice.text, choice.untrimmed) == ("return box", "return box.width *")
     assert "the model was unsure" in choice.reasons
+    assert choice.has_rest
+
+
+@pytest.mark.parametrize("pieces", [[("junk", 0.01)], [("return 1", 1)], [("a = 1\n", 1), ("    b = 2", 0.01)]])
+def test_neither_silence_nor_a_whole_line_has_a_rest(pieces):
+    trimming = trimmer()
+    assert not trimming.fit(whole(trimming, pieces)).has_rest
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from copilot_server.api.replies import PendingCall, TextCompletionReply, answer,
 from copilot_server.api.routes import tabby
 from copilot_server.api.state import STATE, AppState
 from copilot_server.api.wire import json_reply
+from copilot_server.completion.trimming import as_rest
 from copilot_server.errors import RequestError
 from copilot_server.request import CompletionRequest, DocumentEvent, Snippet, Suggestion
 from copilot_server.settings import APP_NAME
@@ -50,6 +51,7 @@ class CompletionBody(SamplingFields):
     session: Label | None = None
     explicit: bool = False
     prefetch: bool = False
+    rest: bool = False
     document: DocumentEvent | None = None
     confidence: float | None = Field(None, ge=0, le=1)
     trim: bool = True
@@ -77,7 +79,8 @@ class CompletionBody(SamplingFields):
         )
         prefetch = self.prefetch or self.document is not None
         requests = (self._with_prompt(shared, prompt) for prompt in prompts)
-        return [with_mode(each, explicit=self.explicit, prefetch=prefetch, trim=self.trim) for each in requests]
+        wanted = (with_mode(each, explicit=self.explicit, prefetch=prefetch, trim=self.trim) for each in requests)
+        return [as_rest(each) if self.rest and not (each.raw or each.document) else each for each in wanted]
 
     def _with_prompt(self, request: CompletionRequest, prompt: str | list[int]) -> CompletionRequest:
         if isinstance(prompt, str):
@@ -99,6 +102,8 @@ class CompletionReply(TextCompletionReply):
         for choice, edit in zip(reply["choices"], suggestion.edits, strict=True):
             if self._replace:
                 choice["replaces"] = edit.end
+            if edit.has_rest:
+                choice["has_rest"] = True
             if self._explain:
                 choice |= {"untrimmed": edit.untrimmed or "", "reasons": edit.reasons}
         usage = suggestion.usage
