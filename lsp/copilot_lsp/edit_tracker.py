@@ -48,6 +48,7 @@ class EditTracker:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self.session = EditSession()
+        self.refusal = ""  # why the latest prediction found no edit, if a rule withheld one
         self._reports = Reports()
         self._texts: dict[str, int] = {}  # for each changed file, a hash of the text that the history knows
 
@@ -86,10 +87,12 @@ class EditTracker:
 
     def predict(self, view: ProjectView, cursor: int, takes_holes: bool = True, counts: bool = False) -> Offer | None:
         """Returns the best offer in the view's document. With `counts`, it says whether more certain ones follow."""
+        self.refusal = ""
         if not (own := self._prepared(view)):
             return None
         offers = self.session.offers(own, cursor, view.sources, self._findings(view, own))
         edit = next((each for each in offers if takes_holes or each.hole is None), None)
+        self.refusal = "" if edit else self.session.refusal
         has_more = bool(counts and edit and edit.is_certain) and any(each.is_certain for each in offers)
         return Offer(view.document, edit, view.drawn_on, has_more) if edit else None
 

@@ -61,6 +61,7 @@ class NextEdits:
         self._has_dismissed = False  # since the latest change
         self._together: Offer | None = None  # the latest offer of several edits, or one that is partly applied
         self._taken: NextEdit | None = None  # if that was the latest change
+        self._refusal = ""  # why the latest look-up found nothing, which the user has been told
 
     @property
     def enabled(self) -> bool:
@@ -125,6 +126,8 @@ class NextEdits:
         """Returns why there is no offer, if there is more to say than that nothing calls for one."""
         if self._has_dismissed:
             return "A next edit was dismissed; recall brings it back."
+        if self._refusal:
+            return self._refusal
         for word, paths in (await self._worker.ask(document, EditTracker.leftovers) or {}).items():
             more = f" and {len(paths) - 1} more" * (len(paths) > 1)
             return f"`{word}` is left in {paths[0]}{more}, where it is not known to mean what you renamed."
@@ -167,9 +170,18 @@ class NextEdits:
             offer = await self._from_further(document, wish, was_indexed, changes[-1].is_typed_at(wish.cursor))
         if offer is None:
             self._offers.pop(document.uri, None)
+            await self._tell_refusal(document)
         elif offer.edit.needs_pause:
             await self._rest(_PAUSE_SECONDS)
         return offer
+
+    async def _tell_refusal(self, document: EditorDocument) -> None:
+        """Says once why a change is not carried on, unless the user types on."""
+        refusal = await self._worker.tell(document, lambda tracker, _: tracker.refusal) or ""
+        if refusal and refusal != self._refusal:
+            await self._rest(_PAUSE_SECONDS)
+            self._notices.say(refusal)
+        self._refusal = refusal
 
     async def _from_rules(self, document: EditorDocument, wish: Wish) -> Offer | None:
         def predict(takes_holes: bool) -> Awaitable[Offer | None]:

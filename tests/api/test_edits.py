@@ -94,6 +94,27 @@ def test_a_hole_that_stays_open_goes_only_to_a_client_that_asks_for_it(server):
     assert [(edit["text"], edit["hole"]) for edit in ask(server, new, **body, holes=True)["edits"]] == [(", c: ", 5)]
 
 
+def test_a_refused_rename_is_explained(server):
+    new = OLD.replace("total", "print", 1)
+    reply = ask(server, new, history=[{"before": OLD, "after": new}])
+    assert (reply["edits"], reply["note"]) == ([], "`total` is not renamed: `print` has another meaning.")
+
+
+def test_a_change_counts_though_its_file_is_not_sent(server):
+    history = [{"path": "b.py", "before": f"send({n})\n", "after": f"send(ctx, {n})\n", "row": n} for n in (1, 2)]
+    assert applied("send(3)\n", ask(server, "send(3)\n", cursor=0, history=history)["edits"]) == "send(ctx, 3)\n"
+
+
+async def test_the_rules_edits_outlive_a_failure_of_the_model(scripted_model, monkeypatch):
+    old = "def f(a): ...\ndef g(b):\n    f(b)\nf(1)\n"
+    new = old.replace("(a)", "(a, b)")
+    body = {"text": new, "cursor": len(new) - 1, "path": "a.py", "history": [{"before": old, "after": new}]}
+    async with hosted(scripted_model) as client:
+        monkeypatch.setattr(ScriptedBackend, "forward", lambda self: 1 / 0)
+        reply = await (await client.post("/v1/edits", json=body | {"holes": True})).json()
+    assert [(edit["text"], edit["hole"]) for edit in reply["edits"]] == [(", ", 2), (", b", None)]
+
+
 async def test_the_rules_answer_while_the_model_loads():
     async with hosted() as client:
         body = {"text": NEW, "cursor": 24, "path": "a.py", "history": [{"before": OLD, "after": NEW}]}

@@ -187,6 +187,13 @@ def test_why_names_the_files_in_which_a_renamed_word_is_left(able, project):
     assert "`total` is left in a.py and 1 more" in able.command("explain", place)["message"]
 
 
+def test_a_refused_rename_is_explained_once(able, project):
+    project()
+    uri = rename(able, new=LIBRARY.replace("(items):", "(sum):"))
+    assert summaries(able, uri) == summaries(able, uri) == []
+    assert able.messages.count("copilot-server: `items` is not renamed: `sum` has another meaning.") == 1
+
+
 def test_a_new_error_gets_the_language_servers_fix(able, project):
     project()
     uri = able.write("x = 1\r\n")

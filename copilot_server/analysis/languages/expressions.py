@@ -53,6 +53,8 @@ HERITAGE = _set(
 )
 # A promise or a smart pointer has these members itself, whatever it holds.
 OF_WRAPPERS = _set("then catch finally get reset release swap clone as_ref borrow")
+COPIERS = _set("replace _replace evolve copy")  # their keywords name members of the object that they copy
+PARTIALS = _set("partial partialmethod to_thread")  # their keywords go to the function that they are given
 CONSTRUCTORS = ("__init__", "constructor", "initialize", "__construct", "new")
 
 

@@ -35,6 +35,7 @@ class Grammar:
     no_variable: str = "type_identifier"  # leaves and steps that never mean a variable
     two_faced: str = ""  # declares a type and a value. If any does, other types and values may share a name
     outside: str = ""  # does not see what its own node declares. `.a` is the field `a` of any node
+    given: str = ""  # a pattern for the names that need no declaration, if `standard_names.txt` lacks the language
     ordered: bool = False  # a local variable is seen only below its declaration
     overloads: bool = False  # functions of one name are told apart by their parameters
     rebinds: bool = False  # declaring it again makes another
@@ -94,6 +95,7 @@ SCRIPT = Grammar(
     "export_specifier.name",
 )
 GO = Grammar(
+    leaves="label_name",
     functions="function_declaration method_declaration func_literal function_type method_elem",
     blocks="block if_statement for_statement expression_switch_statement type_switch_statement expression_case "
     "type_case default_case communication_case type_spec",
@@ -107,7 +109,9 @@ GO = Grammar(
     variables="short_var_declaration.left var_spec.name const_spec.name range_clause.left receive_statement.left "
     "type_switch_statement.alias field_declaration.name",
     keys="literal_element<keyed_element.key",
+    hoisted="labeled_statement.label",
     labels="package_clause",
+    apart="labeled_statement.label break_statement continue_statement goto_statement",
     no_variable="",
     outside="short_var_declaration.right var_spec.value range_clause.right type_switch_statement.value "
     "var_spec.type const_spec.value .receiver .parameters .result",
@@ -126,14 +130,15 @@ RUST = Grammar(
     definitions="function_item.name function_signature_item.name struct_item.name enum_item.name union_item.name "
     "trait_item.name type_item.name const_item.name static_item.name mod_item.name macro_definition.name "
     "enum_variant.name associated_type.name",
-    generics="type_parameter.name const_parameter.name",
+    generics="type_parameter.name const_parameter.name lifetime<lifetime_parameter.name",
     imports="use_list use_declaration.argument use_as_clause.alias scoped_identifier.name<use_declaration.argument "
     "scoped_identifier.name<use_list",
     parameters="parameter.pattern closure_parameters",
     variables="let_declaration.pattern let_condition.pattern for_expression.pattern match_arm.pattern "
     "field_declaration.name",
     keys="field_initializer.field",
-    labels="lifetime label attribute use_as_clause.path scoped_identifier.name<use_as_clause.path",
+    labels="label attribute use_as_clause.path scoped_identifier.name<use_as_clause.path",
+    apart="lifetime",
     no_variable="type_identifier scoped_identifier.path scoped_type_identifier.path scoped_use_list.path "
     "macro_invocation.macro macro_definition.name mod_item.name use_wildcard",
     two_faced="struct_item.name enum_variant.name const_item.name token_tree",
@@ -184,6 +189,7 @@ CSHARP = Grammar(
     no_variable="variable_declaration.type parameter.type property_declaration.type object_creation_expression.type "
     "method_declaration.returns type_argument_list",
     outside="foreach_statement.right",
+    given="value|args|this|null|true|false",
     ordered=True,
     overloads=True,
     shares_folder=True,
@@ -207,6 +213,7 @@ C = Grammar(
     no_variable="struct_specifier.name union_specifier.name enum_specifier.name class_specifier.name "
     "field_declaration.type function_definition.type",
     outside="for_range_loop.right",
+    given=r"std\w+|errno|environ|nullptr|opt(?:arg|ind|opt)|c(?:in|out|err)|endl|true|false|this",
     ordered=True,
     overloads=True,
     includes=True,
@@ -225,6 +232,7 @@ KOTLIN = Grammar(
     labels="qualified_identifier<package_header",
     no_variable="user_type",
     outside="property_declaration",
+    given="it|field|this|null|true|false",
     ordered=True,
     overloads=True,
     shares_folder=True,
@@ -243,6 +251,7 @@ RUBY = Grammar(
     assignments="assignment.left operator_assignment.left for.pattern exception_variable array_pattern",
     keywords="pair.key",
     no_variable="call.method",
+    given=r"self|it|nil|gets|rand|caller|binding|exit|loop|sleep|params|request|session|block_given\?|__\w+__",
     ordered=True,
     includes=True,
 )
@@ -263,6 +272,7 @@ PHP = Grammar(
     keywords="argument.name",
     labels="namespace_name",
     apart="variable_name argument.name",
+    given="this|argc|argv|GLOBALS|_[A-Z]+",
     shares_folder=True,
 )
 LUA = Grammar(
@@ -275,6 +285,8 @@ LUA = Grammar(
     "for_generic_clause",
     globals="assignment_statement",
     keys="field.name",
+    given="self|arg|math|string|table|io|os|debug|coroutine|utf8|package|vim|love|ngx|print|error|type|next|i?pairs"
+    "|to(?:string|number)|select|assert|require|unpack|x?pcall|[gs]etmetatable|_G",
     outside="assignment_statement for_generic_clause for_numeric_clause.start for_numeric_clause.end",
     ordered=True,
     rebinds=True,
@@ -288,6 +300,7 @@ BASH = Grammar(
     labels="variable_assignment.name<command",
     apart="function_definition.name command_name",
     outside="variable_assignment.value",
+    given=r"[A-Z][A-Z\d_]*",  # any may come from the environment
     ordered=True,
 )
 CSS = Grammar(word=r"[\w-]+", leaves="keyframes_name", definitions="keyframes_statement", globals="declaration")

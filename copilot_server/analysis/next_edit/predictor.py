@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.next_edit.awaits import async_edits
+from copilot_server.analysis.next_edit.awaits import async_edits, async_words
 from copilot_server.analysis.next_edit.changes import Change, NextEdit, undoes
 from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.imports.rules import import_edits, moved_words, unused_import_edits
@@ -44,7 +44,7 @@ RULES = (
     Rule("signature", signature_edits, signature_words),
     Rule("import", import_edits, moved_words),
     Rule("typo", typo_edits),
-    Rule("async", async_edits),
+    Rule("async", async_edits, async_words),
     Rule("member", member_edits, member_words),
     Rule("repeat", repeat_edits, repeated_words),
     Rule("unused import", unused_import_edits),
@@ -56,6 +56,7 @@ class Predictor:
 
     def __init__(self) -> None:
         self._trees = Trees()
+        self.refusals: list[str] = []  # of the latest prediction, as far as its edits were taken
 
     def predict(
         self,
@@ -71,6 +72,7 @@ class Predictor:
         offered = set()
         sources, findings = sources or Sources.of([document]), findings or Findings()
         with closing(Workspace(self._trees, document, cursor, changes, sources, findings)) as workspace:
+            self.refusals = workspace.refusals
             for rule in RULES:
                 for edit in rule.edits(workspace):
                     if edit.start not in offered and not undoes(changes, document, edit):

@@ -36,6 +36,7 @@ class EditSession:
         """Starts a session. `changes` are those of a caller that has kept the history itself, oldest first."""
         self.history = EditHistory(changes)
         self.predictor = Predictor()
+        self._given = {each.path for each in self.history.changes()}  # the caller has vouched for these
         self._needs: dict[str, tuple[int, bool]] = {}  # by path: a hash of what was judged, and whether it had an offer
         self._has_accepted = False  # since some of those verdicts
         self._judged: set[tuple[str, str, str]] = set()  # the changes that those verdicts took in
@@ -66,9 +67,14 @@ class EditSession:
         self, document: Document, cursor: int, sources: Sources | None = None, findings: Findings = NO_FINDINGS
     ) -> Iterator[NextEdit]:
         """Yields the allowed edits of a document, best first. Changes of files that `sources` lacks do not count."""
-        sources = sources or Sources.of([document])
+        sources, self.predictor.refusals = sources or Sources.of([document]), []
         if changes := self.changes(document, sources):
             yield from self.allowed(document, self.predictor.predict(document, cursor, changes, sources, findings))
+
+    @property
+    def refusal(self) -> str:
+        """Returns why the latest `offers` withheld an edit, if they did."""
+        return next(iter(self.predictor.refusals), "")
 
     def allowed(self, document: Document, edits: Iterable[NextEdit]) -> Iterator[NextEdit]:
         """Yields those edits, from any source, that change something, and were neither dismissed nor undone."""
@@ -137,8 +143,8 @@ class EditSession:
 
     def changes(self, document: Document, sources: Sources) -> list[Change]:
         """Returns the changes that may lead to an offer in a document: its own, and those of files in `sources`."""
-        changes = self.history.changes()
-        barred = {path for path in {each.path for each in changes} - {document.path} if not sources.read(path)}
+        changes, own = self.history.changes(), {document.path, *self._given}
+        barred = {path for path in {each.path for each in changes} - own if not sources.read(path)}
         return [each for each in changes if each.path not in barred]
 
     def _worth_visiting(self, document: Document, sources: Sources, findings: Findings) -> dict[str, bool]:

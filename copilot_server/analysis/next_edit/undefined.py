@@ -227,7 +227,7 @@ def _macro_calls(syntax: Syntax, names: Names, word: str) -> Iterator[Occurrence
 
 def _needs_no_import(syntax: Syntax, use: Occurrence, word: str) -> bool:
     """Returns whether it is a step of an import's own path, an enum's case, an attribute's word or a built-in macro."""
-    if any(_IMPORT_NODE.match(node.type) for node, _ in use.path):
+    if any(_IMPORT_NODE.match(node.type) for node, _ in use.path) or use.path[1].name == "lifetime":
         return True
     if syntax.document.language.name != "rust":
         return use.path[1].node.type == "switch_label"

@@ -31,6 +31,7 @@ class Workspace:
     ) -> None:
         self.document, self.cursor, self.changes, self.sources = document, cursor, changes, sources
         self.findings = findings
+        self.refusals: list[str] = []  # a sentence for each edit that is called for, but that a rule withholds
         changed = map(sources.read, dict.fromkeys(each.path for each in changes if each.path != document.path))
         self.documents = {each.path: each for each in (*changed, document) if each}  # this one and the changed ones
         self.is_typing = bool(changes) and changes[-1].path == document.path and changes[-1].is_typed_at(cursor)

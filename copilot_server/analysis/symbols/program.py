@@ -15,6 +15,7 @@ from copilot_server.analysis.symbols.nodes import (
     callee_of,
     field,
     last_name,
+    parts,
     receiver_of,
     required_module,
     word_of,
@@ -51,6 +52,8 @@ class Program(Classes):
             return self._keyword(syntax, name)
         if role == "keys":
             return self.key(syntax, name)
+        if name.type == "private_property_identifier":  # which only its own class can name
+            return self.member(self.enclosing_class(syntax, name), word)
         if before := receiver_of(name):
             return self._accessed(syntax, before, name, word)
         if role in ("accesses", "slots"):
@@ -145,6 +148,13 @@ class Program(Classes):
         call, word = call_of(name), word_of(syntax, name)
         if not (callee := call and callee_of(call)):
             return None
+        called, first = word_of(syntax, callee), next(iter(parts(field(call, "arguments"))), None)
+        known = self.definition(syntax, callee)
+        if not known or known.module is not None:  # a library's, which may pass its keywords on
+            if called in forms.COPIERS:
+                copied = self.type_of(syntax, receiver_of(callee))
+                return self.member(copied if copied and copied.node else self.type_of(syntax, first), word)
+            callee = (last_name(first) if first and called in forms.PARTIALS else None) or callee
         if function := self.function(syntax, callee):
             found = self.declared_in(function.syntax, callable_of(function.name), word)
             if found := [each for each in found if each.role == "parameters"]:

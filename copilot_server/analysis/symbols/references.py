@@ -12,6 +12,7 @@ from copilot_server.analysis.symbols.scopes import Binding, Names
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 _PATCHED_PATH = re.compile(r"\b(?:patch(?:\.\w+)?|setattr|delattr)\(\s*['\"]([\w.]+\.)$")
+_PARAMETRIZED = re.compile(r"""\.parametrize\(\s*(?:['"][\w, ]*|[(\[][\w,'"\s]*)$""")
 _NAMING_CALLS = ("object", "getattr", "setattr", "hasattr", "delattr", "spyOn", "spy")  # `f(owner, "member")`
 _MAX_PATH_CHARS = 200
 
@@ -89,6 +90,9 @@ class References(Names):
                 symbol = symbol and program.inside(symbol, step)
             return symbol
         string = path[1].node
+        if _PARAMETRIZED.search(text, max(0, start - _MAX_PATH_CHARS), start):
+            test = next(filter(None, (field(each, "definition") for each in ancestors(string))), None)
+            return next((Symbol(syntax, each.path[0].node) for each in program.declared_in(syntax, test, word)), None)
         if (string.start_byte + 1, string.end_byte - 1) != (start, self.ends[start]):
             return None
         holder = next(each for each in ancestors(string) if each.type not in ("literal_type", "union_type"))
@@ -96,6 +100,9 @@ class References(Names):
             is_named = text_of(field(holder.parent, "name"), self._document) in ("Pick", "Omit")
         elif callee := holder.type in ("argument_list", "arguments") and (call := call_of(string)) and callee_of(call):
             is_named = text_of(callee, self._document) in _NAMING_CALLS and parts(holder)[1:2] == [string]
+        elif holder.type == "subscript":
+            keyed = program.type_of(syntax, parts(holder)[0])
+            is_named = any(each.name.endswith("TypedDict") for each in program.lineage(keyed)) if keyed else False
         else:
             is_named = holder.type in ("lookup_type", "subscript_expression")
         owner = parts(holder)[0]

@@ -29,7 +29,7 @@ from copilot_server.api.routes.openai import File
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply, request_id
 from copilot_server.completion.next_edits import edit_question, filled, hole_question, predicted
-from copilot_server.errors import RequestError
+from copilot_server.errors import RequestError, UnavailableError
 from copilot_server.request import CompletionRequest, Snippet, Usage
 from copilot_server.serving.usable import usable_part
 from copilot_server.settings import Settings
@@ -76,6 +76,7 @@ class EditPlan:
     edits: list[NextEdit]
     cursor: int = 0
     question: CompletionRequest | None = None
+    note: str = ""  # about the places that the changes concern, but that get no edit
 
     @classmethod
     def of(
@@ -99,9 +100,13 @@ class EditPlan:
         card = reply.host.card
         if not (self.question and card and (self.edits or card.edit_model)):
             return self.edits, Usage()
-        answer = await complete(reply, self.question)
         if not self.edits:
+            answer = await complete(reply, self.question)
             return predicted(answer, self.cursor), answer.usage
+        try:
+            answer = await complete(reply, self.question)
+        except (RequestError, UnavailableError):  # the rules' edits stand without it
+            return self.edits, Usage()
         return [filled(self.edits[0], self.question, answer), *self.edits[1:]], answer.usage
 
 
@@ -130,15 +135,11 @@ class EditsBody(Body):
         files = tuple(Snippet(file.path, file.text) for file in self.files)
         snippets = screened(CompletionRequest("", snippets=files)).snippets
         changes, found = self._changes(document), [NextEdit(**self.fill.model_dump())] if self.fill else []
+        session, sources = EditSession(changes), Sources.of([*(Document(e.path, e.text) for e in snippets), document])
         if self.rules and not found:
-            session, sources = (
-                EditSession(changes),
-                Sources.of([*(Document(e.path, e.text) for e in snippets), document]),
-            )
-            # A change counts here even if its file was not sent, which `session.offers` would take as a ban.
-            ruled = session.predictor.predict(document, self.cursor, changes, sources) if changes else ()
-            found = apart(islice(session.allowed(document, ruled), _MAX_EDITS))
-        return EditPlan.of(found, document, self.cursor, changes, self.session or None, snippets)
+            found = apart(islice(session.offers(document, self.cursor, sources), _MAX_EDITS))
+        plan = EditPlan.of(found, document, self.cursor, changes, self.session or None, snippets)
+        return replace(plan, note=next((edit.unfinished for edit in found if edit.unfinished), session.refusal))
 
     def _changes(self, document: Document) -> list[Change]:
         sizes = accumulate(len(past.above + past.before + past.after + past.below) for past in reversed(self.history))
@@ -167,7 +168,8 @@ async def edits(request: web.Request) -> web.Response:
     found, usage = await plan.carried_out(reply)
     offers = [offer_fields(edit) for edit in found if takes_holes or edit.hole is None]
     model = reply.host.card.edit_model if reply.host.card else None
-    return json_reply({"id": request_id(request), "model": model, "edits": offers, "timings": timings(usage)})
+    answer = {"id": request_id(request), "model": model, "edits": offers, "note": plan.note or None}
+    return json_reply(answer | {"timings": timings(usage)})
 
 
 def offer_fields(edit: NextEdit) -> dict[str, object]:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.editing import MARK, Editor, cases, check, files_of
 
-CASES = cases(Path(__file__).with_name("together.txt"))
+CASES = [each for name in ("together.txt", "behaviour.txt") for each in cases(Path(__file__).with_name(name))]
 
 
 @pytest.mark.parametrize(("path", "marked"), CASES)
@@ -31,3 +31,18 @@ def test_offers_in_mangled_code_lie_in_the_text_and_come_to_an_end():
             assert 0 <= edit.start <= edit.end <= len(editor.text)
         editor.accept_all()
     assert offered > 20
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "reason"),
+    [
+        ("function f(a, b) { return a + b; }", "(a", "(b", "`b` has another meaning"),
+        ("function f(a, b) {}\nf(s.pop(), s.pop());", "a, b", "b, a", "side effects"),
+        ("function f() { g(); }\nall.sort(f);", "g()", "await g()", "could not wait"),
+    ],
+)
+def test_an_edit_that_is_withheld_is_explained(text, old, new, reason):
+    editor = Editor({"a.js": text})
+    editor.change(old, new)
+    assert editor.offer() is None
+    assert reason in editor.session.refusal

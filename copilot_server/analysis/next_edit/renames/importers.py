@@ -7,7 +7,7 @@ from itertools import chain
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames.replacements import Replacement
-from copilot_server.analysis.next_edit.renames.uses import remaining, rename_edits
+from copilot_server.analysis.next_edit.renames.uses import is_safe, remaining, rename_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.definitions import Symbol
 from copilot_server.analysis.symbols.nodes import required_module
@@ -50,6 +50,9 @@ class Importer:
                 starts.add(each.end)
                 bindings[binding] = None
         cursor = self._workspace.cursor
+        if not all(is_safe(names, self._replacement, each) for each in bindings):
+            self._workspace.refusals.append(self._replacement.refusal)
+            return
         edits = chain.from_iterable(rename_edits(names, self._replacement, b, self._document, cursor) for b in bindings)
         for edit in (each for each in edits if each.end in starts or each.end - 1 in starts):
             is_import = required_module(self._syntax, self._syntax.path(edit.start)[0].node) is not None

@@ -38,6 +38,10 @@ class Replacement:
     def rule(self) -> str:
         return f"rename {self.old} {self.new}"
 
+    @property
+    def refusal(self) -> str:
+        return f"`{self.old}` is not renamed: `{self.new}` has another meaning."
+
     def edit(self, start: int, text: str = "") -> NextEdit:
         """Returns the edit that puts the new word, or a given text, in place of the old word at `start`."""
         why = f"You renamed `{self.old}` to `{self.new}`."

@@ -29,10 +29,13 @@ def own_rename_edits(workspace: Workspace) -> Iterator[NextEdit]:
         if replacement.age < _RECENT_CHANGES and replacement.stands_in(document):
             names = workspace.names(document, replacement.old, replacement.new)
             for binding in workspace.renamed(document, replacement):
+                if not is_safe(names, replacement, binding):
+                    workspace.refusals.append(replacement.refusal)
+                    continue
                 edits = rename_edits(names, replacement, binding, document, workspace.cursor)
                 yield from _marked_if_early(workspace, replacement, edits)
-                is_quoted = re.search(rf"{re.escape(replacement.old)}[\w.]{{0,80}}['\"]", document.text)
-                if (workspace.findings.paths or is_quoted) and is_safe(names, replacement, binding):
+                is_quoted = re.search(rf"{re.escape(replacement.old)}[\w., ]{{0,80}}['\"]", document.text)
+                if workspace.findings.paths or is_quoted:
                     edits = Importer(workspace, document, replacement, binding).unbound_edits()
                     yield from _marked_if_early(workspace, replacement, edits)
 

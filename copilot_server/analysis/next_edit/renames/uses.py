@@ -9,20 +9,23 @@ from itertools import chain, pairwise
 from rapidfuzz.distance import Indel
 
 from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.expressions import CONSTRUCTORS, SELF
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames.replacements import Replacement
 from copilot_server.analysis.symbols.destructuring import is_destructured, is_passed_to
+from copilot_server.analysis.symbols.neighbours import imports_in
+from copilot_server.analysis.symbols.nodes import field, function_of
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
 from copilot_server.analysis.symbols.references import References
 from copilot_server.analysis.symbols.scopes import Binding
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
 from copilot_server.analysis.symbols.syntax import text_of
+from copilot_server.analysis.text import IDENTIFIER
 
 _MANY_EXAMPLES = 20  # with more, what looks like a namesake is an example that the history has lost
 _MAX_FILES_READ = 10
 _MAX_LISTED_LINES = 5
-_GIVEN = ("stdin", "stdout", "stderr", "errno", "environ", "nullptr", "self", "it")  # where no table has the built-ins
 _FREE_IMPORTS = ("import_clause", "namespace_import", "import_spec.name")
 _PATTERN_VALUES = ("pair_pattern.value", "field_pattern.pattern", "assignment_pattern.left")
 _LEAST_IMPORT_LIKENESS = 0.6
@@ -45,29 +48,47 @@ def renamed(
         declarations = list(before.declarations(binding))
         if any(_is_imported(each, document) and each.start not in replacement.starts for each in declarations):
             continue  # something else is still to be imported
+        if len(own) == 1 and _may_start_a_member(own[0], declarations, names):
+            continue
         if len(own) > _MANY_EXAMPLES or any(each in declarations for each in own):
             yield binding
         elif declarations and not _is_half_typed(own[0], document, cursor):
             is_free = _takes_any_name(declarations[0], own[0], binding, names)
             is_free = is_free and replacement.old[0].isupper() == replacement.new[0].isupper()
-            is_meant = is_free or len(own) > 1 or _is_derived(replacement.old, replacement.new)
+            is_likely = is_free or _is_derived(replacement.old, replacement.new)
+            is_meant = len(own) > 1 or (is_likely and not _sees_hidden_names(own[0], names))
             if is_meant and not _exists(names, replacement, document, sources):
                 yield binding
 
 
+def _may_start_a_member(example: Occurrence, declarations: list[Occurrence], names: References) -> bool:
+    """Returns whether it is one `self.x = …` of several, and not the constructor's first, so the code is whole."""
+    stores = [each for each in declarations if each.role == "accesses"]
+    if example not in stores or len(declarations) == 1:
+        return False
+    functions = (function_of(names.syntax, each.path[0].node) for each in stores)
+    titles = [text_of(field(each, "name"), names.syntax.document) for each in functions]
+    return example is not next(
+        (each for each, title in zip(stores, titles, strict=True) if title in CONSTRUCTORS), None
+    )
+
+
 def _takes_any_name(declaration: Occurrence, use: Occurrence, binding: Binding, names: References) -> bool:
     """Returns whether the file shows every name that a use could be switched to. A base class or `**` hides some."""
+    program, syntax = names.program, names.syntax
     if declaration.role == "definitions":
         return False
-    if owner := binding.owner and names.program.owner(names.syntax, declaration):
-        return all(each.node for each in names.program.lineage(owner))
+    if owner := binding.owner and program.owner(syntax, declaration):
+        return all(each.node for each in program.lineage(owner))
     parameters = declaration.path[declaration.level + 1].node
-    return bool(binding.span) and not (use.role == "keywords" and "**" in text_of(parameters, names.syntax.document))
+    return bool(binding.span) and not (use.role == "keywords" and "**" in text_of(parameters, syntax.document))
 
 
 def is_safe(names: References, replacement: Replacement, binding: Binding) -> bool:
     """Returns whether every name of the document means what it did, once the rename is finished there."""
     before = _as_before(names, replacement)
+    if binding.span and _is_in_a_macro(names, binding.span):
+        return False
     if before is names:
         return True
     namesakes = set(names.spelled(replacement.new)) - _done(names, replacement)
@@ -77,6 +98,30 @@ def is_safe(names: References, replacement: Replacement, binding: Binding) -> bo
         if before.binding(each) == binding
     }
     return names.keeps_bindings(places, replacement.new)
+
+
+def _sees_hidden_names(use: Occurrence, names: References) -> bool:
+    """Returns whether a plain name may come from a wildcard, or from a base class that the project does not have."""
+    program, syntax = names.program, names.syntax
+    around = (program.as_class(syntax, each.node) for each in use.scopes if each.kind == "open_classes")
+    bases = (each for owner in around if owner for each in program.lineage(owner))
+    imported = (each for statement in imports_in(syntax.document) for each in statement.bindings)
+    return use.role == "uses" and (
+        not all(each.node for each in bases) or any(each.name == "*" and each.module != "super" for each in imported)
+    )
+
+
+def _is_in_a_macro(names: References, span: tuple[int, int]) -> bool:
+    """Returns whether a span uses a C macro whose text has one of the names, which then means the span's own."""
+    document = names.syntax.document
+    for each in names.within(None) if "#define" in document.text else ():
+        macro = (
+            each.path[1].node if each.path[0].name == "preproc_arg" and not span[0] <= each.start < span[1] else None
+        )
+        is_used = macro and text_of(field(macro, "name"), document) in IDENTIFIER.findall(document.text, *span)
+        if is_used and (binding := names.binding(each)) and not binding.span:
+            return True
+    return False
 
 
 def _as_before(names: References, replacement: Replacement) -> References:
@@ -130,8 +175,10 @@ def _exists(names: References, replacement: Replacement, document: Document, sou
     new, family = replacement.new, document.language.family
     if any(map(names.at, set(names.spelled(new)) - _done(names, replacement))):
         return True
+    if re.fullmatch(names.syntax.grammar.given, new):
+        return True
     member = re.match(r"(?:\.|::)(\w+)|", document.text[replacement.starts[-1] + len(new) :][:80])
-    if is_builtin(family, new) or new in _GIVEN or standard_origin(family, new, (member and member[1]) or ""):
+    if is_builtin(family, new) or new in SELF or standard_origin(family, new, (member and member[1]) or ""):
         return True
     declaration = re.compile(rf"^(?:\S[^\n(]*?\b|\t)?{re.escape(new)}\b", re.MULTILINE)
     paths = [path for path in sources.mentioning(new) if path != document.path][:_MAX_FILES_READ]
@@ -155,12 +202,10 @@ def remaining(names: References, replacement: Replacement, document: Document, c
 def rename_edits(
     names: References, replacement: Replacement, binding: Binding, document: Document, cursor: int
 ) -> Iterator[NextEdit]:
-    """Yields the edits that finish a rename in one document, or none if they would change what any name means.
+    """Yields the edits that finish a rename in one document. Ask `is_safe` first.
 
     For a rename that was begun in another document, pass `replacement.continued_by(...)`.
     """
-    if not is_safe(names, replacement, binding):
-        return
     before, pattern = _as_before(names, replacement), _untyped_pattern(names, replacement, binding)
     latest = names.at(replacement.starts[-1]) if replacement.starts else None
     if latest and latest.role == "variables" and latest.start <= cursor <= latest.end:

@@ -258,7 +258,10 @@ class Repeat:
                 (offset, document.offset(document.row(offset) + 1))
             )
             is_modifier = rule.new[-1] == " " and len(rule.new) == 2  # which means one thing in a body, another outside
-            in_body = any(name.endswith("block") for _, name in self._workspace.syntax(document).path(offset))
+            in_body = any(
+                name.endswith(("block", "compound_statement"))
+                for _, name in self._workspace.syntax(document).path(offset)
+            )
             return _Place(
                 "body" if is_modifier and in_body else kind,
                 any(each.role in DECLARING for each in islice(following, 1)),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import combinations
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
@@ -9,7 +10,10 @@ from copilot_server.analysis.next_edit.faults import edited, reach
 from copilot_server.analysis.next_edit.signatures.changed import origins
 from copilot_server.analysis.next_edit.signatures.lists import HOLE, Item
 from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols.assignable import may_take
+from copilot_server.analysis.symbols.effects import Effect, depend_on_order, effect_of
 from copilot_server.analysis.symbols.functions import Call, Function, calls_of
+from copilot_server.analysis.symbols.nodes import field, parts
 from copilot_server.analysis.symbols.parameters import Argument, Parameter, arguments_in, bound
 from copilot_server.analysis.text import IDENTIFIER
 
@@ -72,6 +76,30 @@ def rearranged(
     return items + keywords
 
 
+def with_effects_kept(
+    workspace: Workspace, call: Call, new: Sequence[Parameter], items: list[Item]
+) -> list[Item] | None:
+    """Returns the arguments in a form that has the call's side effects in their order, or None if there is none."""
+    program, syntax, nodes = workspace.program, workspace.syntax(workspace.document), parts(call.list_node)
+    kept = [each.origin for each in items if each.origin is not None]
+    if any(effect_of(program, syntax, each) == Effect.EVIDENT for at, each in enumerate(nodes) if at not in kept):
+        return None
+    values = [field(each, "value") or each if each.type == "keyword_argument" else each for each in nodes]
+    swapped = ((a, b) for a, b in combinations(kept, 2) if a > b)
+    clash = next((a for a, b in swapped if depend_on_order(program, syntax, values[a], values[b])), None)
+    if clash is None:
+        return items
+    if not syntax.grammar.keywords or any(each.kind in ("rest", "mark") for each in new):
+        return None
+    # Keywords may stand in any order, so they can keep the old one.
+    first = next((at for at, each in enumerate(items) if each.origin != at), 0)
+    named = [
+        each if re.match(r"\w+ ?=(?!=)|\*", each.text) else each._replace(text=f"{new[at].name}={each.text}")
+        for at, each in enumerate(items)
+    ]
+    return items[:first] + sorted(named[first:], key=lambda each: len(nodes) if each.origin is None else each.origin)
+
+
 class Values:
     """What a call can pass for a new parameter."""
 
@@ -84,10 +112,11 @@ class Values:
         """Returns a variable of its name, or a member like the other arguments, or what the user passed, or a hole."""
         name = parameter.name
         where = self._reach(name, name) if IDENTIFIER.fullmatch(name) and name != "_" else "none"
-        if where in ("local", "member", "variable"):
+        if where in ("local", "member", "variable") and self._fits(parameter, name):
             self.is_guess |= where != "local"
             return self._borrow(parameter) + name
-        value = next(self._like_others(name), "") or self._as_elsewhere(parameter)
+        value = next((each for each in self._like_others(name) if self._fits(parameter, each)), "")
+        value = value or self._as_elsewhere(parameter)
         self.is_guess |= bool(value)
         return value or HOLE
 
@@ -97,6 +126,15 @@ class Values:
         if word not in document.text:
             return "none"
         return reach(self._workspace, edited(document, NextEdit(at, at, f"{value},")), word, at, at + len(value))
+
+    def _fits(self, parameter: Parameter, value: str) -> bool:
+        """Returns False for a value that is known to be of another type than the parameter."""
+        workspace, function, at = self._workspace, self._function, self._call.list_node.start_byte + 1
+        syntax = workspace.syntax(edited(workspace.document, NextEdit(at, at, f"{value},")))
+        given = next((node for node, _ in syntax.path(at) if node.byte_range == (at, at + len(value))), None)
+        listed = function.list_node
+        declared = listed.first_named_child_for_byte(listed.start_byte + parameter.start)
+        return not (given and declared) or may_take(workspace.program, (function.syntax, declared), (syntax, given))
 
     def _borrow(self, parameter: Parameter) -> str:
         """Returns the `&` or `&mut ` that Rust wants before a variable that is no reference yet."""
@@ -126,7 +164,7 @@ class Values:
             there = reach(self._workspace, document, word, argument.end - len(value), argument.end)
             if there not in ("", "none") and self._reach(word, value) == "none":
                 return ""
-        return value if "\n" not in value else ""
+        return value if "\n" not in value and self._fits(parameter, value) else ""
 
     def _written(self, parameter: Parameter) -> Iterator[tuple[Document, Argument, str]]:
         """Yields the arguments that the user wrote for a parameter, the latest first."""

@@ -7,7 +7,7 @@ from itertools import islice
 
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
-from copilot_server.analysis.next_edit.signatures.arguments import Values, rearranged
+from copilot_server.analysis.next_edit.signatures.arguments import Values, rearranged, with_effects_kept
 from copilot_server.analysis.next_edit.signatures.changed import SignatureChange, earlier_lines, origins
 from copilot_server.analysis.next_edit.signatures.lists import relisted
 from copilot_server.analysis.next_edit.signatures.overrides import overrides
@@ -22,7 +22,7 @@ from copilot_server.analysis.text import IDENTIFIER
 _OWN_CLASS = ("super", "this", "cls", "__init__")  # names by which a constructor is called from within
 # Decorators that leave a function's parameters as they are.
 _TRANSPARENT = re.compile(r"(?:static|class|abstract)method|override|final|(?:lru_)?cache|(?:async)?contextmanager")
-_OPEN_HOLE = re.compile(r",[ \t]+\)$|\n[ \t]+\r?\n\s*\)$")  # at a call's end; elsewhere it is a syntax error
+_OPEN_HOLE = re.compile(r"[(,]\s*,|,[ \t]+\)$|\n[ \t]+\r?\n\s*\)$")
 _MAX_CALLS = 500
 _MAX_FILES_READ = 20  # for the subclasses of a class
 
@@ -132,6 +132,8 @@ def _edit(workspace: Workspace, signature: SignatureChange, call: Call) -> NextE
         {old[at].name: each.value for at, each in zip(taken, arguments, strict=True) if at >= 0},
     )
     items = rearranged(document, arguments, old, new, values.of)
+    if items is not None and (items := with_effects_kept(workspace, call, new, items)) is None:
+        workspace.refusals.append(f"A call of `{function.called_as}` is left: its arguments have side effects.")
     spans = [(each.start, each.end) for each in arguments]
     edit = None if items is None else relisted(document, call.list_node.byte_range, spans, items)
     is_guess = values.is_guess or not all(map(_TRANSPARENT.fullmatch, function.decorators))
