@@ -6,11 +6,12 @@ const vscode = require('vscode');
 const { Adapter } = require('./adapter');
 const { SELECTOR, at, folder, isSynced, sync, toRange } = require('./documents');
 const { NextEdit } = require('./nextEdit');
+const { Rest } = require('./rest');
 const { QUESTIONS, passOnErrors } = require('./servers');
 const { Status } = require('./status');
 
 const SECTION = 'copilotServer';
-const OPTIONS = ['enabled', 'languages', 'ignore', 'nextEdit', 'projectContext', 'maxTokens', 'confidence'];
+const OPTIONS = ['enabled', 'languages', 'ignore', 'nextEdit', 'unsureRest', 'projectContext', 'maxTokens', 'confidence'];
 const CAPABILITIES = {
   textDocument: { inlineCompletion: {} },
   notebookDocument: { synchronization: {} },
@@ -29,7 +30,7 @@ const REST_MS = 400;
 const NOTE_MS = 3000;
 const STABLE_MS = 30_000;
 
-let running; // { adapter, nextEdit, subscriptions }, once the adapter has answered `initialize`
+let running; // { adapter, nextEdit, rest, subscriptions }, once the adapter has answered `initialize`
 let output;
 let status;
 let resting;
@@ -79,8 +80,9 @@ async function start() {
   adapter.notify('initialized', {});
   const synced = sync(adapter);
   const nextEdit = new NextEdit(adapter);
+  const rest = new Rest(adapter);
   const errors = passOnErrors(adapter, () => nextEdit.reconsider());
-  running = { adapter, nextEdit, subscriptions: vscode.Disposable.from(synced, errors, nextEdit) };
+  running = { adapter, nextEdit, rest, subscriptions: vscode.Disposable.from(synced, errors, nextEdit, rest) };
   const since = Date.now();
   adapter.ended.then(() => {
     if (running?.adapter !== adapter) return;
@@ -114,6 +116,7 @@ async function applySettings(change) {
     await restartAdapter();
   } else if (change.affectsConfiguration(SECTION)) {
     running?.nextEdit.clear();
+    running?.rest.clear();
     running?.adapter.notify('workspace/didChangeConfiguration', { settings: options() });
   }
 }
@@ -135,6 +138,7 @@ async function provideInlineCompletionItems(document, position, context, cancell
     const nothing = !items.length && !cancellation.isCancellationRequested;
     status.setActivity(nothing ? 'no suggestion' : undefined);
     if (nothing && explicit) vscode.window.setStatusBarMessage('Copilot Server: no suggestion', NOTE_MS);
+    running?.rest.follow(document, position, items.length === 1 && !selected ? items[0] : undefined);
   }
   return items.map(({ insertText, range, command }) => {
     const accepted = command && { title: command.title, command: `${SECTION}.accepted`, arguments: [command] };
@@ -169,6 +173,8 @@ const COMMANDS = {
   restart: () => execute('copilot-server.restart') ?? restartAdapter(),
   explain,
   accepted: (command) => execute(command.command, ...command.arguments),
+  takeRest: () => running?.rest.take(),
+  dismissRest: () => running?.rest.dismiss(),
   takeEdit: () => running?.nextEdit.take(),
   takeAllEdits: () => running?.nextEdit.take(true),
   recallEdit: () => running?.nextEdit.recall(),

@@ -1,6 +1,7 @@
 // The next edit: when to ask for it, drawing it, and its commands. Only VS Code's stable API is used.
 
 const vscode = require('vscode');
+const { drawnAt, setContext, visible } = require('./display');
 const { at, identify, isSynced, toPosition, toRange } = require('./documents');
 
 const TYPING_MS = 300;
@@ -10,15 +11,6 @@ const [INVOKED, AUTOMATIC] = [1, 2];
 const color = (name) => new vscode.ThemeColor(name);
 const ADDED = { backgroundColor: color('diffEditor.insertedTextBackground'), color: color('editor.foreground') };
 const HINT = { color: color('editorCodeLens.foreground'), margin: '0 0 0 3ch', fontStyle: 'italic' };
-
-// A decoration's text is one line, and its spaces would collapse.
-const visible = (text) => text.replace(/\r?\n/g, '⏎').replace(/[ \t]/g, '\u00a0');
-
-const contexts = {};
-function setContext(name, value) {
-  if (contexts[name] !== !!value) vscode.commands.executeCommand('setContext', `copilotServer.${name}`, !!value);
-  contexts[name] = !!value;
-}
 
 class NextEdit {
   #adapter;
@@ -194,16 +186,12 @@ class NextEdit {
     setContext('editDismissed', this.#isDismissed);
     if (!this.#offer) return;
     const { editor, edit, spans } = this.#offer;
-    const after = (position, contentText) => ({
-      range: new vscode.Range(position, position),
-      renderOptions: { after: { contentText } },
-    });
     const lineEnd = (line) => editor.document.lineAt(line).range.end;
     // Whole lines hang from the end of the line above them.
     const added = ({ range: { end }, text }) =>
       text.endsWith('\n') && end.line && !end.character
-        ? after(lineEnd(end.line - 1), visible(`\n${text.replace(/\r?\n$/, '')}`))
-        : after(end, visible(text));
+        ? drawnAt(lineEnd(end.line - 1), visible(`\n${text.replace(/\r?\n$/, '')}`))
+        : drawnAt(end, visible(text));
     let [line, hint] = [editor.selection.active.line, edit.summary];
     if (spans.length && this.#isOnScreen()) {
       [line, hint] = [edit.start.line, 'apply'];
@@ -213,7 +201,7 @@ class NextEdit {
     const more = spans.length && edit.hasMore ? ', Shift+Tab: all' : '';
     editor.setDecorations(this.#removed, spans.map(({ range }) => range));
     editor.setDecorations(this.#added, spans.filter(({ text }) => text).map(added));
-    editor.setDecorations(this.#hint, [after(lineEnd(line), `Tab: ${hint}${more}`)]);
+    editor.setDecorations(this.#hint, [drawnAt(lineEnd(line), `Tab: ${hint}${more}`)]);
   }
 }
 

@@ -112,6 +112,49 @@ def write_through_closers(body):
     return [""]
 
 
+@dataclass(frozen=True)
+class TwoParts:
+    """A line whose sure start and unsure rest are suggested once `typed` stands at the mark."""
+
+    marked: str
+    typed: str
+    sure: str  # the line after each Tab, with the cursor's mark
+    whole: str
+    along_sure: str = ""  # typed before each Tab
+    along_rest: str = ""
+
+    def file(self, line):
+        return f"first()\r\n{line.replace(CURSOR, '')}\r\nlast()\r\n".encode()
+
+    @property
+    def closers(self):
+        return self.marked.partition(CURSOR)[2]
+
+
+_PLAIN = "é = ▮", "si", "é = size.wîdth▮", "é = size.wîdth * 合計▮"
+_CLOSED = 'log("😀", "▮")', "sa", 'log("😀", "savé %s▮")', 'log("😀", "savé %s", pâth)▮'
+TWO_PARTS = {
+    "parts": TwoParts(*_PLAIN),
+    "parts-typed-along": TwoParts(*_PLAIN, along_sure="ze.", along_rest=" *"),
+    "parts-closers": TwoParts(*_CLOSED),
+    "parts-closers-typed-along": TwoParts(*_CLOSED, along_sure="vé"),
+    "parts-inside-closers": TwoParts("ü = get[f▮]", "(", "ü = get[f(key▮)]", "ü = get[f(key, 'é'▮)]", along_rest=","),
+    "parts-past-closers": TwoParts("ö = f(▮)", "a", "ö = f(ab).cd▮", "ö = f(ab).cd(é)▮", along_sure="b"),
+}
+two_parts = pytest.mark.parametrize("name", TWO_PARTS)
+
+
+def write_two_parts(body):
+    """A scripted server's choices for `TWO_PARTS`. It is never sure of any of the rest."""
+    head, tail = body["prompt"].rpartition("\n")[2], body["suffix"].partition("\r")[0]
+    for case in TWO_PARTS.values():
+        start, kept = (case.whole if body.get("rest") else case.sure).split(CURSOR)
+        if head.startswith(case.marked.partition(CURSOR)[0] + case.typed) and start.startswith(head):
+            text, replaces = start.removeprefix(head), len(tail) - len(kept)
+            return [{"text": text, "replaces": replaces, "has_rest": not body.get("rest")}]
+    return [""]
+
+
 def counting(name, uses=3, newline="\r\n"):
     """A file whose variable `total`, first met on line 2, has become `name` there and on `uses` further lines."""
     lines = ["def count(items):", f"    {name} = 0", "    for item in items:", "        total += item"]

@@ -6,9 +6,18 @@ from dataclasses import replace
 import pytest
 
 from copilot_server.local.editors import EDITORS, config_for
-from tests.editors.cases import CASES, THROUGH_CLOSERS, every_case, through_closers, write_through_closers
+from tests.editors.cases import (
+    CASES,
+    THROUGH_CLOSERS,
+    TWO_PARTS,
+    every_case,
+    through_closers,
+    two_parts,
+    write_through_closers,
+    write_two_parts,
+)
 from tests.editors.neovim import Neovim
-from tests.lsp.editor import wait_for
+from tests.lsp.editor import CURSOR, wait_for
 from tests.lsp.scripted import READY, ScriptedServer
 from tests.support.needs import ROOT
 from tests.support.server import free_port
@@ -169,6 +178,37 @@ def test_no_closer_is_doubled_or_lost_part_way(_scripted_neovim, request, keys, 
     editor = start_inside_closers(_scripted_neovim, request.node.callspec.id, THROUGH_CLOSERS["closers"])
     editor.press(*keys)
     assert editor.saved() == case.after
+
+
+def start_two_parts(scripted_neovim, name, case):
+    editor, server = scripted_neovim
+    server.choices = write_two_parts
+    editor.append(name, case.file(case.marked), line=2)
+    if case.closers:
+        editor.press(*["Left"] * len(case.closers))
+    editor.type(case.typed)
+    editor.expect(case.whole.replace(CURSOR, "") + "\n")  # no closer shows twice
+    return editor
+
+
+@two_parts
+@pytest.mark.parametrize("tabs", [1, 2])
+def test_one_tab_takes_the_sure_part_and_the_next_the_rest(_scripted_neovim, name, tabs):
+    case = TWO_PARTS[name]
+    editor = start_two_parts(_scripted_neovim, f"{name}{tabs}", case)
+    editor.type(f"{case.along_sure}\t" + f"{case.along_rest}\t" * (tabs - 1) + "!")
+    assert editor.saved() == case.file((case.sure, case.whole)[tabs - 1].replace(CURSOR, "!"))
+
+
+def test_the_rest_is_fainter_and_gives_way_to_what_the_model_gets_sure_of(_scripted_neovim):
+    case = TWO_PARTS["parts"]
+    editor = start_two_parts(_scripted_neovim, "faint", case)
+    assert re.search(r"ze\.wîdth\x1b\[2;3m \* 合計", editor.coloured_screen)
+    _scripted_neovim[1].choices = lambda body: ["* 2" if body["prompt"].endswith("wîdth ") else ""]
+    editor.type("ze.wîdth ")
+    editor.expect("é = size.wîdth * 2")
+    editor.press("Tab")
+    assert editor.saved() == case.file("é = size.wîdth * 2")
 
 
 def test_an_accept_in_parts_is_reported_once(offered, _scripted_neovim):

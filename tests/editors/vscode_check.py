@@ -20,14 +20,17 @@ from tests.editors.cases import (
     CASES,
     NEW_PARAMETER,
     THROUGH_CLOSERS,
+    TWO_PARTS,
     counting,
     every_case,
     keep_apart,
     through_closers,
+    two_parts,
     type_errors,
     write_through_closers,
+    write_two_parts,
 )
-from tests.lsp.editor import private_environment, wait_for
+from tests.lsp.editor import CURSOR, private_environment, wait_for
 from tests.lsp.scripted import ScriptedServer
 from tests.support.needs import ROOT, program
 from tests.support.server import free_port
@@ -59,6 +62,8 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     for name, case in (CASES | THROUGH_CLOSERS | {"menu": CASES["mid-word"]}).items():
         (folder / f"{name}.py").write_bytes(case.before)
+    for name, case in TWO_PARTS.items():
+        (folder / f"{name}.py").write_bytes(case.file(case.marked))
     for name in RENAMES:
         (folder / f"{name}.py").write_bytes(counting("total"))
     cells = [{"cell_type": "code", "metadata": {}, "outputs": [], "source": [text]} for text in CELLS]
@@ -204,7 +209,7 @@ def scripted(page, home):
 
 @through_closers
 def test_writing_through_closers(page, project, scripted, name):
-    case = THROUGH_CLOSERS[name]
+    case, scripted.choices = THROUGH_CLOSERS[name], write_through_closers
     scripted.events.clear()
     open_at_the_mark(page, name, case)
     page.keyboard.type(case.typed)
@@ -219,6 +224,54 @@ def decorations(page):
     read = "spans => spans.map(span => getComputedStyle(span, '::after').content)"
     drawn = page.locator('.monaco-editor.focused .view-line span[class*="ced-"]').evaluate_all(read)
     return [text.strip('"') for text in drawn if text != "none"]
+
+
+def start_two_parts(page, project, scripted, name):
+    """Types until both parts show, in a file as it first was. Returns what is drawn faintly."""
+    case, scripted.choices = TWO_PARTS[name], write_two_parts
+    go_to_file(page, f"{name}.py")
+    press(page, "Control+Home", "ArrowDown", "Shift+End")
+    page.keyboard.insert_text(case.marked.replace(CURSOR, ""))
+    press(page, *["ArrowLeft"] * len(case.closers))
+    page.keyboard.type(case.typed)
+    expect(ghost_text(page).first).to_be_visible()
+    return wait_for(lambda: decorations(page))
+
+
+@two_parts
+@pytest.mark.parametrize("tabs", [1, 2])
+def test_one_tab_takes_the_sure_part_and_the_next_the_rest(page, project, scripted, name, tabs):
+    case = TWO_PARTS[name]
+    faint = start_two_parts(page, project, scripted, name)
+    page.screenshot(path=ROOT / f"dist/vscode-{name}.png")
+    page.keyboard.type(case.along_sure)
+    wait_for(lambda: decorations(page) == faint)
+    page.keyboard.press("Tab")
+    wait_for(lambda: not decorations(page))
+    expect(ghost_text(page).first).to_be_visible()
+    if tabs == 2:
+        page.keyboard.type(case.along_rest)
+        page.keyboard.press("Tab")
+    page.keyboard.type("!")
+    expect_saved(page, project / f"{name}.py", case.file((case.sure, case.whole)[tabs - 1].replace(CURSOR, "!")))
+
+
+def test_two_quick_tabs_take_both_parts(page, project, scripted):
+    case = TWO_PARTS["parts-closers"]
+    assert start_two_parts(page, project, scripted, "parts-closers") == [",\xa0pâth"]
+    press(page, "Tab", "Tab")
+    expect(page.locator(".monaco-editor.focused .view-lines")).to_contain_text("pâth")
+    expect(ghost_text(page)).to_have_count(0)
+    expect_saved(page, project / "parts-closers.py", case.file(case.whole))
+
+
+@pytest.mark.parametrize("key", ["Escape", "ArrowLeft", "ArrowUp", "Z"])
+def test_the_rest_goes_with_the_sure_part(page, project, scripted, key):
+    start_two_parts(page, project, scripted, "parts")
+    page.keyboard.press(key)
+    wait_for(lambda: not decorations(page))
+    expect(ghost_text(page)).to_have_count(0)
+    page.keyboard.press("Control+s")
 
 
 def tab_after(page, *hints):

@@ -12,6 +12,8 @@ local M = {}
 ---@field text string
 ---@field replaces string the closers after the cursor that the text writes through
 ---@field report function to call when it is accepted
+---@field rest { text: string, replaces: string }? the unsure rest of the line, which the next accept takes
+---@field is_unsure boolean? it was such a rest
 
 local shown ---@type { spot: table, choices: copilot_server.Choice[], index: integer }?
 
@@ -52,6 +54,22 @@ local function make_room(lines)
   end
 end
 
+--- A choice and its rest as one.
+local function joined(choice)
+  local text, replaces = choice.text .. choice.rest.text, choice.replaces .. choice.rest.replaces
+  return { text = text, replaces = replaces, report = choice.report, is_unsure = true }
+end
+
+local function without_tabs(text)
+  return (text:gsub('\t', (' '):rep(vim.bo.tabstop)))
+end
+
+--- Virtual text of which so many bytes are sure.
+local function chunks(text, sure)
+  sure = math.min(math.max(sure, 0), #text)
+  return { { text:sub(1, sure), 'ComplHint' }, { text:sub(sure + 1), 'CopilotServerUnsure' } }
+end
+
 --- Show one of several choices at the cursor.
 function M.show(choices, index)
   M.clear()
@@ -60,14 +78,16 @@ function M.show(choices, index)
     return
   end
   shown = { spot = M.spot(), choices = choices, index = index }
-  local texts = vim.split((choice.text:gsub('\t', (' '):rep(vim.bo.tabstop))), '\n', { plain = true })
+  local sure = choice.rest and #without_tabs(choice.text) or math.huge
+  choice = choice.rest and joined(choice) or choice
+  local texts = vim.split(without_tabs(choice.text), '\n', { plain = true })
   -- So that it reads as it will once accepted, the start is drawn over the closers, and over text that will move down.
   local covered = #texts > 1 and shown.spot.after or choice.replaces
   local width = vim.fn.strdisplaywidth(covered, vim.fn.strdisplaywidth(shown.spot.before))
   local cover, first = split_at_width(texts[1], width)
   texts[1] = first
   local lines = vim.tbl_map(function(text)
-    return { { text, 'ComplHint' } }
+    return chunks(text, sure - #cover)
   end, texts)
   table.insert(lines[#lines], { covered:sub(#choice.replaces + 1) })
   if #choices > 1 then
@@ -75,7 +95,7 @@ function M.show(choices, index)
   end
   local row, col = shown.spot.row, #shown.spot.before
   api.nvim_buf_set_extmark(0, namespace, row, col, {
-    virt_text = { { cover, 'ComplHint' } },
+    virt_text = chunks(cover, sure),
     virt_text_pos = 'overlay',
   })
   api.nvim_buf_set_extmark(0, namespace, row, col + #covered, {
@@ -96,9 +116,14 @@ local function typed_since(spot)
   end
 end
 
-local function show_rest(choice, typed, passed)
-  local rest = { text = choice.text:sub(#typed + 1), replaces = choice.replaces:sub(passed + 1) }
-  M.show({ vim.tbl_extend('force', choice, rest) }, 1)
+--- The choice that is in play after this much of it: its rest joins it once the sure part is used up.
+local function reached(choice, typed)
+  return choice.rest and #typed >= #choice.text and joined(choice) or choice
+end
+
+local function show_remainder(choice, typed, passed)
+  local left = { text = choice.text:sub(#typed + 1), replaces = choice.replaces:sub(passed + 1) }
+  M.show({ vim.tbl_extend('force', choice, left) }, 1)
 end
 
 --- Take what has been typed off the suggestion, or drop it if the two differ.
@@ -108,14 +133,19 @@ function M.follow()
     return
   end
   local choice, typed, passed = shown.choices[shown.index], typed_since(shown.spot)
+  choice = reached(choice, typed or '')
   if not typed or not vim.startswith(choice.text, typed) or passed > #choice.replaces then
     M.clear()
   elseif typed ~= '' or passed > 0 then
-    show_rest(choice, typed, passed)
+    show_remainder(choice, typed, passed)
   end
   if shown then
     return shown.choices[shown.index], #shown.choices
   end
+end
+
+function M.add_rest(rest)
+  M.show({ vim.tbl_extend('force', shown.choices[shown.index], { rest = rest }) }, 1)
 end
 
 function M.cycle()
@@ -133,7 +163,7 @@ local function written(closers, rest)
   return #left
 end
 
---- Insert the start of the suggestion that a Vim pattern matches, or all of it; the rest stays on screen.
+--- Insert the start of the suggestion that a Vim pattern matches, or all that is sure; what is left stays on screen.
 function M.accept(pattern)
   local choice = M.follow()
   if not choice then
@@ -147,7 +177,7 @@ function M.accept(pattern)
   api.nvim_paste(part, false, -1)
   api.nvim_win_set_cursor(0, { row + #lines, (#lines == 1 and col or 0) + #lines[#lines] })
   api.nvim_feedkeys(vim.keycode('<Del>'):rep(written(choice.replaces, choice.text:sub(#part + 1))), 'in', false)
-  show_rest(choice, part, 0)
+  show_remainder(reached(choice, part), part, 0)
   choice.report()
 end
 

@@ -106,6 +106,9 @@ local function set_highlights()
   local removed = vim.api.nvim_get_hl(0, { name = 'DiffDelete', link = false })
   local struck = { strikethrough = true, cterm = { strikethrough = true }, default = true }
   vim.api.nvim_set_hl(0, 'CopilotServerRemoved', vim.tbl_deep_extend('force', removed, struck))
+  local hint = vim.api.nvim_get_hl(0, { name = 'ComplHint', link = false })
+  local faint = { dim = true, italic = true, cterm = { dim = true, italic = true }, default = true }
+  vim.api.nvim_set_hl(0, 'CopilotServerUnsure', vim.tbl_deep_extend('force', hint, faint))
   vim.api.nvim_set_hl(0, 'CopilotServerAdded', { link = 'DiffAdd', default = true })
   vim.api.nvim_set_hl(0, 'CopilotServerHint', { link = 'ComplHintMore', default = true })
 end

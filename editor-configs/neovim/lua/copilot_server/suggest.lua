@@ -25,11 +25,32 @@ local function cancel()
   status.set_activity(nil)
 end
 
+--- The text that a range covers on the line of a request.
+local function covered(request, range)
+  local line = request.spot.before .. request.spot.after
+  return line:sub(lsp.column(request.client, line, range.start) + 1, lsp.column(request.client, line, range['end']))
+end
+
 ---@return copilot_server.Choice
 local function choice_of(request, item)
-  local before, after = request.spot.before, request.spot.after
-  local ends = lsp.column(request.client, before .. after, item.range['end'])
-  return { text = item.insertText, replaces = after:sub(1, ends - #before), report = lsp.reporter(request.client, item) }
+  return { text = item.insertText, replaces = covered(request, item.range), report = lsp.reporter(request.client, item) }
+end
+
+local rest_asked ---@type { spot: table, client: vim.lsp.Client, choice: copilot_server.Choice }?
+
+--- Ask for the unsure rest of the line on screen. A key ends the model's work on it, so each asks again until it is here.
+local function ask_rest()
+  local client, choice, choices = lsp.client(), ghost.follow()
+  if not client or choices ~= 1 or choice.rest or (rest_asked and rest_asked.choice == choice) then
+    return
+  end
+  local request = { spot = ghost.spot(), client = client, choice = choice }
+  rest_asked = request
+  client:request('$/copilot-server/rest', lsp.position(client), function(_, edits)
+    if edits and edits[1] and ghost.follow() == choice then
+      ghost.add_rest({ text = edits[1].newText, replaces = covered(request, edits[1].range) })
+    end
+  end, request.spot.buf)
 end
 
 local function receive(request, items)
@@ -45,9 +66,12 @@ local function receive(request, items)
   end, items)
   -- Asked for another choice, the adapter repeats the one on screen first.
   local on_screen = ghost.follow()
-  local index = on_screen and choices[1] and choices[1].text == on_screen.text and 2 or 1
+  local is_same = on_screen and choices[1] and choices[1].text == on_screen.text
+  local index = is_same and request.explicit and 2 or 1
   if choices[index] then
+    choices[index].is_unsure = is_same and index == 1 and on_screen.is_unsure
     ghost.show(choices, index)
+    ask_rest()
     next_edit.draw()
   end
   status.set_activity(not choices[index] and 'nothing' or nil, request.explicit)
@@ -80,15 +104,18 @@ function M.dismiss()
 end
 
 --- After anything that may have moved the cursor. The adapter debounces, so this does not.
+--- It asks along an unsure rest too, since the model may get sure of a part of it.
 function M.update()
+  local choice = ghost.follow()
   if not inserting() then
     M.dismiss()
     asked = nil
-  elseif ghost.follow() then
+  elseif choice and not choice.is_unsure then
     if asked and not vim.deep_equal(asked.spot, ghost.spot()) then
       cancel()
       asked.spot = {} -- so that deleting back to where it was asked asks again
     end
+    ask_rest()
   elseif not (asked and vim.deep_equal(asked.spot, ghost.spot())) then
     ask(AUTOMATIC)
   end
