@@ -66,6 +66,7 @@ class CompletionRequest:
     language: str | None = None
     repo: str | None = None
     snippets: tuple[Snippet, ...] = ()
+    members: tuple[str, ...] = ()  # the names that are likeliest after the cursor's dot
     sampling: Sampling = Sampling()
     stop: tuple[str, ...] = ()
     user: str = ""  # nothing that is kept for one user serves another

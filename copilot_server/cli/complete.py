@@ -83,7 +83,8 @@ def complete(
         if context:
             project, label = _project_of(path, policy, progress)
             gathered = project.context(label, request.prefix, request.suffix or "")
-            request = replace(request, path=label, snippets=gathered.snippets)
+            members = project.members(label, request.prefix, request.suffix or "") or ()
+            request = replace(request, path=label, snippets=gathered.snippets, members=members)
         server = _suitable_server(sources, settings, progress)
         answer = _from_server(server, request) if server else _from_model(settings, request, progress)
     if context:
@@ -142,6 +143,7 @@ def _from_server(server: LocalServer, request: CompletionRequest) -> _Answer:
         "suffix": (request.suffix or "")[:_MAX_SENT_CHARS],
         "path": request.path,
         "files": [asdict(snippet) for snippet in request.snippets],
+        "members": request.members,
         "max_tokens": request.sampling.max_tokens,
         "confidence": request.confidence,
         "explicit": request.explicit,

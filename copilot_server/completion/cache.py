@@ -89,11 +89,12 @@ def _closers(request: CompletionRequest) -> str:
 
 
 def _options(request: CompletionRequest) -> CompletionRequest:
-    """Returns all that decides the answer, except the prefix and the editor's closers."""
+    """Returns all that decides the answer, except the prefix and what changes with it: closers and members."""
     return replace(
         request,
         prefix="",
         suffix=(request.suffix or "")[len(_closers(request)) :][:_AFTER_CHARS],
+        members=(),
         session=None,
         mode=request.mode & ~Mode.PREFETCH,
     )

@@ -8,6 +8,7 @@ from copilot_server.prompt.anchor import Anchor, Anchors
 from copilot_server.prompt.families import NO_FIM
 from copilot_server.prompt.healing import Healer, Healing
 from copilot_server.prompt.layout import Layout
+from copilot_server.prompt.members import with_members
 from copilot_server.prompt.placement import place, tail_of
 from copilot_server.prompt.planner import Pace, Planner
 from copilot_server.request import CompletionRequest
@@ -101,7 +102,9 @@ class PromptBuilder:
 
     def _prompt(self, request: CompletionRequest, anchor: Anchor, tail: str) -> Prompt:
         layout = self._layout_for(request)
-        text = layout.loose(anchor.frame, tail)
+        hinted = with_members(tail, request)
+        fits = hinted != tail and len(self._vocabulary.encode(hinted)) <= self._max_tail_tokens
+        text = layout.loose(anchor.frame, hinted if fits else tail)
         loose, healing = self._healer.heal(text) if self._healer else (self._vocabulary.encode(text), None)
         tokens = [*anchor.frame.tokens, *loose]
         if not tokens:  # the model needs something to continue, and a document follows the end of another

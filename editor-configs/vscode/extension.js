@@ -22,6 +22,7 @@ const CAPABILITIES = {
     editsInOtherDocuments: true,
     languageServers: true,
     longMessages: true,
+    members: true,
   },
 };
 const [INVOKED, AUTOMATIC] = [1, 2];

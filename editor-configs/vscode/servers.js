@@ -40,6 +40,20 @@ const QUESTIONS = {
     return { locations: found.map(({ uri, range }) => ({ uri: uri.toString(), range: fromRange(range) })) };
   },
 
+  async '$/copilot-server/members'(params) {
+    const receiver = toPosition(params.receiver);
+    const [list, types] = await Promise.all([
+      provide('CompletionItem', params, toPosition(params.position)),
+      provide('TypeDefinition', params, receiver),
+    ]);
+    const [place] = types.length ? types : await provide('Definition', params, receiver);
+    const { Keyword, Snippet, Text } = vscode.CompletionItemKind;
+    const members = list.items.filter(({ kind }) => ![Keyword, Snippet, Text].includes(kind));
+    const names = members.flatMap(({ label }) => (label.label ?? label).match(/^[\p{L}\d_$]+/u) ?? []);
+    const range = place && fromRange(place.targetSelectionRange ?? place.targetRange ?? place.range);
+    return { names, definition: place && { uri: (place.targetUri ?? place.uri).toString(), range } };
+  },
+
   // Only the preferred ones, whose edits all lie in that document.
   async '$/copilot-server/quickFixes'(params) {
     const actions = await provide('CodeAction', params, toRange(params.range), 'quickfix', MAX_RESOLVED);

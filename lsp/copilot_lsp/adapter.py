@@ -23,7 +23,7 @@ from copilot_lsp.notices import Notices, Status
 from copilot_lsp.offers import Offer
 from copilot_lsp.options import Options, mentions_options
 from copilot_lsp.privacy import Policy
-from copilot_lsp.protocol import InlineEditContext, InlineEditParams, declares
+from copilot_lsp.protocol import MEMBERS, InlineEditContext, InlineEditParams, declares
 from copilot_server.analysis.files.own_files import OwnFiles
 
 
@@ -32,7 +32,8 @@ class Adapter:
         self._workspace = server.workspace
         self._notices = Notices(server)
         self._connection = Connection(remote, self._notices, given.client_info)
-        self._completions = Completions(self._workspace, self._connection, self._notices)
+        ask = partial(server.protocol.send_request_async, MEMBERS) if declares(given.capabilities, "members") else None
+        self._completions = Completions(self._workspace, self._connection, self._notices, ask)
         self.counts = Counts(self._connection.report)
         self.edits = NextEdits(server, self._connection, self._completions.projects, self._notices)
         self.hints = Hints(server, self.edits, self._offer_shown)

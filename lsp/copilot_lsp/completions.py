@@ -14,6 +14,7 @@ from copilot_lsp.connection import Connection
 from copilot_lsp.cursor import PREFIX_CHARACTERS, Cursor
 from copilot_lsp.debounce import Debouncer
 from copilot_lsp.documents import EditorDocument, open_documents
+from copilot_lsp.members import Ask
 from copilot_lsp.notebooks import among_cells
 from copilot_lsp.notices import Notices
 from copilot_lsp.prefetch import AFTER_EDIT_SECONDS, AFTER_OPEN_SECONDS, AFTER_TYPING_SECONDS, DelayedTask, cursor_after
@@ -30,14 +31,14 @@ class Completions:
     No text leaves here without the policy's consent, which is asked afresh for each request.
     """
 
-    def __init__(self, workspace: Workspace, connection: Connection, notices: Notices) -> None:
+    def __init__(self, workspace: Workspace, connection: Connection, notices: Notices, ask: Ask | None = None) -> None:
         self._workspace = workspace
         self._connection = connection
         self._policy = Policy()
         self._latest = Debouncer[Answer]()
         self._resting = Debouncer[Answer]()
         self._explaining = Debouncer[Answer]()
-        self._snippets = Snippets(notices)
+        self._snippets = Snippets(notices, ask)
         self.projects = self._snippets.projects
         self._warming = DelayedTask()
         self._file_pass = DelayedTask()
@@ -164,6 +165,8 @@ class Completions:
                 self._last_cursor = cursor
             self._move_to(document, cursor)
             cursor = among_cells(self._workspace, document, cursor)
+            is_real = len(cursor.prefix) + len(cursor.suffix) == len(document.text)
+            members = await self._snippets.members(document, cursor, may_ask=asked and is_real)
             files = await self._snippets.files(document, cursor)
             if not verdict.barred and (unchecked := self._snippets.sent_with(document) - checked):
                 verdict = await self._policy.check(document, asked, unchecked)
@@ -176,6 +179,7 @@ class Completions:
             self._connection.session = self.session_of(document)  # for the events and next edits that follow
             more = {
                 "files": files or None,
+                "members": members or None,
                 "confidence": options.confidence,
                 "max_tokens": options.max_tokens,
                 "temperature": 0,

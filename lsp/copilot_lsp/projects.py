@@ -17,7 +17,7 @@ from copilot_lsp.notices import Notices
 from copilot_lsp.privacy import Policy
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets
 from copilot_server.analysis.retrieval.index import IndexedFile
-from copilot_server.analysis.retrieval.project import MAX_FILES, Project
+from copilot_server.analysis.retrieval.project import MAX_FILES, Project, Told
 from copilot_server.analysis.retrieval.thread import IndexThread
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.text import terms
@@ -45,6 +45,7 @@ class Projects:
     def __init__(self, notices: Notices) -> None:
         self._notices = notices
         self._worker = IndexThread()
+        self._reader = IndexThread()  # of installed libraries
         self._policy = Policy()
         self._indexed: dict[Path, _Indexed] = {}  # least recently used first
         self._unsent: dict[
@@ -122,6 +123,12 @@ class Projects:
 
         return asyncio.wrap_future(self._worker.call(job))
 
+    def members(
+        self, document: EditorDocument, cursor: Cursor, told: Told | None
+    ) -> asyncio.Future[tuple[str, ...] | None]:
+        project, path = self._find(document).project, document.in_project[1]
+        return asyncio.wrap_future(self._worker.call(lambda: project.members(path, cursor.prefix, cursor.suffix, told)))
+
     def valid_lengths(
         self, document: EditorDocument, cursor: Cursor, choices: Sequence[Choice]
     ) -> asyncio.Future[list[int]]:
@@ -157,7 +164,7 @@ class Projects:
         return sum(len(indexed.project.index.sources) for indexed in list(self._indexed.values())[:-1])
 
     def _start(self, root: Path, near: str) -> _Indexed:
-        project = Project(root, self._policy.files)
+        project = Project(root, self._policy.files, reader=self._reader)
         scan = self._worker.chore(project.scan(near))
         finished = asyncio.wrap_future(scan)
         finished.add_done_callback(lambda _: self._report(project, finished))

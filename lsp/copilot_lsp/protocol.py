@@ -16,6 +16,7 @@ REST = "$/copilot-server/rest"
 DISMISS = "$/copilot-server/dismiss"
 ERRORS = "$/copilot-server/errors"
 REFERENCES = "$/copilot-server/references"
+MEMBERS = "$/copilot-server/members"
 QUICK_FIXES = "$/copilot-server/quickFixes"
 DISMISS_COMMAND = "copilot-server.dismiss"  # the same, for a quick fix to run
 
@@ -64,6 +65,12 @@ class ReferencesResult:
 
 
 @attrs.define
+class MembersResult:
+    names: list[str]
+    definition: types.Location | None = None
+
+
+@attrs.define
 class QuickFix:
     title: str
     edits: list[types.TextEdit]
@@ -94,6 +101,7 @@ _OWN_MESSAGES = {
 }
 _OWN_RESULTS = {
     REFERENCES: _message(id=int | str, result=ReferencesResult | None),
+    MEMBERS: _message(id=int | str, result=MembersResult | None),
     QUICK_FIXES: _message(id=int | str, result=QuickFixes | None),
 }
 

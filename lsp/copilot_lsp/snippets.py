@@ -10,6 +10,7 @@ from pathlib import Path
 from copilot_lsp.client import Answer
 from copilot_lsp.cursor import Cursor
 from copilot_lsp.documents import EditorDocument
+from copilot_lsp.members import Ask, Members
 from copilot_lsp.notices import Notices
 from copilot_lsp.privacy import Policy
 from copilot_lsp.projects import Projects
@@ -38,9 +39,10 @@ class _Held:
 
 
 class Snippets:
-    def __init__(self, notices: Notices) -> None:
+    def __init__(self, notices: Notices, ask: Ask | None) -> None:
         self._notices = notices
         self.projects = Projects(notices)
+        self._members = Members(self.projects, ask)
         self._policy = Policy()
         self._held: dict[Path, _Held] = {}
         self._review: asyncio.TimerHandle | None = None
@@ -92,6 +94,16 @@ class Snippets:
         earlier = [path for path in held.sent if path not in paths]
         held.sent = dict.fromkeys(earlier[-_MAX_SENT_FILES:]) | paths
         return [{"path": snippet.path, "text": snippet.text} for snippet in held.context.snippets]
+
+    async def members(self, document: EditorDocument, cursor: Cursor, may_ask: bool) -> tuple[str, ...]:
+        """Returns the library members that are likeliest after the cursor's dot, or none if the index is slow."""
+        try:
+            return await self._members.at(document, cursor, may_ask) if self._applies_to(document) else ()
+        except TimeoutError:
+            return ()
+        except Exception as error:
+            self._notices.log(f"no members here ({type(error).__name__})")
+            return ()
 
     def sent_with(self, document: EditorDocument) -> set[str]:
         """Returns the paths of the other files that went with this document's requests lately."""

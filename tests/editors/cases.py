@@ -216,7 +216,7 @@ _USES = ["bill", "cart", "mail", "report", "ship"]
 NEW_PARAMETER = {
     "python": NewParameter(
         {
-            "pyrightconfig.json": "{}",
+            "pyrightconfig.json": '{"extraPaths": ["../site-packages"]}',
             "taxes.py": "class TaxRate:\n    percent = 20\n",
             "orders.py": "from taxes import TaxRate\n\n\nclass Order:\n    items: list[int]\n    tax: TaxRate\n",
             "prices.py": "import math\n\n\ndef total(items: list[int]) -> int:\n    return math.ceil(sum(items))\n",
@@ -238,6 +238,19 @@ NEW_PARAMETER = {
         ", rate: TaxRate",
         "order.tax",
     ),
+}
+
+
+# Libraries outside the project, and a value of theirs whose type only a language server can tell.
+LIBRARIES = {
+    "site-packages/grid-1.dist-info/RECORD": "grid/__init__.py,,\n",
+    "site-packages/grid/__init__.py": "class Table:\n    def add_row(self): ...\n",
+    "node_modules/grid/package.json": '{"types": "index.d.ts"}',
+    "node_modules/grid/index.d.ts": "export declare class Table {\n  add_row(): void;\n}\n",
+}
+LIBRARY_USERS = {
+    "python": ("tables.py", "from grid import Table\n\n_, each = next(zip('a', [Table()]))\neach"),
+    "typescript": ("tables.ts", "import { Table } from 'grid';\n\nconst each = [0].map(() => new Table())[0];\neach"),
 }
 
 

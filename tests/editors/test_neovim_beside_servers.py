@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.editors.cases import NEW_PARAMETER, type_errors
+from tests.analysis.retrieval.planted import write
+from tests.editors.cases import LIBRARIES, LIBRARY_USERS, NEW_PARAMETER, type_errors
 from tests.editors.neovim import Neovim
 from tests.editors.test_neovim_next_edit import EARLIER_CONFIG, tab_after
 from tests.lsp.editor import wait_for
@@ -26,10 +27,11 @@ def beside(request, tmp_path_factory):
     home, case = tmp_path_factory.mktemp(request.param), NEW_PARAMETER[request.param]
     config = OTHER_SERVER.format(json.dumps(str(program(SERVERS[request.param])))) + EARLIER_CONFIG
     case.write(home / "shop")
+    write(home, LIBRARIES)
     for name, text in SHAPES[request.param].items():
         (home / "shop" / name).write_text(text)
     with ScriptedServer() as server, Neovim(config, home, server.port) as editor:
-        server.choices = lambda body: [""]
+        server.choices = lambda body: body.get("members", [""])
         editor.command("cd shop")
         yield editor, request.param, case
 
@@ -83,6 +85,27 @@ def test_the_servers_references_settle_a_call_in_a_file_that_is_not_open(beside)
     editor.type("2Gf)F,dt)")
     tab_after(editor, f"Tab: edit in {boxes} (the last file)", "Tab: apply")
     editor.expect("scale(1)")
+
+
+def test_the_servers_definition_brings_a_librarys_members(beside):
+    editor, language, _ = beside
+    name, text = LIBRARY_USERS[language]
+    (editor.home / "shop" / name).write_text(text)
+    visit(editor, name)
+    editor.type("GA.")
+
+    def is_suggested():
+        """No key waits for the language server, or for the library to be read."""
+        if "each.add_row" in editor.screen:
+            return True
+        editor.press("BSpace")
+        editor.expect_no("each.")
+        editor.type(".")
+        editor.wait_until(lambda screen: "each.add_row" in screen or ("each." in screen and "nothing" in screen))
+        return False
+
+    wait_for(is_suggested)
+    editor.command("edit!")
 
 
 BROKEN = {

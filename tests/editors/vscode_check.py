@@ -16,8 +16,11 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.analysis.retrieval.planted import write
 from tests.editors.cases import (
     CASES,
+    LIBRARIES,
+    LIBRARY_USERS,
     NEW_PARAMETER,
     THROUGH_CLOSERS,
     TWO_PARTS,
@@ -71,6 +74,8 @@ def project(tmp_path_factory):
     (folder / "quiet.py").write_text("quiet =")
     NEW_PARAMETER["typescript"].write(folder / "shop")
     (folder / "shop/last.ts").write_text("export const limit = 1;\n\nMath.abs(limit);\n")
+    write(folder.parent, LIBRARIES)
+    write(folder, dict([LIBRARY_USERS["typescript"]]))
     keep_apart(folder)
     return folder
 
@@ -382,6 +387,19 @@ def test_tab_goes_to_the_error_that_one_change_brought(page, scripted):
     page.keyboard.type("[]")
     tab_after(page, "error at line 3")
     expect(page.locator(".statusbar-item", has_text="Ln 3, Col 10")).to_be_visible()
+
+
+def test_the_language_servers_definition_brings_a_librarys_members(page, scripted):
+    def are_sent():
+        """No key waits for the language server, or for the library to be read."""
+        press(page, "Backspace", ".")
+        page.wait_for_timeout(500)
+        return any(body.get("members") == ["add_row"] for body in scripted.bodies)
+
+    go_to_file(page, "tables.ts")
+    press(page, "Control+End", ".")
+    wait_for(are_sent)
+    press(page, "Escape", "Control+s")
 
 
 def test_waiting_nothing_why_and_restart(page, scripted):

@@ -44,6 +44,19 @@ def test_the_typed_line_follows_the_middle_token():
     assert spelled(builder(), request) == "<|fim_prefix|>a = 1\n<|fim_suffix|>\nc = 3\n<|fim_middle|>b = a"
 
 
+@pytest.mark.parametrize(
+    ("line", "tail"),
+    [
+        ("  b = np.", "  # np.ones, np.eye\n  b = np."),
+        ("  b = np.on", "  # np.ones, np.eye\n  b = np.on"),
+        ("  b = np.ones(", "  b = np.ones("),
+    ],
+)
+def test_members_stand_above_the_line_after_a_dot_and_leave_the_cached_prompt_alone(line, tail):
+    request = CompletionRequest(f"if a:\n{line}", "\nc = 3\n", language="python", members=("ones", "eye"))
+    assert spelled(builder(), request) == f"<|fim_prefix|>if a:\n<|fim_suffix|>\nc = 3\n<|fim_middle|>{tail}"
+
+
 def test_the_split_is_at_a_token_boundary_where_a_line_break_joins_the_indent():
     request = CompletionRequest("if a:\n\n    b", "\n")
     assert (

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,15 +25,41 @@ def installed(family: str, module: str, folders: list[Path]) -> Installed | None
     """Returns where a module is installed, for a file in these folders of a project, the nearest first."""
     if (finder := _FINDERS.get(family)) and re.fullmatch(r"@?\w[\w.-]*(?:/\w[\w.-]*)*", module):
         with suppress(OSError, ValueError, RecursionError):
-            return next(
-                (found for folder in folders for found in finder(folder, module) if found.folder.is_dir()), None
-            )
+            active = [Path(each) for each in [os.environ.get("VIRTUAL_ENV")] if each and family == "python"]
+            places = chain(*(finder(folder, module) for folder in folders), _in_environments(active, module))
+            return next((found for found in places if found.folder.is_dir()), None)
+    return None
+
+
+def installed_as(family: str, file: Path, root: Path) -> Installed | None:
+    """Returns the library that a file is a part of, with that file as the module. `root` is the project's."""
+    path = file.as_posix()
+    with suppress(OSError, ValueError):
+        if family == "python" and (found := re.fullmatch(r"(.*/site-packages)/(.*?)(?:/__init__)?\.pyi?", path)):
+            is_library = _is_downloaded(Path(found[1]), found[2].partition("/")[0])
+            return Installed(Path(found[1]), "_.py", found[2]) if is_library else None
+        if family == "javascript" and (found := re.fullmatch(r"(.*/node_modules/((?:@[^/]+/)?[^/]+))/(.*)", path)):
+            package = Path(found[1])
+            manifest = _text(package / "package.json")
+            is_library = bool(manifest) and not _is_checkout(package, manifest, root, found[2])
+            return Installed(package, "_.ts", _script_module(found[3])) if is_library else None
+        if family == "go" and (found := re.fullmatch(r"(.*/pkg/mod/(.*)@v[^/]+)(.*)/[^/]+", path)):
+            name = re.sub("!(.)", lambda letter: letter[1].upper(), found[2])
+            return Installed(Path(found[1]), "_.go", name + found[3])
+        if family == "rust" and (
+            found := re.fullmatch(r"(.*/registry/src/[^/]+/[^/]+)/src(.*?)(?:/mod|/lib)?\.rs", path)
+        ):
+            return Installed(Path(found[1]), "src/_.rs", f"crate{found[2]}")
     return None
 
 
 def _python(folder: Path, module: str) -> Iterator[Installed]:
+    return _in_environments([folder / name for name in (".venv", "venv", "env")], module)
+
+
+def _in_environments(environments: list[Path], module: str) -> Iterator[Installed]:
     top = module.partition("/")[0]
-    for environment in (folder / name for name in (".venv", "venv", "env") if (folder / name / "pyvenv.cfg").is_file()):
+    for environment in (each for each in environments if (each / "pyvenv.cfg").is_file()):
         for packages in (*environment.glob("lib/python*/site-packages"), environment / "Lib/site-packages"):
             if ((packages / top).is_dir() or (packages / f"{top}.py").is_file()) and _is_downloaded(packages, top):
                 yield Installed(packages, "_.py", module)
@@ -41,9 +68,10 @@ def _python(folder: Path, module: str) -> Iterator[Installed]:
 def _is_downloaded(packages: Path, top: str) -> bool:
     """Returns whether an installer put a module here, and took no part of it from a folder on this machine."""
     listed = re.compile(rf"\n{re.escape(top)}(?:/|\.py,)")
-    records = packages.glob("*.dist-info/RECORD")
-    origins = [_text(each.with_name("direct_url.json")) for each in records if listed.search("\n" + _text(each))]
-    return bool(origins) and not any('"file:' in each for each in origins)
+    # Those from a folder come first, and then the one of the same name, so that few records are read.
+    is_local = {each: '"file:' in _text(each / "direct_url.json") for each in packages.glob("*.dist-info")}
+    in_turn = sorted(is_local, key=lambda each: (not is_local[each], top.lower() not in each.name.lower()))
+    return next((not is_local[each] for each in in_turn if listed.search("\n" + _text(each / "RECORD"))), False)
 
 
 def _script(folder: Path, module: str) -> Iterator[Installed]:
@@ -56,7 +84,11 @@ def _script(folder: Path, module: str) -> Iterator[Installed]:
             declared = isinstance(settings, dict) and (settings.get("types") or settings.get("typings"))
             exported = re.search(r'"types":\s*"([^"*]+)"', text)
             entry = rest or str(declared or (exported[1] if exported else "index"))
-            yield Installed(package, "_.ts", "./" + re.sub(r"\.d\.[cm]?ts$", "", entry))
+            yield Installed(package, "_.ts", _script_module(entry))
+
+
+def _script_module(path: str) -> str:
+    return "./" + re.sub(r"\.d\.[cm]?ts$", "", path)
 
 
 def _is_checkout(package: Path, manifest: str, folder: Path, name: str) -> bool:

@@ -44,7 +44,7 @@ def without_commit_diff(text: str, language: str | None, path: str | None) -> st
 
 def withheld(request: CompletionRequest) -> CompletionRequest:
     """Returns a secret file's request without any of its text. `holds_secret` is still true of it."""
-    return replace(request, prefix="", suffix="", snippets=(), token_ids=None, language=SECRET_LANGUAGES[0])
+    return replace(request, prefix="", suffix="", snippets=(), members=(), token_ids=None, language=SECRET_LANGUAGES[0])
 
 
 def screened(request: CompletionRequest) -> CompletionRequest:

@@ -4,8 +4,9 @@ import heapq
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.files.installed import LIBRARY_LABEL
@@ -13,15 +14,18 @@ from copilot_server.analysis.files.policy import FilePolicy
 from copilot_server.analysis.files.roots import is_too_wide
 from copilot_server.analysis.files.source import MAX_FILE_BYTES, is_handwritten
 from copilot_server.analysis.files.walk import ProjectFiles
-from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.commit_message import commit_context
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets, gather
 from copilot_server.analysis.retrieval.index import Index
 from copilot_server.analysis.retrieval.libraries import Libraries
+from copilot_server.analysis.retrieval.likely_members import listing, log_odds, shortlist, uses_of
 from copilot_server.analysis.retrieval.modules import Modules
+from copilot_server.analysis.retrieval.thread import IndexThread
 from copilot_server.analysis.retrieval.unknown_names import valid_length
 from copilot_server.analysis.symbols.sources import Sources
+from copilot_server.analysis.text import terms
 from copilot_server.request import Snippet
 from copilot_server.textfile import plain_lines
 
@@ -29,15 +33,30 @@ MAX_FILES = 10_000
 MAX_TEXT_BYTES = 100_000_000
 _RECENT_FILES, _RECENT_NS = 3, 3600 * 10**9
 _CHECKOUT_FILES, _CHECKOUT_NS = 12, 10**9  # no person writes this many files in this time
+_SIMILAR_CHUNKS = 10
 _EDIT_MARGIN, _EDIT_LINES = 2, 8
 _NEAR_EDIT_LINES = 30  # lines; an edit this close to the cursor is in the prompt anyway
 
 
+class Told(NamedTuple):
+    """Holds what a language server says of the receiver before the cursor's dot."""
+
+    members: Sequence[str]
+    definition: tuple[Path, int] | None  # of its type or module: a file and a row
+
+
 class Project:
-    def __init__(self, root: Path, policy: FilePolicy | None = None, max_files: int = MAX_FILES) -> None:
+    def __init__(
+        self,
+        root: Path,
+        policy: FilePolicy | None = None,
+        max_files: int = MAX_FILES,
+        reader: IndexThread | None = None,
+    ) -> None:
+        """Starts with an empty index. With a `reader`, that thread reads libraries, and no look-up waits for one."""
         self.folder = ProjectFiles(root, policy)
         self._policy = policy = policy or FilePolicy()
-        self._libraries = Libraries(self.folder.root, policy)
+        self._libraries = Libraries(self.folder.root, policy, reader)
         self.index = Index()
         self.notice: str | None = None  # says so if files were left out
         self._max_files = max_files
@@ -107,12 +126,39 @@ class Project:
             context = gather(self.index, place, edits[:2], list(self._buffers), recent)
             barred = self.barred({snippet.path for snippet in context.snippets} - {path})
             if not barred:
-                library = self._libraries.snippet(place, Sources(self.index.listing)) if place.receiver else None
-                return context.led_by(library, "an installed library's members") if library else context
+                return self._with_library(context, place)
             for each in barred:
                 self.index.remove(each)
                 self._stamps.pop(each, None)
             self._unindexed |= barred & self._buffers.keys()
+
+    def members(self, path: str, prefix: str, suffix: str, told: Told | None = None) -> tuple[str, ...] | None:
+        """Returns the few members that are likeliest after a library's dot, or None if the receiver is unknown.
+
+        A language server also reads ignored files, so its names count only if the library or allowed code has them.
+        """
+        place = Query.at(path, prefix, suffix)
+        if place.receiver is None:
+            return ()
+        used = self._libraries.receiver(place, Sources(self.index.listing))
+        if not used and told and told.definition:
+            file = Path(os.path.realpath(told.definition[0]))
+            if file.is_relative_to(self.folder.root) and self.folder.admits(
+                file.relative_to(self.folder.root).as_posix()
+            ):
+                return ()  # the project's own, for which there are snippets
+            used = self._libraries.defined_at(*told.definition)
+        if not (used or told):
+            return None
+        similar = self._similar(place)
+        written = [use[1] for text in (place.text, *similar) for use in uses_of(place, text) if use[1] != place.typed]
+        names = list(used.offer.signatures) if used else []
+        if told and told.members:
+            allowed = {*names, *written}
+            names = [name for name in told.members if name in allowed]
+        elif used and not used.offer.header:  # a module may make names in ways that cannot be read
+            names += written
+        return shortlist(log_odds(place, names, similar), place.typed)
 
     def valid_length(self, path: str, prefix: str, suffix: str, text: str) -> int:
         """Returns how much of a suggestion comes before a name that its module or class is known to lack."""
@@ -134,6 +180,23 @@ class Project:
         own = {path for path in paths - self._buffers.keys() if not path.startswith(LIBRARY_LABEL)}
         gone = {path for path in own if not os.path.lexists(self.folder.root / path)}
         return gone | self.folder.ignored_among(paths)
+
+    def _with_library(self, context: RetrievedSnippets, place: Query) -> RetrievedSnippets:
+        own = Sources(self.index.listing)
+        self._libraries.read_ahead(place, own)
+        if used := self._libraries.receiver(place, own):
+            text = listing(used.offer, log_odds(place, used.offer.signatures, ()), place.typed)
+            return context.led_by(Snippet(self._libraries.label(used), text), "an installed library's members")
+        callee = self._libraries.callee(place, own)
+        return context.led_by(callee, "called at the cursor, from an installed library") if callee else context
+
+    def _similar(self, place: Query) -> list[str]:
+        """Returns the allowed code of other files that is like the cursor's last lines, and uses its receiver."""
+        words = terms("\n".join(place.above[-3:]).removesuffix(place.typed))
+        hits = self.index.similar(words, _SIMILAR_CHUNKS, place.path)
+        found = [(source.path, text) for _, source, text in hits if uses_of(place, text)]
+        barred = self.barred({path for path, _ in found})
+        return [text for path, text in found if path not in barred and family_of(path) == family_of(place.path)]
 
     def _index_buffers(self, but: str) -> None:
         """Indexes the changed buffers. One that is ignored goes on waiting, since it counts once it no longer is."""

@@ -28,6 +28,7 @@ def receiver_at(path: str, above: str, receiver: str) -> Receiver | None:
     """Returns what `receiver`, such as `x` or `self.x`, would be on the last line of `above`."""
     word = receiver.rpartition(".")[2]
     *lines, last = above.split("\n")
+    last = last.removesuffix(f"{receiver} = ")  # in `x = x.f()`, the second still has the type that it had
     if not (kept := _excerpt([*lines, last + "?"], re.compile(rf"(?<![\w$]){re.escape(word)}(?![\w$.(])"), word)):
         return None
     return _parsed(path, "".join(f"{line}\n" for line in kept[:-1]) + last, receiver)

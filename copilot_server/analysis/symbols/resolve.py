@@ -44,7 +44,7 @@ def is_entry(path: str) -> bool:
 
 def _python(sources: Sources, module: str, importer: str) -> list[str]:
     def is_package(folder: str) -> bool:
-        return sources.has(_joined(folder, "__init__.py"))
+        return any(sources.has(_joined(folder, entry)) for entry in ("__init__.py", "__init__.pyi"))
 
     def modules(folder: str, name: str) -> list[str]:
         return [each for each in sources.entries(folder, name) if each == name or each.endswith(_PYTHON_ENDINGS)]

@@ -23,6 +23,7 @@ routes = web.RouteTableDef()
 
 _MAX_PROMPTS = 64
 
+Member = Annotated[str, Field(pattern=r"^[\w$]+$", max_length=200)]
 TokenIds = Annotated[list[int], Field(min_length=1)]
 Prompts = Annotated[
     Text | TokenIds | Annotated[list[Text | TokenIds], Field(min_length=1, max_length=_MAX_PROMPTS)],
@@ -48,6 +49,7 @@ class CompletionBody(SamplingFields):
     language: Label | None = None
     repo: Label | None = None
     files: list[File] = Field([], max_length=256)
+    members: list[Member] = Field([], max_length=16)
     session: Label | None = None
     explicit: bool = False
     prefetch: bool = False
@@ -69,6 +71,7 @@ class CompletionBody(SamplingFields):
             language=self.language,
             repo=self.repo,
             snippets=tuple(Snippet(file.path, file.text) for file in self.files),
+            members=tuple(self.members),
             sampling=self.sampling(),
             stop=self.stops(),
             session=(self.session or None) if len(prompts) == 1 else None,  # or each would end the one before

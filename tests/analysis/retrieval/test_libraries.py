@@ -1,7 +1,11 @@
+import shutil
+import threading
+
 import pytest
 
 from copilot_server.analysis.files.policy import FilePolicy
-from copilot_server.analysis.retrieval.project import Project
+from copilot_server.analysis.retrieval.project import Project, Told
+from copilot_server.analysis.retrieval.thread import IndexThread
 from tests.analysis.retrieval.planted import write
 
 PACKAGES = ".venv/lib/python3.11/site-packages"
@@ -35,6 +39,7 @@ GO = 'package a\n\nimport "x.org/Grid"\n\nfunc f() {\n\tt := Grid.New()\n\tt.'
 def root(tmp_path, monkeypatch):
     for name in ("GOMODCACHE", "CARGO_HOME"):
         monkeypatch.setenv(name, str(tmp_path / ".cache"))
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     return write(tmp_path, FILES)
 
 
@@ -59,6 +64,101 @@ def test_a_receiver_from_a_library_gets_its_public_members(root, path, prefix, w
     assert "_hidden" not in snippet.text and "hunter2" not in snippet.text
 
 
+@pytest.mark.parametrize(
+    ("files", "prefix"),
+    [
+        ({"__init__.py": "from ._all import *\n", "_all.py": "def add_row(): ...\n"}, "import grid\ngrid."),
+        ({"__init__.py": "if LAZY:\n    from ._table import add_row as add_row\n"}, "import grid\ngrid."),
+        ({"_c/__init__.pyi": "def add_row(): ...\n", "_c.so": ""}, "import grid\ngrid._c."),
+        ({"__init__.py": "from ._table import Base\nclass A:\n    b: Base\n"}, "import grid\na = grid.A()\na.b."),
+        ({}, "import grid\ndef f(t: grid.Table):\n    t = t."),
+    ],
+    ids=["star", "indented", "stub", "attribute", "assigned-again"],
+)
+def test_members_are_found_in_the_ways_that_libraries_offer_them(root, files, prefix):
+    write(root / PACKAGES / "grid", files)
+    assert "add_row" in Project(root).members("a.py", prefix, "\n")
+
+
+def test_the_active_environment_serves_a_project_that_has_none(root, monkeypatch):
+    project = write(root / "app", {"a.py": ""})
+    assert Project(project).members("a.py", PYTHON, "") is None
+    monkeypatch.setenv("VIRTUAL_ENV", str(root / ".venv"))
+    assert Project(project).members("a.py", PYTHON, "") == ("token", "add_row")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "wanted"),
+    [
+        ("from grid import make\nmake(", "def make() -> Table:\n"),
+        (PYTHON + "add_row(1,", "def add_row(self, *cells):\n"),
+    ],
+)
+def test_a_call_into_a_library_gets_its_signature(root, prefix, wanted):
+    assert [each.text for each in installed(Project(root), "a.py", prefix)] == [wanted]
+
+
+MANY = {f"{PACKAGES}/grid/__init__.py": "".join(f"def {a}_{b}(): ...\n" for a in "ab" for b in range(100, 140))}
+
+
+@pytest.mark.parametrize(
+    ("code", "wanted"),
+    [
+        ("grid.", ()),
+        ("x = grid.a_101()\nx = grid.a_101()\nif grid.b_102(): pass\nif grid.", ("b_102",)),
+        ("x = grid.a_101()\nx = grid.a_101()\nif grid.b_102(): pass\nif grid.b", ("b_102",)),
+        ("x = grid.a_101()\nx = grid.a_101()\nif grid.b_102(): pass\nif grid.a", ("a_101",)),
+    ],
+    ids=["no-evidence", "after-the-same-word", "typed-along", "typed-away"],
+)
+def test_only_members_that_stand_out_are_named(root, code, wanted):
+    assert Project(write(root, MANY)).members("a.py", f"import grid\n{code}", "") == wanted
+
+
+def test_another_files_uses_count_until_it_is_ignored(root):
+    project = Project(write(root, MANY | {"b.py": "import grid\nshape = grid.b_111()\n"}))
+    project.load()
+    assert project.members("a.py", "import grid\nshape = grid.", "") == ("b_111",)
+    write(root, {".copilotignore": "b.py\n"})
+    assert project.members("a.py", "import grid\nshape = grid.", "") == ()
+
+
+def test_with_a_reader_no_look_up_waits_for_a_library(root):
+    reader, release = IndexThread(), threading.Event()
+    project = Project(root, reader=reader)
+    reader.call(release.wait)
+    assert project.members("a.py", PYTHON, "") is None
+    project.context("a.py", "import grid\n", "")
+    release.set()
+    reader.call(lambda: None).result()
+    assert project.members("a.py", PYTHON, "") == ("token", "add_row")
+    assert project.members("a.py", "import grid\ngrid.m", "") == ("make",)  # which was read ahead
+
+
+@pytest.mark.parametrize(
+    ("path", "file", "row", "wanted"),
+    [
+        ("a.py", f"{PACKAGES}/grid/_table.py", 2, "add_row"),
+        ("a.ts", "node_modules/grid/dist/table.d.ts", 0, "add_row"),
+        ("a.go", "pkg/mod/x.org/!grid@v1.2.0/t.go", 2, "Add_row"),
+        ("a.rs", ".cache/registry/src/a/my-grid-1.2.0/src/table.rs", 0, "add_row"),
+    ],
+)
+def test_a_language_servers_definition_leads_to_the_library_unless_that_is_ignored(root, path, file, row, wanted):
+    shutil.copytree(root / ".cache/x.org", root / ".go/pkg/mod/x.org")
+    file = root / (".go" if path == "a.go" else "") / file
+    told, project = Told([wanted, "from_an_ignored_file"], (file, row)), Project(root)
+    assert project.members(path, "unknown().", "", told) == (wanted,)
+    write(root, {".copilotignore": f"{file.name}\n"})
+    assert project.members(path, "unknown().", "", told) == ()
+
+
+def test_a_language_servers_names_count_only_if_allowed_code_has_them(root):
+    project, code = Project(write(root, {"own.py": "class Own: ...\n"})), "x.seen()\nx.gone()\nx."
+    assert project.members("a.py", code, "", Told(["seen", "hunter2"], None)) == ("seen",)
+    assert project.members("a.py", code, "", Told(["seen"], (root / "own.py", 0))) == ()
+
+
 def test_a_library_that_is_ignored_is_not_shown_and_is_taken_back(root):
     assert installed(Project(root, FilePolicy(ignore=["grid/"], folders=[root])), "a.py", PYTHON) == []
     project = Project(root)
@@ -67,6 +167,7 @@ def test_a_library_that_is_ignored_is_not_shown_and_is_taken_back(root):
     write(root, {".copilotignore": ".venv/\n"})
     assert project.barred({snippet.path}) == {snippet.path}
     assert installed(project, "a.py", PYTHON) == []
+    assert project.members("a.py", PYTHON, "") is None
 
 
 def test_a_link_out_of_the_environment_is_not_followed(root):

@@ -141,7 +141,7 @@ function M.setup(config)
     return vim.notify('copilot-server needs Neovim 0.12 or later', vim.log.levels.ERROR)
   end
   map_keys(config.keys or { accept = '<Tab>' })
-  local abilities = { copilotInlineEdit = true, longMessages = true }
+  local abilities = { copilotInlineEdit = true, longMessages = true, members = true }
   for _, name in ipairs({ 'editDetails', 'editsInOtherDocuments', 'languageServers' }) do
     abilities[name] = next_edit.keys.edit and true -- another plug-in that asks through this client has none of them
   end

@@ -63,6 +63,34 @@ local function given(value)
   return value ~= vim.NIL and value
 end
 
+--- The first place of a result, which may be one location, or a list of locations or links.
+local function first_place(result)
+  local place = result and (result.uri and result or result[1])
+  return place and { uri = place.targetUri or place.uri, range = place.targetSelectionRange or place.range }
+end
+
+local Kind = vim.lsp.protocol.CompletionItemKind
+local NO_MEMBERS = { [Kind.Keyword] = true, [Kind.Snippet] = true, [Kind.Text] = true }
+
+M.handlers['$/copilot-server/members'] = function(_, params, context)
+  local buf, servers, converted = others(params, context, 'textDocument/completion')
+  for _, server in ipairs(servers) do
+    local function at(method, position)
+      local question = { textDocument = params.textDocument, position = converted(server, position) }
+      return server:supports_method(method) and given(ask(server, method, question, buf)) or nil
+    end
+    local list, names = at('textDocument/completion', params.position) or {}, {}
+    for _, item in ipairs(list.items or list) do
+      names[#names + 1] = not NO_MEMBERS[item.kind or 0] and item.label:match('^[%w_$\128-\255]+') or nil
+    end
+    if #names > 0 then
+      local definition = first_place(at('textDocument/typeDefinition', params.receiver))
+      return { names = names, definition = definition or first_place(at('textDocument/definition', params.receiver)) }
+    end
+  end
+  return vim.NIL
+end
+
 --- An action's edits, if they all lie in one buffer.
 local function edits_in(action, buf)
   local edit = given(action.edit) or {}
