@@ -132,7 +132,7 @@ def test_with_a_reader_no_look_up_waits_for_a_library(root):
     release.set()
     reader.call(lambda: None).result()
     assert project.members("a.py", PYTHON, "") == ("token", "add_row")
-    assert project.members("a.py", "import grid\ngrid.m", "") == ("make",)  # which was read ahead
+    assert project.members("a.py", "import grid\ngrid.", "") == ("Table", "make")  # which was read ahead
 
 
 @pytest.mark.parametrize(
