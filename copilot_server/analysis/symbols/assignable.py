@@ -32,6 +32,13 @@ def may_take(program: Program, declared: tuple[Syntax, "Node"], given: tuple[Syn
     return not (wanted and held) or _fits(program, wanted, held)
 
 
+def refuses_literal(type_name: str, value: str) -> bool:
+    """Returns whether a type is text, a number or a truth value, and a literal is another of these three."""
+    if not re.fullmatch(r'"[^"]*"|-?\d[\w.]*|true|false', value):
+        return False
+    return _sort(Type(type_name)) in {"text", "number", "truth"} - {_sort(Type(value))}
+
+
 def _declared(program: Program, syntax: Syntax, holder: "Node") -> Type | None:
     """Returns the type that a declaration names, or else that of its value if the value shows it."""
     if (annotation := field(holder, "type")) and text_of(annotation, syntax.document) != "var":

@@ -101,6 +101,7 @@ class Call(NamedTuple):
     name_node: "Node"
     callee: "Node"  # the whole of what is called, as `a.b.name`
     list_node: "Node"  # its arguments
+    is_indirect: bool = False  # its first argument goes to no parameter, as in `f.call(this, 1)`
 
 
 def function_of(syntax: Syntax, node: "Node") -> Function | None:
@@ -136,15 +137,19 @@ def calls_of(syntax: Syntax, word: str, within: "Node | None" = None) -> Iterato
     for leaf in _leaves(syntax, word, within):
         path = syntax.path(leaf.start_byte)
         level = next((level for level in range(1, len(path)) if not _CALLEE.match(path[level].name)), 0)
-        listed = path[level].node.child_by_field_name("arguments") if _CALL.match(path[level].name) else None
+        is_indirect = path[level].name == "member_expression.object" and syntax.document.text.startswith(
+            ".call(", leaf.end_byte
+        )
+        step = path[level + is_indirect]
+        listed = step.node.child_by_field_name("arguments") if _CALL.match(step.name) else None
         if listed and listed.type in ("arguments", "argument_list"):
-            yield Call(leaf, path[level - 1].node, listed)
+            yield Call(leaf, path[level - 1].node, listed, is_indirect)
 
 
 def _leaves(syntax: Syntax, word: str, within: "Node | None") -> Iterator["Node"]:
     """Yields the word's occurrences that a parameter list or an argument list may follow."""
     text, name = syntax.document.text, re.escape(word)
-    pattern = re.compile(rf"{name}(?<![\w$]{name})(?= ?(?:[(<\[=!?]|::<|: [(<af]))")
+    pattern = re.compile(rf"{name}(?<![\w$]{name})(?= ?(?:[(<\[=!?]|::<|: [(<af]|\.call\())")
     for match in pattern.finditer(text, *(within.byte_range if within else (0, len(text)))):
         leaf = syntax.tree.root_node.descendant_for_byte_range(*match.span()) if syntax.tree else None
         if leaf and leaf.byte_range == match.span() and not leaf.child_count:

@@ -86,16 +86,22 @@ def _script_at(sources: Sources, place: str) -> list[str]:
 
 
 def _go(sources: Sources, module: str, importer: str) -> list[str]:
+    top, name = _go_module(sources, module, importer)
+    if not (name and f"{module}/".startswith(f"{name}/")):
+        return []
+    folder = _joined(top, "." + module.removeprefix(name))
+    paths = [_joined(folder, each) for each in sources.entries(folder) if each.endswith(".go")]
+    sees_tests = importer.endswith("_test.go")
+    return [path for path in paths if path != importer and (sees_tests or not path.endswith("_test.go"))]
+
+
+def _go_module(sources: Sources, imported: str, importer: str) -> tuple[str, str]:
+    """Returns the folder and the name of a file's module. With no go.mod, the name ends in the project folder's."""
     for top in folders_above(importer):
         if (text := sources.build_file(_joined(top, "go.mod"))) is not None:
-            name = _GO_MODULE.search(text)
-            if not (name and f"{module}/".startswith(f"{name[1]}/")):
-                return []
-            folder = _joined(top, "." + module.removeprefix(name[1]))
-            paths = [_joined(folder, each) for each in sources.entries(folder) if each.endswith(".go")]
-            sees_tests = importer.endswith("_test.go")
-            return [path for path in paths if path != importer and (sees_tests or not path.endswith("_test.go"))]
-    return []
+            return top, name[1] if (name := _GO_MODULE.search(text)) else ""
+    own = sources.root and re.match(rf"[\w-]+\.[\w.-]+/[\w.-]+/{re.escape(sources.root.name)}(?=/|$)", imported)
+    return "", own[0] if own else ""
 
 
 def _rust(sources: Sources, module: str, importer: str) -> list[str]:

@@ -1,5 +1,6 @@
 import gc
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -203,3 +204,12 @@ def test_a_word_that_is_being_typed_in_front_of_a_name_is_no_rename(typed, is_of
     editor = Editor({"a.rs": "fn f() { let total = 1; g(total); }\n"})
     editor.type_over(13, 13, typed)
     assert (editor.offer() is not None) == is_offered
+
+
+@pytest.mark.parametrize(("folder", "is_followed"), [("shop", True), ("other", False)])
+def test_a_go_project_with_no_module_file_is_known_by_its_folder(tmp_path, folder, is_followed):
+    user = 'package doc\n\nimport "example.com/ada/shop"\n\nfunc f() { shop.Total() }\n'
+    editor = Editor({"a.go": "package shop\n\nfunc Total() {}\n", "doc/b.go": user})
+    editor.change("Total", "Sum")
+    sources = replace(editor.sources, root=tmp_path / folder)
+    assert bool(editor.session.elsewhere(editor.document, sources)) == is_followed

@@ -179,7 +179,7 @@ class Values:
                     and change.row <= document.row(call.list_node.end_byte)
                 ):
                     continue
-                arguments = arguments_in(call.list_node, document) or []
+                arguments = (arguments_in(call.list_node, document) or [])[call.is_indirect :]
                 for argument, index in zip(arguments, bound(arguments, parameters) or (), strict=False):
                     if parameters[index] == parameter and change.covers(document.path, document.row(argument.start)):
                         yield document, argument, argument.value

@@ -9,9 +9,10 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
 from copilot_server.analysis.next_edit.signatures.arguments import Values, rearranged, with_effects_kept
 from copilot_server.analysis.next_edit.signatures.changed import SignatureChange, earlier_lines, origins
-from copilot_server.analysis.next_edit.signatures.lists import relisted
+from copilot_server.analysis.next_edit.signatures.lists import Item, relisted
 from copilot_server.analysis.next_edit.signatures.overrides import overrides
 from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols.assignable import refuses_literal
 from copilot_server.analysis.symbols.classes import Type
 from copilot_server.analysis.symbols.functions import Call, Function, calls_of, function_named, functions_named
 from copilot_server.analysis.symbols.imports import imports_of
@@ -109,6 +110,11 @@ def _edit(workspace: Workspace, signature: SignatureChange, call: Call) -> NextE
     arguments = arguments_in(call.list_node, document)
     if arguments is None:
         return None
+    spans = [(each.start, each.end) for each in arguments]
+    lead = int(call.is_indirect or _is_method_expression(workspace, call))
+    if lead > len(arguments):
+        return None
+    arguments = arguments[lead:]
     skipped = int(function.has_receiver and not _passes_receiver(workspace, function, call))
     new = function.parameters[skipped:]
     old = _outdated(workspace, signature, call, arguments, skipped)
@@ -116,7 +122,7 @@ def _edit(workspace: Workspace, signature: SignatureChange, call: Call) -> NextE
         return None
     is_certain = is_meant(workspace, function, call)
     rivals = function.overloads() if document.language.name != "rust" else ()  # Rust's are for other platforms
-    if any(bound(arguments, each.parameters[skipped:]) is not None for each in rivals):
+    if any(_may_take(each.parameters[skipped:], arguments) for each in rivals):
         is_certain = is_certain and None
     elif is_certain is None and workspace.findings.refers(
         document.path, call.name_node.start_byte, function.syntax.document.path
@@ -132,12 +138,32 @@ def _edit(workspace: Workspace, signature: SignatureChange, call: Call) -> NextE
         {old[at].name: each.value for at, each in zip(taken, arguments, strict=True) if at >= 0},
     )
     items = rearranged(document, arguments, old, new, values.of)
+    if items is not None and lead:
+        others = (each if each.origin is None else each._replace(origin=each.origin + 1) for each in items)
+        items = [Item(document.text[slice(*spans[0])], 0), *others]
     if items is not None and (items := with_effects_kept(workspace, call, new, items)) is None:
         workspace.refusals.append(f"A call of `{function.called_as}` is left: its arguments have side effects.")
-    spans = [(each.start, each.end) for each in arguments]
     edit = None if items is None else relisted(document, call.list_node.byte_range, spans, items)
     is_guess = values.is_guess or not all(map(_TRANSPARENT.fullmatch, function.decorators))
     return edit and replace(edit, why=signature.why(old, new), is_guess=is_guess)
+
+
+def _may_take(parameters: Sequence[Parameter], arguments: Sequence[Argument]) -> bool:
+    """Returns False if an overload takes another number of arguments, or cannot take one that is a literal."""
+    places = bound(arguments, parameters)
+    pairs = ((each.value, parameters[at]) for each, at in zip(arguments, places or (), strict=False) if at >= 0)
+    return places is not None and not any(refuses_literal(each.type, value) for value, each in pairs)
+
+
+def _is_method_expression(workspace: Workspace, call: Call) -> bool:
+    """Returns whether Go calls a method through its type, as in `Shape.Area(square)` or `(*Shape).Area(&square)`."""
+    operand = field(call.callee, "operand") if call.callee.type == "selector_expression" else None
+    named = operand and re.fullmatch(r"(?:\(\*?)?(?:\w+\.)?(\w+)\)?", source_of(operand, workspace.document))
+    if not (operand and named):
+        return False
+    syntax = workspace.syntax(workspace.document)
+    symbol = workspace.program.definition(syntax, syntax.path(operand.start_byte + named.start(1))[0].node)
+    return symbol is not None and symbol.node.type == "type_spec"
 
 
 def _is_flagged(workspace: Workspace, call: Call) -> bool:
