@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.editing import MARK, Editor, cases, check, files_of
 
-CASES = [each for name in ("together.txt", "behaviour.txt") for each in cases(Path(__file__).with_name(name))]
+FILES = "together.txt", "behaviour.txt", "new_text.txt"
+CASES = [each for name in FILES for each in cases(Path(__file__).with_name(name))]
 
 
 @pytest.mark.parametrize(("path", "marked"), CASES)

@@ -77,7 +77,7 @@ class AddedMember:
 
 def added_members(workspace: Workspace) -> list[AddedMember]:
     """Returns the members that recent changes added, those of the latest change first."""
-    found: dict[str, AddedMember] = {}
+    found: list[AddedMember] = []
     age = 0
     for change in reversed(workspace.changes):
         age += not change.is_accepted
@@ -85,9 +85,14 @@ def added_members(workspace: Workspace) -> list[AddedMember]:
             break
         if document := workspace.documents.get(change.path):
             for added in _added_by(workspace, change, document):
-                # A key that follows a field is no cause of its own, and the field is the earlier of the two.
-                found[added.member.name.replace("_", "").lower()] = added
-    return list(found.values())
+                found = [*(each for each in found if not _follows(each, added)), added]
+    return found
+
+
+def _follows(later: AddedMember, earlier: AddedMember) -> bool:
+    """Returns whether a member is no cause of its own, as a key that follows a field. Another type's field is one."""
+    is_namesake = later.member.name.replace("_", "").lower() == earlier.member.name.replace("_", "").lower()
+    return is_namesake and (later.kind != FIELD or later.owner in ("", earlier.owner))
 
 
 def _added_by(workspace: Workspace, change: Change, document: Document) -> Iterator[AddedMember]:

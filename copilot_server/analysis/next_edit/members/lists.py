@@ -53,7 +53,8 @@ def member_lists(syntax: Syntax, added: AddedMember) -> Iterator[MemberList]:
     nearest, seen = list(added.siblings)[:2], set[int]()
     for mention in [each for each in mentions if each.name in nearest][:_MAX_STARTS]:
         path = [step.node for step in syntax.path(mention.start)]
-        for depth, node in enumerate(path[:_MAX_DEPTH]):
+        links = sum(node.type in _CALLS for node in path)  # each call of a chain lies two levels below the next
+        for depth, node in enumerate(path[: _MAX_DEPTH + 2 * links]):
             if node.id in seen or "comment" in node.type:
                 break
             seen.add(node.id)

@@ -37,6 +37,7 @@ _LEAVES = re.compile(r"\b(?:break|return|throw|continue|yield)\b")
 _OPERATION = re.compile(r" [-+*/%]=? |\.(?!clone|hash|to_?[sS]tring|to_owned|fmt|cmp|eq|copy)\w+\(")
 # By language: the types whose values `==` does not compare.
 _NOT_COMPARED = {"go": r"\[\]|map\[|func\b", "java": r"[A-Z]|\w+\["}
+_IS_EMPTY = re.compile(r"[:=] *(?:None|null|nil|undefined|(?:vec!)?\[\]|\w+::(?:new|default)\(\));?$")
 _KEY = re.compile(r"\S+ +")
 _AFTER_AN_ITEM = re.compile(r"([,;]?)[ \t]*(?:(?://|#).*?)?(\r?\n)")
 
@@ -163,12 +164,14 @@ def _new_item(added: AddedMember, group: list[MemberEntry], written: dict[int, s
     """Returns the new member's item, and the offset of its hole if the siblings do not show all of it."""
     by_name, size = {name_of(item): item for item in group}, added.spellings.size
     models = [by_name[name] for name in added.siblings if name in by_name]
-    if size(added.member.name) > 1 and len({written[item.start].lower().replace("_", "") for item in models}) == 1:
+    if size(added.member.name) > 1 and len({re.sub("[-_]", "", written[item.start].lower()) for item in models}) == 1:
         models = [item for item in models if size(name_of(item)) > 1] or models  # only they show how parts are joined
     texts = [written[item.start] for item in models]
     alike = [item for item in models if added.member.type and added.siblings[name_of(item)].type == added.member.type]
     if alike and len(alike[0].mentions) + ("." in written[alike[0].start].partition("(")[2]) > 1:
         texts = [written[item.start] for item in alike]
+    elif alike and all(_IS_EMPTY.search(written[item.start]) for item in alike):
+        texts = [written[alike[0].start]]
     commonest = max(texts, key=texts.count)
     if len(texts) > 2 and texts.count(commonest) > len(texts) / 2 and commonest in texts[:2]:
         texts = [commonest]
@@ -195,7 +198,11 @@ def _is_wanted(
     header = text_of(function, document).partition("\n")[0]
     if listed.path[0].type.endswith(("parameters", "parameter_list")):
         is_constructor = function and (_CONSTRUCTOR.match(header) or function.type == "constructor_declaration")
-        return bool(is_constructor) and added.kind == FIELD and hole is None and not added.member.has_default
+        is_set = function and f".{added.member.name} = " in document.text[function.start_byte : function.end_byte]
+        is_set = is_set and not re.search(rf"= {re.escape(added.member.name.strip('_'))}\b", document.text)
+        return (
+            bool(is_constructor) and added.kind == FIELD and hole is None and not (added.member.has_default or is_set)
+        )
     if function and not _has_its_variable(syntax, added, group[0], (function.start_byte, function.end_byte)):
         return False
     if kind == "column":
