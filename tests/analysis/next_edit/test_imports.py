@@ -101,3 +101,11 @@ def test_an_unused_import_does_not_interrupt_typing_elsewhere():
     assert editor.offer() is None
     editor.cursor = 0
     assert editor.offer().kind == "unused import"
+
+
+def test_an_unused_import_is_not_brought_up_again_after_other_work():
+    editor = Editor({"a.py": "import os\n\nos.sync()\nb = 1\n\nc = 2\n"})
+    for old, new, is_offered in [("os.sync()", "pass", True), ("1", "3", True), ("2", "4", False)]:
+        editor.change(old, new)
+        editor.cursor = 0
+        assert bool(editor.offer()) == is_offered

@@ -17,13 +17,14 @@ Order = Callable[[str], Any]
 
 _WIDTHS = {"python": 88, "javascript": 80, "rust": 100}  # of each language's usual formatter
 _WIDER = (100, 120, 1000)
+_MOST_DISORDER = 0.25  # the share of neighbours that are out of order; in a list that nobody sorts it is about half
 
 
 def position(items: Sequence[T], new: T, orders: Sequence[Callable[[T], Any]]) -> int:
     """Returns the index for a new item, by the first of the orders that the others follow best; the last if none."""
     order = min(orders, key=lambda key: sum(a > b for a, b in pairwise(map(key, items))))
     keys, own = [*map(order, items)], order(new)
-    if 2 * sum(a > b for a, b in pairwise(keys)) > len(keys) - 1:
+    if _MOST_DISORDER * (len(keys) - 1) < sum(a > b for a, b in pairwise(keys)):
         return len(keys)
 
     def disorder(at: int) -> tuple[int, bool]:

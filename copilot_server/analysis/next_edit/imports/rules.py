@@ -28,6 +28,7 @@ from copilot_server.analysis.symbols.syntax import Syntax
 from copilot_server.analysis.text import changed_span, parts
 
 _MAX_SEARCHES = 12  # of the project, for one prediction
+_RECENT_CHANGES = 2
 _MAX_JOINED = 6  # names in one edit, each of which costs a parse
 # In Rust this brings the parent's own imports too, so any name may be in sight.
 _TAKES_ALL_OF_ITS_PARENT = re.compile(r"^use (?:\{[^;]{0,2000}?)?\b(?:super|crate)::\*", re.MULTILINE)
@@ -50,7 +51,9 @@ def import_edits(workspace: Workspace) -> Iterator[NextEdit]:
 
 
 def unused_import_edits(workspace: Workspace) -> Iterator[NextEdit]:
-    return _edits(workspace, [*_unused(workspace)])
+    """Yields the removals that the latest few changes call for. One who works on has seen the others."""
+    own = [index for index, each in enumerate(workspace.own_changes()) if not each.is_accepted]
+    return _edits(workspace, [*_unused(workspace, min(own[-_RECENT_CHANGES:], default=0))])
 
 
 def moved_words(workspace: Workspace) -> Iterator[str]:
@@ -75,8 +78,9 @@ def _missing(workspace: Workspace) -> Iterator[_Task]:
             )
 
 
-def _unused(workspace: Workspace) -> Iterator[_Task]:
-    for name in unused_imports(workspace):
+def _unused(workspace: Workspace, since: int = 0) -> Iterator[_Task]:
+    """Yields a task for each import that has lost a use to the document's changes from this index on, and has none."""
+    for name in unused_imports(workspace, workspace.own_changes()[since:]):
         if workspace.is_typing and name.name not in workspace.changes[-1].before:  # it would come up at every pause
             continue
         write = partial(removal_edit, module=name.module, word=name.name)

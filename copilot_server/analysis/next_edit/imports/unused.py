@@ -1,7 +1,7 @@
 """Which imports the recent changes left unused, and may go without a loss."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from copilot_server.analysis.next_edit.changes import Change
 from copilot_server.analysis.next_edit.undefined import LANGUAGES, growth
@@ -25,11 +25,12 @@ _REFERS = re.compile(
 _TYPE_IN_QUOTES = re.compile(r"""["'][\w.\[\], |]*$""")
 
 
-def unused_imports(workspace: Workspace) -> Iterator[ImportedName]:
+def unused_imports(workspace: Workspace, changes: Sequence[Change]) -> Iterator[ImportedName]:
     document = workspace.document
     if document.language.name not in LANGUAGES or document.path.endswith(("__init__.py", ".pyi")):
         return
     lost = {word for word, count in growth(workspace.own_changes()).items() if count < 0}
+    lost &= {word for each in changes for word, count in growth([each]).items() if count < 0}
     for statement in imports_in(document) if lost else ():
         unused = [name for name in statement.bindings if name.name in lost and _is_unused(workspace, statement, name)]
         if unused and not (len(unused) == len(statement.bindings) and _has_effects(workspace, statement)):
