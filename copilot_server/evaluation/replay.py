@@ -42,7 +42,10 @@ def replay(
 
 
 class _Author:
-    """A user who neither accepts nor dismisses anything, so that the history holds the commit's own hunks."""
+    """A user who dismisses a wrong offer, and passes on from a right one as if it had been taken.
+
+    No offer is applied, so that the history holds the commit's own hunks.
+    """
 
     def __init__(self, hunks: list[Hunk], predictor: Predictor, project: Sources, fill: Fill | None) -> None:
         self._result = Replay(hunks)
@@ -84,18 +87,33 @@ class _Author:
     def _ask(
         self, document: Document, cursor: int, goal: str, hidden: list[Hunk], counted: list[NextEdit]
     ) -> list[NextEdit]:
-        """Returns the edits that have been counted, with this one."""
-        edit = next(self._session.offers(document, cursor, self._sources()), None)
-        self._result.ends_in_silence = edit is None
-        if edit is None or (place := NextEdit(edit.start, edit.end, edit.text)) in counted:
-            return counted
+        """Returns the edits that have been counted, with those of this turn.
+
+        The turn ends with a wrong offer, or once the next hunk has had a right one.
+        """
+        counted = list(counted)
+        self._result.ends_in_silence = True
+        for edit in self._session.offers(document, cursor, self._sources()):
+            self._result.ends_in_silence = False
+            place = NextEdit(edit.start, edit.end, edit.text)
+            if any(moved(place, each) is None or place == each for each in counted):
+                continue
+            if not self._judge(document, edit, goal, hidden):
+                self._session.dismiss(document, edit)
+                break
+            counted.append(place)
+            if hidden[0].is_offered:
+                break
+        return counted
+
+    def _judge(self, document: Document, edit: NextEdit, goal: str, hidden: list[Hunk]) -> bool:
         if self._fill and edit.hole is not None:
             edit = self._fill(document, edit, self._session.history.changes())
         is_right = bool(hidden) and leads_to(document.text, edit, goal)
         self._result.offers.append(JudgedOffer(edit.examples, is_right, edit.kind, edit.hole is not None))
         if is_right:
             _nearest(hidden, edit).is_offered = True
-        return [*counted, place]
+        return is_right
 
     def _ask_baseline(self, change: Change, text: str, start: int, goal: str) -> None:
         own = substitutions(change)

@@ -42,10 +42,10 @@ def test_a_whole_rename_is_offered_hunk_by_hunk_and_ends_in_silence():
     assert result.ends_in_silence
 
 
-def test_an_offer_that_the_commit_lacks_is_wrong_and_counts_once():
+def test_an_offer_that_the_commit_lacks_is_wrong_and_is_dismissed():
     result = replay([ModifiedFile("a.py", SUM, SUM.replace("total", "count", 1).replace("a()\n", "a()\n    c()\n"))])
     summary = summarise_edits([result])
-    assert summary.right_offers.total == summary.silent_when_finished == Share(0, 1, 0)
+    assert summary.right_offers.total == Share(0, 2, 0)  # two dismissals end a rename
     assert summary.repeats_offered == Share(0, 0, None)
 
 
@@ -53,6 +53,14 @@ def test_an_offer_is_credited_to_the_hunk_that_it_lies_in():
     new = SUM.replace("total", "count").replace("    b()\n", "    b()\n" + "    c()\n" * 3 + "    d()\n")
     old = SUM.replace("    b()\n", "    b()\n    d()\n")
     assert [hunk.is_offered for hunk in replay([ModifiedFile("a.py", old, new)]).hunks] == [False, True, False, True]
+
+
+def test_an_import_that_is_made_last_hides_no_later_offer():
+    old = "import os\n\n" + calls("os.print", "os.print", "os.print")
+    new = "import os\nimport sys\n\n" + calls("sys.log", "sys.log", "sys.log") + "os.sync()\n"
+    result = replay([ModifiedFile("a.py", old + "os.sync()\n", new)])
+    assert [hunk.is_offered for hunk in result.hunks[2:]] == [True, True]
+    assert [offer.kind for offer in result.offers].count("import") == 1
 
 
 def test_a_repeat_in_another_file_is_asked_for_when_that_is_opened():
