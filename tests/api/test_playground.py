@@ -41,6 +41,15 @@ def test_typing_shows_ghost_text_and_tab_accepts_it(page, standin_server):
     assert [address for address in addresses if not address.startswith(standin_server.url)] == []
 
 
+def test_the_json_samples_suggestion_closes_its_object(page, standin_server):
+    page.goto(standin_server.url)
+    expect(ghost(page)).to_have_count(1)
+    page.select_option("#language", "json")
+    expect(ghost(page)).to_contain_text('"name"')
+    page.keyboard.press("Tab")
+    assert json.loads(document(page).splitlines()[3].rstrip(",")).keys() == {"id", "name"}
+
+
 def test_snippets_from_other_files_are_shown_with_their_reasons(page, standin_server):
     page.goto(standin_server.url)
     expect(ghost(page)).to_have_count(1)
