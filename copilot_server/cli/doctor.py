@@ -12,7 +12,6 @@ import typer
 from copilot_server import __version__
 from copilot_server.backends.exllama.installation import version_of
 from copilot_server.backends.registry import is_remote, load_backend, obstacles, this_machine
-from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.options import with_flags
 from copilot_server.cli.status import report, show
 from copilot_server.config import SettingSources
@@ -107,6 +106,7 @@ def _with_random_models(settings: Settings, folder: Path) -> Settings:
 
 def _selftest(settings: Settings) -> list[str]:
     """Returns what each failed check said."""
+    from copilot_server.cli.console import TerminalProgress
     from copilot_server.selftest.contract import CODE
     from copilot_server.selftest.runner import run_trial
     from copilot_server.serving.loader import choose_models

@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 
+from copilot_server.importing import lasting_imports
+
 _SHOW_CURSOR = b"\x1b[?25h\n"
 
 
@@ -16,7 +18,8 @@ def main() -> None:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and stream.encoding.startswith("cp"):
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
-    from copilot_server.cli.app import run
+    with lasting_imports():
+        from copilot_server.cli.app import run
 
     run()
 

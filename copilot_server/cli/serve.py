@@ -14,6 +14,7 @@ from copilot_server.cli.logs import start_logging
 from copilot_server.cli.options import with_flags
 from copilot_server.config import SettingSources
 from copilot_server.errors import UserError, log_fault
+from copilot_server.importing import lasting_imports
 from copilot_server.local.local_server import IDLE_EXIT_SECONDS, Starter
 
 log = logging.getLogger(__name__)
@@ -32,8 +33,9 @@ def serve(
     by_start: Annotated[bool, typer.Option("--by-start", hidden=True)] = False,
 ) -> None:
     """Serve completions over HTTP."""
-    from copilot_server.cli.server import run
-    from copilot_server.serving.model_host import LOADER_THREAD
+    with lasting_imports():
+        from copilot_server.cli.server import run
+        from copilot_server.serving.model_host import LOADER_THREAD
 
     starter: Starter = "editor" if by_editor else "start" if by_start else "serve"
     sources = replace(sources, defaults=_DEFAULTS.get(starter, {}))

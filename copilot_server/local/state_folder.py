@@ -6,6 +6,7 @@ import sys
 import tempfile
 import warnings
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -64,6 +65,11 @@ def _with_room(folder: Path) -> Path:
 
 
 def _spare() -> Path:
+    return _runtime_folder(os.getenv("XDG_RUNTIME_DIR"))
+
+
+@cache  # the look-up checks many folders, and is made for each key and each indexed file
+def _runtime_folder(variable: str | None) -> Path:
     with warnings.catch_warnings(action="ignore"):  # about a missing XDG_RUNTIME_DIR
         return platformdirs.user_runtime_path(APP_NAME, appauthor=False)
 

@@ -74,7 +74,8 @@ class Adapter:
             kept, self._rest = [], (cursor, ())
         elif not found:  # the rest stays while the user types along it, unless the model gets sure of something
             found = _left_of(rest, start, cursor, can_replace)
-        choices = list({choice.applied_at(cursor): choice for choice in _fitting([*kept, *found], cursor)}.values())
+        line = Cursor("", cursor.line_after)  # two choices can differ only there
+        choices = list({choice.applied_at(line): choice for choice in _fitting([*kept, *found], cursor)}.values())
         # Neovim would show a late one in the wrong place; a new request follows anyway.
         if not choices or self._open(document.uri) != document:
             return []

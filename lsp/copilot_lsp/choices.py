@@ -19,7 +19,7 @@ class Choice:
         return Cursor(cursor.prefix + self.text, cursor.suffix[self.replaces :])
 
     def applied_at(self, cursor: Cursor) -> str:
-        return cursor.prefix + self.text + cursor.suffix[self.replaces :]
+        return "".join((cursor.prefix, self.text, cursor.suffix[self.replaces :]))  # one copy of a long file, not two
 
     def rest(self, then: Cursor, now: Cursor, can_replace: bool) -> "Choice | None":
         """Returns what leads to the same document from `now`, if the user has only typed along this choice.

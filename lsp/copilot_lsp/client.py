@@ -12,6 +12,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from copilot_lsp.address import Address
 from copilot_lsp.choices import Choice
+from copilot_lsp.notices import BUSY
 from copilot_lsp.own_connector import OwnConnector, UnprovenConnectionError
 from copilot_server.errors import UserError
 
@@ -20,8 +21,6 @@ Reply = TypeVar("Reply", bound=BaseModel)
 _HEALTH_SECONDS, _COMPLETION_SECONDS, _CONNECT_SECONDS = 10, 120, 3
 _MAX_HEALTH_REPLY_BYTES = 65_536
 _MAX_EDITOR_CHARS = 80
-
-BUSY = "the server is busy, so some keys get no suggestion"
 
 
 class NoAnswerError(Exception):

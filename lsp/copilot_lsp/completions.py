@@ -131,7 +131,7 @@ class Completions:
         """
         if self._unread and self._unread[0].path == document.path and not self._unread[1].prefix:
             self._unread = document, cursor
-        last, self._last_line = self._last_line, (document.path, cursor.prefix.count("\n"))
+        last, self._last_line = self._last_line, (document.path, cursor.row)
         return last != self._last_line
 
     async def _send_file(self) -> None:

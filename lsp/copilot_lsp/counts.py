@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from lsprotocol import types
 
+from copilot_lsp.protocol import ACCEPTED
 from copilot_server.analysis.text import changed_span
 from copilot_server.request import NEXT_EDIT_ID
 
-ACCEPTED = "copilot-server.accepted"
 _MAX_OPEN = 4  # an editor may ask for the next suggestion before it says that it took the last
 
 

@@ -6,6 +6,7 @@ pygls has its own arithmetic, but it also ends lines at form feeds and U+2028, w
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Self
 
@@ -34,7 +35,15 @@ class Cursor:
         end = LINE_END.search(text, start)
         line = text[start : end.start() if end else None]
         offset = start + _characters_within(line, position.character, encoding)
-        return cls(text[:offset], text[offset:])
+        cursor = cls(text[:offset], text[offset:])
+        if end and "\r" not in text:  # which saves counting a long file's lines again
+            vars(cursor)["row"] = position.line
+        return cursor
+
+    @cached_property
+    def row(self) -> int:
+        """Returns the number of line feeds before the cursor."""
+        return self.prefix.count("\n")
 
     @property
     def line_before(self) -> str:
@@ -46,7 +55,7 @@ class Cursor:
         return self.suffix[: end.start() if end else None]
 
     def position(self, encoding: str) -> Position:
-        breaks = self.prefix.count("\n")
+        breaks = self.row
         if "\r" in self.prefix:
             breaks += self.prefix.count("\r") - self.prefix.count("\r\n")
         return Position(breaks, width(self.line_before, encoding))

@@ -6,10 +6,9 @@ import os
 import sys
 
 from copilot_lsp.address import Address
-from copilot_lsp.server import create_server
-from copilot_lsp.stdio import serve
 from copilot_server import __version__
 from copilot_server.errors import UserError
+from copilot_server.importing import lasting_imports
 
 KEY_VARIABLE = "COPILOT_SERVER_API_KEY"
 
@@ -29,6 +28,10 @@ def main() -> None:
         remote = None if url is None else Address.parse(url, os.environ.get(KEY_VARIABLE))
     except UserError as error:
         sys.exit(f"error: {error}")
+
+    with lasting_imports():
+        from copilot_lsp.server import create_server
+        from copilot_lsp.stdio import serve
 
     # pygls quotes whole messages, and so the user's code, when it logs a fault.
     logging.getLogger("pygls").setLevel(logging.CRITICAL)

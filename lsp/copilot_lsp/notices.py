@@ -8,9 +8,9 @@ from typing import Literal, TypedDict
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from copilot_lsp.client import BUSY
 from copilot_lsp.protocol import declares
 
+BUSY = "the server is busy, so some keys get no suggestion"
 NAME = "copilot-server"
 STATUS_NOTIFICATION = "$/copilot-server/status"  # the protocol lets clients ignore what starts with "$/"
 _MAX_MESSAGE_CHARS = 78  # in Neovim, a message wider than the window stops the typing until Enter is pressed

@@ -18,6 +18,7 @@ ERRORS = "$/copilot-server/errors"
 REFERENCES = "$/copilot-server/references"
 MEMBERS = "$/copilot-server/members"
 QUICK_FIXES = "$/copilot-server/quickFixes"
+ACCEPTED = "copilot-server.accepted"
 DISMISS_COMMAND = "copilot-server.dismiss"  # the same, for a quick fix to run
 
 # After null or an error, Neovim leaves the old suggestion on screen, and copilot-lsp.nvim raises an error of its own.

@@ -14,10 +14,10 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import lsp_method
 
 from copilot_lsp.address import Address
-from copilot_lsp.counts import ACCEPTED
 from copilot_lsp.cursor import with_change
 from copilot_lsp.notices import Status
 from copilot_lsp.protocol import (
+    ACCEPTED,
     CURSOR,
     DISMISS,
     DISMISS_COMMAND,
@@ -33,6 +33,7 @@ from copilot_lsp.protocol import (
     wants_menu,
 )
 from copilot_server import __version__
+from copilot_server.importing import lasting_imports
 
 if TYPE_CHECKING:
     from copilot_lsp.adapter import Adapter
@@ -116,7 +117,8 @@ class Server(LanguageServer):
         """Returns the adapter, made on first use so that `initialize` does not wait for aiohttp and pydantic to
         load.
         """
-        from copilot_lsp.adapter import Adapter
+        with lasting_imports():
+            from copilot_lsp.adapter import Adapter
 
         return Adapter(self, self._remote, self.initialize_params)
 

@@ -83,7 +83,7 @@ class Snippets:
         """Returns the snippets at hand. While the user types, better ones are looked for only at the next pause."""
         if not self._applies_to(document):
             return []
-        held, row = self._held.setdefault(document.path, _Held()), cursor.prefix.count("\n")
+        held, row = self._held.setdefault(document.path, _Held()), cursor.row
         self._cancel_review()
         completed = held.provisional and self.projects.first_scan(document).done()
         if held.row is None or abs(row - held.row) > _JUMP_LINES or held.outdated or completed:
@@ -136,7 +136,7 @@ class Snippets:
     def _renew(
         self, document: EditorDocument, cursor: Cursor, held: _Held, at_pause: bool = True
     ) -> asyncio.Future[tuple[RetrievedSnippets, bool]]:
-        row, provisional = cursor.prefix.count("\n"), not self.projects.first_scan(document).done()
+        row, provisional = cursor.row, not self.projects.first_scan(document).done()
         is_far = held.row is None or abs(row - held.row) > _WINDOW_LINES
         must_change = is_far or held.outdated or (held.provisional and not provisional)
         if not at_pause:
