@@ -12,9 +12,8 @@ import time
 from pathlib import Path
 
 from benchmarks.report import print_table
-from copilot_server.analysis.languages.table import family_of
 from copilot_server.analysis.retrieval.project import Project
-from copilot_server.analysis.symbols.members import FAMILIES
+from copilot_server.analysis.symbols.members import can_list
 
 _WORTH_TRYING = re.compile(r"^.*(?:\w\.\w|\bimport\b|\bfrom\b).*\n.*", re.MULTILINE)
 _NAME = re.compile(r"(?:(?<=\w\.)|(?<=import )|(?<=import \{)|(?<=import \{ ))\w+")
@@ -23,7 +22,7 @@ _NAME = re.compile(r"(?:(?<=\w\.)|(?<=import )|(?<=import \{)|(?<=import \{ ))\w
 def measure(root: Path, count: int, chooser: random.Random) -> dict[str, float]:
     project = Project(root)
     project.load()
-    texts = {path: each.text() for path, each in project.index.sources.items() if family_of(path) in FAMILIES}
+    texts = {path: each.text() for path, each in project.index.sources.items() if can_list(path)}
     holes = [(path, line) for path, text in texts.items() for line in _WORTH_TRYING.finditer(text)]
     rejected, caught, times = 0, [], []
     for path, line in sorted(chooser.sample(holes, min(count, len(holes))), key=lambda hole: hole[0]):

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from copilot_server.analysis.languages.grammars.base import Grammar
 from copilot_server.analysis.languages.table import Language, row_for
+
+_NO_GRAMMAR = Grammar()
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,10 @@ class Document:
     @cached_property
     def language(self) -> Language:
         return row_for(self.language_id, self.path)
+
+    @cached_property
+    def grammar(self) -> Grammar:
+        return self.language.scopes or _NO_GRAMMAR
 
     @cached_property
     def line_end(self) -> str:

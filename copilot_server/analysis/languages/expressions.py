@@ -1,7 +1,5 @@
 """These tables say what expressions tell about types. The grammars name such nodes alike, so all share them."""
 
-from typing import NamedTuple
-
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -56,55 +54,6 @@ OF_WRAPPERS = _set("then catch finally get reset release swap clone as_ref borro
 COPIERS = _set("replace _replace evolve copy")  # their keywords name members of the object that they copy
 PARTIALS = _set("partial partialmethod to_thread")  # their keywords go to the function that they are given
 CONSTRUCTORS = ("__init__", "constructor", "initialize", "__construct", "new")
-
-
-class StandardContainers(NamedTuple):
-    """These are the few types of a standard library that hand a project's own types on."""
-
-    wrappers: frozenset[str]  # `W<T>` has the members of T
-    lists: frozenset[str]  # `L<T>` holds values of T
-    maps: frozenset[str]  # `M<K, T>` holds values of T, by keys
-    takers: frozenset[str]  # the methods of both that return one value
-    keepers: frozenset[str]  # the methods of both that return a list of the values
-    makers: frozenset[str] = frozenset()  # the functions whose result has the type of their first argument
-
-
-_LIBRARIES = {
-    "python": (
-        "Optional Final ClassVar Annotated Type type Awaitable",
-        "list List Sequence MutableSequence Iterable Iterator AsyncIterator Generator Collection set Set deque",
-        "dict Dict Mapping MutableMapping defaultdict OrderedDict",
-        "get pop popleft setdefault",
-        "values copy",
-        "sorted reversed list cast",
-    ),
-    "javascript": (
-        "Promise Awaited Required Partial Readonly NonNullable Omit Pick",
-        "Array ReadonlyArray Set ReadonlySet Iterable",
-        "Record Map ReadonlyMap WeakMap",
-        "get at find findLast pop shift",
-        "values filter slice sort toSorted reverse concat",
-    ),
-    "rust": (
-        "Box Rc Arc Ref RefMut MutexGuard Pin",
-        "Vec VecDeque HashSet BTreeSet Option Result Mutex RwLock",
-        "HashMap BTreeMap",
-        "unwrap expect unwrap_or unwrap_or_else unwrap_or_default",
-        "iter iter_mut values values_mut as_ref as_mut filter find rev next first last get get_mut pop lock take "
-        "ok ok_or map_err cloned",
-    ),
-    "java": (
-        "",
-        "List ArrayList LinkedList Set HashSet TreeSet Collection Iterable Iterator Queue Deque ArrayDeque Optional",
-        "Map HashMap TreeMap LinkedHashMap ConcurrentHashMap",
-        "get getFirst getLast getOrDefault next peek poll pop orElse orElseThrow",
-        "values stream iterator filter sorted findFirst",
-    ),
-    "go": ("", "", "", "", "", "new make append"),
-    "c": ("unique_ptr shared_ptr", "vector deque list", "map unordered_map", "at front back", ""),
-}
-LIBRARIES = {family: StandardContainers(*map(_set, row)) for family, row in _LIBRARIES.items()}
-NO_LIBRARY = StandardContainers(*[frozenset[str]()] * 5)
 # The methods of a list that pass each value to a function, as its first argument.
 VISITORS = _set(
     "map flatMap flat_map filter filter_map find findIndex findLast forEach for_each some every any all and_then "

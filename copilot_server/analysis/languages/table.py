@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from copilot_server.analysis.languages import grammars
 from copilot_server.analysis.languages import literals as lit
-from copilot_server.analysis.languages.grammars import Grammar
+from copilot_server.analysis.languages.grammars import c, dynamic, go, jvm, python, rust, script, shell
+from copilot_server.analysis.languages.grammars.base import Grammar
 from copilot_server.analysis.languages.literals import Literal
 
 
@@ -19,6 +19,8 @@ class Imports:
     aliases: bool = False  # a name outside braces stands for the whole module
     # A package is "entry", its __init__ or index file; "files", each imported alone; or "folder", imported whole.
     package: str = "entry"
+    exports: bool = False  # only what a file exports can be imported, by name, by default or as a type
+    submodules: bool = False  # what is imported from a module may be a module
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,13 +130,15 @@ _SCRIPT_IMPORTS = Imports(
     ),
     as_paths=True,
     aliases=True,
+    exports=True,
 )
 _INCLUDES = Imports((r"#\s*include\s*[\"<](?P<module>[^\">\n]+)[\">]",), as_paths=True, aliases=True)
 _PYTHON_IMPORTS = Imports(
     (
         r"from\s+(?P<module>[\w.]+)\s+import\s+(?P<names>\((?:[^()#]|#.*+){0,3000}+\)|(?:\\\r?\n|[^\r\n#])+)",
         r"import\s+(?P<module>[\w.]+)(?:\s+as\s+(?P<alias>\w+))?(?:, *[\w.]+(?: +as +\w+)?){0,50}",
-    )
+    ),
+    submodules=True,
 )
 _GO_IMPORTS = Imports(
     (r"(?:import\s+)?(?:(?P<alias>(?!return\b)[\w.]+) )?\"(?P<module>[\w./~-]+)\"(?=[ \t\r]*(?://|\n))",),
@@ -146,7 +150,8 @@ _RUST_IMPORTS = Imports(
     (
         r"(?:pub(?:\(\w+\))?\s+)?use\s+(?P<module>\w+(?:::\w+)*)::(?P<names>[^;]{1,2000});",
         r"(?:pub(?:\(\w+\))?\s+)?(?:mod|use)\s+(?P<module>\w+)(?:\s+as\s+(?P<alias>\w+))?;",
-    )
+    ),
+    submodules=True,
 )
 
 # A line of code votes for the first row whose `telltale` it matches, so the order of those rows matters.
@@ -155,57 +160,57 @@ LANGUAGES = (
     Language("php", "", ".php .phtml", _PHP, "php.language_php", preamble="<?php\n", imports=Imports(_DOTTED),
              elements=True,
              telltale=r"<\?php|\$\w+(?:->| = .*;$)|(?:\w+ )*function \w+\(.*\$|(?:use|namespace) \w+\\"
-                      r"|(?:if|foreach) \(.*\$\w", scopes=grammars.PHP),
+                      r"|(?:if|foreach) \(.*\$\w", scopes=dynamic.Php()),
     Language("python", "py starlark bzl", ".py .pyi .pyw .bzl", _PYTHON, "python.language", offside=True,
              comment="# {}", imports=_PYTHON_IMPORTS, needs_body=True,
              telltale=r"(?:async )?def \w+\(.*[:(,]$|(?:class|if|elif|for|while|with|except) .*:$|try:$"
                       r"|from [\w.]+ import |import \w+(?: as \w+)?$|self\.\w+ = .*[^;]$|\"\"\"\w",
-             scopes=grammars.PYTHON),
+             scopes=python.Python()),
     Language("go", "golang", ".go", _GO, "go.language", imports=_GO_IMPORTS, tabs=True,
              telltale=r"package \w+$|func (?:\(.*\) )?\w+[(\[][^>]*$|(?:if |for )?[\w, ]+ := "
-                      r"|type \w+ (?:struct|interface)|import \(", scopes=grammars.GO),
+                      r"|type \w+ (?:struct|interface)|import \(", scopes=go.Go()),
     Language("rust", "rs", ".rs", _RUST, "rust.language", chains=True, imports=_RUST_IMPORTS,
              telltale=r"(?:pub\S* )?(?:async |unsafe )?fn \w|let mut |let \w+ = .*(?:::|&\w|\?;)|use \w+::|impl[ <]"
-                      r"|#!?\[\w|pub (?:struct|enum|mod) |//! ", scopes=grammars.RUST),
+                      r"|#!?\[\w|pub (?:struct|enum|mod) |//! ", scopes=rust.Rust()),
     Language("kotlin", "kt", ".kt .kts", (lit.RAW_TRIPLE, *_DOLLAR_JVM), "kotlin.language", chains=True,
              kin="java", imports=_JAVA_IMPORTS,
              telltale=r"(?:\w+ )*(?:fun [\w<]|val \w+(?::| =))|package \w+\.[\w.]+$|import \w+\.\w+\.[\w.]*[A-Z]\w+$",
-             scopes=grammars.KOTLIN),
+             scopes=jvm.Kotlin()),
     Language("csharp", "cs c# c-sharp c_sharp", ".cs .csx", _CSHARP, "c_sharp.language", imports=Imports(_DOTTED),
              telltale=r"using [A-Z][\w.]*;|/// <|.*\{ get;|foreach \(var |(?:public|private) (?:\w+ )+[A-Z]\w+\(.*\)$",
-             scopes=grammars.CSHARP),
+             scopes=c.CSharp()),
     Language("java", "", ".java", _JVM, "java.language", imports=_JAVA_IMPORTS,
              telltale=r"(?:import|package) (?:static )?\w+\.[\w.*]+;|@Override|System\.out"
                       r"|(?:public|private|protected) (?:\w+ )*[\w<>\[\]]+ \w+(?:\([^$:]*\{$|;| =)",
-             scopes=grammars.JAVA),
+             scopes=jvm.Java()),
     Language("cpp", "c++ cuda cuda-cpp", ".cpp .cc .cxx .hpp .hh .hxx .cu .cuh", (lit.CPP_RAW, *_C), "cpp.language",
              kin="c", imports=_INCLUDES,
              telltale=r"#\s*(?:include|define|ifn?def|endif|pragma)\b|.*\bstd::|template ?<|typedef "
-                      r"|(?:static )?(?:int|void|char) \*?\w+\(", scopes=grammars.C),
+                      r"|(?:static )?(?:int|void|char) \*?\w+\(", scopes=c.Cpp()),
     Language("lua", "luau", ".lua .luau", _LUA, "lua.language", blocks=_LUA_BLOCKS, comment="-- {}",
              imports=Imports(_REQUIRE, aliases=True),
              telltale=r"local (?:function |[\w, ]+ = )|function [\w.:]+\(.*\)$|(?:else)?if [^;]* then$|for [^;]* do$"
-                      r"|-- \w", scopes=grammars.LUA),
+                      r"|-- \w", scopes=dynamic.Lua()),
     Language("bash", "sh shell shellscript zsh", ".sh .bash .zsh .bashrc .zshrc .profile", _SHELL, "bash.language",
              blocks=_SHELL_BLOCKS, lone_parens=True, comment="# {}",
              telltale=r"#!.*sh\b|(?:fi|done|esac)$|.*; (?:then|do)$|echo [^;]*$|(?:export |local )?[A-Z_]+=\S"
-                      r"|case .* in$|cat <<", scopes=grammars.BASH),
+                      r"|case .* in$|cat <<", scopes=shell.Bash()),
     Language("tsx", "typescriptreact", ".tsx", _SCRIPT, "typescript.language_tsx", chains=True, kin="javascript",
              imports=_SCRIPT_IMPORTS, elements=True,
              telltale=r"(?:export|import) .*(?:[{;]|from .*)$|(?:const|let) [\w{\[][^:]* = "
-                      r"|(?:async )?function\b.*\{$|.*(?:===|\) => )", scopes=grammars.SCRIPT),
+                      r"|(?:async )?function\b.*\{$|.*(?:===|\) => )", scopes=script.TypeScript()),
     Language("ruby", "rb", ".rb .rake .gemspec gemfile rakefile", _RUBY, "ruby.language", chains=True,
              blocks=_RUBY_BLOCKS, comment="# {}", imports=Imports(_REQUIRE, as_paths=True, aliases=True),
              bare_calls=True,
              telltale=r"def [\w.]+[?!]?(?:\(.*\))?$|require(?:_relative)? ['\"]|.* do(?: \|.*\|)?$"
-                      r"|(?:module|elsif|unless) |@\w+ = ", scopes=grammars.RUBY),
+                      r"|(?:module|elsif|unless) |@\w+ = ", scopes=dynamic.Ruby()),
     Language("html", "erb eruby ejs twig handlebars htmldjango", ".html .htm .erb .ejs .twig .hbs", _MARKUP,
              "html.language", brackets="{}", tags=True, comment="<!-- {} -->", defines=False, embedded=True,
              dialects=True,
              telltale=r"<(?:!DOCTYPE|html|head|body|meta|link|h\d|p|ul|li)\b"),
     Language("css", "", ".css", _STYLE, "css.language", comment="/* {} */", defines=False, dialects=True,
              telltale=r"[a-z-]+: [^;]+(?:px|em|%|important|#\w+|var\(--.*);$|--[\w-]+: |[.#][\w-]+[^(]* \{$|@media ",
-             scopes=grammars.CSS),
+             scopes=shell.Css()),
     Language("json", "jsonc json5", ".json .jsonc .json5", (*lit.SLASHES, lit.DOUBLE), "json.language", defines=False,
              config=True, embedded=True, strict_lists=True,
              telltale=r"\"[^\"]+\": [\"\d\[{tfn]"),
@@ -215,12 +220,12 @@ LANGUAGES = (
     Language("yaml", "yml dockercompose docker-compose github-actions-workflow", ".yaml .yml",
              (lit.SPACED_HASH, *lit.YAML_QUOTES), "yaml.language", brackets="[]{}", offside=True, comment="# {}",
              defines=False, config=True, block_scalars=True, embedded=True,
-             telltale=r"(?:- )?[a-z][\w-]*:(?: [^;{(=]*[^;,{(])?$", scopes=grammars.YAML),
+             telltale=r"(?:- )?[a-z][\w-]*:(?: [^;{(=]*[^;,{(])?$", scopes=shell.Yaml()),
     Language("javascript", "js jsx javascriptreact", ".js .mjs .cjs .jsx", _SCRIPT, "javascript.language",
-             chains=True, imports=_SCRIPT_IMPORTS, elements=True, scopes=grammars.SCRIPT),
+             chains=True, imports=_SCRIPT_IMPORTS, elements=True, scopes=script.JavaScript()),
     Language("typescript", "ts", ".ts .mts .cts", _SCRIPT, "typescript.language_typescript", chains=True,
-             kin="javascript", imports=_SCRIPT_IMPORTS, scopes=grammars.SCRIPT),
-    Language("c", "", ".c .h", _C, "c.language", imports=_INCLUDES, dialects=True, scopes=grammars.C),
+             kin="javascript", imports=_SCRIPT_IMPORTS, scopes=script.TypeScript()),
+    Language("c", "", ".c .h", _C, "c.language", imports=_INCLUDES, dialects=True, scopes=c.C()),
     Language("text", "plaintext rst restructuredtext mail textile mediawiki norg",
              ".txt .rst .textile .wiki .norg", (), brackets="", prose=True),
     Language("gitcommit", "git-commit scminput", "commit_editmsg", (), brackets="", prose=True, comment="# {}"),

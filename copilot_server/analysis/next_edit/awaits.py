@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.grammars.base import NEVER
 from copilot_server.analysis.next_edit.changes import Change, NextEdit
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.definitions import Symbol
@@ -28,11 +29,6 @@ from copilot_server.analysis.text import IDENTIFIER
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_AWAITS = {
-    "python": re.compile(r"(?<![\w.])(?:await(?=[ (]+[\w(\[])|async(?= +(?:with|for) ))"),
-    "javascript": re.compile(r"(?<![\w$.])(?:await|async)(?=[ (]+[\w$(\[])"),
-    "rust": re.compile(r"(?<=\.)await\b"),
-}
 _FOLLOWS_ASYNC = ("def", "function", "fn", "*", "function_modifiers")
 _NEVER_ASYNC = ("lambda", "closure_expression", "async_block", "class_static_block", "class_definition", "class_body")
 _CALLED_BY_THE_LANGUAGE = re.compile(r"constructor$|__(?!a(?:enter|exit|next)__|call__)\w+__$")
@@ -77,9 +73,9 @@ def async_words(workspace: Workspace) -> Iterator[str]:
 
 def _marked(workspace: Workspace, document: Document) -> Iterator[tuple[Syntax, "Node"]]:
     """Yields the functions into which a change brought `await` or `async`, the latest first."""
-    pattern = _AWAITS.get(document.language.family) if document.language.scopes else None
-    for change in reversed(workspace.own_changes()) if pattern else ():
-        if pattern and _brings(change, pattern):
+    pattern = re.compile(document.grammar.awaits)
+    for change in reversed(workspace.own_changes()):
+        if _brings(change, pattern):
             syntax = workspace.syntax(document)
             for found in pattern.finditer(document.text, document.offset(change.row), document.offset(change.end_row)):
                 if syntax.kind(found.start() + 1) == "code" and (node := _around(syntax, found.start())):
@@ -108,7 +104,7 @@ def _newly_async(workspace: Workspace) -> Iterator[tuple[Function, list[Change]]
     """Yields the functions that were there and have become async, each with the user's own changes since."""
     for index, change in reversed(list(enumerate(workspace.changes))):
         document = workspace.documents.get(change.path)
-        if document and document.language.family in _AWAITS and document.language.scopes and _brings(change, _ASYNC):
+        if document and _brings(change, _ASYNC) and document.grammar.awaits != NEVER:
             syntax = workspace.syntax(document)
             for found in _ASYNC.finditer(document.text, document.offset(change.row), document.offset(change.end_row)):
                 function = (node := _around(syntax, found.start())) and _is_async(node) and function_of(syntax, node)
@@ -144,7 +140,11 @@ def _can_be_awaited(workspace: Workspace, syntax: Syntax, node: "Node", waiting:
         source_of(field(node, "return_type"), syntax.document)[2:]
     ):
         return True
-    files = [each for each in program.files(program.mentioning(function.name, "")) if each.grammar is syntax.grammar]
+    files = [
+        each
+        for each in program.files(program.mentioning(function.name, ""))
+        if each.grammar.awaits == syntax.grammar.awaits
+    ]
     is_generator = re.search(r"\byield\b", source_of(node, syntax.document))
     for file in dict.fromkeys((syntax, *files)):
         for name, is_certain in _uses(workspace, function, file):
@@ -191,11 +191,11 @@ def _is_waited_for(syntax: Syntax, call: "Node") -> bool:
 def _awaited(syntax: Syntax, call: "Node", name: str) -> NextEdit:
     start, end = call.byte_range
     why = f"`{name}` is async now."
-    if syntax.document.language.name == "rust":
-        return NextEdit(end, end, ".await", f"await {name}", why=why)
+    if (word := syntax.grammar.awaited).startswith("."):
+        return NextEdit(end, end, word, f"await {name}", why=why)
     if re.match(r"\s*(?:\??\.|!(?!=))|[(\[]| ?\*\*", syntax.document.text[end : end + 80]):
-        return NextEdit(start, end, f"(await {syntax.document.text[start:end]})", f"await {name}", why=why)
-    return NextEdit(start, start, "await ", f"await {name}", why=why)
+        return NextEdit(start, end, f"({word}{syntax.document.text[start:end]})", f"await {name}", why=why)
+    return NextEdit(start, start, word, f"await {name}", why=why)
 
 
 def _made_async(document: Document, node: "Node") -> NextEdit | None:
@@ -224,7 +224,7 @@ def _made_async(document: Document, node: "Node") -> NextEdit | None:
         first = next((child for child in head if child.type in _FOLLOWS_ASYNC), name or node)
         gap = " " * text[first.start_byte - 1 : first.start_byte].isalnum()
         pieces.append(NextEdit(first.start_byte, first.start_byte, f"{gap}async "))
-    if document.language.family == "javascript" and (result := _plain_result(document, node, bool(pieces))):
+    if result := _plain_result(document, node, bool(pieces)):
         written = text[result.start_byte : result.end_byte]
         pieces.append(NextEdit(result.start_byte, result.end_byte, f"Promise<{written}>"))
     if not pieces:
@@ -237,7 +237,7 @@ def _made_async(document: Document, node: "Node") -> NextEdit | None:
 def _plain_result(document: Document, function: "Node", is_new: bool) -> "Node | None":
     """Returns a function's return type, unless it is a promise or, in one that was async, may be an alias of one."""
     annotation = function.child_by_field_name("return_type")
-    if not annotation or not annotation.named_children or any(child.type == "*" for child in function.children):
+    if not annotation or annotation.type != "type_annotation" or "*" in _modifiers(function):
         return None
     result = annotation.named_children[-1]
     written = document.text[result.start_byte : result.end_byte]

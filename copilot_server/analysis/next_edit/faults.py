@@ -26,19 +26,8 @@ _CASE = re.compile(r"case\s[^\n:]+")
 _CONSTANT = re.compile(r"\b(?:const|final|readonly|val)\b[^*=({]*$")  # before a declared name
 _WRITE = re.compile(r"assignment\w*\.left|update_expression|(?:inc|dec)_statement|for_in_statement.left")
 _ON_THE_WAY_TO_A_WRITE = re.compile(r".*pattern|expression_list|member_expression.property|field_access.field")
-_READS = "len|is_\\w+|iter|into\\w*|clone\\w*|get|contains\\w*|to_\\w+|as_(?:str|ref|bytes|slice)|unwrap\\w*|trim|chars"
-# What needs `mut` in Rust, around a name. Any method may, unless it is known not to.
-_MUTATION = (
-    rf"(?:&mut |\*|write(?:ln)?!\(){{0}}\b|\b{{0}}(?:\s*\.\w+|\[.*?\])*(?: [-+*/|&]?= |\s*\.(?!(?:{_READS})\()\w+\()"
-)
-# What a function may hold only if its header matches.
-_NEEDS = (
-    ("", re.compile(r"\bawait\b"), re.compile(r"\basync\b")),
-    ("", re.compile(r"\bthis\."), re.compile(r"^(?!.*\bstatic\b)", re.DOTALL)),
-    ("rust", re.compile(r"[)\w]\?[;.,)\s]"), re.compile(r"->.*(?:Result|Option)|^(?:move )?\|", re.DOTALL)),
-    ("rust", re.compile(r"\bself\."), re.compile(r"\bself\b|^(?:move )?\|")),
-    ("rust", re.compile(_MUTATION.format("self")), re.compile(r"^(?!.*&self\b)", re.DOTALL)),
-)
+# What a function of any language may hold only if its header matches.
+_NEEDS = (r"\bawait\b", r"\basync\b"), (r"\bthis\.", r"^(?!.*\bstatic\b)")
 _LOOP = re.compile(r"(?:for|while|do|loop|switch|select|foreach|repeat)_|enhanced_for|expression_switch|type_switch")
 
 
@@ -157,10 +146,12 @@ def _function_faults(syntax: Syntax, offset: int, removes_mut: bool) -> Iterator
         header = document.text[function.start_byte : body.start_byte]
         if _calls_itself(function, header, text_of(body, document), document):
             yield "calls itself"
-        for language, use, allowing in _NEEDS if removes_mut else _NEEDS[:-1]:
-            if language in ("", document.language.name) and not allowing.search(header):
-                found = use.finditer(document.text, body.start_byte, body.end_byte)
-                yield from (use.pattern for each in found if syntax.kind(each.start() + 1) == "code")
+        needs = [*_NEEDS, *syntax.grammar.needs]
+        if removes_mut and syntax.grammar.mutation:
+            needs.append((syntax.grammar.mutation.format("self"), r"^(?!.*&self\b)"))
+        for use in (use for use, allowing in needs if not re.search(allowing, header, re.DOTALL)):
+            found = re.compile(use).finditer(document.text, body.start_byte, body.end_byte)
+            yield from (use for each in found if syntax.kind(each.start() + 1) == "code")
 
 
 def _calls_itself(function: "Node", header: str, body: str, document: Document) -> bool:
@@ -169,11 +160,11 @@ def _calls_itself(function: "Node", header: str, body: str, document: Document) 
     named = function if function.child_by_field_name("name") or "body" in holders[-1].type else holders[-1]
     if not (name := re.escape(text_of(named.child_by_field_name("name"), document))):
         return False
-    language, owner = document.language, holders[-1].parent
+    owner = holders[-1].parent
     receiver = re.match(r"func \((\w+) ", header)
     owner_name = owner and (owner.child_by_field_name("name") or owner.child_by_field_name("type"))
     own = filter(None, ("self", "this", "Self", "cls", receiver and receiver[1], text_of(owner_name, document)))
-    call = r"\b" if language.family in ("python", "javascript") else r"\("
+    call = r"\b" if document.grammar.is_dynamic else r"\("
     is_method = receiver or re.search(r"\bself\b", header) or function.type == "method_definition"
     bare = "" if is_method else rf"|(?<![\w.:]){name}\("
     return re.search(rf"\b(?:{'|'.join(map(re.escape, own))})(?:\.|::){name}{call}{bare}", body) is not None
@@ -204,7 +195,7 @@ def _name_faults(workspace: Workspace, document: Document, word: str, removes_mu
 
 def _excludes_others(declaration: Occurrence, document: Document) -> bool:
     """Returns whether its scope may hold no other declaration of the name."""
-    if document.language.name in ("python", "ruby", "rust", "lua", "bash"):
+    if document.grammar.redeclares:
         return declaration.role == "definitions" or _has_twin(declaration, document)
     is_one_of_several = declaration.path[1].name == "expression_list" and declaration.path[1].node.child_count > 1
     return declaration.role in ("definitions", "imports", "parameters", "variables") and not is_one_of_several
@@ -221,17 +212,17 @@ def _barred_writes(declaration: Occurrence, group: list[Occurrence], document: D
     """Returns how often a variable is changed though it is declared as constant."""
     text, row = document.text, document.row(declaration.start)
     head, tail = text[document.offset(row) : declaration.start], text[declaration.end : document.offset(row + 1)]
-    is_rust = document.language.name == "rust"
-    if is_rust:
+    needs_mut = document.grammar.mutation
+    if needs_mut:
         is_constant = not head.endswith("mut ") and not re.match(r": &(?:'\w+ )?mut ", tail)
     else:
         is_constant = bool(_CONSTANT.search(head) or re.match(r": (?:typing\.)?Final\b", tail))
-    if not is_constant or (is_rust and declaration.path[1].name.startswith("field_declaration")):
+    if not is_constant or (needs_mut and declaration.path[1].name.startswith("field_declaration")):
         return 0
     others = [each for each in group if each is not declaration]
     writes = [each for each in others if _is_write(each)]
-    if is_rust and removes_mut:
-        mutation = re.compile(_MUTATION.format(re.escape(text[declaration.start : declaration.end])))
+    if needs_mut and removes_mut:
+        mutation = re.compile(needs_mut.format(re.escape(text[declaration.start : declaration.end])))
         rows = (document.row(each.start) for each in others)
         return len(writes) + sum(bool(mutation.search(document.lines(at, at + 2))) for at in rows)
     if not re.match(r"(?::[^=;]*)?;|\s*$", tail):  # it has a value

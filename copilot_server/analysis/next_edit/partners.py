@@ -16,7 +16,6 @@ _OPENER, _CLOSER = re.compile(rf"([A-Za-z]{{0,2}})(#*){_QUOTE}"), re.compile(rf"
 _ESCAPE = re.compile(r"""\\[nrt0xu\\"']""")  # which a raw string would read otherwise
 _PARTNERS = dict(zip("()[]{}", ")(][}{", strict=True))
 _STRINGS = re.compile(r"(?:template_)?string$|(?!concatenated)\w*(?:string|char|character|rune)_literal$")
-_QUOTES = {"python": ('"', "'", '"""', "'''"), "go": "\"`'", "javascript": "\"'`"}
 
 
 def pair_edits(workspace: Workspace) -> Iterator[NextEdit]:
@@ -71,7 +70,7 @@ def _quote(before: Syntax, document: Document, at: int, shift: int) -> NextEdit 
     opener = _OPENER.match(before.document.text, start, end)
     if not opener or (body := opener.end()) > (body_end := end - len(opener[2] + opener[3])):
         return None
-    allowed = _QUOTES.get(document.language.family, "\"'")
+    allowed = document.grammar.quotes
     has_escapes = _ESCAPE.search(before.document.text, body, body_end)
 
     def keeps_meaning(prefix: str, quote: str) -> bool:
@@ -84,7 +83,7 @@ def _quote(before: Syntax, document: Document, at: int, shift: int) -> NextEdit 
             first = new.end() if escaped != inside else body_end + shift
             return NextEdit(first, end + shift, escaped * (escaped != inside) + new[3] + new[2])
     elif at >= body_end and (new := _CLOSER.match(document.text, body_end, end + shift)):
-        is_whole = new[1] not in document.text[body:body_end] and (not new[2] or document.language.name == "rust")
+        is_whole = new[1] not in document.text[body:body_end] and (not new[2] or "#" in allowed)
         prefix = opener[1] or "r" * bool(new[2])
         if new[1] in allowed and is_whole and keeps_meaning(prefix, new[1]) and new.group(2, 1) != opener.group(2, 3):
             return NextEdit(start, body, prefix + new[2] + new[1])
@@ -92,7 +91,7 @@ def _quote(before: Syntax, document: Document, at: int, shift: int) -> NextEdit 
 
 
 def _is_raw(document: Document, prefix: str, quote: str) -> bool:
-    return "r" in prefix.lower() or (quote == "`" and document.language.name == "go")
+    return "r" in prefix.lower() or quote == document.grammar.raw_quote
 
 
 def _escaped(inside: str, quote: str, is_raw: bool) -> str:

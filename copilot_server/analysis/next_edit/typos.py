@@ -11,11 +11,12 @@ from copilot_server.analysis.languages.parser import errors_in
 from copilot_server.analysis.languages.table import Language
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.faults import edited
-from copilot_server.analysis.next_edit.undefined import FREE_WORD, LANGUAGES, growth, is_in_sight, word_counts
+from copilot_server.analysis.next_edit.undefined import FREE_WORD, growth, is_in_sight, word_counts
 from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols.modules import has_import_edits, modules_of
 from copilot_server.analysis.symbols.neighbours import files_near, imports_in
 from copilot_server.analysis.symbols.origins import origin_of
-from copilot_server.analysis.symbols.standard import builtins_of, keywords
+from copilot_server.analysis.symbols.standard import keywords
 from copilot_server.analysis.symbols.syntax import Syntax
 
 _RECENT_CHANGES = 3
@@ -30,7 +31,7 @@ _NO_MEMBER = re.compile(r"(?i)attribute|member|property|field|method|undefined|c
 
 
 def typo_edits(workspace: Workspace) -> Iterator[NextEdit]:
-    if workspace.document.language.name not in LANGUAGES:
+    if not has_import_edits(workspace.document):
         return
     for edit, is_flagged in (*_keywords(workspace), *_names(workspace), *_members(workspace)):
         is_at_cursor = workspace.is_typing and edit.start <= workspace.cursor <= edit.end
@@ -51,7 +52,7 @@ def _names(workspace: Workspace) -> Iterator[tuple[NextEdit, bool]]:
             continue
         if not name.is_flagged and (len(name.uses) > 1 or not _is_recent(workspace, name.uses[0].start)):
             continue
-        built_in = builtins_of(document.language.family)
+        built_in = modules_of(document).builtins
         known = {*_WORD.findall(document.text), *built_in, *_STATEMENTS}
         near = list(_near(word, known, name.is_flagged))
         if not near or (not name.is_flagged and _may_exist(workspace, word)):
@@ -72,7 +73,7 @@ def _is_defined(workspace: Workspace, edit: NextEdit) -> bool:
         is_first = document.text[: edit.start].rstrip(" \t").endswith(("\n", ";", "{"))
         return is_first and _errors(workspace.syntax(edited(document, edit))) <= _errors(workspace.syntax(document))
     is_imported = any(name.name == edit.text for each in imports_in(document) for name in each.bindings)
-    if is_imported or edit.text in builtins_of(document.language.family):
+    if is_imported or edit.text in modules_of(document).builtins:
         return True
     return is_in_sight(workspace.syntax(edited(document, edit)), edit.text, edit.start)
 

@@ -12,14 +12,13 @@ from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.analysis.next_edit.changes import Change
 from copilot_server.analysis.next_edit.findings import Diagnostic, Findings
 from copilot_server.analysis.symbols.imports import imports_of
+from copilot_server.analysis.symbols.modules import has_import_edits, modules_of
 from copilot_server.analysis.symbols.neighbours import imports_in
 from copilot_server.analysis.symbols.occurrences import Occurrence
 from copilot_server.analysis.symbols.origins import Wanted
 from copilot_server.analysis.symbols.scopes import Binding, Names
-from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
-LANGUAGES = ("python", "javascript", "typescript", "tsx", "go", "rust", "java")
 # A word that follows no dot, unless that spreads it or ends a range.
 FREE_WORD = re.compile(r"(?<![\w$])(?:(?<![.#])|(?<=\.\.))(?<!::)(?:[^\W\d]|\$)[\w$]*")
 _MAX_PLACES = 400  # that are looked up, newest first
@@ -36,7 +35,7 @@ _DECLARED = re.compile(rf"(?<![\w*])(?:{_DECLARING})\*? +(?:mut +)?([\w$]+)|^([\
 _AFTER_KEYWORD = re.compile(r"(?<![\w*])(?:def|class|function|fn|func|let|const|var|infer|import|from)\*? +$")
 _UNKNOWN = re.compile(r"(?i)defined|declared|resolve|find|found|unknown|unbound|no such|no value|did you mean")
 _IMPORT_NODE = re.compile(r"(?:import|import_from|use)_(?:statement|declaration)")
-_ACCESS, _RUST_ACCESS = (re.compile(rf"{mark}([^\W\d]\w*)") for mark in (r"\.", "::"))
+_ACCESS, _PATH_ACCESS = (re.compile(rf"{mark}([^\W\d]\w*)") for mark in (r"\.", "::"))
 _EVIDENT_USE = re.compile(r"\.\w|\(|::\w")
 
 
@@ -45,7 +44,10 @@ class Undefined(NamedTuple):
 
     wanted: Wanted
     uses: list[Occurrence]
-    is_flagged: bool = False  # by the editor's language server
+
+    @property
+    def is_flagged(self) -> bool:
+        return self.wanted.is_flagged
 
 
 @lru_cache(maxsize=32)
@@ -69,9 +71,9 @@ def undefined_names(
     is_typing: bool = False,
 ) -> list[Undefined]:
     """Returns them with the latest first. `changes` are those of this document."""
-    if document.language.name not in LANGUAGES or not (changes or findings.diagnostics):
+    if not has_import_edits(document) or not (changes or findings.diagnostics):
         return []
-    outer = (each for each in imports_in(document) if document.language.name == "go" or not each.indent)
+    outer = (each for each in imports_in(document) if document.language.imports.package == "folder" or not each.indent)
     imported = {name.name for each in outer if not each.statement.startswith("export") for name in each.bindings}
     suspects, grown = dict[str, bool](), growth(changes)
     searched = changes[-_CHANGES_WHILE_TYPING:] if is_typing else changes
@@ -85,13 +87,13 @@ def undefined_names(
         # A name that was used before with no definition has one that cannot be seen from here.
         if name and (may_be_old or all(_is_changed(changes, document.row(use.start)) for use in name.uses)):
             is_flagged = any(_flags(each, document, use) for each in findings.diagnostics for use in name.uses)
-            found.append(name._replace(is_flagged=is_flagged))
+            found.append(name._replace(wanted=name.wanted._replace(is_flagged=is_flagged)))
     return found
 
 
 def undefined_name(syntax: Syntax, word: str) -> Undefined | None:
     text, uses = syntax.document.text, _unbound_uses(syntax, word)
-    pattern = _RUST_ACCESS if syntax.document.language.name == "rust" else _ACCESS
+    pattern = _PATH_ACCESS if syntax.grammar.has_paths else _ACCESS
     access = next(filter(None, (pattern.match(text, use.end) for use in uses)), None)
     is_called = any(text.startswith("(", use.end) or text[use.start - 1] == "@" for use in uses)
     return Undefined(Wanted(word, access[1] if access else "", is_called), uses) if uses else None
@@ -145,10 +147,10 @@ def _suspects(
     document: Document, changes: Sequence[Change], searched: Sequence[Change], findings: Findings, imported: set[str]
 ) -> Iterator[tuple[str, int, bool]]:
     """Yields each word, a place where it stands or -1, and whether the uses in unchanged lines lack it too."""
-    family, grown = document.language.family, growth(changes)
+    system, grown = modules_of(document), growth(changes)
 
     def is_unknown(word: str) -> bool:
-        is_built_in = is_builtin(family, word) and not (family == "rust" and standard_origin(family, word, ""))
+        is_built_in = system.is_builtin(word) and not (document.grammar.has_paths and system.standard_origin(word, ""))
         return not (is_built_in or word in imported or _KEYWORD.fullmatch(word))
 
     for error in findings.diagnostics:
@@ -220,7 +222,7 @@ def _unbound_uses(syntax: Syntax, word: str) -> list[Occurrence]:
 def _macro_calls(syntax: Syntax, names: Names, word: str) -> Iterator[Occurrence]:
     """Yields the calls of a Rust macro whose name the tree leaves out."""
     text = syntax.document.text
-    for start, end in names.ends.items() if not is_builtin("rust", word) else ():
+    for start, end in names.ends.items() if not modules_of(syntax.document).is_builtin(word) else ():
         if text.startswith("!(", end) and text[start - 1] != ":" and not names.at(start) and syntax.kind(end) == "code":
             yield Occurrence(start, end, syntax.path(end + 1), "uses", [], None, False, False)
 
@@ -229,12 +231,13 @@ def _needs_no_import(syntax: Syntax, use: Occurrence, word: str) -> bool:
     """Returns whether it is a step of an import's own path, an enum's case, an attribute's word or a built-in macro."""
     if any(_IMPORT_NODE.match(node.type) for node, _ in use.path) or use.path[1].name == "lifetime":
         return True
-    if syntax.document.language.name != "rust":
+    if not syntax.grammar.has_paths:
         return use.path[1].node.type == "switch_label"
     attribute = next((text_of(node, syntax.document) for node, _ in use.path if node.type == "attribute"), "")
     if attribute and not attribute.startswith("derive"):
         return True
-    return is_builtin("rust", word) and bool(attribute or syntax.document.text.startswith("!", use.end))
+    is_macro = attribute or syntax.document.text.startswith("!", use.end)
+    return bool(is_macro) and modules_of(syntax.document).is_builtin(word)
 
 
 def is_in_sight(syntax: Syntax, word: str, start: int) -> bool:

@@ -12,8 +12,9 @@ from functools import lru_cache
 
 from copilot_server.analysis.languages.table import family_of
 from copilot_server.analysis.retrieval.bm25 import Bm25, Postings
+from copilot_server.analysis.symbols.modules import resolve
+from copilot_server.analysis.symbols.modules.base import is_entry
 from copilot_server.analysis.symbols.outline import Outline, definitions_in
-from copilot_server.analysis.symbols.resolve import is_entry, resolve
 from copilot_server.analysis.symbols.sources import Listing, Sources
 from copilot_server.analysis.text import terms
 

@@ -20,8 +20,8 @@ from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.library_outline import Offer, offer_of
 from copilot_server.analysis.retrieval.receiver import receiver_at
 from copilot_server.analysis.retrieval.thread import IndexThread
+from copilot_server.analysis.symbols.modules import resolve
 from copilot_server.analysis.symbols.outline import definitions_in
-from copilot_server.analysis.symbols.resolve import resolve
 from copilot_server.analysis.symbols.sources import Listing, Sources, folders_above
 from copilot_server.analysis.text import IDENTIFIER
 from copilot_server.request import Snippet

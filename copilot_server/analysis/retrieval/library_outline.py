@@ -13,10 +13,10 @@ from copilot_server.analysis.symbols.classes import Type
 from copilot_server.analysis.symbols.definitions import Symbol
 from copilot_server.analysis.symbols.expressions import returned_by
 from copilot_server.analysis.symbols.imports import imports_of
+from copilot_server.analysis.symbols.modules import modules_of, resolve
 from copilot_server.analysis.symbols.nodes import callable_of, word_of
 from copilot_server.analysis.symbols.outline import Definition, definitions_in
 from copilot_server.analysis.symbols.program import Program
-from copilot_server.analysis.symbols.resolve import resolve
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Trees
 from copilot_server.analysis.text import IDENTIFIER
@@ -69,7 +69,7 @@ def _module_files(sources: Sources, module: str, importer: str) -> list[Document
         if len(found) < _MAX_FILES and (document := sources.read(path)):
             found.append(document)
             for each in imports_of("\n".join(_STARRED.findall(document.text)), path):
-                passes_on = each.is_export or document.language.name == "python"
+                passes_on = each.is_export or modules_of(document).exports_imports
                 for module in (b.module for b in each.bindings if b.name == "*" and passes_on):
                     paths += [other for other in resolve(sources, module, path).paths if other not in paths]
     return found
@@ -117,9 +117,4 @@ def _passed_on(listed: str) -> Iterator[str]:
 
 
 def _is_public(definition: Definition, document: Document) -> bool:
-    if document.language.name == "go":
-        return definition.name[0].isupper()
-    if document.language.name == "rust":
-        return definition.signature.startswith("pub ")
-    is_hidden = definition.signature.startswith(("private ", "protected "))
-    return not (is_hidden or definition.name.startswith(("_", "constructor")))
+    return re.match(document.grammar.public, f"{definition.name} {definition.signature}") is not None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from copilot_server.analysis.retrieval.index import MAX_PACKAGE_FILES, Index
 from copilot_server.analysis.symbols.members import Members, Names, members_in
-from copilot_server.analysis.symbols.resolve import resolve
+from copilot_server.analysis.symbols.modules import resolve
 from copilot_server.analysis.symbols.sources import Sources
 
 _MAX_SEARCHED_CHUNKS = 300

@@ -8,8 +8,8 @@ from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.index import Index, IndexedFile
+from copilot_server.analysis.symbols.modules.base import is_entry
 from copilot_server.analysis.symbols.outline import Definition
-from copilot_server.analysis.symbols.resolve import is_entry
 from copilot_server.analysis.text import IDENTIFIER
 
 Found = tuple[IndexedFile, Definition]

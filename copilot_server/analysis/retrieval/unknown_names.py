@@ -7,12 +7,12 @@ from itertools import accumulate
 
 from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.languages.lexer import LexerState, indent_of, lexer_for, margin
-from copilot_server.analysis.languages.table import family_of, row_for
+from copilot_server.analysis.languages.table import row_for
 from copilot_server.analysis.retrieval.cursor import without_imports
 from copilot_server.analysis.retrieval.modules import Modules, Namespace
 from copilot_server.analysis.retrieval.receiver import receiver_at
 from copilot_server.analysis.symbols.imports import imports_of
-from copilot_server.analysis.symbols.members import FAMILIES, MAY_BE_SET
+from copilot_server.analysis.symbols.members import MAY_BE_SET, can_list
 from copilot_server.textfile import plain_lines
 
 _MAX_READ_CHARS = 60_000  # on each side
@@ -27,7 +27,7 @@ _GOES_ON = re.compile(r"[^\w@$]|(?:else|elif|except|finally|catch|case)\b")
 
 def valid_length(modules: Modules, path: str, prefix: str, suffix: str, text: str) -> int:
     """Returns the length of `text`, or of its whole statements or imported names before the first unknown name."""
-    if family_of(path) not in FAMILIES or len(text) > _MAX_CHECKED_CHARS:
+    if not can_list(path) or len(text) > _MAX_CHECKED_CHARS:
         return len(text)
     draft = _Draft(modules, path, plain_lines(prefix), plain_lines(suffix[:_MAX_READ_CHARS]), text)
     if (listed := next(draft.unknown_imported(), None)) is not None:
@@ -44,12 +44,12 @@ class _Draft:
         self._prefix, self._suffix = prefix[-_MAX_READ_CHARS:], suffix
         self._typed = self._prefix[self._prefix.rfind("\n") + 1 :][-200:]
         self._imports = imports_of(prefix[:_MAX_READ_CHARS] + text * (len(prefix) < _MAX_READ_CHARS) + suffix, path)
-        self._lexer, self._family = lexer_for(row_for(None, path)), family_of(path)
+        self._lexer, self._style = lexer_for(row_for(None, path)), row_for(None, path).imports
 
     def unknown_imported(self) -> Iterator[int]:
         """Yields the offsets of the imported names that their modules lack."""
         whole, start = self._prefix + self._text + self._suffix, len(self._prefix)
-        for each in self._imports if self._family != "go" else ():
+        for each in self._imports if self._style.package != "folder" else ():
             size = len(each.statement)
             at = whole.find(each.statement, max(0, start - size + 1), start + len(self._text) + size - 1)
             if at >= 0 and (module := self._modules.find(each.module, self._path)):
@@ -106,7 +106,7 @@ class _Draft:
             return False
         if end == len(self._text) and any(each.startswith(name) for each in scope.names):  # it stops within a name
             return False
-        is_sealed = self._family != "python" and not scope.class_name
+        is_sealed = (self._style.exports or self._style.package == "folder") and not scope.class_name
         return is_sealed or not self._may_be_added(scope, name)
 
     def _may_be_added(self, scope: Namespace, name: str) -> bool:

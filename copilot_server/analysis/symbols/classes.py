@@ -16,9 +16,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _MAX_LINEAGE = 30
-_SET_BY_ASSIGNMENT = ("python", "javascript", "ruby", "lua", "php")  # `self.x = 1` declares a member in these
 _OTHER_CLASSES = ("type_spec", "intersection_type", "enum_variant", "object", "table_constructor")
-_LOOSE_FUNCTIONS = ("function_declaration", "function_expression")  # JavaScript's have a `this` of their own
 _ASSIGNED = re.compile(r"\s*(?::[^=\n]{1,80}|\|\||(?:, *[\w.]+)+ *)?=(?![=>~])")
 _PROPERTY = re.compile(r"(?:@\w+\([^()]*\)\s*)*(?:private|public|protected|readonly|val|var) ")
 
@@ -74,7 +72,7 @@ class Classes(Definitions):
                 name = name and last_name(name)
                 if name and node.start_byte >= name.start_byte and (before := receiver_of(name)):  # `A::f` or `A:f`
                     return self.extended(syntax, before)
-            if outer.type in _LOOSE_FUNCTIONS and syntax.document.language.family == "javascript":
+            if outer.type in entries(syntax.grammar, "loose_functions"):
                 return self.class_of_function(syntax, outer)
             if outer.type in LITERALS:
                 if inner.type == "method_definition":
@@ -82,7 +80,7 @@ class Classes(Definitions):
             elif found := self.as_class(syntax, outer):
                 return found
             inner = outer
-        return Type("self", syntax, inner) if syntax.document.language.name == "ruby" else None
+        return Type("self", syntax, inner) if syntax.grammar.has_main_object else None
 
     def class_of_function(self, syntax: Syntax, function: "Node") -> Type | None:
         holder = function.parent or function
@@ -97,8 +95,7 @@ class Classes(Definitions):
     def owner(self, syntax: Syntax, occurrence: Occurrence) -> Type | None:
         """Returns the class of which an occurrence declares a member."""
         role, (name, _), (holder, step) = occurrence.role, *occurrence.path[:2]
-        document = syntax.document
-        is_dynamic = document.language.family in _SET_BY_ASSIGNMENT
+        document, is_dynamic = syntax.document, syntax.grammar.is_dynamic
         if role == "parameters":
             is_member = _PROPERTY.match(text_of(holder, document)) or "promotion" in occurrence.path[-1].name
             return self.enclosing_class(syntax, name) if is_member else None
@@ -109,7 +106,7 @@ class Classes(Definitions):
                 return None
             found = self.enclosing_class(syntax, holder if role == "definitions" and not is_method else name)
             is_constructor = (
-                found and document.language.name == "cpp" and found.name in self.spellings(word_of(syntax, name))
+                found and holder.type == "function_declarator" and found.name in self.spellings(word_of(syntax, name))
             )
             return None if is_constructor else found
         if role == "keys" and is_dynamic and (literal := next(filter(_is_literal, (holder, holder.parent)), None)):
@@ -127,22 +124,22 @@ class Classes(Definitions):
     def _is_open(self, syntax: Syntax, receiver: "Node") -> bool:
         """Returns whether an assignment to a member of this receiver declares that member."""
         word = text_of(receiver, syntax.document).lstrip("$")
-        return word in SELF or word.endswith((".prototype", "exports")) or syntax.document.language.name == "lua"
+        return word in SELF or word.endswith((".prototype", "exports")) or syntax.grammar.has_open_objects
 
     @remembered
     def own_members(self, owner: Type, word: str) -> list[Symbol]:
         """Returns the declarations of a member in a class itself."""
         if not (syntax := owner.syntax) or not owner.node:
             return []
-        language, words = syntax.document.language.name, "|".join(map(re.escape, self.spellings(word)))
+        reach, words = syntax.grammar.methods_in, "|".join(map(re.escape, self.spellings(word)))
         files, span = [syntax], None
-        if language == "go":
+        if reach == "package":
             files += self.neighbours(syntax, word)
-        elif language == "rust":
+        elif reach == "crate":
             folder = syntax.document.path.rpartition("src/")[0]
             paths = (path for path in self.mentioning(word, folder) if path != syntax.document.path)
             files += self.files(paths, rf"(?s)impl\b[^{{;]*\b{re.escape(owner.name)}\b.*\b(?:fn|const) (?:{words})\b")
-        elif language not in ("lua", "javascript", "cpp"):
+        elif reach == "class":
             span = owner.node.start_byte, owner.node.end_byte
         found = [(file, each) for file in files for each in self.names(file, word).within(span)]
         found = [(file, each) for file, each in found if self.owner(file, each) == owner]
@@ -203,18 +200,16 @@ class Classes(Definitions):
             return []
         nodes = list(_heritage(node))
         if node.type == "class_body" and node.parent:
-            return list(filter(None, [self.type_of(syntax, field(node.parent, "type")) or self._around(syntax, node)]))
+            base = self.type_of(syntax, field(node.parent, "type")) or self.enclosing_class(syntax, node)
+            return [base] if base else []
         if node.type == "type_spec" and (body := field(node, "type")):
             fields = parts(parts(body)[0]) if body.type == "struct_type" else parts(body)
             embedded = [each for each in fields if each.type in ("field_declaration", "type_elem")]
             nodes = [field(each, "type") or each for each in embedded if not field(each, "name")]
-        if syntax.document.language.name == "rust" and owner.name:
+        if syntax.grammar.overriding == "traits" and owner.name:
             for found in re.finditer(rf"\bfor {re.escape(owner.name)}\b", syntax.document.text):
                 nodes += filter(None, [field(step.node, "trait") for step in syntax.path(found.start())[1:2]])
         return list(filter(None, (self.type_of(syntax, each) for each in nodes)))
-
-    def _around(self, syntax: Syntax, node: "Node") -> Type | None:
-        return self.enclosing_class(syntax, node)
 
     def owner_of(self, symbol: Symbol) -> Type | None:
         """Returns the class of which a definition is a member."""

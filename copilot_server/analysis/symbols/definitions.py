@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.table import family_of
-from copilot_server.analysis.symbols.imports import imports_of, slashed
+from copilot_server.analysis.symbols.imports import slashed
+from copilot_server.analysis.symbols.modules import resolve
+from copilot_server.analysis.symbols.neighbours import imports_in
 from copilot_server.analysis.symbols.nodes import (
     ancestors,
     field,
@@ -24,7 +26,6 @@ from copilot_server.analysis.symbols.nodes import (
     word_of,
 )
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
-from copilot_server.analysis.symbols.resolve import resolve
 from copilot_server.analysis.symbols.scopes import Names
 from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
@@ -142,14 +143,13 @@ class Definitions:
         own, package = syntax.document.path, package_of(syntax)
         folder, family = posixpath.dirname(own), family_of(own)
         paths = [p for p in self.mentioning(word, folder) if posixpath.dirname(p) == folder and family_of(p) == family]
-        files = self.files((path for path in dict.fromkeys(paths) if path != own), self._declaring(word, family))
+        files = self.files((path for path in dict.fromkeys(paths) if path != own), self._declaring(word, syntax))
         return [each for each in files if package_of(each) == package]
 
-    def _declaring(self, word: str, family: str) -> str:
+    def _declaring(self, word: str, like: Syntax) -> str:
         """Returns a pattern that a file matches if it declares the word. It saves parsing those that only use it."""
         words = "|".join(map(re.escape, self.spellings(word)))
-        before = {"go": r"\n(?:func (?:\([^()]*\) )?|(?:type |var |const |\t)(?:\w+, )*)", "java": r"[a-z] "}
-        return rf"{before.get(family, '')}(?:{words})\b"
+        return rf"{like.grammar.declaring}(?:{words})\b"
 
     def declared_in(self, syntax: Syntax, scope: "Node | None", word: str) -> list[Occurrence]:
         """Returns the declarations of a word that lie directly in a scope, or else at the top of the file."""
@@ -173,44 +173,43 @@ class Definitions:
     @remembered
     def in_file(self, syntax: Syntax, scope: "Node | None", word: str) -> Symbol | None:
         """Returns what a word means at the top of a file, or of a module that is written inside it."""
-        taken = self._taken(syntax, scope, word) if syntax.document.language.family != "javascript" else iter(())
-        if syntax.document.language.family == "c" and (prototype := next(taken, None)):
+        document, imports = syntax.document, syntax.document.language.imports
+        taken = iter(()) if imports.exports else self._taken(syntax, scope, word)
+        if syntax.grammar.has_prototypes and (prototype := next(taken, None)):
             return prototype
         if declarations := self.declared_in(syntax, scope, word):
             found = [self.followed(syntax, each) for each in declarations]
             places = {each and (each.path, each.module) for each in found}  # as of `try: import a / except: import b`
             return found[0] and replace(found[0], is_certain=found[0].is_certain and len(places) == 1)
-        document = syntax.document
-        imports = imports_of(document.text, document.path) if syntax.grammar.shares_folder else ()
-        for each in imports if document.language.name == "go" else ():
+        for each in imports_in(document) if imports.package == "folder" else ():
             if word == each.bindings[0].name and syntax.tree:
                 return Symbol(syntax, syntax.tree.root_node, each.module)
-        is_shared = syntax.grammar.shares_folder and (document.language.name != "java" or word[0].isupper())
+        is_shared = syntax.grammar.shares_folder and (word[0].isupper() or not syntax.grammar.has_only_classes)
         for neighbour in self.neighbours(syntax, word) if is_shared else ():
             for declaration in self.declared_in(neighbour, None, word):
                 if declaration.role != "imports":
                     return Symbol(neighbour, declaration.path[0].node)
-        is_java = document.language.family == "java"  # its tests have a tree of their own
-        return (is_java and self._class_file(slashed(package_of(syntax)), word, document.path)) or next(taken, None)
+        package = slashed(package_of(syntax)) if imports.package == "files" else None  # tests have a tree of their own
+        return (package is not None and self._class_file(package, word, document.path)) or next(taken, None)
 
     @remembered
     def in_module(self, module: Symbol, word: str) -> Symbol | None:
         """Returns what `module.word` means."""
         if module.module is None:
             return self.in_file(module.syntax, module.node, word) if module.node.type == "mod_item" else None
-        if (family := family_of(module.path)) == "java":
+        if (imports := module.syntax.document.language.imports).package == "files":
             return self._class_file(module.module, word, module.path)
         paths, is_certain = resolve(self._sources, module.module, module.path) if module.module else ([], True)
-        files = self.files(paths, self._declaring(word, family) if family == "go" else "") if module.module else []
-        for syntax in files if module.module else [module.syntax]:
+        pattern = self._declaring(word, module.syntax) if imports.package == "folder" else ""
+        for syntax in self.files(paths, pattern) if module.module else [module.syntax]:
             if found := self._exported(syntax, word):
                 return replace(found, is_certain=found.is_certain and is_certain and module.is_certain)
-        if family in ("python", "rust"):
+        if imports.submodules:
             return replace(module, module=posixpath.join(module.module or "self", word))
         return None
 
     def _exported(self, syntax: Syntax, word: str) -> Symbol | None:
-        if syntax.document.language.family != "javascript":
+        if not syntax.document.language.imports.exports:
             return self.in_file(syntax, None, word)
         text = syntax.document.text
         if word == "default" and syntax.tree and (found := re.search(r"(?m)^export default |^module.exports = ", text)):
@@ -247,7 +246,7 @@ class Definitions:
             return _aliased(self.in_module(module, key), key != word)
         if name == field(holder, "alias") and (original := field(holder, "name", "path")):
             found = self.imported(syntax, last_name(original) or original)
-            is_same = document.language.name == "python" and text_of(original, document) in self.spellings(word)
+            is_same = holder.type == "aliased_import" and text_of(original, document) in self.spellings(word)
             return _aliased(found, not is_same)  # Python's `name as name` only marks a re-export
         statement = next((each for each in ancestors(name) if is_import(each)), holder)
         if source := field(statement, "source", "module_name", "path"):
@@ -262,7 +261,7 @@ class Definitions:
         if statement.type == "use_declaration":
             return self._used(syntax, name)
         path = slashed(document.text[holder.start_byte : name.end_byte])
-        if document.language.family == "python":
+        if statement.type == "import_statement":
             return Symbol(syntax, name, path)
         outer = (before := receiver_of(name)) and (before := last_name(before)) and self.imported(syntax, before)
         return self.inside(outer, word) if outer else self._class_file(posixpath.dirname(path), word, document.path)
@@ -311,8 +310,10 @@ class Definitions:
     def _wildcards(self, syntax: Syntax, scope: "Node | None") -> Iterator[Symbol]:
         """Yields the modules from which a scope takes all names."""
         document = syntax.document
-        has_whole = syntax.grammar.includes or (document.language.name == "go" and '. "' in document.text)
-        for each in imports_of(document.text, document.path) if has_whole else ():
+        has_whole = syntax.grammar.includes or (
+            document.language.imports.package == "folder" and '. "' in document.text
+        )
+        for each in imports_in(document) if has_whole else ():
             if syntax.tree and (syntax.grammar.includes or each.bindings[0].name == "*"):
                 yield Symbol(syntax, syntax.tree.root_node, each.module)
         for found in _STAR.finditer(document.text):

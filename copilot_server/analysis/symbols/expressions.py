@@ -41,7 +41,6 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
     if node is None:
         return None
     kind, inner, text = node.type, parts(node), text_of(node, syntax.document)
-    family = syntax.document.language.family
     if kind in forms.SUPER or text == "super()" or (kind, text) == ("relative_scope", "parent"):
         own = program.enclosing_class(syntax, node)
         return next(iter((own and program.bases(own)) or ()), None)
@@ -71,7 +70,7 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         condition = field(node, "condition") or (inner[1] if kind == "conditional_expression" else None)
         agreed = _agreed(program, syntax, [each for each in inner if each != condition])
         return agreed or (Type("", syntax, node) if kind == "union_type" else None)
-    if kind == "string" and family == "python" and (node.parent or node).type in ("type", "subscript"):
+    if kind == "string" and (node.parent or node).type in ("type", "subscript"):
         return _quoted(program, syntax, text[1:-1].removesuffix(" | None"))
     if kind == "function_type":
         return Type("", syntax, node)
@@ -85,14 +84,14 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         return None
     if kind == "identifier" and (checked := _checked(syntax, node, text)):
         return program.type_of(syntax, checked)
-    if text in ("exports", "module.exports") and family == "javascript":
+    if text in ("exports", "module.exports") and syntax.document.language.imports.exports:
         return Type("exports", syntax, [*ancestors(node)][-1])
     if (symbol := program.definition(syntax, name)) and symbol.module is None:
         if (switch := holder_of(symbol.name)).type == "type_switch_statement":
             cases = (each for each in ancestors(node) if each.parent == switch)
             return _agreed(program, syntax, next(cases, switch).children_by_field_name("type"))
         return program.type_of_symbol(symbol)
-    if word in forms.SELF and family == "lua":
+    if word in forms.SELF and syntax.grammar.has_open_objects:
         return program.enclosing_class(syntax, node)
     return program.type_of(syntax, receiver_of(name)) if word == "prototype" else Type(text, is_certain=False)
 
@@ -122,9 +121,9 @@ def _checked(syntax: Syntax, name: "Node", word: str) -> "Node | None":
 def _quoted(program: "Program", syntax: Syntax, text: str) -> Type | None:
     """Returns the type that a quoted annotation names, such as `A`, `module.A` or `list[A]`."""
     outer, _, inner = text.removesuffix("]").partition("[")
-    if inner and outer in (*_library(syntax).wrappers, *_library(syntax).lists) and "[" not in inner:
+    if inner and outer in (*syntax.grammar.containers.wrappers, *syntax.grammar.containers.lists) and "[" not in inner:
         found = _quoted(program, syntax, inner)
-        return Type(outer, element=found) if outer in _library(syntax).lists else found
+        return Type(outer, element=found) if outer in syntax.grammar.containers.lists else found
     first, *steps = outer.split(".")
     symbol = program.in_file(syntax, None, first) if first.isidentifier() else None
     for step in filter(str.isidentifier, steps):
@@ -137,7 +136,7 @@ def element_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type 
 
 
 def _generic(program: "Program", syntax: Syntax, inner: list["Node"]) -> Type | None:
-    base, library = program.type_of(syntax, inner[0]), _library(syntax)
+    base, library = program.type_of(syntax, inner[0]), syntax.grammar.containers
     word = word_of(syntax, last_name(inner[0]) or inner[0])
     arguments = parts(inner[-1]) if inner[-1].type.endswith(("arguments", "parameter", "list")) else inner[1:]
     is_alias = base and base.node and base.node.type == "intersection_type" and word in library.wrappers
@@ -145,7 +144,7 @@ def _generic(program: "Program", syntax: Syntax, inner: list["Node"]) -> Type | 
         return base
     if word in library.wrappers or word == "Union":
         held = _agreed(program, syntax, arguments if word == "Union" else arguments[:1])
-        return held and replace(held, is_wrapped=word == "Promise" or syntax.document.language.family in ("c", "rust"))
+        return held and replace(held, is_wrapped=word == "Promise" or not syntax.grammar.is_dynamic)
     is_map = word in library.maps
     element = program.type_of(syntax, arguments[-is_map]) if is_map or word in library.lists else None
     return Type(text_of(inner[0], syntax.document), element=element, is_map=is_map)
@@ -177,7 +176,7 @@ def result_of(program: "Program", syntax: Syntax, call: "Node", index: int = 0) 
         if program.is_class(symbol) or word == "cls":
             return program.type_of_symbol(symbol)
         return doubted(returned_by(program, symbol.syntax, callable_of(symbol.name), index), symbol.is_certain)
-    before, library = receiver_of(callee), _library(syntax)
+    before, library = receiver_of(callee), syntax.grammar.containers
     if not before:
         is_made = word in library.makers
         first = parts(field(call, "arguments"))[:1]
@@ -214,7 +213,3 @@ def common(types: list[Type | None]) -> Type | None:
     first = types[0] if types else None
     agree = first is not None and all(each == first and each.element == first.element for each in types if each)
     return doubted(first, all(each and each.is_certain for each in types)) if agree and None not in types else None
-
-
-def _library(syntax: Syntax) -> forms.StandardContainers:
-    return forms.LIBRARIES.get(syntax.document.language.family, forms.NO_LIBRARY)

@@ -79,9 +79,9 @@ class Function:
     @property
     def has_receiver(self) -> bool:
         """Returns whether its first parameter is `self` or the like, which `a.f()` does not pass."""
-        if (language := self.syntax.document.language.name) == "python":
+        if (receiver := self.syntax.grammar.receiver) is None:
             return self.owner is not None and "staticmethod" not in self.decorators
-        return any(each.name == ("self" if language == "rust" else "this") for each in self.parameters[:1])
+        return any(each.name == receiver for each in self.parameters[:1])
 
     def is_same(self, other: "Function") -> bool:
         return (self.syntax.document.path, self.node.start_byte) == (other.syntax.document.path, other.node.start_byte)
@@ -91,7 +91,7 @@ class Function:
         holder = self.owner or self.declaration.parent
         while holder and holder.type in ("export_statement", "decorated_definition"):
             holder = holder.parent
-        found = functions_named(self.syntax, self.name, holder) if self.syntax.document.language.name != "go" else ()
+        found = functions_named(self.syntax, self.name, holder) if self.syntax.grammar.overriding != "shape" else ()
         yield from (each for each in found if each.owner == self.owner and not each.is_same(self))
 
 
@@ -112,7 +112,7 @@ def function_of(syntax: Syntax, node: "Node") -> Function | None:
     name = next(filter(None, map(holder.child_by_field_name, ("name", "property", "key"))), None)
     if not listed or not name or not 2 <= len(text := source_of(listed, document)) <= _MAX_LIST_CHARS:
         return None
-    parameters = parameters_in(text, document.language.family)
+    parameters = parameters_in(text, syntax.grammar)
     return None if parameters is None or text[0] != "(" else Function(syntax, node, name, listed, parameters)
 
 

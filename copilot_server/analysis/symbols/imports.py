@@ -92,19 +92,19 @@ def _read(language: Language, statement: str, module: str, names: str, alias: st
         aliases = (alias or module.rpartition("/")[2],)
     if names:
         bindings = tuple(_listed(language, statement, module, names, names_at))
-    elif language.name == "python":
+    elif statement.startswith("import") and not language.imports.as_paths:  # as in `import a.b, c`
         items = ((each, slashed(each["path"])) for each in _ITEM.finditer(statement, len("import")))
         bindings = tuple(ImportedName(m["alias"] or path.split("/")[0], path, None, *m.span()) for m, path in items)
-    elif language.family == "javascript":  # only for its effects
+    elif language.imports.exports:  # only for its effects
         aliases, bindings = (), ()
     else:
-        name = alias or (go_package(module) if language.name == "go" else aliases[0])
+        name = alias or (go_package(module) if language.imports.package == "folder" else aliases[0])
         bindings = (ImportedName("*" if name == "." else name, module, None, 0, len(statement)),)
     return Import(statement, module, _names_in(names), aliases, bindings)
 
 
 def _listed(language: Language, statement: str, module: str, names: str, at: int) -> Iterator[ImportedName]:
-    all_types = language.family == "javascript" and re.match(r"\s*type\s+[\w${*]|\s*type[{*]", names)
+    all_types = language.imports.exports and re.match(r"\s*type\s+[\w${*]|\s*type[{*]", names)
     places = [module]  # the module of each list that is open
     for item in _ITEM.finditer(names.partition(";")[0], names.index("type") + len("type") if all_types else 0):
         *steps, last = (item["path"] or "").split("::")
@@ -115,7 +115,7 @@ def _listed(language: Language, statement: str, module: str, names: str, at: int
             places.append(place)
         else:
             name, member = item["alias"] or last, last or None
-            if language.name == "rust" and last == "self":
+            if last == "self" and not language.imports.exports:
                 name, member = item["alias"] or place.rpartition("/")[2], None
             elif language.imports.aliases and len(places) == 1 and name != "*":  # outside braces
                 member = "default" if last != "*" and statement.startswith("import") else None

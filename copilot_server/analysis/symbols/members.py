@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from copilot_server.analysis.languages.expressions import SELF
+from copilot_server.analysis.languages.grammars.base import Grammar
 from copilot_server.analysis.languages.parser import parse
-from copilot_server.analysis.languages.table import row_for
+from copilot_server.analysis.languages.table import family_of, row_for
 from copilot_server.analysis.symbols.outline import definition_kinds
 
 if TYPE_CHECKING:
@@ -24,30 +25,6 @@ class Members(NamedTuple):
     classes: Mapping[str, Names | None] = {}
 
 
-class _Style(NamedTuple):
-    open_module: str  # patterns for what lets one have names that its text does not spell
-    open_class: str
-    in_every_class: str = ""
-
-
-_STYLES = {
-    "python": _Style(
-        r"\bimport\s*+\*|\b(?:globals|locals|vars|exec|setattr)\(|\.modules\b|\b__(?:path|dict)__|global_enum|_convert_"
-        r"|\bglobal\s++\w++[ \t]*+(?:[,;\n#\\]|$)",
-        r"\b__(?:getattr|getattribute|dict|new|class|setattr)__\b|\b(?:setattr|vars|locals|exec)\("
-        r"|(?<!def )(?<!\w)\w++\(\s*+self\s*+[,)]",  # another function may take it for its own `self`
-        "mro",
-    ),
-    "javascript": _Style(
-        r"\bexport\s*+(?:type\s*+)?\*|\bexport\s*+=|\bmodule\.exports\b|\bexports[.\[,]|\bdeclare (?:module|global)\b",
-        r"\bthis ?(?:\[|as\b)|[(,]\s*+this\s*+,|\.(?:call|apply|bind)\(\s*+this\b"
-        r"|<any> ?this|\bProxy\b|^[ \t]{0,8}(?:\w+ ){0,3}\[|\.prototype\b",
-        "constructor prototype name length call apply bind toString toLocaleString valueOf hasOwnProperty "
-        "isPrototypeOf propertyIsEnumerable",
-    ),
-    "go": _Style("(?!)", ""),
-}
-FAMILIES = _STYLES.keys()
 _PYTHON_BASES = {base.__name__: base for base in (object, str, int, enum.Enum, enum.IntEnum, enum.StrEnum)}
 _PLAIN_DECORATOR = re.compile(r"@(?:\w+\.)?(?:dataclass|final|unique|total_ordering)\b")
 _WRAPPERS = ("export_statement", "decorated_definition")
@@ -56,22 +33,27 @@ MAY_BE_SET = r"(?![\w$(\[.])"
 _SET_IN_A_METHOD = re.compile(rf"\b(?:{'|'.join(SELF)})\.([\w$]+)|\.\s*+([\w$]++){MAY_BE_SET}")
 
 
+def can_list(path: str) -> bool:
+    """Returns whether the members of files of this one's language can be listed."""
+    grammar = row_for(family_of(path)).scopes
+    return bool(grammar and grammar.open_module)
+
+
 @lru_cache(maxsize=128)
 def members_in(text: str, path: str) -> Members:
     language = row_for(None, path)
-    style = _STYLES[language.family]
     tree = parse(text.encode(errors="replace"), language.grammar) if language.grammar else None
-    if not tree or tree.root_node.has_error or not language.scopes:
+    if not tree or tree.root_node.has_error or not (style := language.scopes) or not style.open_module:
         return Members()
-    kinds = definition_kinds(language.scopes)
+    kinds = definition_kinds(style)
     types, functions = ({node for node in kinds if kinds[node] == kind} for kind in ("type", "function"))
-    is_script = language.name not in ("python", "go") and not re.search(r"^export\b", text, re.MULTILINE)
+    is_script = language.imports.exports and not re.search(r"^export\b", text, re.MULTILINE)
     names = frozenset(_words(tree.root_node, types | functions))
     is_open = is_script or "__getattr__" in names or re.search(style.open_module, text)
     return Members(None if is_open else names, _classes(tree.root_node, style, types, functions))
 
 
-def _classes(root: "Node", style: _Style, types: set[str], functions: set[str]) -> dict[str, Names | None]:
+def _classes(root: "Node", style: Grammar, types: set[str], functions: set[str]) -> dict[str, Names | None]:
     """Returns each class's names, unless other code of the top level names it, and so may change or replace it."""
     classes: dict[str, Names | None] = {}
     doubted: set[str] = set()
@@ -87,7 +69,7 @@ def _classes(root: "Node", style: _Style, types: set[str], functions: set[str]) 
     return {name: names for name, names in classes.items() if name not in doubted}
 
 
-def _of_class(statement: "Node", node: "Node", style: _Style, functions: set[str]) -> Names | None:
+def _of_class(statement: "Node", node: "Node", style: Grammar, functions: set[str]) -> Names | None:
     text, names = _text(node), set(style.in_every_class.split())
     parts = {*statement.named_children, *node.named_children}
     if any(each.type == "decorator" and not _PLAIN_DECORATOR.match(_text(each)) for each in parts):

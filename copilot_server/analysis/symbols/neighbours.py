@@ -10,9 +10,9 @@ from rapidfuzz.distance import Prefix
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.table import family_of
-from copilot_server.analysis.symbols.imports import Import, imports_of
-from copilot_server.analysis.symbols.places import place_of_file
-from copilot_server.analysis.symbols.resolve import is_entry
+from copilot_server.analysis.symbols.imports import Import
+from copilot_server.analysis.symbols.modules import modules_of, place_of_file
+from copilot_server.analysis.symbols.modules.base import is_entry
 from copilot_server.analysis.symbols.sources import Sources
 
 _MAX_READ_FILES = 16
@@ -20,41 +20,18 @@ _MAX_NEIGHBOURS = 200  # of a folder, where a name is too short for the index
 # Words that the index has in the files that use such a name.
 _SHORT_FOR = {"np": "numpy", "pd": "pandas", "pl": "polars", "tf": "tensorflow", "nn": "torch", "F": "torch",
               "z": "zod", "sa": "sqlalchemy", "st": "streamlit", "_": "gettext lodash", "t": "typing"}  # fmt: skip
-# What stands before a name at the top level of a file that lets others import it.
-_EXPORTS = {
-    "python": r"(?:async )?def |class |type |(?P<value>(?=\w+(?::.*)? = (?!.*(?:__name__|[Ll]ogger|parse_args))))",
-    "javascript": (
-        r"export (?P<default>default )?(?:(?:declare|abstract|async|const|let|var|function\*?|class|enum|namespace) "
-        r"|(?P<type>type|interface) )*|"
-        r"export (?:type )?\{[^}]*?\b(?=\w+\s*(?:,[^}]*)?\}(?! from))|(?:module\.)?exports\."
-        r"|module\.exports = \{[^}]*?\b(?=\w+\s*[,}])"
-    ),
-    "rust": r"pub(?:\(\w+\))? (?:(?:async|unsafe|const|fn|struct|enum|(?P<trait>trait)|type|static|mod|union) )+",
-    "go": r"(?:var|const|type|func) |(?:var|const) \((?:\r?\n(?:\t.*)?)*?\n\t",
-}
 
 
 @lru_cache(maxsize=128)
 def imports_in(document: Document) -> list[Import]:
-    """Returns a document's imports, without the Go strings and the documentation that look like one."""
-    text = document.text
-    if document.language.name == "go" and (code := re.search(r"\n(?:func|type|var|const)\b", text)):
-        text = text[: code.start() + 1]
-    return [each for each in imports_of(text, document.path) if not _is_an_example(document, each.start)]
-
-
-def _is_an_example(document: Document, start: int) -> bool:
-    text = document.text
-    if document.language.name == "python":
-        return text.count('"""', 0, start) % 2 == 1
-    opener = max(text.rfind(f"/**{blank}", 0, start) for blank in " \r\n")
-    return document.language.family == "javascript" and opener > text.rfind("*/", 0, start)
+    """Returns a document's imports, without the strings and the documentation that look like one."""
+    return modules_of(document).imports(document)
 
 
 @lru_cache(maxsize=128)
 def export_of(document: Document, name: str) -> re.Match[str] | None:
     """Returns the top-level definition by which other files can have this name."""
-    before = _EXPORTS.get(document.language.family, "(?!)")
+    before = modules_of(document).exported
     return re.search(rf"^(?:{before}){re.escape(name)}(?![\w$])", document.text, re.MULTILINE)
 
 

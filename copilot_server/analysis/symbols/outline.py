@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from copilot_server.analysis.languages.expressions import CONSTRUCTORS, SELF
-from copilot_server.analysis.languages.grammars import Grammar
+from copilot_server.analysis.languages.grammars.base import Grammar
 from copilot_server.analysis.languages.parser import parse
 from copilot_server.analysis.languages.table import row_for
 from copilot_server.analysis.text import IDENTIFIER

@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING
 
 from copilot_server.analysis.symbols.classes import Classes, Type
 from copilot_server.analysis.symbols.definitions import Symbol, remembered
-from copilot_server.analysis.symbols.nodes import (
-    ancestors,
-    field,
-    package_of,
-    parts,
-    word_of,
-)
+from copilot_server.analysis.symbols.nodes import ancestors, field, package_of, parts, word_of
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 if TYPE_CHECKING:
@@ -24,27 +18,28 @@ _COMMON_GO_METHODS = {"String", "Error", "Close", "Read", "Write", "Len", "Serve
 
 def identity(program: Classes, symbol: Symbol) -> str:
     """Returns a key that the declarations of one name share, as do the methods that override each other."""
-    language, occurrence = symbol.syntax.document.language.name, program.occurrence(symbol)
+    grammar, occurrence = symbol.syntax.grammar, program.occurrence(symbol)
     if not (owner := program.owner_of(symbol)):
         is_local = occurrence and occurrence.scopes
-        home = f"{posixpath.dirname(symbol.path)}:{package_of(symbol.syntax)}" if language == "go" else symbol.path
+        is_shared = symbol.syntax.document.language.imports.package == "folder"
+        home = f"{posixpath.dirname(symbol.path)}:{package_of(symbol.syntax)}" if is_shared else symbol.path
         return f"{symbol.path}:{symbol.name.start_byte}" if is_local else f"{home}:"
-    is_method = program.is_function(symbol) if language in ("java", "rust") else None
+    is_method = program.is_function(symbol) if grammar.methods_apart else None
     root = _root(program, symbol, owner, is_method)
     is_accessor = root.node and root.node.type == "record_declaration" and not parts(field(symbol.node, "parameters"))
     place = (root.syntax.document.path, root.node.start_byte) if root.syntax and root.node else ()
-    is_static = symbol.syntax.document.language.family == "javascript" and program.has_modifier(symbol, "static")
+    is_static = grammar.statics_apart and program.has_modifier(symbol, "static")
     return f"{place}:{root.name}{'()' if is_method and not is_accessor else ''}{' static' * is_static}"
 
 
 def _root(program: Classes, symbol: Symbol, owner: Type, is_method: bool | None) -> Type:
     """Returns the farthest class with a member that this one overrides or implements, or else its own."""
-    language, word = symbol.syntax.document.language.name, word_of(symbol.syntax, symbol.name)
-    if language == "rust":
+    overriding, word = symbol.syntax.grammar.overriding, word_of(symbol.syntax, symbol.name)
+    if overriding == "traits":
         impl = next((each for each in ancestors(symbol.name) if each.type == "impl_item"), None)
         trait = program.type_of(symbol.syntax, field(impl, "trait"))
         return trait if trait and trait.node else owner
-    if language == "go":
+    if overriding == "shape":
         interfaces = _interfaces(program, word) if symbol.node.type == "method_declaration" else None
         return next((each for each in interfaces or () if _implements(program, owner, each)), owner)
     if is_method is False or symbol.name.type == "private_property_identifier" or word.startswith("__"):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.grammars.base import Grammar
 from copilot_server.analysis.symbols.nodes import parts
 from copilot_server.analysis.symbols.syntax import Trees
 from copilot_server.analysis.text import IDENTIFIER
@@ -13,14 +14,7 @@ from copilot_server.analysis.text import IDENTIFIER
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# By family of languages: a file that has the parameter list {}, so that a list can be read without its own file.
-FRAMES = {
-    "python": ("a.py", "def f{}: pass"),
-    "javascript": ("a.ts", "class A {{ constructor{} {{}} }}"),
-    "go": ("a.go", "func f{} {{}}"),
-    "rust": ("a.rs", "fn f{} {{}}"),
-    "java": ("A.java", "class A {{ void f{} {{}} }}"),
-}
+_ENDS_IN_ITS_NAME = ("spread_parameter", "receiver_parameter")
 _REST = re.compile(r"\*(?!\*)|\.\.\.")
 _NAME = re.compile(r"(?:\*{1,2}|\.\.\.|mut )?([\w$]+)(?::.*)?$", re.DOTALL)
 
@@ -51,9 +45,11 @@ class Argument(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def parameters_in(text: str, family: str) -> tuple[Parameter, ...] | None:
+def parameters_in(text: str, grammar: Grammar) -> tuple[Parameter, ...] | None:
     """Returns the entries of a list that is given with its brackets, or None if it does not parse."""
-    path, frame = FRAMES[family]
+    if not grammar.frame:
+        return None
+    path, frame = grammar.frame
     document, at = Document(path, frame.format(text)), len(frame.partition("{}")[0].format())
     syntax = Trees().read(document)
     if not syntax.tree or syntax.tree.root_node.has_error:
@@ -78,16 +74,17 @@ def _read(node: "Node", document: Document) -> Iterator[Parameter]:
         return source_of(next(filter(None, map(node.child_by_field_name, names)), None), document)
 
     text, type_name = source_of(node, document), field("type").removeprefix(":").strip()
-    pattern = field("name", "pattern") or (text if document.language.name != "java" else IDENTIFIER.findall(text)[-1])
+    pattern = field("name", "pattern") or (IDENTIFIER.findall(text)[-1] if node.type in _ENDS_IN_ITS_NAME else text)
     name = "self" if node.type == "self_parameter" else found[1] if (found := _NAME.match(pattern)) else pattern
+    may_be_a_type = node.type.endswith("parameter_declaration")  # as Go's may
     if node.type.endswith("_separator"):
         kind = "mark"
-    elif node.type.startswith(("spread", "variadic")) or (_REST.match(pattern) and document.language.name != "go"):
+    elif node.type.startswith(("spread", "variadic")) or (_REST.match(pattern) and not may_be_a_type):
         kind = "rest"
     else:
         kind = "options" if text.startswith("**") else "plain"
     *grouped, last = node.children_by_field_name("name") or [node]
-    if not text.count(" ") and document.language.name == "go":
+    if not text.count(" ") and may_be_a_type:
         name = type_name
     for each in grouped:  # Go's `a, b int`
         yield Parameter(source_of(each, document), type_name, None, kind, each.start_byte, each.end_byte)

@@ -33,7 +33,7 @@ class Program(Classes):
     @remembered
     def definition(self, syntax: Syntax, name: "Node") -> Symbol | None:
         """Returns the definition that a name means: a plain one, a member, a call's keyword or a literal's key."""
-        if name.type in ("crate", "super", "self") and syntax.document.language.name == "rust":
+        if name.type in ("crate", "super", "self") and syntax.grammar.has_paths:
             return self._used(syntax, name)
         occurrence = self.occurrence(Symbol(syntax, name))
         return self.meaning(syntax, occurrence) if occurrence else None
@@ -70,23 +70,26 @@ class Program(Classes):
 
     def _accessed(self, syntax: Syntax, before: "Node", name: "Node", word: str) -> Symbol | None:
         """Returns what a name means after a module, a package or a receiver."""
-        language, text = syntax.document.language, syntax.document.text
+        grammar, text = syntax.grammar, syntax.document.text
         outer = (last := last_name(before)) and before.type != "self" and self.definition(syntax, last)
         if outer and (outer.module is not None or outer.node.type == "mod_item"):
             return self.inside(outer, word)
         if before.type == "self" and text.startswith("::", before.end_byte):
             return self._used(syntax, name)
         package = text_of(before, syntax.document)
-        is_package = language.name == "java" and not outer and re.fullmatch(r"[a-z\d_.]+", package)
-        if is_package and (found := self._class_file(package.replace(".", "/"), word, syntax.document.path)):
+        is_package = syntax.document.language.imports.package == "files" and re.fullmatch(r"[a-z\d_.]+", package)
+        if (
+            is_package
+            and not outer
+            and (found := self._class_file(package.replace(".", "/"), word, syntax.document.path))
+        ):
             return found
-        owner = self.type_of(syntax, before)
-        owner = self.extended(syntax, before) if language.name in ("go", "rust", "cpp") else owner
+        is_extended = grammar.methods_in != "class" and not grammar.is_dynamic
+        owner = self.extended(syntax, before) if is_extended else self.type_of(syntax, before)
         if owner and owner.is_wrapped and word in forms.OF_WRAPPERS and text[name.start_byte - 1] != ">":
             return None
         found = self.member(owner, word, _wants_method(syntax, name))
-        is_script = language.family == "javascript"
-        return self._of_one_side(found, owner, syntax, before) if found and owner and is_script else found
+        return self._of_one_side(found, owner, syntax, before) if found and owner and grammar.statics_apart else found
 
     def _of_one_side(self, found: Symbol, owner: Type, syntax: Syntax, receiver: "Node") -> Symbol | None:
         """Returns the static member or the instance's, by the receiver, where a JavaScript class has both."""
@@ -125,7 +128,7 @@ class Program(Classes):
         name = occurrence.path[0].node
         if local := self._local(syntax, occurrence, word):
             return self.followed(syntax, local)
-        is_open = bool(syntax.grammar.open_classes) and syntax.document.language.name != "rust"
+        is_open = bool(syntax.grammar.open_classes) and not syntax.grammar.has_paths
         in_body = any(each.node.type in ("class_definition", "enum_declaration") for each in occurrence.scopes[:1])
         inner: Node | None = name
         while inner and (is_open or (inner is name and in_body)):
@@ -135,7 +138,7 @@ class Program(Classes):
             inner = owner.node if owner and owner.syntax is syntax and owner.node != inner else None
         module = next((each.node for each in occurrence.scopes if each.node.type == "mod_item"), None)
         found = self.in_file(syntax, module, word)
-        is_path = syntax.document.language.name == "rust" and syntax.document.text.startswith("::", name.end_byte)
+        is_path = syntax.grammar.has_paths and syntax.document.text.startswith("::", name.end_byte)
         return found or (Symbol(syntax, name, word) if is_path and word.islower() else None)
 
     def _local(self, syntax: Syntax, occurrence: Occurrence, word: str) -> Occurrence | None:
@@ -191,7 +194,7 @@ class Program(Classes):
 
 def _wants_method(syntax: Syntax, name: "Node") -> bool | None:
     """Returns whether a method is meant, in the languages where a field may have the same name."""
-    if syntax.document.language.name not in ("java", "rust"):
+    if not syntax.grammar.methods_apart:
         return None
     text = syntax.document.text
     if (name.parent or name).type == "scoped_identifier" and text[name.start_byte - 1] == ".":  # an import of both

@@ -93,7 +93,7 @@ class Names:
 
     def at(self, start: int) -> Occurrence | None:
         if start not in self._occurrences and start in self.ends and len(self._occurrences) < _MAX_OCCURRENCES:
-            self._occurrences[start] = occurrence_at(self._syntax, self._grammar, start, self.ends[start])
+            self._occurrences[start] = occurrence_at(self._syntax, start, self.ends[start])
         return self._occurrences.get(start)
 
     def within(self, span: tuple[int, int] | None) -> Iterator[Occurrence]:
@@ -141,7 +141,7 @@ class Names:
         return self._signatures[binding]
 
     def _overload(self, occurrence: Occurrence, binding: Binding) -> Binding | None:
-        if len({each.types for each in self.signatures(binding)}) < 2 or self._document.language.name == "c":
+        if len({each.types for each in self.signatures(binding)}) < 2:
             return binding
         types = chosen(occurrence, self._signatures[binding], self._document)
         return None if types is None else binding._replace(overload=types)
@@ -212,7 +212,7 @@ class Names:
                 if found:
                     assigned = Binding(occurrence.apart, span=span)
             if scope.node.type in entries(grammar, "opaque"):
-                if assigned or (occurrence.apart and self._document.language.name == "php"):
+                if assigned or (occurrence.apart and grammar.assignments):  # a variable needs no declaration
                     return Binding(occurrence.apart, span=assigned.span if assigned and assigned.span else span)
                 sees_variables = False
         return self._of_file(occurrence, assigned, sees_variables)

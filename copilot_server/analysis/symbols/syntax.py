@@ -1,11 +1,10 @@
 """A document's syntax tree is kept here, and is parsed again only where the text changed."""
 
 import re
-from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.languages.grammars import Grammar
+from copilot_server.analysis.languages.grammars.base import Step
 from copilot_server.analysis.languages.lexer import LexerState, lexer_for
 from copilot_server.analysis.languages.parser import parse
 from copilot_server.analysis.languages.trial import note_edit
@@ -17,23 +16,13 @@ _MAX_TREES = 24
 _MAX_DEPTH = 200
 _NOT_ASCII = re.compile(r"[^\x01-\x7f]")
 _QUOTED = re.compile("string|escape_seq|heredoc|regex|char.*_literal|attribute_value|quote_scalar|^(?:jsx_|raw_)?text$")
-# Rust's macros that take expressions. Without its name, a call of one is parsed as a tuple or an array.
-_PLAIN_MACRO = re.compile(
-    r"\b(?:\w+::)?(?:e?print(?:ln)?|write(?:ln)?|format(?:_args)?|(?:debug_)?assert(?:_eq|_ne)?|panic|unreachable|dbg"
-    r"|trace|debug|info|warn|error|anyhow|bail|ensure|vec)!(?=[(\[](?![^\n;]{0,200}[(,=] ?[%?]\w))"
-)
 _PROBE = "\ue000"
-
-
-class Step(NamedTuple):
-    node: "Node"
-    name: str  # its type, and the field that leads on to the leaf, as in `assignment.left`
 
 
 class Syntax:
     def __init__(self, document: Document, tree: "Tree | None") -> None:
         self.document, self.tree = document, tree
-        self.grammar = document.language.scopes or Grammar()
+        self.grammar = document.grammar
 
     def path(self, offset: int) -> list[Step]:
         """Returns the steps from the leaf at an offset up to the root. Code that is nested too deep has none."""
@@ -82,7 +71,7 @@ class Trees:
             return Syntax(document, None)
         # One byte for each character, so that the tree's offsets are the text's.
         text = _NOT_ASCII.sub(lambda match: "z" if match[0].isalnum() else " ", document.text)
-        source = (_without_macros(text) if document.language.name == "rust" else text).encode() + b"\n"
+        source = document.grammar.parsable(text).encode() + b"\n"
         old_source, tree = self._latest.pop((document.path, grammar), (b"", None))
         if source != old_source:
             if tree:
@@ -93,16 +82,6 @@ class Trees:
         if len(self._latest) > _MAX_TREES:
             del self._latest[next(iter(self._latest))]
         return Syntax(document, tree)
-
-
-def _without_macros(text: str) -> str:
-    """Returns Rust source in which the names of plain macros are blank."""
-    pieces = text.split("!")
-    for index, (piece, following) in enumerate(pairwise(pieces)):
-        tail = piece[-40:]
-        found = _PLAIN_MACRO.search(f"{tail}!{following[:200]}") if following[:1] in ("(", "[") else None
-        pieces[index] = piece[: 1 - len(found[0])] + " " * len(found[0]) if found else f"{piece}!"
-    return "".join(pieces)
 
 
 def text_of(node: "Node | None", document: Document) -> str:

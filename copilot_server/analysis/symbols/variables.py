@@ -59,10 +59,9 @@ def _held(program: "Program", syntax: Syntax, name: "Node") -> Type | None:
     """Returns a variable's declared type, or else that of the values that it is given: certain if they agree."""
     declared, word = given_type(program, syntax, name), word_of(syntax, name)
     occurrence = program.occurrence(Symbol(syntax, name))
-    is_fixed = syntax.document.language.name not in ("python", "javascript", "ruby", "lua", "php")
     is_annotated = field(holder_of(name), "type") is not None
     loop = rf"\bfor [\w, ()]*\b{re.escape(word)}\b[\w, ()]* in .*:"  # which takes the name whatever its annotation
-    if is_fixed or not occurrence or (is_annotated and not _is_in_function(syntax, name, loop)):
+    if syntax.grammar.is_typed or not occurrence or (is_annotated and not _is_in_function(syntax, name, loop)):
         return declared
     names = program.names(syntax, word, is_exact=True)
     if owner := program.owner(syntax, occurrence):

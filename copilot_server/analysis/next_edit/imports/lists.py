@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
@@ -15,9 +15,18 @@ T = TypeVar("T")
 Span = tuple[int, int]
 Order = Callable[[str], Any]
 
-_WIDTHS = {"python": 88, "javascript": 80, "rust": 100}  # of each language's usual formatter
 _WIDER = (100, 120, 1000)
 _MOST_DISORDER = 0.25  # the share of neighbours that are out of order; in a list that nobody sorts it is about half
+
+
+class ListStyle(NamedTuple):
+    """How a language's usual formatter writes the names in an import."""
+
+    orders: Sequence[Order] = ()  # the usual ones
+    width: int = 100
+    indent: str = "    "
+    brackets: str = "{}"
+    is_packed: bool = False  # a list is always sorted, fills its lines, and loses its brackets when one name is left
 
 
 def position(items: Sequence[T], new: T, orders: Sequence[Callable[[T], Any]]) -> int:
@@ -31,34 +40,6 @@ def position(items: Sequence[T], new: T, orders: Sequence[Callable[[T], Any]]) -
         return sum(key > own for key in keys[:at]) + sum(key < own for key in keys[at:]), max(keys[:at] or [own]) > own
 
     return min(range(len(keys), -1, -1), key=disorder)
-
-
-def _name(item: str) -> str:
-    return item.removeprefix("type ")
-
-
-def by_kind(item: str) -> tuple[int, str]:
-    """Constants, classes, then the rest, as isort has it."""
-    name = item.split()[0]
-    return 0 if name.isupper() and len(name) > 1 else 1 if name[0].isupper() else 2, item.lower()
-
-
-def rust_order(path: str) -> list[tuple[int, str]]:
-    """Modules and functions, types, then constants, as rustfmt has it before the edition of 2024."""
-    steps = re.split(r"::|/", path)
-    return [(-1 if s == "self" else 3 if s[:1] in "{*" else s[:1].isupper() + s.isupper(), s) for s in steps]
-
-
-_ORDERS: dict[str, Sequence[Order]] = {
-    "python": (by_kind, str.lower, str),
-    "javascript": (
-        lambda item: _name(item).lower(),
-        _name,
-        lambda item: (not item.startswith("type "), item.lower()),
-        lambda item: (item.startswith("type "), item.lower()),
-    ),
-    "rust": (rust_order, lambda item: (item != "self", item.split("::"))),
-}
 
 
 def is_whole(syntax: Syntax, statement: Import) -> bool:
@@ -87,7 +68,7 @@ def items_in(text: str, opener: int) -> list[Span]:
 
 
 def with_item(
-    document: Document, statement: Import, spans: Sequence[Span], item: str, orders: Sequence[Order]
+    document: Document, statement: Import, spans: Sequence[Span], item: str, orders: Sequence[Order], style: ListStyle
 ) -> NextEdit:
     """Returns the edit that adds an item to a list of this statement's."""
     text = document.text
@@ -101,40 +82,40 @@ def with_item(
                 return NextEdit(at, at, f"{leads[0]}{item},{document.line_end}")
         return NextEdit(spans[-1][1], spans[-1][1], f",{document.line_end}{leads[0]}{item}")
     line = document.lines(row := document.row(statement.start), row + 1).rstrip()
-    if "\n" not in statement.statement and len(line) + len(item) + 2 > _width(document) and "#" not in line:
-        return _wrapped(document, spans, [*items[:index], item, *items[index:]], margin(line))
+    if "\n" not in statement.statement and len(line) + len(item) + 2 > _width(document, style) and "#" not in line:
+        return _wrapped(document, style, spans, [*items[:index], item, *items[index:]], margin(line))
     at = spans[index][0] if index < len(spans) else spans[-1][1]
     return NextEdit(at, at, f"{item}, " if index < len(spans) else f", {item}")
 
 
-def indent_step(document: Document) -> str:
+def indent_step(document: Document, style: ListStyle) -> str:
     found = re.search(r"[{(:]\r?\n(\t| {2,8})\S", document.text)
-    return found[1] if found else "  " if document.language.family == "javascript" else "    "
+    return found[1] if found else style.indent
 
 
-def list_orders(family: str, statements: Iterable[Import]) -> list[Order]:
+def list_orders(style: ListStyle, statements: Iterable[Import]) -> list[Order]:
     """Returns the orders of names, first the one that these statements keep best. None if they keep no order."""
-    flat = (each for each in statements if each.statement.count("{") == 1 or family == "python")
+    flat = (each for each in statements if each.statement.count("{") == 1 or style.brackets != "{}")
     lists = [[s.statement[n.start : n.end] for n in s.bindings if n.member != "default"] for s in flat]
     lists = [each for each in lists if len(each) > 1]
-    broken = {order: sum(each != sorted(each, key=order) for each in lists) for order in _ORDERS.get(family, ())}
+    broken = {order: sum(each != sorted(each, key=order) for each in lists) for order in style.orders}
     orders = sorted(broken, key=broken.__getitem__)
-    return orders if orders and (family == "rust" or broken[orders[0]] < max(2, len(lists) / 2)) else []
+    return orders if orders and (style.is_packed or broken[orders[0]] < max(2, len(lists) / 2)) else []
 
 
-def _width(document: Document) -> int:
+def _width(document: Document, style: ListStyle) -> int:
     """Returns the narrowest usual width that nearly all lines keep to."""
     lengths = sorted(map(len, document.text.splitlines()))
     longest = lengths[-1 - len(lengths) // 100]
-    return next((width for width in (_WIDTHS[document.language.family], *_WIDER) if longest <= width), longest * 2)
+    return next((width for width in (style.width, *_WIDER) if longest <= width), longest * 2)
 
 
-def _wrapped(document: Document, spans: Sequence[Span], items: list[str], indent: str) -> NextEdit:
+def _wrapped(document: Document, style: ListStyle, spans: Sequence[Span], items: list[str], indent: str) -> NextEdit:
     text, (start, end) = document.text, (spans[0][0], spans[-1][1])
-    opener, closer = ("(", ")") if document.language.name == "python" else ("{", "}")
+    opener, closer = style.brackets[0], style.brackets[1]
     before, after = text[:start].rstrip(" "), re.compile(r",? *(?=[)}])|").match(text, end)
-    lines = [", ".join(items)] if document.language.name == "rust" else items
-    body = "".join(f"{document.line_end}{indent}{indent_step(document)}{line}," for line in lines)
+    lines = [", ".join(items)] if style.is_packed else items
+    body = "".join(f"{document.line_end}{indent}{indent_step(document, style)}{line}," for line in lines)
     body += document.line_end + indent
     if before.endswith(opener) and after:
         return NextEdit(len(before), after.end(), body)

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Prefix
 
+from copilot_server.analysis.languages.grammars.base import NEVER
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.imports.lists import Span, by_kind, list_orders, position, rust_order, with_item
+from copilot_server.analysis.next_edit.imports.lists import ListStyle, Span, list_orders, position, with_item
 from copilot_server.analysis.next_edit.undefined import Undefined
 from copilot_server.analysis.symbols.imports import Import
+from copilot_server.analysis.symbols.modules import modules_of, place_of
 from copilot_server.analysis.symbols.neighbours import imports_in
 from copilot_server.analysis.symbols.origins import Origin
-from copilot_server.analysis.symbols.places import place_of
 from copilot_server.analysis.symbols.sources import Sources
-from copilot_server.analysis.symbols.standard import is_standard
 from copilot_server.analysis.symbols.syntax import Syntax
 
 # The nodes that come before a file's first import, unless they are comments that belong to what follows.
@@ -30,34 +30,12 @@ class Entry(NamedTuple):
     text: str
 
 
-def _outward(entry: Entry) -> tuple[int, str]:
-    return -entry.module.count("../"), entry.module.lower()
-
-
-_ORDERS: dict[str, Sequence[Callable[[Entry], Any]]] = {
-    "python": (
-        lambda e: (e.text.startswith("from"), _outward(e), by_kind(e.text.split()[-1])),
-        lambda e: (e.text.startswith("from"), _outward(e), e.text.lower()),
-        lambda e: (_outward(e), e.text.startswith("from"), by_kind(e.text.split()[-1])),
-        lambda e: (e.text.startswith("from"), e.module, e.text),
-    ),
-    "javascript": (
-        lambda e: (_outward(e), e.text.startswith("import type")),
-        lambda e: (_outward(e), not e.text.startswith("import type")),
-        lambda e: (e.text.startswith("import type"), _outward(e)),
-        lambda e: (not e.text.startswith("import type"), _outward(e)),
-        lambda e: (not e.module.startswith("./"), e.module.lower()),
-        lambda e: re.sub(r"^import|type |[{\s]", "", e.text).lower(),
-    ),
-    "go": (lambda e: e.module,),
-    "rust": (lambda e: rust_order(e.text.rstrip(";")), lambda e: e.text.rstrip(";").split("::")),
-    "java": (lambda e: e.text.rstrip(";").split("."), lambda e: e.text.lower()),
-}
-
-
 class Writer:
     """What the languages share in writing one import into one file."""
 
+    style = ListStyle()
+    statement_orders: Sequence[Callable[[Entry], Any]] = ()  # the usual ones
+    spaced_code = NEVER  # a pattern for code that has two blank lines above it
     parts_groups = True  # by a blank line, unless the file shows otherwise
 
     def __init__(self, sources: Sources, syntax: Syntax, name: Undefined, origin: Origin) -> None:
@@ -65,13 +43,13 @@ class Writer:
         self.name, self.uses, self.module = name.wanted.name, name.uses, origin.module
         self.item = self.name if origin.member in (self.name, None) else f"{origin.member} as {self.name}"
         self.statements = [each for each in imports_in(self.document) if syntax.kind(each.start) == "code"]
-        self.orders = list_orders(self.document.language.family, (*self.statements, *origin.others))
+        self.orders = list_orders(self.style, (*self.statements, *origin.others))
         code = _CODE.search(self.document.text)
         self.header = [s for s in self.statements if self.is_in_header(s) and (not code or s.start < code.start())]
 
     def listed(self, statement: Import, spans: Sequence[Span], item: str) -> NextEdit:
         """Returns the edit that adds an item to one of a statement's lists."""
-        return with_item(self.document, statement, spans, item, self.orders)
+        return with_item(self.document, statement, spans, item, self.orders, self.style)
 
     def edit(self) -> NextEdit | None:
         raise NotImplementedError
@@ -83,7 +61,7 @@ class Writer:
         """Returns the rank of the group that such a statement is in: the standard library, others, the project."""
         if place_of(self.sources, entry.module, self.document.path).startswith("/"):
             return 2
-        return 0 if is_standard(self.document.language.family, entry.module) else 1
+        return 0 if modules_of(self.document).is_standard(entry.module) else 1
 
     def inserted(self, text: str) -> NextEdit:
         """Returns the edit that adds a statement to the header."""
@@ -92,10 +70,9 @@ class Writer:
             return self._first(text)
         entries = [Entry(each.module, each.statement) for each in header]
         groups, own = [*map(self.group, entries)], self.group(new)
-        orders = _ORDERS[self.document.language.family]
         borders = [self.are_apart(*header[at : at + 2]) for at, (a, b) in enumerate(pairwise(groups)) if a != b]
         if peers := [at for at, group in enumerate(groups) if group == own or len(borders) >= len({*groups}) + 1]:
-            index = position([entries[at] for at in peers], new, orders)
+            index = position([entries[at] for at in peers], new, self.statement_orders)
             around = [(at, at == peers[index - 1] and index > 0) for at in peers[max(index - 1, 0) : index + 1]]
             if len(around) == 2 and not self.are_apart(header[around[0][0]], header[around[1][0]]):
                 del around[1]
@@ -137,5 +114,5 @@ class Writer:
         at = document.offset(row)
         rest = document.text[at : at + 200]
         blank = rest[: len(rest) - len(rest.lstrip())].count("\n")
-        wanted = 1 + (document.language.name == "python" and bool(re.match(r"\s*(?:def|class|async|@)", rest)))
+        wanted = 1 + bool(re.match(self.spaced_code, rest))
         return NextEdit(at, at, end * bool(row) + text + end + end * max(wanted - blank, 0))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.imports.lists import Span, is_whole, items_in, spans_in
+from copilot_server.analysis.next_edit.imports.writers import writer_for
 from copilot_server.analysis.symbols.imports import Import
 from copilot_server.analysis.symbols.neighbours import imports_in
 from copilot_server.analysis.symbols.syntax import Syntax
@@ -22,7 +23,7 @@ def removal_edit(syntax: Syntax, module: str, word: str) -> NextEdit | None:
     if len(statement.bindings) == 1:
         return _without_statement(syntax, statement)
     opener = text.find("{", statement.start, statement.end)
-    if document.language.name == "python":
+    if writer_for(document).style.brackets != "{}":
         return _without_item(document, spans_in(statement), gone)
     if gone[0] < opener or opener < 0:  # JavaScript's default, or a namespace beside it
         spans = spans_in(statement)
@@ -38,7 +39,7 @@ def _out_of_braces(document: Document, opener: int, gone: Span) -> NextEdit:
     if (inner := text.find("{", *item)) >= 0 and "," in text[inner : item[1]].rstrip("}, \r\n"):
         return _out_of_braces(document, inner, gone)
     kept = [text[slice(*each)] for each in items if each != item]
-    if document.language.name == "rust" and len(kept) == 1:  # as rustfmt has it
+    if writer_for(document).style.is_packed and len(kept) == 1:
         end = text.index("}", items[-1][1]) + 1
         return NextEdit(opener - len("::"), end, "") if kept == ["self"] else NextEdit(opener, end, kept[0])
     return _without_item(document, items, item)
@@ -61,10 +62,10 @@ def _without_statement(syntax: Syntax, statement: Import) -> NextEdit | None:
     first, end = document.row(statement.start), document.row(statement.end) + 1
     if not re.fullmatch(r";?\s*(?:(?:#|//).*\s*)?", document.text[statement.end : document.offset(end)]):
         return None
-    while document.lines(first - 1, first).lstrip().startswith("#[") and document.language.name == "rust":
+    while document.lines(first - 1, first).lstrip().startswith("#[") and document.grammar.has_paths:
         first -= 1
     above, below = document.lines(first - 1, first).strip(), document.lines(end, end + 1).strip()
-    if document.language.name == "python" and statement.start > document.offset(first):
+    if document.language.needs_body and statement.start > document.offset(first):
         path = syntax.path(statement.start)
         block = next((step.node for step in path if step.node.type == "block"), None)
         if not block or sum(child.type != "comment" for child in block.named_children) < 2 or above == "try:":

@@ -21,17 +21,15 @@ from copilot_server.analysis.next_edit.undefined import (
 )
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.imports import ImportedName
+from copilot_server.analysis.symbols.modules import place_of, place_of_file
 from copilot_server.analysis.symbols.neighbours import export_of, files_near, imports_in
 from copilot_server.analysis.symbols.origins import Origin, Wanted, origin_of
-from copilot_server.analysis.symbols.places import place_of, place_of_file
 from copilot_server.analysis.symbols.syntax import Syntax
 from copilot_server.analysis.text import changed_span, parts
 
 _MAX_SEARCHES = 12  # of the project, for one prediction
 _RECENT_CHANGES = 2
 _MAX_JOINED = 6  # names in one edit, each of which costs a parse
-# In Rust this brings the parent's own imports too, so any name may be in sight.
-_TAKES_ALL_OF_ITS_PARENT = re.compile(r"^use (?:\{[^;]{0,2000}?)?\b(?:super|crate)::\*", re.MULTILINE)
 
 
 class _Task(NamedTuple):
@@ -66,8 +64,6 @@ def _origin(workspace: Workspace, document: Document, wanted: Wanted) -> Origin 
 
 def _missing(workspace: Workspace) -> Iterator[_Task]:
     for name in workspace.undefined()[:_MAX_SEARCHES]:
-        if not name.is_flagged and _TAKES_ALL_OF_ITS_PARENT.search(workspace.document.text):
-            continue
         word, origin = name.wanted.name, _origin(workspace, workspace.document, name.wanted)
         removed = (lost_imports(each).get(word) for each in workspace.own_changes() if word in each.before)
         if origin and all(module is None or (module != origin.module and origin.is_defined) for module in removed):

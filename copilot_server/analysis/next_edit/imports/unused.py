@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from copilot_server.analysis.next_edit.changes import Change
-from copilot_server.analysis.next_edit.undefined import LANGUAGES, growth
+from copilot_server.analysis.next_edit.undefined import growth
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.imports import Import, ImportedName
+from copilot_server.analysis.symbols.modules import has_import_edits, modules_of, place_of, place_of_file, resolve
 from copilot_server.analysis.symbols.neighbours import export_of, files_near, imports_in
-from copilot_server.analysis.symbols.places import place_of, place_of_file
-from copilot_server.analysis.symbols.resolve import resolve
-from copilot_server.analysis.symbols.standard import is_standard, is_standard_trait
+from copilot_server.analysis.symbols.standard import standard_names
 from copilot_server.analysis.symbols.syntax import Syntax
 
 _KEPT = re.compile(r"noqa|pylint|pyright:|type: ignore|eslint|NOLINT|nolint|allow\(unused|side.effect")
@@ -27,7 +26,7 @@ _TYPE_IN_QUOTES = re.compile(r"""["'][\w.\[\], |]*$""")
 
 def unused_imports(workspace: Workspace, changes: Sequence[Change]) -> Iterator[ImportedName]:
     document = workspace.document
-    if document.language.name not in LANGUAGES or document.path.endswith(("__init__.py", ".pyi")):
+    if not has_import_edits(document) or document.path.endswith(("__init__.py", ".pyi")):
         return
     lost = {word for word, count in growth(workspace.own_changes()).items() if count < 0}
     lost &= {word for each in changes for word, count in growth([each]).items() if count < 0}
@@ -68,26 +67,25 @@ def _is_a_use(syntax: Syntax, start: int, end: int) -> bool:
     if kind == "comment":
         return _REFERS.search(before) is not None
     if kind == "string":
-        if document.language.name == "python":  # in `__all__`, an annotation or a doctest
-            is_type = _TYPE_IN_QUOTES.search(before) and re.match(
-                r"""[\w.]*(?:["'\[\],]| \|)""", document.text[end:][:99]
-            )
-            return bool(is_type) or ">>>" in before
-        return document.language.name == "rust" and before.endswith(("{", '= "'))
+        if document.grammar.has_paths:  # in a format or an attribute
+            return before.endswith(("{", '= "'))
+        is_type = _TYPE_IN_QUOTES.search(before) and re.match(r"""[\w.]*(?:["'\[\],]| \|)""", document.text[end:][:99])
+        is_named = bool(is_type) or ">>>" in before  # as in `__all__`, an annotation or a doctest
+        return is_named and modules_of(document).exports_imports
     if any(each.start <= start < each.end for each in imports_in(document)):  # `use a::b; use b::C;`
-        return document.language.name == "rust" and not before.endswith(("::", "{", ", "))
-    return not re.search(r"(?<!\.)\.$|\w::$", before) or (
-        document.language.name == "rust" and before.endswith("super::")
-    )
+        return document.grammar.has_paths and not before.endswith(("::", "{", ", "))
+    return not re.search(r"(?<!\.)\.$|\w::$", before) or before.endswith("super::")
 
 
 def _may_be_a_trait(workspace: Workspace, name: ImportedName) -> bool:
     """Returns whether Rust may need it in scope for its methods."""
     document, word = workspace.document, name.member or ""
-    if document.language.name != "rust" or not word[:1].isupper() or word.isupper():
+    if document.grammar.overriding != "traits" or not word[:1].isupper() or word.isupper():
         return False
-    if is_standard("rust", name.module):
-        return is_standard_trait(word) is not False and word not in ("Display", "Debug", "Error", "Result")
+    if modules_of(document).is_standard(name.module):
+        names = standard_names(document.language.family)  # a trait's is listed with a mark
+        is_other = f"{word}!" not in names and (word in names or word == "Ordering")
+        return not is_other and word not in ("Display", "Debug", "Error", "Result")
     files = files_near(workspace.sources, document, word)
     if definitions := [found for each in files if (found := export_of(each, word))]:
         return any(each["trait"] for each in definitions)
@@ -100,14 +98,14 @@ def _may_be_a_trait(workspace: Workspace, name: ImportedName) -> bool:
 def _is_passed_on(workspace: Workspace, word: str) -> bool:
     """Returns whether another file gets the name from this one."""
     document, sources = workspace.document, workspace.sources
-    if document.language.name not in ("python", "rust"):
+    if not document.language.imports.submodules:
         return False
     own = place_of_file(document.path)
     through = re.compile(rf"\b(?:{re.escape(own.rpartition('/')[2])}|super)(?:\.|::){re.escape(word)}\b")
     for file in files_near(sources, document, word):
         for statement in imports_in(file):
             taken = (each for each in statement.bindings if each.member in (word, "*"))
-            is_inner = file.language.name == "rust" and statement.indent
+            is_inner = file.grammar.has_paths and statement.indent
             if not is_inner and any(place_of(sources, each.module, file.path) == own for each in taken):
                 return True
         if through.search(file.text):
@@ -118,7 +116,7 @@ def _is_passed_on(workspace: Workspace, word: str) -> bool:
 def _has_effects(workspace: Workspace, statement: Import) -> bool:
     """Returns whether it imports a module of the project that does something when it is loaded."""
     document = workspace.document
-    if document.language.family not in ("python", "javascript") or all(each.is_type for each in statement.bindings):
+    if not document.grammar.is_dynamic or all(each.is_type for each in statement.bindings):
         return False
     modules = [statement.module, *(f"{statement.module.rstrip('/')}/{name}" for name in statement.names)]
     found = (resolve(workspace.sources, module, document.path) for module in modules)

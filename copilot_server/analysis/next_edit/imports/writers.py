@@ -6,29 +6,29 @@ from itertools import pairwise
 
 from rapidfuzz.distance import Prefix
 
+from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.grammars.base import Step
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.imports.lists import (
-    Span,
-    indent_step,
-    is_whole,
-    items_in,
-    spans_in,
-)
+from copilot_server.analysis.next_edit.imports.lists import ListStyle, Span, indent_step, is_whole, items_in, spans_in
 from copilot_server.analysis.next_edit.imports.placement import Entry, Writer
 from copilot_server.analysis.next_edit.undefined import Undefined
 from copilot_server.analysis.symbols.imports import Import, go_package
+from copilot_server.analysis.symbols.modules import modules_of
 from copilot_server.analysis.symbols.origins import Origin
 from copilot_server.analysis.symbols.sources import Sources, folders_above
-from copilot_server.analysis.symbols.standard import is_standard
-from copilot_server.analysis.symbols.syntax import Step, Syntax
+from copilot_server.analysis.symbols.syntax import Syntax
 
 _ONE_NAME_A_LINE = re.compile(r"^force[-_]single[-_]line *= *true", re.MULTILINE)
 
 
-def import_edit(sources: Sources, syntax: Syntax, name: Undefined, origin: Origin) -> NextEdit | None:
+def writer_for(document: Document) -> type[Writer]:
     writers = {"python": _Python, "javascript": _Script, "go": _Go, "rust": _Rust, "java": _Java}
-    writer = writers[syntax.document.language.family](sources, syntax, name, origin)
+    return writers[document.language.family]
+
+
+def import_edit(sources: Sources, syntax: Syntax, name: Undefined, origin: Origin) -> NextEdit | None:
+    writer = writer_for(syntax.document)(sources, syntax, name, origin)
     return writer.edit() if all(is_whole(syntax, each) for each in writer.statements) else None
 
 
@@ -36,7 +36,26 @@ def _dotted(module: str) -> str:
     return re.sub(r"\.?\./|/", ".", module)
 
 
+def _outward(entry: Entry) -> tuple[int, str]:
+    return -entry.module.count("../"), entry.module.lower()
+
+
+def _by_kind(item: str) -> tuple[int, str]:
+    """Returns the key that puts constants, classes and then the rest, as isort does."""
+    name = item.split()[0]
+    return 0 if name.isupper() and len(name) > 1 else 1 if name[0].isupper() else 2, item.lower()
+
+
 class _Python(Writer):
+    style = ListStyle((_by_kind, str.lower, str), width=88, brackets="()")
+    statement_orders = (
+        lambda e: (e.text.startswith("from"), _outward(e), _by_kind(e.text.split()[-1])),
+        lambda e: (e.text.startswith("from"), _outward(e), e.text.lower()),
+        lambda e: (_outward(e), e.text.startswith("from"), _by_kind(e.text.split()[-1])),
+        lambda e: (e.text.startswith("from"), e.module, e.text),
+    )
+    spaced_code = r"\s*(?:def|class|async|@)"
+
     def edit(self) -> NextEdit | None:
         module = _dotted(self.module)
         if self.origin.member is None:
@@ -82,13 +101,31 @@ class _Python(Writer):
 
 
 class _Script(Writer):
+    style = ListStyle(
+        (
+            lambda item: item.removeprefix("type ").lower(),
+            lambda item: item.removeprefix("type "),
+            lambda item: (not item.startswith("type "), item.lower()),
+            lambda item: (item.startswith("type "), item.lower()),
+        ),
+        width=80,
+        indent="  ",
+    )
+    statement_orders = (
+        lambda e: (_outward(e), e.text.startswith("import type")),
+        lambda e: (_outward(e), not e.text.startswith("import type")),
+        lambda e: (e.text.startswith("import type"), _outward(e)),
+        lambda e: (not e.text.startswith("import type"), _outward(e)),
+        lambda e: (not e.module.startswith("./"), e.module.lower()),
+        lambda e: re.sub(r"^import|type |[{\s]", "", e.text).lower(),
+    )
     parts_groups = False
 
     def edit(self) -> NextEdit | None:
         origin, text = self.origin, self.document.text
         models = self.header or [each for each in origin.others if not each.is_export]
-        if is_standard("javascript", self.module):
-            known = [each.module for each in (*self.header, *origin.others) if is_standard("javascript", each.module)]
+        if (is_standard := modules_of(self.document).is_standard)(self.module):
+            known = [each.module for each in (*self.header, *origin.others) if is_standard(each.module)]
             self.module = "node:" * (not known or known[0].startswith("node:")) + self.module.removeprefix("node:")
         is_common = bool(models) and all("require(" in each.statement for each in models)
         is_common = is_common or (not models and bool(re.search(r"\b(?:module\.exports|exports\.\w+ =)", text)))
@@ -140,6 +177,8 @@ def _is_in_a_type(path: Sequence[Step]) -> bool:
 
 
 class _Go(Writer):
+    statement_orders = (lambda e: e.module,)
+
     def edit(self) -> NextEdit | None:
         model, end = self.origin.model, self.document.line_end
         is_named = self.name != go_package(self.module) or bool(model and f'{self.name} "' in model.statement)
@@ -165,7 +204,16 @@ class _Go(Writer):
         return True
 
 
+def _by_case(path: str) -> list[tuple[int, str]]:
+    """Returns the key that puts modules and functions, types and then constants, as rustfmt did before 2024."""
+    steps = re.split(r"::|/", path)
+    return [(-1 if s == "self" else 3 if s[:1] in "{*" else s[:1].isupper() + s.isupper(), s) for s in steps]
+
+
 class _Rust(Writer):
+    style = ListStyle((_by_case, lambda item: (item != "self", item.split("::"))), is_packed=True)
+    statement_orders = (lambda e: _by_case(e.text.rstrip(";")), lambda e: e.text.rstrip(";").split("::"))
+
     def edit(self) -> NextEdit | None:
         path = self.module if self.origin.member else self.module.rpartition("/")[0]
         if self.origin.member is None:
@@ -177,7 +225,7 @@ class _Rust(Writer):
         modules = [next((s.node for s in use.path if s.node.type == "mod_item"), None) for use in self.uses]
         if (inner := modules[0]) and all(modules):
             indent = margin(self.document.lines(row := self.document.row(inner.start_byte), row + 1))
-            indent += indent_step(self.document)
+            indent += indent_step(self.document, self.style)
             inside = (each for each in self.statements if inner.start_byte < each.start < inner.end_byte)
             self.header = [each for each in inside if each.indent == indent and each.statement[:3] == "use"]
             if full.startswith(("super::", "self::")):
@@ -227,6 +275,8 @@ class _Rust(Writer):
 
 
 class _Java(Writer):
+    statement_orders = (lambda e: e.text.rstrip(";").split("."), lambda e: e.text.lower())
+
     def edit(self) -> NextEdit | None:
         is_static = bool(self.origin.model and self.origin.model.statement.startswith("import static"))
         return self.inserted(f"import {'static ' * is_static}{_dotted(self.module)}.{self.name};")

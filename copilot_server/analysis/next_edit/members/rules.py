@@ -35,8 +35,6 @@ _FALLS_THROUGH = ("switch_case", "switch_block_statement_group", "case_statement
 _LEAVES = re.compile(r"\b(?:break|return|throw|continue|yield)\b")
 # After a field: what can be done only with values of some types.
 _OPERATION = re.compile(r" [-+*/%]=? |\.(?!clone|hash|to_?[sS]tring|to_owned|fmt|cmp|eq|copy)\w+\(")
-# By language: the types whose values `==` does not compare.
-_NOT_COMPARED = {"go": r"\[\]|map\[|func\b", "java": r"[A-Z]|\w+\["}
 _IS_EMPTY = re.compile(r"[:=] *(?:None|null|nil|undefined|(?:vec!)?\[\]|\w+::(?:new|default)\(\));?$")
 _KEY = re.compile(r"\S+ +")
 _AFTER_AN_ITEM = re.compile(r"([,;]?)[ \t]*(?:(?://|#).*?)?(\r?\n)")
@@ -134,7 +132,7 @@ def _suits(syntax: Syntax, added: AddedMember, group: list[MemberEntry], new: st
     member, sorts = added.member, {added.siblings[name_of(item)].sort for item in group}
     if added.kind != FIELD or not member.sort or member.sort in sorts:
         return True
-    if re.search("[=!]=", new) and re.match(_NOT_COMPARED.get(syntax.document.language.name, "(?!)"), member.type):
+    if re.search("[=!]=", new) and re.match(syntax.grammar.uncompared, member.type):
         return False
     is_operand = any(_OPERATION.match(new, each.end) for each in added.spellings.mentions(new))
     return not (is_operand and len(sorts) == 1 and all(sorts))

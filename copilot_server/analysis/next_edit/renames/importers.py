@@ -84,7 +84,7 @@ class Importer:
 
     def _is_same_overload(self, occurrence: Occurrence) -> bool:
         own = next(filter(None, (signature(each, self._source) for each in self._declarations)), None)
-        if not own or not self._syntax.grammar.overloads or self._document.language.name == "c":
+        if not own or not self._syntax.grammar.overloads:
             return True
         signatures = self._declared.signatures(self._binding) | self._names.signatures(self._binding)
         return (

@@ -13,13 +13,13 @@ from copilot_server.analysis.languages.expressions import CONSTRUCTORS, SELF
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames.replacements import Replacement
 from copilot_server.analysis.symbols.destructuring import is_destructured, is_passed_to
+from copilot_server.analysis.symbols.modules import modules_of
 from copilot_server.analysis.symbols.neighbours import imports_in
 from copilot_server.analysis.symbols.nodes import field, function_of
 from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
 from copilot_server.analysis.symbols.references import References
 from copilot_server.analysis.symbols.scopes import Binding
 from copilot_server.analysis.symbols.sources import Sources
-from copilot_server.analysis.symbols.standard import is_builtin, standard_origin
 from copilot_server.analysis.symbols.syntax import text_of
 from copilot_server.analysis.text import IDENTIFIER
 
@@ -172,13 +172,13 @@ def _is_derived(old: str, new: str) -> bool:
 
 def _exists(names: References, replacement: Replacement, document: Document, sources: Sources) -> bool:
     """Returns whether the new word is a name already: of this file, of the language, or of the project's top level."""
-    new, family = replacement.new, document.language.family
+    new, family, system = replacement.new, document.language.family, modules_of(document)
     if any(map(names.at, set(names.spelled(new)) - _done(names, replacement))):
         return True
     if re.fullmatch(names.syntax.grammar.given, new):
         return True
     member = re.match(r"(?:\.|::)(\w+)|", document.text[replacement.starts[-1] + len(new) :][:80])
-    if is_builtin(family, new) or new in SELF or standard_origin(family, new, (member and member[1]) or ""):
+    if system.is_builtin(new) or new in SELF or system.standard_origin(new, (member and member[1]) or ""):
         return True
     declaration = re.compile(rf"^(?:\S[^\n(]*?\b|\t)?{re.escape(new)}\b", re.MULTILINE)
     paths = [path for path in sources.mentioning(new) if path != document.path][:_MAX_FILES_READ]

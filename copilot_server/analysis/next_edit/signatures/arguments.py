@@ -65,7 +65,7 @@ def rearranged(
         elif given[place] or (each.is_required and not (is_spread and sources[place] is not None)):
             item = Item(arguments[given[place][0]].value, given[place][0]) if given[place] else Item(value(place))
             is_next = each.kind == "plain" and len(items) == by_position.index(place)
-            if document.language.name != "python":
+            if not document.grammar.keywords:
                 items += [*(Item(value(gap)) for gap in by_position[len(items) : by_position.index(place)]), item]
             elif is_next and (items or not keywords) and "**" not in (one.keyword for one in arguments):
                 items.append(item)

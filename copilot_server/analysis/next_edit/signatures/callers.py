@@ -43,7 +43,7 @@ def call_edits(workspace: Workspace, signature: SignatureChange) -> Iterator[Nex
 
 def heirs(workspace: Workspace, function: Function) -> set[str]:
     """Returns the names of the classes that may inherit a constructor."""
-    if not function.is_constructor or function.syntax.document.language.name == "java":
+    if not function.is_constructor or function.syntax.grammar.overloads:  # overloaded ones are not inherited
         return set()
     names, paths = [function.called_as], islice(workspace.sources.mentioning(function.called_as), _MAX_FILES_READ)
     texts = [each.text for each in map(workspace.sources.read, paths) if each]
@@ -66,7 +66,7 @@ def is_meant(workspace: Workspace, function: Function, call: Call) -> bool | Non
                 return None if made else False
         owners = list(program.lineage(made))[word == "super" :] if made else []
         found = next(filter(None, (_constructor(each, function) for each in owners)), None)
-        if function.syntax.document.language.name == "java":
+        if function.syntax.grammar.overloads:
             return _is_declared_by(owners[0], function) if owners and owners[0].node else None
         return found.is_same(function) if found else None
     symbol = program.definition(syntax, call.name_node)
@@ -121,7 +121,7 @@ def _edit(workspace: Workspace, signature: SignatureChange, call: Call) -> NextE
     if old is None:
         return None
     is_certain = is_meant(workspace, function, call)
-    rivals = function.overloads() if document.language.name != "rust" else ()  # Rust's are for other platforms
+    rivals = function.overloads() if document.grammar.overloads or document.grammar.is_dynamic else ()
     if any(_may_take(each.parameters[skipped:], arguments) for each in rivals):
         is_certain = is_certain and None
     elif is_certain is None and workspace.findings.refers(
@@ -173,7 +173,7 @@ def _is_flagged(workspace: Workspace, call: Call) -> bool:
 
 def _passes_receiver(workspace: Workspace, function: Function, call: Call) -> bool:
     """Returns whether a method is called through its class, as in `Shape.area(self)`."""
-    if workspace.document.language.name != "python":
+    if workspace.document.grammar.receiver:
         return call.callee.type.startswith("scoped_")
     is_by_class = function.is_constructor and source_of(call.name_node, workspace.document) != "__init__"
     before = (receiver := receiver_of(call.name_node)) and last_name(receiver)

@@ -11,7 +11,7 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, count_lines, split_lines
 from copilot_server.analysis.next_edit.repeats.patterns import Tokens
 from copilot_server.analysis.symbols.functions import Function, function_of
-from copilot_server.analysis.symbols.parameters import FRAMES, Parameter, parameters_in
+from copilot_server.analysis.symbols.parameters import Parameter, parameters_in
 from copilot_server.analysis.symbols.syntax import Syntax
 from copilot_server.analysis.text import IDENTIFIER
 
@@ -20,17 +20,6 @@ _RECENT_CHANGES = 8
 _MAX_AGE = 32
 _MAX_LIST_LINES = 60
 _MAX_LINE_CHARS = 1000
-# By family of languages: a line up to the bracket that may open a parameter list.
-_HEADERS = {
-    "python": r"(?:async )?def \w+(?:\[.*?\])?",
-    "javascript": r"(?:.*\bfunction\b[\w$* ]*|[\w$# ]+?(?::[^=(]*)? = (?:async )?"
-    r"|(?!return|await|new|if|for)[\w$#* ]+\??(?:: )?)"
-    r"(?:<.*?>)?(?=\((?:\s*$|.*(?:[{,]|=>|\)\s*:|\w\??: )))",
-    "go": r"(?:func (?:\(.*?\) )?\w+(?:\[.*?\])?|\w+(?=\((?:\)|\s*$|[\w, ]*\w [\w*\[.]|.*\) [\w(*\[])))",
-    "rust": r"[\w()\" ]*\bfn \w+(?:<.*?>)?",
-    "java": r"(?!return|new|throw|else)(?:@\w+ )*(?:[\w.<>\[\]?,@ ]+ \w+(?:<.*?>)?|[A-Z]\w*)",
-}
-_HEADER = {family: re.compile(rf"[ \t]*(?:[^(]*\{{ )?{pattern}\(") for family, pattern in _HEADERS.items()}
 _IN_A_LIST = re.compile(r"(?:,|^\s*(?:#|//|/\*|\*|@).*?|^)\s*(?:(?:#|//).*)?$")  # a line that the next entry follows
 _SHAPE = re.compile(r"[,=?*]|\(\s*(?:&?(?:mut )?self)?\)")
 
@@ -85,7 +74,7 @@ def changed_signatures(
     found, seen, age = list[SignatureChange](), set[tuple[str, int]](), 0
     for change in reversed(changes):
         document = documents.get(change.path)
-        if document and document.language.family in FRAMES and _may_reshape(change.before, change.after):
+        if document and document.grammar.frame and _may_reshape(change.before, change.after):
             for start in _list_starts(document, change):
                 path = [] if (document.path, start) in seen else syntax(document).path(start)
                 seen.add((document.path, start))
@@ -168,7 +157,8 @@ def _may_reshape(before: str, after: str) -> bool:
 
 def _list_starts(document: Document, change: Change) -> Iterator[int]:
     """Yields where the parameter lists that a change may have touched start, by the look of the lines alone."""
-    header, last = _HEADER[document.language.family], min(change.end_row, change.row + _MAX_LIST_LINES)
+    header = re.compile(rf"[ \t]*(?:[^(]*\{{ )?{document.grammar.header}\(")
+    last = min(change.end_row, change.row + _MAX_LIST_LINES)
     for row in reversed(range(max(change.row - _MAX_LIST_LINES, 0), last)):
         line = document.lines(row, row + 1)
         if len(line) > _MAX_LINE_CHARS:
@@ -188,7 +178,7 @@ def _versions(function: Function, changes: Sequence[Change]) -> tuple[Version, .
     found = list[Version]()
     for index, lines in earlier_lines(document, first, end, changes):
         text = _list_in(lines, header, function.name)
-        old = parameters_in(text, document.language.family) if text else None
+        old = parameters_in(text, document.grammar) if text else None
         if old is not None and _differs(old, function.parameters):
             found.insert(0, Version(old, index))
     return tuple(found)

@@ -30,7 +30,7 @@ def override_edits(workspace: Workspace, signature: SignatureChange) -> Iterator
         start = other.list_node.start_byte
         spans = [(start + each.start, start + each.end) for each in other.parameters]
         if edit := relisted(document, other.list_node.byte_range, spans, _items(function, other, old)):
-            is_guess = is_base and document.language.name in ("go", "python")  # where a class need not say so
+            is_guess = is_base and (document.grammar.overriding == "shape" or not document.grammar.is_typed)
             yield replace(edit, why=signature.why(old, new), is_guess=is_guess)
 
 
@@ -79,10 +79,10 @@ def overrides(workspace: Workspace, method: Function, base: Function) -> bool:
     program, own, wanted = workspace.program, _class_of(workspace, method), _class_of(workspace, base)
     if not own or not wanted or not wanted.node or own == wanted or _is_hidden(base):
         return False
-    match method.syntax.document.language.name:
-        case "rust":
+    match method.syntax.grammar.overriding:
+        case "traits":
             return program.type_of(method.syntax, field(method.owner, "trait")) == wanted
-        case "go":
+        case "shape":
             names = [source_of(field(each, "name"), base.syntax.document) for each in parts(base.owner)]
             return base.node.type == "method_elem" and all(program.member(own, name) for name in names if name)
         case _:
@@ -103,7 +103,7 @@ def _items(function: Function, other: Function, old: Sequence[Parameter]) -> lis
     items = []
     for place, (each, (_, at)) in enumerate(zip(wanted, pairs, strict=True)):
         text = texts[at is not None][each.start : each.end]
-        if other.syntax.document.language.name == "go":
+        if other.list_node.type == "parameter_list":  # whose names may be left out, or share a type
             is_grouped = text == each.name and [one.type for one in wanted[place + 1 : place + 2]] == [each.type]
             has_names = all(one.name != one.type for one in other.parameters)
             named = f"{'_' if each.name == each.type else each.name} {'...' * (each.kind == 'rest')}{each.type}"

@@ -55,7 +55,7 @@ def documentation_edits(signature: SignatureChange) -> Iterator[NextEdit]:
 def _documentation(function: Function) -> tuple[int, int]:
     """Returns the span of a function's docstring, or of the comment and the annotations above it."""
     document, body = function.syntax.document, function.node.child_by_field_name("body")
-    if document.language.name == "python":
+    if document.language.offside:
         first = next(iter(parts(body)), None) if body else None
         return first.byte_range if first and re.match(r"r?[\"']{3}", document.text[first.start_byte :][:4]) else (0, 0)
     row = last = document.row(function.declaration.start_byte)

@@ -170,7 +170,7 @@ def _fields(function: Function, store: _Store) -> dict[str, "Node"]:
     """Returns the declarations of the fields among which a store's is, if they are in the same file."""
     syntax, document = function.syntax, function.syntax.document
     holder = function.owner if function.is_constructor and store.match["sign"] == " = " else None
-    if document.language.name in ("go", "rust"):
+    if syntax.grammar.methods_in in ("package", "crate"):
         literal = store.node.parent.parent if store.node.parent and _ELEMENT.match(store.node.type) else None
         made = re.match(r"\w+", source_of(literal or function.node.child_by_field_name("result"), document).strip("(*"))
         name = made[0] if made else ""
@@ -197,15 +197,13 @@ def _declared(document: Document, like: "Node", key: str, new: Parameter, type_n
     head = document.text[like.start_byte : min(name.start_byte, (typed or name).start_byte)]
     head = re.sub(r"@[\w.]+(?:\(.*?\))?\s+", "", head, flags=re.DOTALL)
     end = ";" if ";" in document.text[like.end_byte - 1 : like.end_byte + 1] else ""
-    match document.language.name:
-        case "java":
-            return f"{head}{type_name} {key}{end}"
-        case "go":
-            is_aligned = typed and any("  " in str(each.text) for each in _siblings(like))
-            return f"{key} ".ljust(typed.start_byte - like.start_byte if typed and is_aligned else 0) + type_name
-        case _:
-            optional = "?" * (new.default == "undefined")
-            return f"{head}{key}{optional}: {type_name or HOLE}{end}" if typed else f"{head}{key}{end}"
+    if typed and typed.start_byte < name.start_byte:
+        return f"{head}{type_name} {key}{end}"
+    if typed and ":" not in document.text[name.end_byte : typed.start_byte + 1]:
+        is_aligned = any("  " in str(each.text) for each in _siblings(like))
+        return f"{key} ".ljust(typed.start_byte - like.start_byte if is_aligned else 0) + type_name
+    optional = "?" * (new.default == "undefined")
+    return f"{head}{key}{optional}: {type_name or HOLE}{end}" if typed else f"{head}{key}{end}"
 
 
 def _siblings(node: "Node") -> list["Node"]:
@@ -216,8 +214,8 @@ def _swapped(text: str, old: str, new: str) -> str:
     return re.sub(rf"(?<![\w$.]){re.escape(old)}(?![\w$])", new, text)
 
 
-def _has_commas(node: "Node", document: Document) -> bool:
-    return bool(_ELEMENT.match(node.type)) or (node.type in _FIELDS and document.language.name == "rust")
+def _has_commas(node: "Node") -> bool:
+    return bool(_ELEMENT.match(node.type)) or (node.type in _FIELDS and any(c.type == ":" for c in node.children))
 
 
 def _relisted(document: Document, node: "Node", texts: list[str]) -> NextEdit | None:
@@ -231,7 +229,7 @@ def _relisted(document: Document, node: "Node", texts: list[str]) -> NextEdit | 
 
 def _beside(document: Document, node: "Node", text: str, is_after: bool) -> NextEdit | None:
     """Returns the edit that writes a statement, a field or an element next to another."""
-    if _has_commas(node, document) and not any(each.type == "attribute_item" for each in _siblings(node)):
+    if _has_commas(node) and not any(each.type == "attribute_item" for each in _siblings(node)):
         return _relisted(document, node, ["", text] if is_after else [text, ""])
     row = document.row(node.start_byte)
     indent = margin(document.lines(row, row + 1))
@@ -241,18 +239,18 @@ def _beside(document: Document, node: "Node", text: str, is_after: bool) -> Next
     while not is_after and document.lines(row - 1, row).lstrip().startswith(("#", "/", "*", "@")):
         row -= 1
     at = document.offset(document.row(node.end_byte - 1) + 1 if is_after else row)
-    line = indent + text + "," * _has_commas(node, document)
+    line = indent + text + "," * _has_commas(node)
     is_last = document.text[at - 1] != "\n"
     return replacing(document, at, at, document.line_end + line if is_last else line + document.line_end)
 
 
 def _without(document: Document, node: "Node") -> NextEdit | None:
-    if _has_commas(node, document):
+    if _has_commas(node):
         return _relisted(document, node, [])
     start, end = document.offset(document.row(node.start_byte)), document.offset(document.row(node.end_byte - 1) + 1)
     if document.text[start : node.start_byte].strip() or not re.match(
         r"\s*(?:$|#|//)", document.text[node.end_byte : end]
     ):
         return None
-    is_needed = document.language.name == "python" and len(_siblings(node)) == 1
+    is_needed = document.language.needs_body and len(_siblings(node)) == 1
     return NextEdit(*node.byte_range, "pass") if is_needed else NextEdit(start, end, "")
