@@ -37,7 +37,7 @@ TYPED = _set(
 DECLARATORS = _set(
     "variable_declarator init_declarator pointer_declarator reference_declarator function_declarator mut_pattern "
     "ref_pattern variable_name expression_list variable_list variable_declaration property_element as_pattern_target "
-    "assignment_pattern object_assignment_pattern"
+    "assignment_pattern object_assignment_pattern array_declarator"
 )
 LOOPS = _set(
     "for_statement for_in_clause for_in_statement range_clause for_expression enhanced_for_statement "

@@ -8,7 +8,7 @@ from copilot_server.analysis.next_edit.changes import Change, count_lines
 from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.renames.replacements import Replacement, replacements
 from copilot_server.analysis.next_edit.renames.tags import renamed_tags
-from copilot_server.analysis.next_edit.renames.uses import renamed
+from copilot_server.analysis.next_edit.renames.uses import is_safe, renamed, rivals
 from copilot_server.analysis.next_edit.repeats.rewrites import Example, Rewrite, rewrites
 from copilot_server.analysis.next_edit.signatures.changed import SignatureChange, changed_signatures
 from copilot_server.analysis.next_edit.undefined import Undefined, undefined_names
@@ -65,6 +65,16 @@ class Workspace:
         """Returns the earlier change that brought the example's line into the file."""
         earlier = (each for each in self.changes[: example.index] if each.covers(example.path, example.row))
         return next((each for each in earlier if count_lines(each.after) > count_lines(each.before)), None)
+
+    def is_safe(self, document: Document, replacement: Replacement, binding: Binding) -> bool:
+        """Returns whether a rename that was begun in a document gives no name a second meaning, there or beside it."""
+        names = self.names(document, replacement.old, replacement.new)
+        if not is_safe(names, replacement, binding):
+            return False
+        return all(
+            each.name.start_byte in replacement.continued_by(self.replacements(each.syntax.document)).written
+            for each in rivals(names, replacement, binding)
+        )
 
     def _names(self, document: Document, *words: str) -> References:
         if words not in self._programs:

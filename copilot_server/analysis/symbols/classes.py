@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _MAX_LINEAGE = 30
+_MAX_HEIRS_FILES = 8
 _OTHER_CLASSES = ("type_spec", "intersection_type", "enum_variant", "object", "table_constructor")
 _ASSIGNED = re.compile(r"\s*(?::[^=\n]{1,80}|\|\||(?:, *[\w.]+)+ *)?=(?![=>~])")
 _PROPERTY = re.compile(r"(?:@\w+\([^()]*\)\s*)*(?:private|public|protected|readonly|val|var) ")
@@ -143,7 +144,7 @@ class Classes(Definitions):
             span = owner.node.start_byte, owner.node.end_byte
         found = [(file, each) for file in files for each in self.names(file, word).within(span)]
         found = [(file, each) for file, each in found if self.owner(file, each) == owner]
-        found.sort(key=lambda pair: pair[1].role == "accesses")
+        found.sort(key=lambda pair: pair[1].role == "accesses" or _is_for_a_trait(pair[1]))
         return [Symbol(file, each.path[0].node) for file, each in found]
 
     def members(self, owner: Type, word: str, is_method: bool | None = None) -> list[tuple[Type, Symbol]]:
@@ -211,6 +212,16 @@ class Classes(Definitions):
                 nodes += filter(None, [field(step.node, "trait") for step in syntax.path(found.start())[1:2]])
         return list(filter(None, (self.type_of(syntax, each) for each in nodes)))
 
+    def heirs(self, owner: Type, word: str) -> Iterator[Type]:
+        """Yields the classes that name this one as a base, in a few of the files that have a word."""
+        header = re.compile(rf"\bclass \w+[^\n{{]*\b{re.escape(owner.name)}\b")
+        paths = {*self._sources.mentioning(word)}
+        paths = paths.intersection(self._sources.mentioning(owner.name)) if paths and owner.name else set()
+        for syntax in self.files(sorted(paths)[:_MAX_HEIRS_FILES], header.pattern):
+            for found in header.finditer(syntax.document.text):
+                heirs = (self.as_class(syntax, node) for node, _ in syntax.path(found.start())[1:2])
+                yield from (each for each in heirs if each and owner in self.lineage(each))
+
     def owner_of(self, symbol: Symbol) -> Type | None:
         """Returns the class of which a definition is a member."""
         occurrence = self.occurrence(symbol) if symbol.module is None else None
@@ -223,6 +234,11 @@ def _heritage(node: "Node") -> Iterator["Node"]:
             yield from _heritage(child)
         elif node.type in HERITAGE and child.type not in ("keyword_argument", "type_arguments", "value_arguments"):
             yield child
+
+
+def _is_for_a_trait(member: Occurrence) -> bool:
+    """Returns whether Rust declares a member for a trait, so that the type's own namesake comes first."""
+    return bool(member.scopes and field(member.scopes[0].node, "trait"))
 
 
 def _is_literal(node: "Node | None") -> bool:

@@ -174,7 +174,7 @@ class Definitions:
     def in_file(self, syntax: Syntax, scope: "Node | None", word: str) -> Symbol | None:
         """Returns what a word means at the top of a file, or of a module that is written inside it."""
         document, imports = syntax.document, syntax.document.language.imports
-        taken = iter(()) if imports.exports else self._taken(syntax, scope, word)
+        taken = iter(()) if imports.exports else self.taken(syntax, scope, word)
         if syntax.grammar.has_prototypes and (prototype := next(taken, None)):
             return prototype
         if declarations := self.declared_in(syntax, scope, word):
@@ -200,6 +200,8 @@ class Definitions:
         if (imports := module.syntax.document.language.imports).package == "files":
             return self._class_file(module.module, word, module.path)
         paths, is_certain = resolve(self._sources, module.module, module.path) if module.module else ([], True)
+        if imports.submodules and not is_certain and resolve(self._sources, f"{module.module}/{word}", module.path)[1]:
+            paths = ()  # a package with no file of its own
         pattern = self._declaring(word, module.syntax) if imports.package == "folder" else ""
         for syntax in self.files(paths, pattern) if module.module else [module.syntax]:
             if found := self._exported(syntax, word):
@@ -231,7 +233,7 @@ class Definitions:
                 is_name = value is not None and value.type.endswith("identifier")
                 meant = self.in_file(syntax, None, text_of(value, syntax.document)) if is_name else None
                 return _aliased(meant) or Symbol(syntax, name)
-        return next(self._taken(syntax, None, word), None)
+        return next(self.taken(syntax, None, word), None)
 
     @remembered
     def imported(self, syntax: Syntax, name: "Node") -> Symbol | None:
@@ -300,7 +302,7 @@ class Definitions:
         word = text_of(name, syntax.document)
         return self.in_file(syntax, scope, word) or Symbol(syntax, name, word)
 
-    def _taken(self, syntax: Syntax, scope: "Node | None", word: str) -> Iterator[Symbol]:
+    def taken(self, syntax: Syntax, scope: "Node | None", word: str) -> Iterator[Symbol]:
         """Yields what a word means in each module from which a scope takes all names."""
         for source in self._wildcards(syntax, scope):
             found = self.inside(source, word)

@@ -46,6 +46,8 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         return next(iter((own and program.bases(own)) or ()), None)
     if kind in (*forms.SELF, "this_type", "relative_scope", "this_expression") or text in ("Self", "$this"):
         return program.enclosing_class(syntax, node)
+    if kind == "field_access" and inner[-1].type == "this":  # Java's `Outer.this`
+        return program.type_of(syntax, inner[0])
     if kind in forms.TYPED:
         return program.type_of(syntax, field(node, "type", "name"))
     if kind == "await_expression" and inner:
@@ -65,7 +67,8 @@ def type_of(program: "Program", syntax: Syntax, node: "Node | None") -> Type | N
         return element_of(program, syntax, inner[0]) or doubted(program.type_of(syntax, inner[0]), False)
     if kind in forms.SUBSCRIPTS:
         is_slice = inner[-1].type in ("slice", "range_expression")
-        return program.type_of(syntax, inner[0]) if is_slice else element_of(program, syntax, inner[0])
+        is_pointer = syntax.grammar.has_prototypes and not syntax.grammar.overloads  # C's has its values' type
+        return program.type_of(syntax, inner[0]) if is_slice or is_pointer else element_of(program, syntax, inner[0])
     if kind in forms.UNIONS and (kind != "binary_operator" or node.children[1].type == "|"):
         condition = field(node, "condition") or (inner[1] if kind == "conditional_expression" else None)
         agreed = _agreed(program, syntax, [each for each in inner if each != condition])

@@ -40,6 +40,14 @@ class Occurrence:
     no_variable: bool
     level: int = 0  # of the step in `path` that gives it its role
     is_shorthand: bool = False  # as in `{ name }`, where it is both a member and a variable
+    until: int | None = None  # where a declaration's sight ends, if that is before the end of its scope
+
+    @property
+    def macro(self) -> "Node | None":
+        """Returns the call of a Rust macro that may declare this name or use it, if its tokens do not tell."""
+        after = self.path[0].node.next_sibling
+        calls = (node for node, _ in self.path if node.type in ("macro_invocation", "tuple_expression"))
+        return next(calls, None) if self.role == "labels" and not (after and after.type == ":") else None
 
     @property
     def is_broken(self) -> bool:
@@ -72,12 +80,13 @@ def occurrence_at(syntax: Syntax, start: int, end: int) -> Occurrence | None:
         receiver = "self"
     if receiver is not None and role not in ("imports", "labels", "keys"):
         role = "accesses"
-    apart = path[1].name in entries(grammar, "apart") or text.endswith(grammar.before_function, 0, start)
+    apart = path[1].name in entries(grammar, "apart") or grammar.is_apart(word)
     no_variable = any(step.name in entries(grammar, "no_variable") for step in path[:2])
     if path[1].name == "token_tree":
         no_variable = text.startswith(("::", "!("), end)
     scopes = _scopes(grammar, path, role, level)
-    return Occurrence(start, end, path, role, scopes, receiver, apart, no_variable, level, _is_shorthand(syntax, path))
+    is_shorthand, until = _is_shorthand(syntax, path), grammar.seen_until(word) if role == "variables" else None
+    return Occurrence(start, end, path, role, scopes, receiver, apart, no_variable, level, is_shorthand, until)
 
 
 def _is_shorthand(syntax: Syntax, path: list[Step]) -> bool:
@@ -141,7 +150,8 @@ def _scopes(grammar: Grammar, path: list[Step], role: str, level: int) -> list[S
         is_outside = name in outside or name.removeprefix(node.type) in outside
         if is_outside and (role not in DECLARING or (scopes and not grammar.ordered)):
             horizon = node.start_byte
-        if horizon is not None and kind in ("functions", "classes") and not grammar.ordered:
+        is_read_outside = horizon is not None and kind in ("functions", "classes") and not grammar.ordered
+        if is_read_outside and not node.child_by_field_name("type_parameters"):
             horizon = None  # a default or a base class is read in the scope around
             continue
         above = path[index + 1].name.partition(".")

@@ -49,9 +49,19 @@ def chosen(name: Occurrence, signatures: Iterable[Signature], document: Document
         return None
     given = _items(call, document)
     above = document.text[max(0, name.start - _SEARCHED_CHARS) : name.start]
-    fitting = {s.types for s in signatures if s.least <= len(given) and (s.is_variadic or len(given) <= len(s.types))}
+    fitting = _taking(signatures, len(given))
     exact = {types for types in fitting if all(map(_takes, types, given, repeat(above)))}
     return next((each.pop() for each in (fitting, exact) if len(each) == 1), None)
+
+
+def fits(name: Occurrence, signatures: Iterable[Signature], document: Document) -> bool:
+    """Returns False for a call whose number of arguments none of the signatures takes."""
+    call = _list_after(name, _ARGUMENTS)
+    return call is None or bool(_taking(signatures, len(_items(call, document))))
+
+
+def _taking(signatures: Iterable[Signature], count: int) -> set[tuple[str, ...]]:
+    return {each.types for each in signatures if each.least <= count and (each.is_variadic or count <= len(each.types))}
 
 
 def _takes(parameter: str, argument: str, above: str) -> bool:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.symbols.classes import Classes, Type
@@ -38,7 +39,7 @@ def _root(program: Classes, symbol: Symbol, owner: Type, is_method: bool | None)
     if overriding == "traits":
         impl = next((each for each in ancestors(symbol.name) if each.type == "impl_item"), None)
         trait = program.type_of(symbol.syntax, field(impl, "trait"))
-        return trait if trait and trait.node else owner
+        return owner if not trait else trait if trait.node else replace(owner, name=f"{owner.name} as {trait.name}")
     if overriding == "shape":
         interfaces = _interfaces(program, word) if symbol.node.type == "method_declaration" else None
         return next((each for each in interfaces or () if _implements(program, owner, each)), owner)

@@ -26,6 +26,10 @@ from copilot_server.analysis.symbols.syntax import Syntax, text_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+_ENUM = re.compile(r"(?!String|Integer|Character|Short|Byte)(?:\w+\.)*[A-Z]\w*")
+# A library's class may well have such a member, which an inner class then inherits.
+_COMMON_MEMBER = re.compile(r"[a-z]+|(?:get|set|is|has|to|add|put|remove|hash)[A-Z][a-z]*")
+
 
 class Program(Classes):
     """Answers questions about a project's code. Each answer says whether it is certain, and None means unknown."""
@@ -66,6 +70,8 @@ class Program(Classes):
             chosen_by = self.type_of(syntax, field(switch, "condition"))
             if chosen_by and chosen_by.node:
                 return self.member(chosen_by, word)
+            if chosen_by and _ENUM.fullmatch(chosen_by.name):  # a library's, whose constants these are
+                return Symbol(syntax, name, is_certain=False)
         return None if role == "labels" else self._in_sight(syntax, occurrence, word)
 
     def _accessed(self, syntax: Syntax, before: "Node", name: "Node", word: str) -> Symbol | None:
@@ -129,12 +135,21 @@ class Program(Classes):
         if local := self._local(syntax, occurrence, word):
             return self.followed(syntax, local)
         is_open = bool(syntax.grammar.open_classes) and not syntax.grammar.has_paths
-        in_body = any(each.node.type in ("class_definition", "enum_declaration") for each in occurrence.scopes[:1])
+        nearest = next((each.node.type for each in occurrence.scopes if each.horizon is None), "")
+        in_body = nearest in ("class_definition", "enum_declaration")
         inner: Node | None = name
+        may_be_inherited = False
         while inner and (is_open or (inner is name and in_body)):
             owner = self.enclosing_class(syntax, inner)
-            if found := self.member(owner, word, _wants_method(syntax, name)):
-                return found
+            found = self.member(owner, word, _wants_method(syntax, name))
+            if found and not (occurrence.no_variable and found.name.type == "field_identifier"):
+                return replace(found, is_certain=False) if may_be_inherited else found
+            if (
+                owner
+                and (_wants_method(syntax, name) or field(owner.node, "superclass"))
+                and _COMMON_MEMBER.fullmatch(word)
+            ):
+                may_be_inherited |= not all(each.node for each in self.lineage(owner))
             inner = owner.node if owner and owner.syntax is syntax and owner.node != inner else None
         module = next((each.node for each in occurrence.scopes if each.node.type == "mod_item"), None)
         found = self.in_file(syntax, module, word)
@@ -160,7 +175,7 @@ class Program(Classes):
             callee = (last_name(first) if first and called in forms.PARTIALS else None) or callee
         if function := self.function(syntax, callee):
             found = self.declared_in(function.syntax, callable_of(function.name), word)
-            if found := [each for each in found if each.role == "parameters"]:
+            if found := [each for each in found if each.role == "parameters" and _takes_keyword(each)]:
                 return Symbol(function.syntax, found[0].path[0].node, is_certain=function.is_certain)
         owner = self.type_of(syntax, callee)
         is_made = call is not None and (call.type == "class_pattern" or not function or self.is_class(function))
@@ -190,6 +205,15 @@ class Program(Classes):
     def literal_type(self, syntax: Syntax, literal: "Node") -> Type | None:
         """Returns the type that a literal is said to have, or that the place where it stands asks for."""
         return variables.literal_type(self, syntax, literal)
+
+
+def _takes_keyword(parameter: Occurrence) -> bool:
+    """Returns False for Python's `*rest`, `**options` and the parameters before `/`."""
+    listed = next((node for node, step in parameter.path if step == "parameters"), None)
+    is_positional = any(
+        each.type == "positional_separator" and each.start_byte > parameter.start for each in parts(listed)
+    )
+    return not is_positional and not parameter.path[1].name.endswith("splat_pattern")
 
 
 def _wants_method(syntax: Syntax, name: "Node") -> bool | None:

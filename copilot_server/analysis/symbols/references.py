@@ -1,18 +1,22 @@
 """This module binds the occurrences of a name where that takes types and other files."""
 
+import posixpath
 import re
+from itertools import chain
 
 from copilot_server.analysis.symbols.definitions import Symbol
-from copilot_server.analysis.symbols.nodes import ancestors, call_of, callee_of, field, last_name, parts
-from copilot_server.analysis.symbols.occurrences import Occurrence
-from copilot_server.analysis.symbols.overloads import Signature, signature
+from copilot_server.analysis.symbols.nodes import ancestors, call_of, callee_of, decorators_of, field, last_name, parts
+from copilot_server.analysis.symbols.occurrences import Occurrence, entries
+from copilot_server.analysis.symbols.overloads import Signature, fits, signature
 from copilot_server.analysis.symbols.overrides import identity
 from copilot_server.analysis.symbols.program import Program
 from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.sources import folders_above
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
 _PATCHED_PATH = re.compile(r"\b(?:patch(?:\.\w+)?|setattr|delattr)\(\s*['\"]([\w.]+\.)$")
 _PARAMETRIZED = re.compile(r"""\.parametrize\(\s*(?:['"][\w, ]*|[(\[][\w,'"\s]*)$""")
+_FIXTURE = re.compile(r"@(?:\w+\.)?fixture\b(?![^@]*\bname=)")
 _NAMING_CALLS = ("object", "getattr", "setattr", "hasattr", "delattr", "spyOn", "spy")  # `f(owner, "member")`
 _MAX_PATH_CHARS = 200
 
@@ -49,6 +53,15 @@ class References(Names):
                     found.add(own)
         return super().signatures(binding)
 
+    def _overload(self, occurrence: Occurrence, binding: Binding) -> Binding | None:
+        signatures = self.signatures(binding)
+        if binding.owner and signatures and not fits(occurrence, signatures, self._document):
+            owner = (symbol := self.program.meaning(self._syntax, occurrence)) and self.program.owner_of(symbol)
+            is_common = not entries(self._grammar, "in_every_class").keys().isdisjoint(self._words)
+            if is_common or not (owner and all(each.node for each in self.program.lineage(owner))):
+                return None  # it may be an overload that a library's base has
+        return super()._overload(occurrence, binding)
+
     def _named(self, occurrence: Occurrence) -> Binding | None:
         lexical = None if _is_passed_on(occurrence) else super()._named(occurrence)
         if occurrence.role == "slots" or not (lexical or occurrence.role != "uses" or _is_passed_on(occurrence)):
@@ -64,7 +77,7 @@ class References(Names):
         symbol = self.program.meaning(self._syntax, occurrence)
         if lexical and not (symbol and (self.program.owner_of(symbol) or lexical.owner)):
             return lexical
-        return self._bound(symbol) or lexical
+        return None if symbol and not symbol.is_certain else self._bound(symbol) or lexical
 
     def _bound(self, symbol: Symbol | None) -> Binding | None:
         if not symbol or not symbol.is_certain or symbol.is_aliased or symbol.module is not None:
@@ -76,6 +89,20 @@ class References(Names):
     def _own_declaration(self, symbol: Symbol | None) -> Occurrence | None:
         found = symbol and symbol.syntax is self._syntax and symbol.module is None and self.program.occurrence(symbol)
         return self.at(found.start) if found else None
+
+    def fixture(self, parameter: Occurrence) -> Symbol | None:
+        """Returns the pytest fixture that a parameter of a test or of another fixture asks for."""
+        syntax, program, function = self._syntax, self.program, parameter.scopes[0].node
+        word, decorators = self._document.text[parameter.start : parameter.end], decorators_of(syntax, function)
+        is_test = text_of(field(function, "name"), self._document).startswith("test")
+        if not (is_test or _FIXTURE.search(decorators)) or word in decorators:  # which may give it values
+            return None
+        shared = (posixpath.join(folder, "conftest.py") for folder in folders_above(self._document.path))
+        members = (program.member(program.enclosing_class(syntax, function), word),)
+        for found in chain(members, (program.in_file(each, None, word) for each in (syntax, *program.files(shared)))):
+            if found and found.node != function:
+                return found if _FIXTURE.search(decorators_of(found.syntax, found.node)) else None
+        return None
 
     def quoted(self, start: int) -> Symbol | None:
         """Returns what a word in a string means, as in `patch("a.b.word")`, `getattr(a, "word")` and `A["word"]`."""

@@ -81,6 +81,11 @@ class Names:
         if len(spans) == len(moved):  # only keywords and the names in their sight can change
             keywords = {start for start in namesakes if self.may_be_keyword(start)}
             namesakes = keywords | {start for start in namesakes if any(first <= start < end for first, end in spans)}
+        macros = (each.macro for each in filter(None, map(self.at, namesakes)))
+        if any(call.start_byte <= start < call.end_byte for call in macros if call for start in renamed):
+            return False
+        if self._grammar.pasted and any(each.path[1].name == "preproc_def.name" for each in others.within(None)):
+            return False  # a macro takes its name everywhere
         for before, starts in ((others, namesakes), (old, renamed)):
             for each in filter(None, map(self.at, starts)):
                 now = after._meanings(each)
@@ -194,7 +199,8 @@ class Names:
                     break
                 if any(each.role == "generics" for each in self._declarations(scope, occurrence.apart)):
                     return Binding(occurrence.apart, span=span)
-                is_inside = scope.kind == "open_classes" or (depth == 0 and self._is_set_above(occurrence, scope))
+                is_in_body = all(each.horizon is not None for each in occurrence.scopes[:depth])
+                is_inside = scope.kind == "open_classes" or (is_in_body and self._is_set_above(occurrence, scope))
                 if is_inside and (member := self._own_member(scope, occurrence)):
                     return member
             else:
@@ -245,5 +251,7 @@ class Names:
         if declaration is occurrence or declaration.role in ("definitions", "generics", "imports"):
             return True
         if not sees_variables or (scope.horizon is not None and declaration.start >= scope.horizon):
+            return False
+        if declaration.until is not None and occurrence.start >= declaration.until:
             return False
         return not self._grammar.ordered or declaration.start < occurrence.start

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from copilot_server.analysis.symbols.program import Program
 
 _GETTER = re.compile(r"(?:\w+ )*get ")
+_CONVERSIONS = "open|str|bytes|int|float|dict|Path"
 _INFERRED = ("var", "auto", "let")
 
 
@@ -60,8 +61,9 @@ def _held(program: "Program", syntax: Syntax, name: "Node") -> Type | None:
     declared, word = given_type(program, syntax, name), word_of(syntax, name)
     occurrence = program.occurrence(Symbol(syntax, name))
     is_annotated = field(holder_of(name), "type") is not None
-    loop = rf"\bfor [\w, ()]*\b{re.escape(word)}\b[\w, ()]* in .*:"  # which takes the name whatever its annotation
-    if syntax.grammar.is_typed or not occurrence or (is_annotated and not _is_in_function(syntax, name, loop)):
+    # A loop or a conversion takes the name whatever its annotation.
+    taken = rf"\bfor [\w, ()]*\b{re.escape(word)}\b[\w, ()]* in .*:|\s{re.escape(word)} = (?:{_CONVERSIONS})\("
+    if syntax.grammar.is_typed or not occurrence or (is_annotated and not _is_in_function(syntax, name, taken)):
         return declared
     names = program.names(syntax, word, is_exact=True)
     if owner := program.owner(syntax, occurrence):
@@ -79,7 +81,8 @@ def _held(program: "Program", syntax: Syntax, name: "Node") -> Type | None:
 
 
 def _is_in_function(syntax: Syntax, name: "Node", pattern: str) -> bool:
-    return re.search(pattern, text_of(function_of(syntax, name), syntax.document)) is not None
+    function = function_of(syntax, name)
+    return bool(function and re.compile(pattern).search(syntax.document.text, *function.byte_range))
 
 
 @remembered

@@ -69,6 +69,7 @@ class Grammar:
     classes: str = ""  # their members are reached through a receiver
     open_classes: str = ""  # ... or, from inside, without one
     opaque: str = ""  # the variables around these are not seen inside
+    pasted: str = ""  # these see the variables of the place where they are used, as a macro does
     values: str = ""  # types of the nodes that define a value in a file's outline
     # What a name is, by the steps above it.
     patterns: str = ""  # passed over on the way up
@@ -99,6 +100,8 @@ class Grammar:
     has_prototypes: bool = False  # what an included file declares is the function that this one defines
     has_paths: bool = False  # modules are named as in `crate::a::b`
     declaring: str = ""  # a pattern for what precedes any declaration that other files see, to spare parsing them
+    reserved: str = ""  # names that parse as a variable's or a function's, but have a meaning of their own
+    placed: str = NEVER  # a pattern for an old name, a space and a new one that `read_as` may take for another
     # Members and types.
     access = re.compile(r"[$#]?\s*(?:\.(?!\.)[?!&]?|>-\??|::)\s*([\w$]*)")  # read backwards: a dot and its receiver
     no_access: str = "->"  # the marks among those that mean something else
@@ -147,3 +150,15 @@ class Grammar:
     def corrected(self, word: Word, role: str, level: int) -> str:
         """Returns a name's role where the steps alone cannot tell it. `level` is that of the step that gave `role`."""
         return role
+
+    def is_apart(self, word: Word) -> bool:
+        """Returns whether a name is in a namespace of its own, although its step is none of `apart`."""
+        return word.text.endswith(self.before_function, 0, word.start)
+
+    def seen_until(self, word: Word) -> int | None:
+        """Returns the offset from which a declared name is not seen, if that comes before the end of its scope."""
+        return None
+
+    def read_as(self, word: Word, name: str) -> str:
+        """Returns the name that the language reads if `name` is written in a word's place."""
+        return name

@@ -1,12 +1,18 @@
 """The syntax trees of C, C++ and C#."""
 
+import re
+
 from copilot_server.analysis.languages.grammars.base import Grammar, Word, containers
+
+_TAGS = ("struct_specifier.name", "union_specifier.name", "enum_specifier.name")
+_CPP = re.compile(r"^\s*(?:namespace|class|template)\b|\w::\w|#include <\w+>", re.MULTILINE)
 
 
 class C(Grammar):
     functions = "function_definition lambda_expression preproc_function_def"
     blocks = "compound_statement for_statement for_range_loop if_statement while_statement catch_clause"
     open_classes = "struct_specifier union_specifier class_specifier namespace_definition"
+    pasted = "preproc_def preproc_function_def"
     patterns = (
         "pointer_declarator.declarator array_declarator.declarator function_declarator.declarator "
         "reference_declarator parenthesized_declarator structured_binding_declarator"
@@ -43,6 +49,10 @@ class C(Grammar):
         node = word.path[level].node
         is_named_only = node.type.endswith("_specifier") and not node.child_by_field_name("body")
         return "uses" if role == "definitions" and is_named_only else role
+
+    def is_apart(self, word: Word) -> bool:
+        """Returns whether a name is a tag, as in `struct name`. A header may be of C++, where a tag is a plain type."""
+        return word.path[1].name in _TAGS and not (self.overloads or _CPP.search(word.text))
 
 
 class Cpp(C):

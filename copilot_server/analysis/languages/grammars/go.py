@@ -33,6 +33,7 @@ class Go(Grammar):
     ordered = True
     shares_folder = True
     declaring = r"\n(?:func (?:\([^()]*\) )?|(?:type |var |const |\t)(?:\w+, )*)"
+    reserved = "init"
     methods_in = "package"
     overriding = "shape"
     containers = containers(makers="new make append")
@@ -62,4 +63,6 @@ def _is_indexed(key: Word) -> bool:
     for _ in range(depth):
         kind = kind and (kind.child_by_field_name("value") or kind.child_by_field_name("element"))
     name = key.source(kind)
+    if kind and kind.type == "qualified_type":  # whose fields would be exported
+        return key.text[key.start].islower()
     return name.startswith(("map[", "[")) or any(f"type {name} {each}" in key.text for each in ("map[", "["))

@@ -38,9 +38,21 @@ class Java(Grammar):
         "get getFirst getLast getOrDefault next peek poll pop orElse orElseThrow",
         "values stream iterator filter sorted findFirst",
     )
+    in_every_class = "toString equals hashCode clone wait notify"
     frame = "A.java", "class A {{ void f{} {{}} }}"
     header = r"(?!return|new|throw|else)(?:@\w+ )*(?:[\w.<>\[\]?,@ ]+ \w+(?:<.*?>)?|[A-Z]\w*)"
     uncompared = r"[A-Z]|\w+\["
+
+    def seen_until(self, word: Word) -> int | None:
+        """Returns where the code that a pattern guards ends. A negated pattern guards all that follows."""
+        if not word.steps.startswith(("instanceof_expression", "type_pattern", "record_pattern_component")):
+            return None
+        for node, step in word.path:
+            if step == "unary_expression.operand":
+                return None
+            if node.type.endswith(("_statement", "_declaration", "switch_rule", "_group")):
+                return (node.child_by_field_name("consequence") or node).end_byte
+        return None
 
 
 class Kotlin(Grammar):

@@ -9,11 +9,16 @@ _OWN_ATTRIBUTE = re.compile(r"\b(?:get|set|has|del)attr\((?:self|cls), *$")
 _TYPE_ARGUMENT = re.compile(r"(?:\b(?:cast|TypeVar|ParamSpec|NewType|ForwardRef)\(\s*|\bbound=|TypeAlias = )$")
 _GENERIC = re.compile(r"(?:\w+\.)?(?:Optional|Union|Callable|Iterable|Sequence|Mapping|List|Dict|Type|list|type)\[")
 _VALUES = re.compile(r"(?:\w+\.)?(?:Literal\[|Annotated\[[^,]*,)")
+# The steps above `T` in `def f[T]`, `class A[T: Bound]` and `type A[T] = …`, and above that `A`.
+_TYPE_DECLARATION = re.compile(
+    r"(?P<parameter>(?:splat_type |type constrained_type )?type type_parameter )?"
+    r"(?:\w+\.type_parameters|(?:generic_type )?type type_alias_statement\.left)"
+)
 
 
 class Python(Grammar):
     functions = "function_definition lambda"
-    blocks = "list_comprehension set_comprehension dictionary_comprehension generator_expression"
+    blocks = "list_comprehension set_comprehension dictionary_comprehension generator_expression type_alias_statement"
     classes = "class_definition"
     patterns = "pattern_list tuple_pattern list_pattern list_splat_pattern dictionary_splat_pattern tuple list"
     values = "assignment"
@@ -34,6 +39,7 @@ class Python(Grammar):
         "function_definition.return_type class_definition.superclasses for_in_clause.right"
     )
     redeclares = True
+    placed = r"\w+ __\w+(?<!__)$"
     is_dynamic = True
     is_typed = False
     containers = containers(
@@ -62,9 +68,16 @@ class Python(Grammar):
 
     def corrected(self, word: Word, role: str, level: int) -> str:
         node = word.path[level].node
+        if role == "uses" and (declared := _TYPE_DECLARATION.match(word.steps)):
+            is_bound = "constrained_type" in declared[0] and not word.following.startswith(":")
+            return role if is_bound else "generics" if declared["parameter"] else "hoisted"
         if node.type == "dotted_name" and role == "imports" and word.path[0].node.prev_sibling:
             return "labels"
         return "uses" if node.type == "dotted_name" and role == "variables" and node.child_count > 1 else role
+
+    def read_as(self, word: Word, name: str) -> str:
+        owner = next((node for node, step in word.path if step == "class_definition.body"), None)
+        return f"_{word.source(owner.child_by_field_name('name'))}{name}" if owner else name
 
     def quoted_role(self, word: Word) -> str:
         text, start, end, path = word

@@ -107,7 +107,7 @@ def _is_macro_argument(word: Word) -> bool:
     """Returns False for a key among a macro's tokens, and for a name that they seem to declare."""
     text, start, end, path = word
     before, name = path[0].node.prev_sibling or path[1].node.prev_sibling, re.escape(text[start:end])
-    if before and re.match(r",=[^=>]|[{,]:[^:]", before.type + word.following):
+    if before and re.match(r"[,(]=[^=>]|[{,]:[^:]", before.type + word.following):
         return False
     call = next((node for node, _ in path if node.type == "macro_invocation"), None)
     binds = rf"(?:[(,=] ?(?:move )?\||\b(?:let|for) )[\w&(, ]*?\b{name}\b|matches!\([^,]*,(?:(?! if )[^;])*?\b{name}\b"

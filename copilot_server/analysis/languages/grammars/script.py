@@ -52,6 +52,8 @@ class JavaScript(Grammar):
         "class_declaration.name abstract_class_declaration.name enum_declaration.name internal_module.name "
         "export_specifier.name"
     )
+    reserved = "arguments await yield eval undefined"
+    placed = r"[A-Z]\S* [a-z]"
     is_dynamic = True
     is_typed = False
     methods_in: Home = "file"
@@ -90,6 +92,10 @@ class JavaScript(Grammar):
         if role == "variables" and node.type == "for_in_statement":
             return {"": "uses", "var": "hoisted"}.get(word.source(node.child_by_field_name("kind")), role)
         return role
+
+    def read_as(self, word: Word, name: str) -> str:
+        is_tag = word.path[1].name.startswith("jsx_") and word.path[1].name.endswith(".name")
+        return f"<{name}>" if is_tag and name[0].islower() else name
 
 
 class TypeScript(JavaScript):

@@ -14,6 +14,7 @@ _ARITHMETIC = ("c_style_for_statement", "arithmetic_expansion")
 class Bash(Grammar):
     leaves = "variable_name"
     functions = "function_definition"
+    pasted = "function_definition"
     definitions = "function_definition.name"
     variables = "variable_assignment.name<declaration_command declaration_command"
     globals = "variable_assignment.name for_statement.variable"
@@ -21,10 +22,11 @@ class Bash(Grammar):
     apart = "function_definition.name command_name"
     outside = "variable_assignment.value"
     given = r"[A-Z][A-Z\d_]*"  # any may come from the environment
+    reserved = "IFS PATH HOME PWD UID RANDOM SECONDS LINENO OPTIND OPTARG"
     ordered = True
     redeclares = True
     access = re.compile(NEVER)
-    before_function = ("trap ",)
+    before_function = "trap ", "export -f ", "unset -f ", "declare -f "
 
     def is_name(self, word: Word) -> bool:
         text, start, end, (leaf, holder, *_) = word
@@ -37,6 +39,8 @@ class Bash(Grammar):
 
     def quoted_role(self, word: Word) -> str:
         text, start, end, path = word
+        if path[0].name == "raw_string" and word.source(path[1].node).startswith(("trap ", "eval ")):
+            return "uses" if text.endswith(("$", "${"), 0, start) else ""
         if path[0].name != "word":
             return ""
         before = text[max(path[1].node.start_byte, start - 200) : start]

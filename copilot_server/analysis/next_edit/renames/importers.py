@@ -1,5 +1,6 @@
 """This module carries a rename to other files, to strings that name it, and to places that only the editor knows."""
 
+import posixpath
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -40,6 +41,7 @@ class Importer:
         self._declared = workspace.names(source, replacement.old, replacement.new)
         self._declarations = [each for each in self._declared.declarations(binding) if each.role != "imports"]
         symbols = (Symbol(workspace.syntax(source), each.path[0].node) for each in self._declarations)
+        self._has_namespaces = source.grammar is self._document.grammar and source.grammar.has_prototypes
         self._identities = {identity(self._program, each) for each in symbols}
 
     def edits(self) -> Iterator[NextEdit]:
@@ -49,7 +51,11 @@ class Importer:
             if binding := self._binding_if_meant(each):
                 starts.add(each.end)
                 bindings[binding] = None
-        cursor = self._workspace.cursor
+        cursor, new = self._workspace.cursor, self._replacement.new
+        is_outside = posixpath.dirname(self._source.path) != posixpath.dirname(self._document.path)
+        if bindings and is_outside and self._source.language.imports.package == "folder" and not new[0].isupper():
+            self._workspace.refusals.append(f"`{new}` is private to its package.")
+            return
         if not all(is_safe(names, self._replacement, each) for each in bindings):
             self._workspace.refusals.append(self._replacement.refusal)
             return
@@ -67,14 +73,25 @@ class Importer:
             if each is None:
                 if self._is_renamed(self._names.quoted(start)):
                     yield replacement.edit(start)
+            elif self._asks_for_fixture(each):
+                yield replacement.edit(start)
             elif each.role in _NEED_TYPES and (each.role == "keywords" or not self._binding.span):
                 is_flagged = findings.flags(path, start, end) or findings.refers(path, start, self._source.path)
                 if is_flagged and not self._names.binding(each):
                     yield replacement.edit(start)
 
+    def _asks_for_fixture(self, parameter: Occurrence) -> bool:
+        """Returns whether pytest gives the renamed fixture to this parameter, which can take the new name."""
+        if parameter.role != "parameters" or not (binding := self._names.binding(parameter)):
+            return False
+        is_meant = self._is_renamed(self._names.fixture(parameter))
+        return is_meant and is_safe(self._names, self._replacement, binding)
+
     def _binding_if_meant(self, occurrence: Occurrence) -> Binding | None:
         if occurrence.is_shorthand and self._is_renamed(self._program.key(self._syntax, occurrence.path[0].node)):
             return self._names.member_binding(occurrence)
+        if occurrence.apart != self._binding.apart and self._has_namespaces:
+            return None
         is_meant = self._is_renamed(self._program.meaning(self._syntax, occurrence))
         return self._names.binding(occurrence) if is_meant and self._is_same_overload(occurrence) else None
 

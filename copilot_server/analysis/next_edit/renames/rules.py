@@ -8,7 +8,7 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames.importers import Importer, is_seen_outside
 from copilot_server.analysis.next_edit.renames.replacements import Replacement
 from copilot_server.analysis.next_edit.renames.tags import partner_edits
-from copilot_server.analysis.next_edit.renames.uses import is_safe, rename_edits
+from copilot_server.analysis.next_edit.renames.uses import rename_edits
 from copilot_server.analysis.next_edit.workspace import Workspace
 
 _RECENT_CHANGES = 8  # an unfinished rename is offered until so many other changes have been made
@@ -29,13 +29,13 @@ def own_rename_edits(workspace: Workspace) -> Iterator[NextEdit]:
         if replacement.age < _RECENT_CHANGES and replacement.stands_in(document):
             names = workspace.names(document, replacement.old, replacement.new)
             for binding in workspace.renamed(document, replacement):
-                if not is_safe(names, replacement, binding):
+                if not workspace.is_safe(document, replacement, binding):
                     workspace.refusals.append(replacement.refusal)
                     continue
                 edits = rename_edits(names, replacement, binding, document, workspace.cursor)
                 yield from _marked_if_early(workspace, replacement, edits)
                 is_quoted = re.search(rf"{re.escape(replacement.old)}[\w., ]{{0,80}}['\"]", document.text)
-                if workspace.findings.paths or is_quoted:
+                if workspace.findings.paths or is_quoted or "fixture" in document.text:
                     edits = Importer(workspace, document, replacement, binding).unbound_edits()
                     yield from _marked_if_early(workspace, replacement, edits)
 
@@ -53,7 +53,7 @@ def imported_rename_edits(workspace: Workspace) -> Iterator[NextEdit]:
         for replacement in workspace.replacements(source)[:_MAX_RENAMES]:
             for binding in workspace.renamed(source, replacement) if replacement.stands_in(document) else ():
                 names = workspace.names(source, replacement.old, replacement.new)
-                if is_seen_outside(names, source, binding) and is_safe(names, replacement, binding):
+                if is_seen_outside(names, source, binding) and workspace.is_safe(source, replacement, binding):
                     yield from Importer(workspace, source, replacement, binding).edits()
 
 

@@ -10,13 +10,16 @@ from rapidfuzz.distance import Indel
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.expressions import CONSTRUCTORS, SELF
+from copilot_server.analysis.languages.grammars.base import Word
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames.replacements import Replacement
+from copilot_server.analysis.symbols.definitions import Symbol
 from copilot_server.analysis.symbols.destructuring import is_destructured, is_passed_to
 from copilot_server.analysis.symbols.modules import modules_of
 from copilot_server.analysis.symbols.neighbours import imports_in
-from copilot_server.analysis.symbols.nodes import field, function_of
-from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence
+from copilot_server.analysis.symbols.nodes import field, function_of, word_of
+from copilot_server.analysis.symbols.occurrences import DECLARING, Occurrence, entries
+from copilot_server.analysis.symbols.overrides import identity
 from copilot_server.analysis.symbols.references import References
 from copilot_server.analysis.symbols.scopes import Binding
 from copilot_server.analysis.symbols.sources import Sources
@@ -56,7 +59,7 @@ def renamed(
             is_free = _takes_any_name(declarations[0], own[0], binding, names)
             is_free = is_free and replacement.old[0].isupper() == replacement.new[0].isupper()
             is_likely = is_free or _is_derived(replacement.old, replacement.new)
-            is_meant = len(own) > 1 or (is_likely and not _sees_hidden_names(own[0], names))
+            is_meant = len(own) > 1 or (is_likely and not _sees_hidden_names(own[0], binding, names))
             if is_meant and not _exists(names, replacement, document, sources):
                 yield binding
 
@@ -87,39 +90,62 @@ def _takes_any_name(declaration: Occurrence, use: Occurrence, binding: Binding, 
 def is_safe(names: References, replacement: Replacement, binding: Binding) -> bool:
     """Returns whether every name of the document means what it did, once the rename is finished there."""
     before = _as_before(names, replacement)
-    if binding.span and _is_in_a_macro(names, binding.span):
+    old, new, grammar = replacement.old, replacement.new, names.syntax.grammar
+    if binding.span and _is_pasted_into(names, binding.span):
         return False
-    if before is names:
+    if not binding.owner and new in entries(grammar, "reserved"):
+        return False
+    is_placed = re.match(grammar.placed, f"{old} {new}")
+    if before is names and not is_placed:
         return True
     namesakes = set(names.spelled(replacement.new)) - _done(names, replacement)
-    places = {
-        each.start
-        for each in _in_reach(before, binding, before.ends.keys() - namesakes)
-        if before.binding(each) == binding
-    }
-    return names.keeps_bindings(places, replacement.new)
+    places = [e for e in _in_reach(before, binding, before.ends.keys() - namesakes) if before.binding(e) == binding]
+    text = names.syntax.document.text
+    if is_placed and len({grammar.read_as(Word(text, e.start, e.end, e.path), new) for e in places}) > 1:
+        return False
+    return names.keeps_bindings({each.start for each in places}, new)
 
 
-def _sees_hidden_names(use: Occurrence, names: References) -> bool:
-    """Returns whether a plain name may come from a wildcard, or from a base class that the project does not have."""
+def rivals(names: References, replacement: Replacement, binding: Binding) -> Iterator[Symbol]:
+    """Yields the declarations of the new name in other files that are in the renamed one's package or classes."""
+    program, syntax, new = names.program, names.syntax, replacement.new
+    first = None if binding.span else next(names.declarations(binding), None)
+    if not first or first.role == "imports":
+        return
+    own, found = Symbol(syntax, first.path[0].node), list[Symbol]()
+    if owner := program.owner(syntax, first):
+        members = (each for kin in (owner, *program.heirs(owner, new)) for _, each in program.members(kin, new))
+        found = [each for each in members if identity(program, each) == identity(program, own)]
+    elif syntax.grammar.has_prototypes:
+        found = list(program.taken(syntax, None, new))
+    elif syntax.grammar.shares_folder:
+        files = program.neighbours(syntax, new)
+        declared = ((file, each) for file in files for each in program.declared_in(file, None, new))
+        found = [Symbol(file, each.path[0].node) for file, each in declared if each.role != "imports"]
+    yield from (each for each in found if each.syntax is not syntax and word_of(each.syntax, each.name) == new)
+
+
+def _sees_hidden_names(use: Occurrence, binding: Binding, names: References) -> bool:
+    """Returns whether a plain name may come from a wildcard, a header, or a base class that the project lacks."""
     program, syntax = names.program, names.syntax
     around = (program.as_class(syntax, each.node) for each in use.scopes if each.kind == "open_classes")
     bases = (each for owner in around if owner for each in program.lineage(owner))
-    imported = (each for statement in imports_in(syntax.document) for each in statement.bindings)
-    return use.role == "uses" and (
-        not all(each.node for each in bases) or any(each.name == "*" and each.module != "super" for each in imported)
-    )
+    imported = [each for statement in imports_in(syntax.document) for each in statement.bindings]
+    has_wildcard = any(each.name == "*" and each.module != "super" for each in imported)
+    has_wildcard |= bool(imported) and syntax.grammar.has_prototypes and not (binding.span or binding.owner)
+    return use.role == "uses" and (has_wildcard or not all(each.node for each in bases))
 
 
-def _is_in_a_macro(names: References, span: tuple[int, int]) -> bool:
-    """Returns whether a span uses a C macro whose text has one of the names, which then means the span's own."""
-    document = names.syntax.document
-    for each in names.within(None) if "#define" in document.text else ():
-        macro = (
-            each.path[1].node if each.path[0].name == "preproc_arg" and not span[0] <= each.start < span[1] else None
+def _is_pasted_into(names: References, span: tuple[int, int]) -> bool:
+    """Returns whether a span uses a C macro or a shell function that has one of the names, and sees the span's own."""
+    document, kinds = names.syntax.document, entries(names.syntax.grammar, "pasted")
+    is_possible = kinds and ("#define" in document.text or "function_definition" in kinds)
+    for each in names.within(None) if is_possible else ():
+        holder = next(
+            (node for node, _ in each.path if node.type in kinds and not span[0] <= each.start < span[1]), None
         )
-        is_used = macro and text_of(field(macro, "name"), document) in IDENTIFIER.findall(document.text, *span)
-        if is_used and (binding := names.binding(each)) and not binding.span:
+        is_used = holder and text_of(field(holder, "name"), document) in IDENTIFIER.findall(document.text, *span)
+        if is_used and not each.apart and (binding := names.binding(each)) and not binding.span:
             return True
     return False
 
@@ -167,7 +193,7 @@ def _is_derived(old: str, new: str) -> bool:
     if (after[0] == before[0] and {*before} <= {*after}) or (before[-1] in after and not is_type):
         return True
     likeness = Indel.normalized_similarity(before, after, processor="".join)
-    return likeness >= _LEAST_RESPELLING_LIKENESS and not new.startswith(old)
+    return likeness >= _LEAST_RESPELLING_LIKENESS and not new.startswith(old) and not old.endswith(new)
 
 
 def _exists(names: References, replacement: Replacement, document: Document, sources: Sources) -> bool:
@@ -238,7 +264,7 @@ def _unfinished(names: References, old: str, binding: Binding) -> str:
     text, left = document.text, set()
     for each in _in_reach(names, binding, starts):
         if each.role == "labels":
-            is_open = each.path[1].name == "token_tree" and not text.startswith(":", each.end)
+            is_open = each.path[1].name == "token_tree" and each.macro is not None
         elif names.binding(each):
             is_open = each.is_broken and not binding.span
         else:

@@ -20,6 +20,8 @@ _SPECIAL = [
         r"[!=]== ?(?:null|undefined)\b",  # `== null` is true of both
         r"(?m)^\s*del .*\)\s*$",
         r"\.equals\(null\)",
+        r"&mut \w",  # a borrow's `mut` is not a variable's
+        r"&(?!mut )\w",
         r"""["'] \| None""",  # a quoted type has no operators
         r"""\br["'][^"']*\\\\""",  # a raw string keeps both backslashes
         r"(?:\(|, )[\w.]+\((?:\*|\.\.\.|\w+=(?!=))",  # arguments that are spread or named, now for another function
