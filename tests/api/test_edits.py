@@ -4,6 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from copilot_server.analysis.next_edit import EditHistory
+from copilot_server.completion.pipeline import Pipeline
 from tests.support.scripted_backend import ScriptedBackend
 from tests.support.team import hosted
 
@@ -105,12 +106,13 @@ def test_a_change_counts_though_its_file_is_not_sent(server):
     assert applied("send(3)\n", ask(server, "send(3)\n", cursor=0, history=history)["edits"]) == "send(ctx, 3)\n"
 
 
-async def test_the_rules_edits_outlive_a_failure_of_the_model(scripted_model, monkeypatch):
+@pytest.mark.parametrize(("owner", "method"), [(ScriptedBackend, "forward"), (Pipeline, "complete")])
+async def test_the_rules_edits_outlive_a_failure_of_the_model(scripted_model, monkeypatch, owner, method):
     old = "def f(a): ...\ndef g(b):\n    f(b)\nf(1)\n"
     new = old.replace("(a)", "(a, b)")
     body = {"text": new, "cursor": len(new) - 1, "path": "a.py", "history": [{"before": old, "after": new}]}
     async with hosted(scripted_model) as client:
-        monkeypatch.setattr(ScriptedBackend, "forward", lambda self: 1 / 0)
+        monkeypatch.setattr(owner, method, lambda *_: 1 / 0)
         reply = await (await client.post("/v1/edits", json=body | {"holes": True})).json()
     assert [(edit["text"], edit["hole"]) for edit in reply["edits"]] == [(", ", 2), (", b", None)]
 

@@ -21,6 +21,7 @@ from copilot_server.analysis.next_edit import (
 from copilot_server.analysis.next_edit.changes import apart
 from copilot_server.analysis.next_edit.history import MAX_CHANGES
 from copilot_server.api.auth import CALLER
+from copilot_server.api.errors import describe
 from copilot_server.api.fields import Label
 from copilot_server.api.openapi import documented
 from copilot_server.api.parsing import Body, Text, parse, read_body
@@ -29,7 +30,7 @@ from copilot_server.api.routes.openai import File
 from copilot_server.api.state import STATE
 from copilot_server.api.wire import json_reply, request_id
 from copilot_server.completion.next_edits import edit_question, filled, hole_question, predicted
-from copilot_server.errors import RequestError, UnavailableError
+from copilot_server.errors import RequestError
 from copilot_server.request import CompletionRequest, Snippet, Usage
 from copilot_server.serving.usable import usable_part
 from copilot_server.settings import Settings
@@ -105,7 +106,8 @@ class EditPlan:
             return predicted(answer, self.cursor), answer.usage
         try:
             answer = await complete(reply, self.question)
-        except (RequestError, UnavailableError):  # the rules' edits stand without it
+        except Exception as error:  # the rules' edits stand without the model
+            describe(error)  # which logs an unexpected one
             return self.edits, Usage()
         return [filled(self.edits[0], self.question, answer), *self.edits[1:]], answer.usage
 
