@@ -1,4 +1,4 @@
-"""What a cache that users share gives up first."""
+"""This module chooses what a cache that users share gives up first."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from copilot_server.backends.eviction import eviction_victim
 from copilot_server.backends.runner import Runner
-from copilot_server.eviction import eviction_victim
 from copilot_server.tokens import common_length, is_same_edit
 
 _MIN_USE_TOKENS = 64  # any two prompts share a few

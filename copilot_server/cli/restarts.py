@@ -1,4 +1,4 @@
-"""When a server starts again: on request, or because its settings file has changed."""
+"""This module starts a server again, on request or because its settings file has changed."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""From the path that the user names to a seeded sample of tasks."""
+"""This module draws a seeded sample of tasks from the path that the user names."""
 
 import os
 import random

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from copilot_server.eviction import eviction_victim
+from copilot_server.backends.eviction import eviction_victim
 from copilot_server.prompt.layout import Frame
 from copilot_server.prompt.window import last_index
 from copilot_server.request import Snippet

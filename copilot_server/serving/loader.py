@@ -1,4 +1,4 @@
-"""From settings to a loaded model and its pipeline."""
+"""This module loads the model that the settings name, and builds its pipeline."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing

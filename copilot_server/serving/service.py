@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from copilot_server.affinity import Affinity
 from copilot_server.analysis.files.screening import withheld
 from copilot_server.analysis.files.secrets import holds_private_key
+from copilot_server.backends.affinity import Affinity
 from copilot_server.backends.base import BackendInfo
 from copilot_server.completion.edit_model.provider import EditProvider
 from copilot_server.completion.edit_model.request import EditRequest

@@ -1,4 +1,4 @@
-"""Whether an ExLlama library can run here, read from the disk alone.
+"""This module tells from the disk alone whether an ExLlama library can run here.
 
 Importing one to find out would take seconds, and would start a compile if its wheel has no kernels.
 """

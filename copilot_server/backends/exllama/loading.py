@@ -1,4 +1,4 @@
-"""From a model's description to a warmed-up backend, or to one line that says what stood in the way."""
+"""This module loads a model and warms its backend up, or says in one line what stood in the way."""
 
 from contextlib import ExitStack
 from importlib import import_module

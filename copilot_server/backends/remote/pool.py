@@ -4,7 +4,7 @@ import hmac
 import secrets
 from collections.abc import Collection, Sequence
 
-from copilot_server.affinity import Affinity
+from copilot_server.backends.affinity import Affinity
 from copilot_server.backends.base import Job
 from copilot_server.backends.remote.replica import Replica
 

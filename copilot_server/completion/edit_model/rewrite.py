@@ -1,4 +1,4 @@
-"""From a model's rewrite of the window to one small edit, or to the reason for none."""
+"""This module turns a model's rewrite of the window into one small edit, or gives the reason for none."""
 
 from dataclasses import replace
 

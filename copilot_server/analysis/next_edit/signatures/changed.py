@@ -1,4 +1,4 @@
-"""From the recent changes to the functions whose parameters they changed, and what those were before."""
+"""This module finds the functions whose parameters the recent changes altered, and what those were before."""
 
 import re
 from collections import Counter
