@@ -24,7 +24,7 @@ def read_text(path: Path) -> str:
 
 
 def plain_lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text  # a far quicker search
 
 
 def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:

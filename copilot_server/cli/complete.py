@@ -4,6 +4,7 @@ import asyncio
 import re
 import sys
 import textwrap
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -26,7 +27,10 @@ if TYPE_CHECKING:
     from copilot_server.analysis.retrieval.gather import RetrievedSnippets
     from copilot_server.analysis.retrieval.project import Project
 
-_MAX_INDEXED_FILES = 1000  # fewer than an editor indexes, since someone waits for them each time
+# Less than an editor indexes, since someone waits for it each time: the nearest files, then those whose own name is
+# in the file, and those whose folder's name is.
+_INDEXED_BYTES = {"near": 3_000_000, "name": 1_500_000, "folder": 500_000}
+_LEAST_BYTES = 2000  # what opening and checking a file costs
 _MAX_SENT_CHARS = 500_000  # on each side of the cursor; more than any window holds
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a file's text must not steer the terminal
 _ANY_SERVER_WILL_DO = {"confidence", "api_key", "admin_key"}
@@ -78,10 +82,10 @@ def complete(
         request = replace(request, mode=Mode.TYPED, can_replace=True)
     with TerminalProgress() as progress:
         policy = FilePolicy(warn=progress.warn, own_files=OwnFiles(sources))
-        policy.require(path, request.prefix + (request.suffix or ""))
+        policy.require(path, text := request.prefix + (request.suffix or ""))
         gathered = RetrievedSnippets()
         if context:
-            project, label = _project_of(path, policy, progress)
+            project, label = _project_of(path, text, policy, progress)
             gathered = project.context(label, request.prefix, request.suffix or "")
             members = project.members(label, request.prefix, request.suffix or "") or ()
             request = replace(request, path=label, snippets=gathered.snippets, members=members)
@@ -99,7 +103,7 @@ def complete(
         print("no suggestion here" + "; --explain says why" * (not explain), file=sys.stderr)
 
 
-def _project_of(path: Path, policy: "FilePolicy", progress: Progress) -> tuple["Project", str]:
+def _project_of(path: Path, text: str, policy: "FilePolicy", progress: Progress) -> tuple["Project", str]:
     """Returns the file's project, and the file's path in it."""
     from copilot_server.analysis.files.roots import find_root
     from copilot_server.analysis.retrieval.project import Project
@@ -108,11 +112,26 @@ def _project_of(path: Path, policy: "FilePolicy", progress: Progress) -> tuple["
     root = find_root(file)
     label = file.relative_to(root).as_posix()
     progress.update("Reading the project")
-    project = Project(root, policy, max_files=_MAX_INDEXED_FILES)
-    project.load(near=label)
+    project = Project(root, policy)
+    project.load(label, _nearest_or_named_in(text))
     if project.notice:
         progress.note(project.notice.capitalize() + ".")
     return project, label
+
+
+def _nearest_or_named_in(text: str) -> Callable[[str, int], bool]:
+    """Returns the test of which files to index. It must be shown the nearest first, each with its size."""
+    words, room = {*re.findall(r"\w+", text), *re.findall(r"[\w-]+", text)}, dict(_INDEXED_BYTES)
+
+    def takes(path: str, size: int) -> bool:
+        *_, folder, name = f"/{path}".split("/")
+        reasons = {"near": True, "name": name.partition(".")[0] in words, "folder": folder in words}
+        reason = next((each for each, holds in reasons.items() if holds and room[each] > 0), None)
+        if reason:
+            room[reason] -= max(size, _LEAST_BYTES)
+        return reason is not None
+
+    return takes
 
 
 def _without_unknown_names(answer: _Answer, project: "Project", request: CompletionRequest) -> _Answer:

@@ -1,11 +1,14 @@
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+from copilot_server.analysis.files.policy import FilePolicy
+from copilot_server.cli import complete
 from copilot_server.cli.complete import request_at
 from copilot_server.errors import UserError
-from tests.analysis.retrieval.planted import ALLOWED, SECRET, plant
+from tests.analysis.retrieval.planted import ALLOWED, SECRET, plant, write
 from tests.support.server import Server, clean_environment
 
 
@@ -32,6 +35,15 @@ def test_old_mac_line_ends_become_line_feeds(tmp_path):
     (tmp_path / "a.py").write_bytes(b"a\rb\r\nc\r")
     request = request_at(f"{tmp_path / 'a.py'}:2:2")[1]
     assert (request.prefix, request.suffix) == ("a\nb", "\r\nc\n")
+
+
+def test_a_large_project_gives_its_nearest_files_and_those_that_are_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(complete._INDEXED_BYTES, "near", 2 * complete._LEAST_BYTES)
+    near, named = ["app/a.py", "app/b.py"], ["far/date-tools.ts", "far/money.py", "far/shop/__init__.py"]
+    root = write(tmp_path, dict.fromkeys([*near, *named, "app/c.py", "far/other.py", "pyproject.toml"], "x = 1\n"))
+    project, _ = complete._project_of(root / "app/a.py", "import money, shop  # date-tools", FilePolicy(), Mock())
+    assert sorted(project.index.sources) == near + named
+    assert "large project" in project.notice
 
 
 def test_explain_shows_what_came_from_other_files(standin, tmp_path):

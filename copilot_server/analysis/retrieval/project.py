@@ -4,7 +4,7 @@ import heapq
 import os
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,12 +67,18 @@ class Project:
         self._unindexed: set[str] = set()  # buffers that changed since the index saw them
         self._edits: deque[tuple[str, int]] = deque(maxlen=8)  # paths and rows, newest first
 
-    def scan(self, near: str = "") -> Iterator[None]:
-        """Reads what is new or changed, a file at each step, starting beside the file `near`."""
+    def scan(self, near: str = "", takes: Callable[[str, int], bool] | None = None) -> Iterator[None]:
+        """Reads what is new or changed, a file at each step, starting beside the file `near`.
+
+        `takes` may turn down a file, given its path and size.
+        """
         seen: set[str] = set()
         size = 0
         for path, status in () if is_too_wide(self.folder.root) else self.folder.walk(near):
             if status.st_size > MAX_FILE_BYTES or is_data(path):
+                continue
+            if takes and not takes(path, status.st_size):
+                self.notice = "large project: only the nearest files, and those that this one names, give context"
                 continue
             if len(seen) == self._max_files or (size := size + status.st_size) > MAX_TEXT_BYTES:
                 self.notice = f"large project: only the nearest {len(seen):,} files give context"
@@ -91,8 +97,8 @@ class Project:
             self.index = copy or self.index
             yield
 
-    def load(self, near: str = "") -> None:
-        deque(self.scan(near), maxlen=0)
+    def load(self, near: str = "", takes: Callable[[str, int], bool] | None = None) -> None:
+        deque(self.scan(near, takes), maxlen=0)
 
     def write(self, path: str, text: str) -> None:
         """Takes an editor's text, which counts in place of the file's until `close`."""
