@@ -31,13 +31,17 @@ class NamelessUsers:
         self._connection_ids: WeakKeyDictionary[object, str] = WeakKeyDictionary()
 
     async def user_of(self, request: web.Request) -> str:
-        """Returns a name for another machine's address, or for an account of this one."""
+        """Returns a name for another machine's address, or for an account of this one.
+
+        Several people may be behind any but the server's own account, as in Docker, so a client's id counts too.
+        """
         connection, ends = request.transport, ends_of(request)
         if not (connection and ends):
             raise ConnectionResetError
         client, server = ends
+        own_id = self._id_of(request)
         if not (is_loopback(client[0]) or client[0] == server[0]):
-            return f"@{client[0]}"
+            return f"@{client[0]}{own_id}"
         if connection not in self._accounts:
             account = accounts.from_kernel(client, server)
             if account is None:
@@ -45,16 +49,16 @@ class NamelessUsers:
             self._accounts[connection] = account
         account = self._accounts[connection]
         if account is None:
-            return f"{LOCAL}:?{self._stand_in(request, connection)}"
+            return f"{LOCAL}:?{own_id or self._connection_ids.setdefault(connection, secrets.token_hex(8))}"
         name = LOCAL if account == accounts.OWN else f"{LOCAL}:{account}"
         with suppress(ValueError):  # a proxy on this machine names its caller last
             callers = request.headers.getall("X-Forwarded-For", [""])[-1]
             name += f">{ip_address(callers.rpartition(',')[2].strip().partition('%')[0])}"
-        return name
+        return name if name == LOCAL else name + own_id
 
-    def _stand_in(self, request: web.Request, connection: object) -> str:
-        """Returns what nobody else can claim: a digest of the client's random id, or else a name for the connection."""
+    def _id_of(self, request: web.Request) -> str:
+        """Returns a digest of the client's random id, which nobody else can claim. It is empty if none was sent."""
         for header in _ID_HEADERS:
             if len(given := request.headers.get(header, "")) >= _MIN_ID_CHARS:
-                return hmac.new(self._salt, ascii(given).encode(), "sha256").hexdigest()[:16]
-        return self._connection_ids.setdefault(connection, secrets.token_hex(8))
+                return "#" + hmac.new(self._salt, ascii(given).encode(), "sha256").hexdigest()[:16]
+        return ""

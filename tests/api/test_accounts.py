@@ -6,7 +6,7 @@ import sys
 import aiohttp
 import pytest
 
-from copilot_server.api import accounts
+from copilot_server.api import accounts, nameless
 from copilot_server.serving.keys import Keys
 from tests.support.team import REPEATABLE, as_user, hosted
 
@@ -60,6 +60,17 @@ async def test_an_unknown_account_keeps_its_cache_by_its_id_or_its_connection(sc
         assert [await finds_cache(client, client.session) for _ in range(2)] == [False, True]
         assert [await finds_cache(client, curl, {"X-Client-Id": "short"}) for _ in range(2)] == [False, False]
         for headers in ({"X-Client-Id": "a" * 32}, {"VScode-SessionId": "b" * 32}):
+            assert [await finds_cache(client, curl, headers) for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize("through", ["Docker", "a proxy"])
+async def test_editors_that_seem_to_be_one_caller_have_caches_of_their_own(scripted_model, monkeypatch, through):
+    if through == "Docker":
+        monkeypatch.setattr(nameless, "ends_of", lambda _: (("192.0.2.1", 40000), ("192.0.2.2", 5000)))
+    else:
+        pretend(monkeypatch, "1001")
+    async with hosted(scripted_model, **REPEATABLE) as client, one_connection_each() as curl:
+        for headers in ({"X-Client-Id": "a" * 32}, {"X-Client-Id": "b" * 32}, {"VScode-SessionId": "c" * 32}, {}):
             assert [await finds_cache(client, curl, headers) for _ in range(2)] == [False, True]
 
 
