@@ -14,6 +14,7 @@ import pytest
 
 from copilot_server.errors import UserError
 from copilot_server.models import resolve
+from copilot_server.models.hub import HubSource
 from copilot_server.models.presets import FALLBACK
 from tests.lsp.editor import wait_for
 from tests.models import tiny
@@ -33,7 +34,8 @@ def default(hub, gguf_bytes, tmp_path):
 @pytest.mark.parametrize("number", range(4), ids=["look-up", "size", "the library's size", "transfer"])
 @pytest.mark.parametrize("fault", ["drop", 502, 0.6])
 def test_one_fault_at_any_request_still_gives_the_default(hub, default, monkeypatch, number, fault):
-    monkeypatch.setattr(resolve, "_HUB_TIMEOUT_SECONDS", 0.5)
+    asked = HubSource._asked  # only a first try is cut short, so a busy machine costs no more than a retry
+    monkeypatch.setattr(HubSource, "_asked", lambda source, request, *_: asked(source, request, (0.5, 60)))
     hub.fault = lambda *_: fault if len(hub.requests) == number + 1 else None
     assert (default().name, len(hub.requests) > number) == (f"{SMALLEST}:Q8_0", True)
 
