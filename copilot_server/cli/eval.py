@@ -33,7 +33,10 @@ def evaluate(
     fill: Annotated[bool, typer.Option("--fill", help="With --edits: let the model write what rules cannot.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
-    """Hide parts of your code and score the suggestions for them, to compare models and settings."""
+    """Score suggestions on your own code.
+
+    This hides parts of it and asks for them, to compare models and settings.
+    """
     settings = sources.load()
     if edits:
         _evaluate_edits(path, commits, sources, fill, as_json)

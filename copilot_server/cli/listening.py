@@ -10,8 +10,10 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.local import local_server
+from copilot_server.local.local_server import Starter
 from copilot_server.settings import Settings, is_loopback
 
 log = logging.getLogger(__name__)
@@ -89,6 +91,15 @@ async def listen(
             failure = cannot_listen(settings, error)
             await site.stop()
     raise failure
+
+
+def may_take_another_port(settings: Settings, sources: SettingSources, starter: Starter) -> bool:
+    """Returns whether a server whose port is taken moves to a free one. Scripts and teams rely on that of `serve`."""
+    if starter != "serve":
+        return starter == "editor" or "port" not in sources.given()
+    # AirPlay Receiver has the default port of every Mac.
+    is_default = "port" not in settings.model_fields_set and is_loopback(settings.host)
+    return sys.platform == "darwin" and is_default and not local_server.for_editors(sources)
 
 
 def ports_to_try(settings: Settings, may_move: bool, kept: int | None) -> Iterator[int]:

@@ -20,7 +20,7 @@ def models(
     sources: SettingSources,
     remove: Annotated[str | None, typer.Option(metavar="NAME", help="Delete a model that is on disk.")] = None,
 ) -> None:
-    """List the preset models and which fit this machine, and the models on disk."""
+    """List the preset models, and the models on disk."""
     from copilot_server.models.stored import size_of, stored_models
 
     stored = stored_models(sources.load().cache_dir)

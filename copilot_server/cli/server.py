@@ -14,7 +14,14 @@ from copilot_server.api.app import make_app
 from copilot_server.api.state import AppState
 from copilot_server.cli.console import TerminalProgress
 from copilot_server.cli.handover import Handover
-from copilot_server.cli.listening import Certificate, check_exposure, drop_if_unread, listen, ports_to_try
+from copilot_server.cli.listening import (
+    Certificate,
+    check_exposure,
+    drop_if_unread,
+    listen,
+    may_take_another_port,
+    ports_to_try,
+)
 from copilot_server.cli.main import leave_now
 from copilot_server.cli.restarts import Restarts
 from copilot_server.config import SettingSources
@@ -53,7 +60,7 @@ async def run(settings: Settings, sources: SettingSources, starter: Starter, han
     progress = _Progress()
     progress.to_log = settings.log == "json"
     state = AppState(settings, ModelRouter(settings, progress))
-    may_move = starter == "editor" or (starter == "start" and "port" not in sources.given())
+    may_move = may_take_another_port(settings, sources, starter)
     restarts = Restarts(state, sources, progress, handover, may_move)
     state.restart = restarts.request
     app = make_app(state, keys)

@@ -16,7 +16,10 @@ _POLL_SECONDS = 0.05
 
 @with_flags("model", "port", "threads")
 def start(sources: SettingSources) -> None:
-    """Start your server in the background, and wait until its model has loaded. It runs until `stop`."""
+    """Start your server in the background.
+
+    This waits until the model has loaded. The server runs until `stop`.
+    """
     from filelock import FileLock
 
     from copilot_server.cli.console import TerminalProgress

@@ -32,7 +32,10 @@ _EXIT_SECONDS = 5
 def uninstall(
     sources: SettingSources, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False
 ) -> None:
-    """Stop your server, and remove the editor configs, models and logs that were written for it."""
+    """Stop your server, and remove what was written for it.
+
+    This lists the editor configs, models and logs, and asks first. Your settings file stays.
+    """
     caches = {VSIX.parent}
     with suppress(UserError):  # broken settings keep nobody from leaving
         caches.add(sources.load().cache_dir)

@@ -6,6 +6,7 @@ import struct
 import sys
 import tomllib
 from dataclasses import dataclass, field
+from itertools import islice
 
 import platformdirs
 import pytest
@@ -13,7 +14,7 @@ from packaging.requirements import Requirement
 from platformdirs import macos, unix, windows
 
 from copilot_server.backends import registry
-from copilot_server.cli.listening import ports_to_try
+from copilot_server.cli.listening import may_take_another_port, ports_to_try
 from copilot_server.config import SettingSources
 from copilot_server.local import places
 from copilot_server.machine import hardware
@@ -101,6 +102,12 @@ def become(computer, home, monkeypatch):
     monkeypatch.setattr(presets, "_is_downloaded", lambda _: False)
 
 
+def first_ports(starter, flags):
+    settings = (sources := SettingSources(flags)).load()
+    ports = ports_to_try(settings, may_take_another_port(settings, sources, starter), kept=None)
+    return [port if port == settings.port else "free" for port in islice(ports, 2)]
+
+
 @pytest.mark.parametrize(("computer", "runtime", "threads", "size"), TABLE.values(), ids=TABLE)
 def test_each_computer_gets_what_suits_it(tmp_path, monkeypatch, computer, runtime, threads, size):
     with monkeypatch.context() as patch:
@@ -112,8 +119,8 @@ def test_each_computer_gets_what_suits_it(tmp_path, monkeypatch, computer, runti
         machine = Machine(found, registry.usable_backends(found, None), gpus, Settings())
         preset, candidates, _ = presets.default_preset(machine)
         paths = SettingSources({}).file, places.helix().parents[1]
-        ports = ports_to_try(Settings(), may_move=True, kept=None)
-        first_port, spare_port = next(ports), next(ports)
+        ports = [first_ports(*command) for command in (("editor", {}), ("serve", {}), ("serve", {"port": 5000}))]
     assert (machine.choose(candidates)[0].backend, found.threads, preset) == (runtime, threads, f"qwen2.5-coder-{size}")
     assert paths == tuple(tmp_path / path for path in SYSTEMS[computer.system][2:])
-    assert first_port == 5000 != spare_port  # for a Mac, where AirPlay has the first
+    on_a_mac = ["free"] * (computer.system == "Darwin")  # where AirPlay has the default one
+    assert ports == [[5000, "free"], [5000, *on_a_mac], [5000]]
