@@ -25,6 +25,7 @@ _MAX_RECEIVERS, _MAX_NAMES = 64, 5000
 @dataclass
 class _Receiver:
     place: int = -1  # of the dot that was last asked about
+    version: int | None = None  # of the document then
     told: Told | None = None  # serves at the next such dot, until its own answer comes
 
 
@@ -42,8 +43,10 @@ class Members:
         receiver = self._receivers(document.uri, access[1])
         names = await self._look_up(document, cursor, receiver.told)
         after_dot = len(cursor.prefix) - len(access[3])
-        if (names is None or receiver.told) and may_ask and self._ask and receiver.place != after_dot:
-            receiver.place, is_new = after_dot, receiver.told is None
+        # A dot that is typed again asks again, since a language server knows little while it starts.
+        is_new_dot = receiver.place != after_dot or (not access[3] and receiver.version != document.version)
+        if (names is None or receiver.told) and may_ask and self._ask and is_new_dot:
+            receiver.place, receiver.version, is_new = after_dot, document.version, receiver.told is None
             at, before = (
                 Cursor(cursor.prefix[:end], "").position(document.encoding)
                 for end in (after_dot, after_dot - len(access[2]) - 1)
