@@ -1,6 +1,7 @@
 """This module gathers what a commit's message needs: the recent subjects, and the changes that are being committed."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ _MAX_JUDGED_FILES = 200
 # These keep git from running programs that the repository names, and from showing an ignored file as another's past.
 _DIFF = ("--literal-pathspecs", "diff", "--cached", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
 _LOG = ("log", "--no-merges", "--no-show-signature", "--reverse", "--format=%s")
+_PULL_REQUEST = re.compile(r"(?m) \([#!]\d+\)$")  # a forge adds it, and a model would make one up
 _VERBS = {"A": "new file", "D": "deleted"}
 
 
@@ -30,7 +32,7 @@ def commit_context(message: Path, label: str, policy: FilePolicy | None) -> Retr
         root = _work_tree(message.parent)
         with suppress(GitError):  # before the first commit
             subjects = run_git(root, *_LOG, f"-{_SUBJECTS}", seconds=_SECONDS).decode(errors="replace")
-            found.append((Snippet(label, _clipped(subjects)), "recent subjects"))
+            found.append((Snippet(label, _clipped(_PULL_REQUEST.sub("", subjects))), "recent subjects"))
         found += _changes(ProjectFiles(root, policy), message.parent, label)
     return RetrievedSnippets(tuple(each for each, _ in found), tuple(reason for _, reason in found))
 

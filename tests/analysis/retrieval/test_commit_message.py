@@ -26,7 +26,7 @@ def root(tmp_path):
     root = write(tmp_path / "shop", {"cart.py": "def total(): ...\n", "other.py": "def unrelated(): ...\n"})
     git(root, "init", "-q")
     git(root, "add", ".")
-    git(root, "commit", "-qm", "Begin the shop")
+    git(root, "commit", "-qm", "Begin the shop (#1)")
     return root
 
 
@@ -34,7 +34,7 @@ def test_a_message_gets_the_subjects_and_only_what_is_staged(root):
     write(root, {"cart.py": "def total(tax): ...\n", "other.py": "def unstaged(): ...\n"})
     git(root, "add", "cart.py")
     text = shown(root)
-    assert "Begin the shop" in text and "-def total(): ...\n+def total(tax): ...\n" in text
+    assert "Begin the shop\n" in text and "-def total(): ...\n+def total(tax): ...\n" in text
     assert "other.py" not in text
 
 
@@ -79,6 +79,11 @@ def test_a_linked_work_tree_has_its_own_changes(root):
     write(root.parent / "linked", {"cart.py": "def linked(): ...\n"})
     git(root.parent / "linked", "add", ".")
     assert "+def linked()" in shown(root, ".git/worktrees/linked/COMMIT_EDITMSG")
+
+
+@pytest.mark.parametrize("name", ["MERGE_MSG", "SQUASH_MSG"])
+def test_a_merges_message_is_one_too(root, name):
+    assert shown(root, f".git/{name}") == f".git/{name}\nBegin the shop\n"
 
 
 def test_a_folder_that_git_refuses_gives_nothing(tmp_path):
