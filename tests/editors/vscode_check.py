@@ -48,6 +48,7 @@ OWN_SETTINGS = {
     "telemetry.telemetryLevel": "off",  # --disable-telemetry does not reach the built-in extensions
     "editor.quickSuggestions": {"other": "off"},  # the menu takes the first Tab; it has a test of its own
     "files.autoSave": "off",
+    "search.useIgnoreFiles": False,  # or Go to File would miss the cases
 }
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE_MS = 40_000
@@ -126,7 +127,7 @@ def page(code_server, project):
         page.route(lambda url: url.startswith("http") and not url.startswith(code_server), lambda route: route.abort())
         page.goto(f"{code_server}/?folder={project}")
         expect(status_item(page, "ready")).to_be_visible()
-        open_file(page, "end-of-line")
+        open_file(page, "end-of-line.py")
         page.wait_for_timeout(6000)  # VS Code sets ghost text up within 5 s of its first editor, and gives no sign
         yield page
         browser.close()
@@ -151,13 +152,21 @@ def run_command(page, title):
     page.locator(".quick-input-list .monaco-list-row", has_text=title).first.click()
 
 
+def choose_file(page, name):
+    page.keyboard.press("Control+p")
+    page.keyboard.type(name)
+    page.locator(".quick-input-list .monaco-list-row", has_text=re.compile(f"^{re.escape(name)}")).first.click()
+
+
 def open_file(page, name):
-    page.get_by_role("treeitem", name=f"{name}.py", exact=True).dblclick()
-    expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}.py"]')).to_be_visible()
+    choose_file(page, name)
+    expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}"]')).to_be_visible()
+    page.keyboard.press("Control+k")
+    page.keyboard.press("Enter")  # or the next file would take its tab
 
 
 def open_at_the_mark(page, name, case):
-    open_file(page, name)
+    open_file(page, f"{name}.py")
     press(page, "Control+Home", *["ArrowDown"] * (case.line - 1), "End", *["ArrowLeft"] * len(case.closers))
 
 
@@ -234,7 +243,7 @@ def decorations(page):
 def start_two_parts(page, project, scripted, name):
     """Types until both parts show, in a file as it first was. Returns what is drawn faintly."""
     case, scripted.choices = TWO_PARTS[name], write_two_parts
-    go_to_file(page, f"{name}.py")
+    open_file(page, f"{name}.py")
     press(page, "Control+Home", "ArrowDown", "Shift+End")
     page.keyboard.insert_text(case.marked.replace(CURSOR, ""))
     press(page, *["ArrowLeft"] * len(case.closers))
@@ -248,7 +257,8 @@ def start_two_parts(page, project, scripted, name):
 def test_one_tab_takes_the_sure_part_and_the_next_the_rest(page, project, scripted, name, tabs):
     case = TWO_PARTS[name]
     faint = start_two_parts(page, project, scripted, name)
-    page.screenshot(path=ROOT / f"dist/vscode-{name}.png")
+    if (name, tabs) == ("parts-closers", 1):
+        page.screenshot(path=ROOT / "dist/vscode-two-parts.png")
     page.keyboard.type(case.along_sure)
     wait_for(lambda: decorations(page) == faint)
     page.keyboard.press("Tab")
@@ -289,7 +299,7 @@ def tab_after(page, *hints):
 
 
 def rename_first_use(page, name):
-    open_file(page, name)
+    open_file(page, f"{name}.py")
     press(page, "Control+Home", "ArrowDown", "End", "Home", "Control+Shift+ArrowRight")
     page.keyboard.type("amount")
     wait_for(lambda: decorations(page) == ["amount", "Tab: apply, Shift+Tab: all"], lambda: decorations(page))
@@ -349,19 +359,10 @@ def test_a_stale_offer_is_not_applied(page, project, scripted):
     assert file.read_bytes().replace(b" ", b"") == expected.replace(b" ", b"")  # Tab may have indented
 
 
-def go_to_file(page, name):
-    page.keyboard.press("Control+p")
-    page.keyboard.type(name)
-    page.locator(".quick-input-list .monaco-list-row", has_text=name).first.click()
-    expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}"]')).to_be_visible()
-    page.keyboard.press("Control+k")
-    page.keyboard.press("Enter")  # or the next file would take its tab
-
-
 def test_tab_and_the_arguments_alone_carry_a_new_parameter_through(page, project, scripted):
     case, lines = NEW_PARAMETER["typescript"], page.locator(".monaco-editor.focused .view-lines")
     for name in [*case.callers[:2], case.library]:
-        go_to_file(page, name)
+        open_file(page, name)
     press(page, "Control+Home", *["ArrowDown"] * 3, "End", *["ArrowLeft"] * len("): number {"))
     page.keyboard.type(case.typed)
     tab_after(page, "apply")  # the import
@@ -381,7 +382,7 @@ def test_tab_and_the_arguments_alone_carry_a_new_parameter_through(page, project
 
 
 def test_tab_goes_to_the_error_that_one_change_brought(page, scripted):
-    go_to_file(page, "last.ts")
+    open_file(page, "last.ts")
     page.wait_for_timeout(10_000)  # until it is known to have no errors
     press(page, "Control+Home", "End", "ArrowLeft", "Backspace")
     page.keyboard.type("[]")
@@ -396,14 +397,14 @@ def test_the_language_servers_definition_brings_a_librarys_members(page, scripte
         page.wait_for_timeout(500)
         return any(body.get("members") == ["add_row"] for body in scripted.bodies)
 
-    go_to_file(page, "tables.ts")
+    open_file(page, "tables.ts")
     press(page, "Control+End", ".")
     wait_for(are_sent)
     press(page, "Escape", "Control+s")
 
 
 def test_waiting_nothing_why_and_restart(page, scripted):
-    open_file(page, "quiet")
+    open_file(page, "quiet.py")
     scripted.choices = lambda body: [{"text": "", "untrimmed": "[1](command:x)", "reasons": ["a scripted reason"]}]
     scripted.answering.clear()
     press(page, "End", "Space")
@@ -425,7 +426,7 @@ def test_a_notebooks_other_cells_are_sent(page, scripted):
         page.wait_for_timeout(500)
         return any(body["prompt"].startswith(start) for body in scripted.bodies)
 
-    page.get_by_role("treeitem", name="cells.ipynb").dblclick()
+    choose_file(page, "cells.ipynb")
     page.locator(".cell-editor-container .view-line", has_text="second").click()
     page.keyboard.press("End")
     wait_for(lambda: typing_sends("first = 1\n\nsecond = 2"))
