@@ -52,7 +52,8 @@ class Rest {
   // After each answer, with the only item that it has at the cursor, if there is one.
   async follow(document, position, item) {
     const editor = vscode.window.activeTextEditor;
-    if (!item || editor?.document !== document) return this.clear();
+    if (editor?.document !== document) return this.clear();
+    if (!item) return this.#isDue() && position.character < this.#rest.before.length ? undefined : this.clear();
     this.#asking?.cancel();
     const { token } = (this.#asking = new vscode.CancellationTokenSource());
     const [params, line] = [at(document, position), document.lineAt(position).text];
@@ -69,7 +70,7 @@ class Rest {
     this.#draw();
   }
 
-  // A second Tab that comes before VS Code shows the rest as ghost text.
+  // A second Tab while VS Code does not show the rest as ghost text.
   async take() {
     if (!this.#isDue()) return vscode.commands.executeCommand('tab');
     const { editor, line, before, text, replaces } = this.#rest;
@@ -95,9 +96,12 @@ class Rest {
     return [text.slice(0, active.character), text.slice(active.character)];
   }
 
+  // The sure part is in the line. If it ends in closers that were there, VS Code leaves the cursor before them.
   #isDue() {
     const [head, tail] = this.#rest ? this.#sides() : [];
-    return head !== undefined && head === this.#rest.before && tail === this.#rest.after;
+    if (head === undefined) return false;
+    const { before, covered, after } = this.#rest;
+    return head + tail === before + after && before.startsWith(head) && (covered + after).endsWith(tail);
   }
 
   #hide() {

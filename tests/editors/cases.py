@@ -140,6 +140,7 @@ TWO_PARTS = {
     "parts-closers-typed-along": TwoParts(*_CLOSED, along_sure="vé"),
     "parts-inside-closers": TwoParts("ü = get[f▮]", "(", "ü = get[f(key▮)]", "ü = get[f(key, 'é'▮)]", along_rest=","),
     "parts-past-closers": TwoParts("ö = f(▮)", "a", "ö = f(ab).cd▮", "ö = f(ab).cd(é)▮", along_sure="b"),
+    "parts-at-a-closer": TwoParts("ä = f(▮)", "a", "ä = f(ab)▮", "ä = f(ab).é▮"),
 }
 two_parts = pytest.mark.parametrize("name", TWO_PARTS)
 

@@ -262,13 +262,22 @@ def test_one_tab_takes_the_sure_part_and_the_next_the_rest(page, project, script
     page.keyboard.type(case.along_sure)
     wait_for(lambda: decorations(page) == faint)
     page.keyboard.press("Tab")
-    wait_for(lambda: not decorations(page))
-    expect(ghost_text(page).first).to_be_visible()
+    if name == "parts-at-a-closer":  # no ghost text can start after the closer, so the rest stays faint
+        expect(ghost_text(page)).to_have_count(0)
+        expect(status_item(page, "ready")).to_have_attribute("aria-label", re.compile("; no suggestion"))
+        assert decorations(page) == faint
+    else:
+        wait_for(lambda: not decorations(page))
+        expect(ghost_text(page).first).to_be_visible()
     if tabs == 2:
         page.keyboard.type(case.along_rest)
         page.keyboard.press("Tab")
+        if name == "parts-at-a-closer":  # the extension makes this edit, a moment later
+            expect(page.locator(".statusbar-item", has_text="Ln 2, Col 12")).to_be_visible()
     page.keyboard.type("!")
-    expect_saved(page, project / f"{name}.py", case.file((case.sure, case.whole)[tabs - 1].replace(CURSOR, "!")))
+    line = (case.sure, case.whole)[tabs - 1].replace(CURSOR, "!")
+    line = re.sub(r"(pâth|ab)\)!", r"\1!)", line)  # VS Code leaves the cursor before a last closer that was there
+    expect_saved(page, project / f"{name}.py", case.file(line))
 
 
 def test_two_quick_tabs_take_both_parts(page, project, scripted):
