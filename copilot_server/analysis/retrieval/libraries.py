@@ -61,7 +61,7 @@ class Libraries:
     def receiver(self, place: Query, own: Sources) -> Used | None:
         """Returns what stands before the dot, if it is a module, class or value of a library and not of `own`."""
         found = self._meant(place, own, place.chain, place.before.rfind(place.chain))
-        return found if found and found.offer.signatures else None
+        return self._allowed(next((each for each in found if each.offer.signatures), None))
 
     def defined_at(self, file: Path, row: int) -> Used | None:
         """Returns the library's module, class or function that a language server has located."""
@@ -72,12 +72,13 @@ class Libraries:
         name, near = place.callee(), max(0, len(place.before) - 1000)
         if not (name and (calls := list(re.compile(_CALLED.format(name)).finditer(place.before, near)))):
             return None
-        found = self._meant(place, own, calls[-1][0].removesuffix("("), calls[-1].start())
-        return Snippet(self.label(found, -1), found.offer.call + "\n") if found and found.offer.call else None
+        meant = self._meant(place, own, calls[-1][0].removesuffix("("), calls[-1].start())
+        found = self._allowed(next((each for each in meant if each.offer.call), None))
+        return Snippet(self.label(found, -1), found.offer.call + "\n") if found else None
 
     def read_ahead(self, place: Query, own: Sources) -> None:
         """Has the reader start on the imported modules that the cursor's next dot is likeliest to follow."""
-        bound = (b.name for each in place.imports for b in each.bindings if b.member in (None, "*"))
+        bound = (b.name for each in place.imports for b in each.bindings if b.member in (None, "*", "default"))
         for name in sorted(bound, key=lambda name: -place.closeness.get(name, 0))[:_MAX_READ_AHEAD]:
             if self._reader:
                 next(self._imported(place, own, name), None)
@@ -85,31 +86,34 @@ class Libraries:
     def label(self, used: Used, file: int = 0) -> str:
         return LIBRARY_LABEL + self._name(used.folder, used.offer.files[file])
 
-    def _meant(self, place: Query, own: Sources, chain: str, start: int) -> Used | None:
-        """Returns what the dotted name at an offset means. It starts with an import, or a variable of a known type."""
+    def _meant(self, place: Query, own: Sources, chain: str, start: int) -> Iterator[Used]:
+        """Yields what the dotted name at an offset may mean. It starts with an import or a variable of a known type."""
         first, *steps = IDENTIFIER.findall(chain) or [""]
         if first in SELF and steps:
             first = f"{first}.{steps.pop(0)}"
-        if not any(b.name == first for each in place.imports for b in each.bindings):
-            is_variable = first and first not in SELF and place.imports
-            if not (is_variable and (said := receiver_at(place.path, place.before[:start], first))):
-                return None
-            first = said.type_name.partition("(")[0]
-        return self._allowed(next(filter(None, self._imported(place, own, ".".join([first, *steps]))), None))
+        if any(b.name == first for each in place.imports for b in each.bindings):
+            yield from self._imported(place, own, ".".join([first, *steps]))
+        elif first and first not in SELF and place.imports:
+            said = receiver_at(place.path, place.before[:start], first)
+            if said and (made := said.type_name.partition("(")[0]):
+                yield from self._imported(place, own, ".".join([made, *steps]), is_value=True)
 
     def _allowed(self, used: Used | None) -> Used | None:
         return used if used and not any(self._refuses(used.folder, file) for file in set(used.offer.files)) else None
 
-    def _imported(self, place: Query, own: Sources, written: str) -> Iterator[Used | None]:
-        """Yields what a dotted name means by each import of its first word."""
+    def _imported(self, place: Query, own: Sources, written: str, is_value: bool = False) -> Iterator[Used]:
+        """Yields what a dotted name means by each import of its first word. `is_value` says that it made a value."""
         first, *steps = IDENTIFIER.findall(written) or [""]
         for bound in (b for each in place.imports for b in each.bindings if b.name == first):
             module = first if bound.module.startswith(f"{first}/") and not bound.member else bound.module
             if module.startswith(".") or resolve(own, module, place.path).is_certain:
                 return
-            names = tuple(filter(None, (bound.member, *steps)))
-            key = family_of(place.path), tuple(folders_above(place.path)), module, names
-            yield self._kept(partial(self._read_import, *key), *key)
+            may_be_module = bound.member == "default" and (steps or not is_value)  # as in `import React from "react"`
+            for member in (bound.member, None) if may_be_module else (bound.member,):
+                names = tuple(filter(None, (member, *steps)))
+                key = family_of(place.path), tuple(folders_above(place.path)), module, names
+                if used := self._kept(partial(self._read_import, *key), *key):
+                    yield used
 
     def _kept(self, read: Callable[[], Used | None], *key: object) -> Used | None:
         kept = self._reads(*key)

@@ -21,7 +21,7 @@ from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.analysis.symbols.syntax import Trees
 from copilot_server.analysis.text import IDENTIFIER
 
-_MAX_FILES = 24  # of one module, or of a class and its bases
+_MAX_FILES = 64  # of one module, or of a class and its bases
 # The names that a file passes on. Of Python's imports, only those from the library itself count.
 _LISTED = (
     r"(?m)^(?:__all__(?:: [\w\[\]]+)? \+?= [\[(]|OWN\(|export (?:type )?\{|pub use )([^\])};]{0,60000})|^OWN([^;\n]*)"

@@ -25,8 +25,7 @@ def uses_of(place: Query, text: str) -> list[re.Match[str]]:
 def log_odds(place: Query, names: Iterable[str], similar: Sequence[str]) -> dict[str, float]:
     """Returns each name's score, the best first. `similar` is code from other files that is like the cursor's.
 
-    What has been typed of a name does not count, so that the order stays. The weights were fitted on other packages
-    than those that the docs report.
+    What has been typed of a name does not count, so that the order stays.
     """
     line = place.above[-1].removesuffix(place.typed)
     text, lead = place.text.replace(f"{place.above[-1]} ", f"{line} ", 1), line.rpartition(place.receiver or ")")[0]

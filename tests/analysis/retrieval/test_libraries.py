@@ -80,6 +80,13 @@ def test_members_are_found_in_the_ways_that_libraries_offer_them(root, files, pr
     assert "add_row" in Project(root).members("a.py", prefix, "\n")
 
 
+def test_a_default_import_may_be_the_whole_module_but_what_it_makes_is_not(root):
+    declared = "export = Grid;\ndeclare namespace Grid {\n  function addRow(): void;\n}\n"
+    project = Project(write(root, {"node_modules/whole/package.json": "{}", "node_modules/whole/index.d.ts": declared}))
+    assert "addRow" in project.members("a.ts", "import Grid from 'whole';\nGrid.", "\n")
+    assert project.members("a.ts", "import Grid from 'whole';\nconst made = Grid();\nmade.", "\n") is None
+
+
 def test_the_active_environment_serves_a_project_that_has_none(root, monkeypatch):
     project = write(root / "app", {"a.py": ""})
     assert Project(project).members("a.py", PYTHON, "") is None
