@@ -160,7 +160,9 @@ class Classes(Definitions):
             is_embedded = each is not owner and each.node and each.node.type == "type_spec"  # Go names it by its type
             if is_embedded and each.syntax and each.name in self.spellings(word) and (name := field(each.node, "name")):
                 return Symbol(each.syntax, name, is_certain=each.is_certain)
-            for symbol in self.own_members(each, word) or ():
+            for symbol in self.own_members(each, word.removeprefix("#")) or ():
+                if (symbol.name.type == "private_property_identifier") != word.startswith("#"):
+                    continue
                 is_field = symbol.node.type in ("field_declaration", "variable_declarator")
                 if is_method is None or not (is_field if is_method else self.is_function(symbol)):
                     return replace(symbol, is_certain=each.is_certain)

@@ -30,7 +30,8 @@ def identity(program: Classes, symbol: Symbol) -> str:
     is_accessor = root.node and root.node.type == "record_declaration" and not parts(field(symbol.node, "parameters"))
     place = (root.syntax.document.path, root.node.start_byte) if root.syntax and root.node else ()
     is_static = grammar.statics_apart and program.has_modifier(symbol, "static")
-    return f"{place}:{root.name}{'()' if is_method and not is_accessor else ''}{' static' * is_static}"
+    sigil = "#" * (symbol.name.type == "private_property_identifier")
+    return f"{place}:{root.name}{sigil}{'()' if is_method and not is_accessor else ''}{' static' * is_static}"
 
 
 def _root(program: Classes, symbol: Symbol, owner: Type, is_method: bool | None) -> Type:

@@ -50,14 +50,14 @@ class Program(Classes):
             return self.imported(syntax, name)
         if role == "keys" and required_module(syntax, name) is not None:
             return self.imported(syntax, name)
+        if name.type == "private_property_identifier" and role == "accesses":  # which only its own class can name
+            return self.member(self.enclosing_class(syntax, name), f"#{word}")
         if owner := self.owner(syntax, occurrence):
             return self.member(owner, word) if role == "accesses" else Symbol(syntax, name)
         if role == "keywords":
             return self._keyword(syntax, name)
         if role == "keys":
             return self.key(syntax, name)
-        if name.type == "private_property_identifier":  # which only its own class can name
-            return self.member(self.enclosing_class(syntax, name), word)
         if before := receiver_of(name):
             return self._accessed(syntax, before, name, word)
         if role in ("accesses", "slots"):

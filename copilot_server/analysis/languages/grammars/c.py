@@ -27,7 +27,7 @@ class C(Grammar):
     variables = (
         "declaration.declarator init_declarator.declarator field_declaration.declarator for_range_loop.declarator"
     )
-    keys = "field_designator field_initializer"
+    keys = "field_designator field_initializer offsetof_expression.member"
     labels = "labeled_statement.label goto_statement.label"
     no_variable = (
         "struct_specifier.name union_specifier.name enum_specifier.name class_specifier.name field_declaration.type "

@@ -45,7 +45,7 @@ class Rust(Grammar):
         "let_declaration.pattern let_condition.pattern for_expression.pattern match_arm.pattern field_declaration.name"
     )
     keys = "field_initializer.field"
-    labels = "label attribute use_as_clause.path scoped_identifier.name<use_as_clause.path"
+    labels = "label attribute use_as_clause.path scoped_identifier.name<use_as_clause.path type_binding.name"
     apart = "lifetime"
     no_variable = (
         "type_identifier scoped_identifier.path scoped_type_identifier.path scoped_use_list.path "

@@ -89,6 +89,8 @@ class JavaScript(Grammar):
         node = word.path[level].node
         if role == "uses" and word.path[1].name.startswith("export_specifier"):
             return "labels" if word.path[3].node.child_by_field_name("source") else role
+        if role == "uses" and word.path[0].name == "private_property_identifier":
+            return "accesses"
         if role == "variables" and node.type == "for_in_statement":
             return {"": "uses", "var": "hoisted"}.get(word.source(node.child_by_field_name("kind")), role)
         return role
