@@ -36,6 +36,7 @@ _AFTER_KEYWORD = re.compile(r"(?<![\w*])(?:def|class|function|fn|func|let|const|
 _UNKNOWN = re.compile(r"(?i)defined|declared|resolve|find|found|unknown|unbound|no such|no value|did you mean")
 _IMPORT_NODE = re.compile(r"(?:import|import_from|use)_(?:statement|declaration)")
 _ACCESS, _PATH_ACCESS = (re.compile(rf"{mark}([^\W\d]\w*)") for mark in (r"\.", "::"))
+_ALL_VARIANTS = re.compile(r"\b[A-Z]\w*::\*")
 _EVIDENT_USE = re.compile(r"\.\w|\(|::\w")
 
 
@@ -211,6 +212,8 @@ def _unbound_uses(syntax: Syntax, word: str) -> list[Occurrence]:
                 return []
             is_declared = True
             imported_in += [each.scopes[0].node] * (each.role == "imports")
+    if is_declared and _ALL_VARIANTS.search(text):
+        return []
     uses += _macro_calls(syntax, names, word)
     uses = [use for use in uses if not any(node.start_byte <= use.start < node.end_byte for node in imported_in)]
     if not is_declared or any(text.startswith("!(", use.end) for use in uses[:1]):

@@ -82,7 +82,7 @@ def occurrence_at(syntax: Syntax, start: int, end: int) -> Occurrence | None:
         role = "accesses"
     apart = path[1].name in entries(grammar, "apart") or grammar.is_apart(word)
     no_variable = any(step.name in entries(grammar, "no_variable") for step in path[:2])
-    if path[1].name == "token_tree":
+    if path[1].name == "token_tree" or (grammar.has_paths and text.startswith(("::*", "::{"), end)):
         no_variable = text.startswith(("::", "!("), end)
     scopes = _scopes(grammar, path, role, level)
     is_shorthand, until = _is_shorthand(syntax, path), grammar.seen_until(word) if role == "variables" else None

@@ -52,7 +52,10 @@ class JavaScript(Grammar):
         "class_declaration.name abstract_class_declaration.name enum_declaration.name internal_module.name "
         "export_specifier.name"
     )
-    reserved = "arguments await yield eval undefined"
+    reserved = (
+        "arguments await yield eval undefined break case catch class const continue default delete do else enum export "
+        "extends finally for function if import in instanceof new return switch throw try typeof var void while with"
+    )
     placed = r"[A-Z]\S* [a-z]"
     is_dynamic = True
     is_typed = False

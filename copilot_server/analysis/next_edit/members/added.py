@@ -1,6 +1,7 @@
 """The fields, enum members and keys that the user has lately added to a declaration."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -98,7 +99,8 @@ def _follows(later: AddedMember, earlier: AddedMember) -> bool:
 def _added_by(workspace: Workspace, change: Change, document: Document) -> Iterator[AddedMember]:
     lines = count_lines(change.after)
     old, written = IDENTIFIER.findall(change.before), IDENTIFIER.findall(change.after)
-    if not (document.language.scopes and lines <= _MAX_CHANGE_LINES and set(old) < set(written)):
+    only_adds = Counter(old) < Counter(written)  # a renamed member's old name may still stand in a comment
+    if not (document.language.scopes and lines <= _MAX_CHANGE_LINES and only_adds):
         return
     start, end = document.offset(change.row), document.offset(change.end_row)
     words = [
