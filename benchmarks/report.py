@@ -26,10 +26,20 @@ def processor() -> str:
     return platform.processor()
 
 
-def print_table(rows: dict[str, dict[str, float]]) -> None:
+def print_table(rows: dict[str, dict[str, float | str]]) -> None:
     """As Markdown."""
     columns = list(next(iter(rows.values())))
     print("\n| | " + " | ".join(columns) + " |\n" + "|---" * (len(columns) + 1) + "|")
     for name, row in rows.items():
-        cells = (f"{value:.0f}" if isinstance(value, int) or value >= 100 else f"{value:.3g}" for value in row.values())
+        cells = map(_cell, row.values())
         print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
+
+
+def _cell(value: float | str) -> str:
+    return (
+        value
+        if isinstance(value, str)
+        else f"{value:.0f}"
+        if isinstance(value, int) or value >= 100
+        else f"{value:.3g}"
+    )

@@ -23,8 +23,9 @@ from pathlib import Path
 import aiohttp
 import psutil
 
-from benchmarks.keystrokes.script import Key, choose_blocks, human_keys
+from benchmarks.keystrokes.script import choose_blocks, human_keys
 from benchmarks.report import gguf_of, print_table, processor
+from copilot_server.evaluation.typist import Key
 from tests.support.server import Server
 from tests.support.team import samples
 
@@ -55,12 +56,12 @@ def dialects(key: Key, session: str) -> list[tuple[str, dict]]:
     both = {"prompt": prefix, "suffix": suffix}
     files = [{"path": "notes.py", "text": f"# {session} \ud83d \x00\n"}]
     return [
-        (ROUTE, both | {"path": key.path.name, "session": session, "files": files}),
-        ("/v1/engines/any/completions", both | {"prompt": f"# Path: {key.path.name}\n{prefix}"}),
+        (ROUTE, both | {"path": key.path, "session": session, "files": files}),
+        ("/v1/engines/any/completions", both | {"prompt": f"# Path: {key.path}\n{prefix}"}),
         ("/infill", {"input_prefix": prefix, "input_suffix": suffix, "t_max_predict_ms": 250}),
         ("/v1/fim/completions", both | {"stream": True}),
         ("/api/generate", both),
-        (ROUTE, {"segments": {"prefix": prefix, "suffix": suffix, "filepath": key.path.name}}),
+        (ROUTE, {"segments": {"prefix": prefix, "suffix": suffix, "filepath": key.path}}),
     ]
 
 
@@ -69,7 +70,7 @@ def next_edit(key: Key, session: str, rules: bool) -> dict:
     name = max(re.findall(r"[^\W\d]\w*", key.prefix[-2000:]), key=len, default="")
     prefix = key.prefix.replace(name, f"{name}_new", 1)
     history = [{"before": key.prefix + key.suffix, "after": prefix + key.suffix}]
-    place = {"text": prefix + key.suffix, "cursor": len(prefix), "path": key.path.name}
+    place = {"text": prefix + key.suffix, "cursor": len(prefix), "path": key.path}
     return place | {"history": history, "session": session, "rules": rules}
 
 
@@ -84,7 +85,7 @@ class User:
         while True:
             seed, session = self._random.randrange(10**6), uuid.uuid4().hex
             dialect = self._random.randrange(6)
-            for key in human_keys(self._random.sample(choose_blocks(6, seed, []), 1), seed):
+            for key in human_keys(self._random.sample(choose_blocks(6, seed), 1), seed):
                 route, body = dialects(key, session)[dialect]
                 await self._send("good", route, json.dumps(body).encode(), {"VScode-SessionId": session}, 200)
                 if (chance := self._random.random()) < 0.2:  # some go past the rules, to an edit model if there is one

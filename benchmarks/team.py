@@ -18,9 +18,10 @@ from pathlib import Path
 
 from benchmarks import peer
 from benchmarks.keystrokes.clients import Copilot, LlamaVim, PlugIn
-from benchmarks.keystrokes.script import Key, choose_blocks, plain_keys
+from benchmarks.keystrokes.script import choose_blocks, plain_keys
 from benchmarks.keystrokes.waits import Outcome, press
 from benchmarks.report import gguf_of, print_table, processor
+from copilot_server.evaluation.typist import Key
 from copilot_server.machine.hardware import usable_threads
 from copilot_server.settings import DEFAULT_CACHE_SIZE
 from tests.support.server import Server
@@ -106,7 +107,7 @@ def main() -> None:
     model = gguf_of(options.model)
     print(f"{model.name}, {options.threads} threads of {processor()}; times in ms")
     for typists in options.typists:
-        blocks = choose_blocks(max(typists, _LEAST_BLOCKS), options.seed, [])
+        blocks = choose_blocks(max(typists, _LEAST_BLOCKS), options.seed)
         scripts = [plain_keys(blocks[typist::typists]) for typist in range(typists)]
         rows = {}
         for name in filter(re.compile(options.only).search, ROWS if options.other else _USUAL_ROWS):

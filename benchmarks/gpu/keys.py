@@ -13,7 +13,8 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.keystrokes.script import Key, choose_blocks, human_keys
+from benchmarks.keystrokes.script import choose_blocks, human_keys
+from copilot_server.evaluation.typist import Key
 from tests.support.server import Server
 
 LINE_TOKENS = 9  # the mean of 160 such lines in Qwen's vocabulary, with the indent and the line break
@@ -67,7 +68,7 @@ def main() -> None:
     parser.add_argument("--program", default="copilot_server", help="the module that is the server")
     parser.add_argument("--keys", type=int, help="stop after so many")
     options, flags = parser.parse_known_args()
-    keys = human_keys(choose_blocks(2, 1, []), 1)[: options.keys]
+    keys = human_keys(choose_blocks(2, 1), 1)[: options.keys]
     started = time.monotonic()
     server = Server(*flags, "--confidence", "0", "--log", "off", command=(sys.executable, "-m", options.program))
     try:

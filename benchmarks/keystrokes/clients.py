@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import tempfile
 import time
 from abc import ABC, abstractmethod
 from contextlib import nullcontext
@@ -10,32 +12,38 @@ from pathlib import Path
 
 import aiohttp
 
-from benchmarks.keystrokes.corpus import project_of
-from benchmarks.keystrokes.script import Key
+from copilot_server.analysis.next_edit import Document, NextEdit
+from copilot_server.analysis.text import changed_span
+from copilot_server.evaluation.blocks import Block
+from copilot_server.evaluation.commits import CommitReader
+from copilot_server.evaluation.typist import Key
 from copilot_server.postprocess import language_of
-from tests.lsp.editor import CURSOR, Editor, position_after, texts
+from tests.lsp.editor import ADAPTER, CURSOR, Editor, items, position_after
 from tests.support.server import clean_environment, events
 
 _INDEX_SECONDS = 300
+_SIDES = "start", "end"
+_STEP_SECONDS = 0.05  # between the earlier hunks
 
 
 @dataclass(frozen=True)
 class Answer:
     text: str  # as it would be inserted at the cursor
     asked: bool = True
-    computed: int = 0  # prompt tokens
+    faint: str = ""
 
 
 class Client(ABC):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, release: Path | None = None) -> None:
         self.url = url
+        self._adapter = release / ADAPTER.name if release else ADAPTER
 
-    async def open(self, path: Path, text: str) -> bool:
-        """The user opens a file. Whether the server is told."""
-        return False
+    async def open(self, block: Block, repository: CommitReader) -> NextEdit | None:
+        """Opens the project and makes the commit's earlier hunks. Returns the next edit that is then offered."""
+        return None
 
-    def rest(self, key: Key) -> None:
-        """The cursor lies where the key will be pressed."""
+    async def make_room(self, block: Block) -> None:
+        """Begins the block's first line, and waits until the client is ready there."""
         return
 
     @abstractmethod
@@ -50,7 +58,7 @@ class PlugIn(Client):
 
     one_at_a_time = False
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, release: Path | None = None) -> None:
         super().__init__(url)
         self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=600), raise_for_status=True)
         self._seen: list[tuple[Key, str]] = []
@@ -113,7 +121,7 @@ class LlamaVim(PlugIn):
             "t_max_predict_ms": 250,
         }
         reply = json.loads(await self._post("/infill", body))
-        return Answer(_after_indent(reply["content"], line), computed=reply["timings"]["prompt_n"])
+        return Answer(_after_indent(reply["content"], line))
 
 
 class Copilot(PlugIn):
@@ -134,48 +142,69 @@ class Copilot(PlugIn):
             "n": 1,
             "stop": ["\ndef ", "\nclass ", "\nif ", "\n\n#"] if block else ["\n"],
             "stream": True,
-            "extra": extra | {"context": [f"Path: {key.path.name}"]},
+            "extra": extra | {"context": [f"Path: {key.path}"]},
         }
         last = events(await self._post("/v1/engines/local/completions", body, {"VScode-SessionId": "typist"}))[-1]
-        return Answer(_after_indent(last["choices"][0]["text"], line), computed=last["timings"]["computed_tokens"])
+        return Answer(_after_indent(last["choices"][0]["text"], line))
 
 
 class Lsp(Client):
-    """The real adapter, behind an editor that has no cache of its own, and one file open."""
+    """The real adapter, in a copy of the project as it stood, behind an editor that has no cache of its own."""
 
-    _editor: Editor | None = None
-
-    async def open(self, path: Path, text: str) -> bool:
-        await self.close()
-        self._editor = editor = Editor("--server", self.url, env=clean_environment(), root=project_of(path))
+    async def open(self, block: Block, repository: CommitReader) -> NextEdit | None:
+        self._folder = tempfile.TemporaryDirectory()
+        root = Path(self._folder.name).resolve()
+        (root / ".git").mkdir()
+        for path, document in repository.files_before(block.commit).items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_text(document.text, "utf-8", newline="")
+            os.utime(root / path, (1e9, 1e9))  # none was just written
+        options = {"env": clean_environment(), "root": root, "encoding": "utf-32", "program": self._adapter}
+        self._editor = editor = Editor("--server", self.url, **options)
         editor.initialized().wait_until("ready")
-        self._uri = editor.write(text, path.as_uri(), _language(path))
+        cursor = 0
+        for path, old, new in (*block.steps, (block.path, block.before, block.before)):
+            if (root / path).as_uri() not in editor.versions:
+                editor.write(old, path, _language(path))
+                cursor = 0
+            if old != new:
+                editor.write(new, path)
+                cursor = changed_span(old, new)[2]
+                await asyncio.sleep(_STEP_SECONDS)
         deadline = time.monotonic() + _INDEX_SECONDS
         while not any("indexed" in line["message"] for line in editor.told("window/logMessage")):
             if time.monotonic() > deadline:
-                raise SystemExit(f"error: {editor.root} was not indexed within {_INDEX_SECONDS} s")
+                raise SystemExit(f"error: the project was not indexed within {_INDEX_SECONDS} s")
             await asyncio.sleep(0.1)
         await asyncio.sleep(0.5)  # the adapter waits a moment, in case more files follow
-        return True
+        uri, document = (root / block.path).as_uri(), Document(block.path, block.before)
+        for edit in editor.next_edits(uri, **position_after(block.before[:cursor], editor.encoding))[:1]:
+            start, end = (document.offset(at["line"]) + at["character"] for at in map(edit["range"].get, _SIDES))
+            return NextEdit(start, end, edit["text"])
+        return None
 
-    def rest(self, key: Key) -> None:
-        position = position_after(key.prefix, self._editor.encoding)
-        self._editor.notify("$/copilot-server/cursor", textDocument={"uri": self._uri}, position=position)
+    async def make_room(self, block: Block) -> None:
+        self._editor.write(block.above + block.indent(0) + block.below, block.path)
+        await asyncio.sleep(1)
 
     async def suggest(self, key: Key) -> Answer | None:
-        reply = self._editor.ask(key.prefix + CURSOR + key.suffix, self._uri)
+        reply = self._editor.ask(key.prefix + CURSOR + key.suffix, key.path)
         await asyncio.wrap_future(reply)
-        return Answer([*texts(reply), ""][0])
+        for item in items(reply)[:1]:
+            replaced = item["range"]["end"]["character"] - item["range"]["start"]["character"]
+            return Answer(item["insertText"].removesuffix(key.suffix[:replaced]))
+        return Answer("")
 
     async def close(self) -> None:
-        if editor := self._editor:
-            editor.notify("textDocument/didClose", textDocument={"uri": self._uri})
-            await asyncio.sleep(0.1)
-            editor.close()
+        for uri in list(self._editor.versions):
+            self._editor.close_document(uri)
+        await asyncio.sleep(0.1)
+        self._editor.close()
+        self._folder.cleanup()
 
 
-def _language(path: Path) -> str:
-    return language_of(None, path.name) or "plaintext"
+def _language(path: str) -> str:
+    return language_of(None, path) or "plaintext"
 
 
 def _after_indent(text: str, line: str) -> str:

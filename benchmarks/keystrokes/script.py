@@ -1,56 +1,29 @@
-"""What is typed: blocks removed from deep inside real files, and the document after each key."""
+"""Fixed keys for load tests: blocks from Python's standard library, and the document after each key."""
 
 import random
-import sys
 import sysconfig
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from copilot_server.evaluation.blocks import BLOCK_LINES, Block
+from copilot_server.evaluation.typist import Key
+
 FILES = ("argparse.py", "tarfile.py", "pathlib.py", "smtplib.py", "difflib.py", "zipfile.py", "ftplib.py", "pdb.py")
-BLOCK_LINES = 4
-_DEEP = range(300, sys.maxsize)
+_FIRST_ROW = 300
 _CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'"}
 _TYPO_CHANCE, _ACCEPT_CHANCE = 0.03, 0.25
 
 
-@dataclass(frozen=True)
-class Key:
-    path: Path
-    prefix: str
-    suffix: str
-    rest: str | None  # the true rest of the line; None after a typo
-    cold: bool = False  # the first key at this place
-    new_line: bool = False
-
-    @property
-    def mid_word(self) -> bool:
-        return bool(self.rest) and (self.prefix[-1] + self.rest[0]).replace("_", "a").isalnum()
-
-
-@dataclass(frozen=True)
-class Block:
-    path: Path
-    above: str
-    lines: tuple[str, ...]
-    below: str
-
-    def above_row(self, row: int) -> str:
-        return self.above + "".join(line + "\n" for line in self.lines[:row])
-
-
-def choose_blocks(count: int, seed: int, files: list[Path], rows: range = _DEEP) -> list[Block]:
-    """Runs of code lines, one a file in turn; the Python standard library if no files are given."""
-    files = files or [path for name in FILES if (path := Path(sysconfig.get_path("stdlib")) / name).exists()]
+def choose_blocks(count: int, seed: int) -> list[Block]:
+    """Returns runs of code lines, from each file in turn."""
+    files = [path for name in FILES if (path := Path(sysconfig.get_path("stdlib")) / name).exists()]
     chooser, blocks = random.Random(seed), []
     for index in range(count):
         path = files[index % len(files)]
         lines = path.read_text().split("\n")
         code = code_lines(lines)
-        starts = [n for n in range(rows.start, min(rows.stop, len(lines) - 70)) if all(code[n : n + BLOCK_LINES])]
-        if not starts:
-            raise SystemExit(f"error: {path} has no {BLOCK_LINES} lines of code in a row past line {rows.start}")
-        blocks.append(_block(path, lines, chooser.choice(starts)))
+        starts = [n for n in range(_FIRST_ROW, len(lines) - 70) if all(code[n : n + BLOCK_LINES])]
+        blocks.append(_block(path.name, lines, chooser.choice(starts)))
     return blocks
 
 
@@ -103,7 +76,7 @@ def _further_down(block: Block) -> Block:
     return _block(block.path, lines, next(n for n in range(start, len(lines)) if code[n]), 1)
 
 
-def _block(path: Path, lines: list[str], start: int, length: int = BLOCK_LINES) -> Block:
+def _block(path: str, lines: list[str], start: int, length: int = BLOCK_LINES) -> Block:
     above = "".join(line + "\n" for line in lines[:start])
     return Block(path, above, tuple(lines[start : start + length]), "\n" + "\n".join(lines[start + length :]))
 

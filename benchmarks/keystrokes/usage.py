@@ -11,10 +11,8 @@ _POLL_SECONDS, _IDLE_SHARE = 0.25, 0.1
 class Usage:
     def __init__(self, pid: int) -> None:
         self._process = psutil.Process(pid)
-        self.peak_bytes = 0
 
     def cpu_seconds(self) -> float:
-        self.peak_bytes = max(self.peak_bytes, self._process.memory_info().rss)
         return sum(self._process.cpu_times()[:2])
 
     async def until_idle(self, quiet: float = _POLL_SECONDS, limit: float = 40) -> None:

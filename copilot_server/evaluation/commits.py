@@ -36,11 +36,11 @@ class CommitReader:
     def __init__(self, folder: Path, policy: FilePolicy | None = None) -> None:
         """Opens the repository. A folder inside one stands for the changes under it."""
         if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises where access is denied
-            raise UserError(f"{folder} is not a folder; --edits needs a git repository")
+            raise UserError(f"{folder} is not a folder; commits are read from a git repository")
         self._folder = folder
         self._policy = policy or FilePolicy()
-        self._root = (folder / os.fsdecode(self._git("rev-parse", "--show-cdup")).strip()).resolve()
-        self._is_allowed = cache(lambda path: not self._policy.refusal(self._root / path))
+        self.root = (folder / os.fsdecode(self._git("rev-parse", "--show-cdup")).strip()).resolve()
+        self._is_allowed = cache(lambda path: not self._policy.refusal(self.root / path))
         self._blobs: dict[tuple[str, str], Document] = {}  # of the latest project, by path and id
 
     def latest(self, count: int) -> list[str]:
@@ -61,13 +61,17 @@ class CommitReader:
 
     def project_before(self, commit: str) -> Sources:
         """Returns the parent's files and those that the commit adds, since a module is written before it is used."""
+        return sources_of(self.files_before(commit, with_added=True))
+
+    def files_before(self, commit: str, with_added: bool = False) -> dict[str, Document]:
+        """Returns the parent's source files by path, without those that are secret or ignored."""
         listing = os.fsdecode(self._git("ls-tree", "-r", "-z", "--full-name", f"{commit}^", "--", "."))
         rows = [
             (path, *header.split()) for header, _, path in (row.partition("\t") for row in listing.split("\0")[:-1])
         ]
         files = (
             (path, blob)
-            for path, mode, _, blob in (*rows, *self._differences(commit, "A"))
+            for path, mode, _, blob in (*rows, *(self._differences(commit, "A") if with_added else ()))
             if mode.startswith(_REGULAR_FILE) and (is_code(Path(path).name) or path.endswith("go.mod"))
         )
         wanted = list(islice(files, MAX_FILES))
@@ -75,13 +79,7 @@ class CommitReader:
         for (path, blob), text in zip(missing, self._texts([blob for _, blob in missing]), strict=True):
             self._blobs[path, blob] = Document(path, text or "")
         self._blobs = {each: self._blobs[each] for each in wanted}
-        documents = {each.path: each for each in self._blobs.values()}
-        code = [each for each in documents.values() if not is_data(each.path)]
-        return Sources(
-            Listing(documents),
-            lambda path: documents[path] if path in documents and self._is_allowed(path) else None,
-            lambda word: [each.path for each in code if word in each.text and self._is_allowed(each.path)],
-        )
+        return {each.path: each for each in self._blobs.values() if self._is_allowed(each.path)}
 
     def _differences(self, commit: str, status: str) -> Iterator[tuple[str, str, str, str]]:
         """Yields the path, mode, old id and new id of each file that has this status in the commit."""
@@ -100,6 +98,11 @@ class CommitReader:
             return run_git(self._folder, *arguments, given=given)
         except GitError as error:
             raise UserError(f"git cannot read {self._folder}: {error}") from None
+
+
+def sources_of(documents: dict[str, Document]) -> Sources:
+    code = [each for each in documents.values() if not is_data(each.path)]
+    return Sources(Listing(documents), documents.get, lambda word: [each.path for each in code if word in each.text])
 
 
 def _next_text(blobs: BytesIO) -> str | None:
