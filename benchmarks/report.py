@@ -36,10 +36,6 @@ def print_table(rows: dict[str, dict[str, float | str]]) -> None:
 
 
 def _cell(value: float | str) -> str:
-    return (
-        value
-        if isinstance(value, str)
-        else f"{value:.0f}"
-        if isinstance(value, int) or value >= 100
-        else f"{value:.3g}"
-    )
+    if isinstance(value, str):
+        return value
+    return f"{value:.0f}" if isinstance(value, int) or value >= 100 else f"{value:.3g}"

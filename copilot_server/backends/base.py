@@ -1,7 +1,7 @@
 """Defines the contract between the engine and a backend."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -48,6 +48,13 @@ class Job:
     def max_cache_tokens(self) -> int:
         """Returns how much of the cache it can come to hold."""
         return len(self.prompt) + self.sampling.n * self.sampling.max_tokens
+
+    def after(self, tokens: Sequence[int]) -> "Job":
+        """Returns the job that goes on from these tokens of its one choice. They must have met its constraint."""
+        sampling, count = self.sampling, len(tokens)
+        left = replace(sampling, max_tokens=sampling.max_tokens - count, min_tokens=max(0, sampling.min_tokens - count))
+        constraint = None if count else self.constraint
+        return replace(self, prompt=[*self.prompt, *tokens], sampling=left, constraint=constraint, prefilled=0)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import codecs
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from copilot_server.backends.base import Constraint, Ended, Job, Token, TokenIds
 from copilot_server.request import Chunk, Finish, OnText, ScoredToken, Usage
@@ -146,15 +145,9 @@ class Generation:
 
     def preempt(self) -> None:
         """Replaces the job, which has lost its place, with one that has the tokens so far in its prompt."""
-        job, count = self.job, len(self._turn)
-        if count and self._cached_tokens is None:
-            self._cached_tokens = job.usage.cached_tokens
-        left = replace(
-            job.sampling, max_tokens=job.sampling.max_tokens - count, min_tokens=max(0, job.sampling.min_tokens - count)
-        )
-        constraint = None if count else job.constraint
-        self.job = replace(job, prompt=[*job.prompt, *self._turn], sampling=left, constraint=constraint, prefilled=0)
-        self._turn = []
+        if self._turn and self._cached_tokens is None:
+            self._cached_tokens = self.job.usage.cached_tokens
+        self.job, self._turn = self.job.after(self._turn), []
 
     def take(self, event: Token | Ended) -> bool:
         """Applies one event. Returns whether its choice is over. An exception is this generation's alone."""

@@ -1,6 +1,7 @@
 """Blocks of text that real commits added or changed, each with the hunks that were made before it."""
 
 import random
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -17,6 +18,7 @@ from copilot_server.textfile import plain_lines
 KINDS = ADDED, CHANGED = "added", "changed"
 BLOCK_LINES = 4
 _MIN_LINE_CHARS, _MAX_LINE_CHARS = 10, 160  # a shorter line starts no block, and proves no move
+_WORD = re.compile(r"\w+")
 
 
 class Step(NamedTuple):
@@ -122,6 +124,9 @@ def _spans(
             row = run[-1]
         elif row in olds and is_new(row):
             start, _, end = changed_span(olds[row], lines[row])
+            for word in _WORD.finditer(lines[row]):  # a word is typed again whole
+                start = word.start() if word.start() < start < word.end() else start
+                end = word.end() if word.start() < end < word.end() else end
             if (typed := lines[row][start:end].rstrip()).strip():
                 yield row, CHANGED, start, (typed,)
         row += 1

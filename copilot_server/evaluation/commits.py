@@ -38,9 +38,9 @@ class CommitReader:
         if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises where access is denied
             raise UserError(f"{folder} is not a folder; commits are read from a git repository")
         self._folder = folder
-        self._policy = policy or FilePolicy()
+        self.policy = policy or FilePolicy()
         self.root = (folder / os.fsdecode(self._git("rev-parse", "--show-cdup")).strip()).resolve()
-        self._is_allowed = cache(lambda path: not self._policy.refusal(self.root / path))
+        self._is_allowed = cache(lambda path: not self.policy.refusal(self.root / path))
         self._blobs: dict[tuple[str, str], Document] = {}  # of the latest project, by path and id
 
     def latest(self, count: int) -> list[str]:

@@ -51,7 +51,8 @@ class Tally:
         return bool(self.offered_rows) + sum(others)
 
 
-class Estimate(NamedTuple):
+@dataclass(frozen=True)
+class Estimate:
     """An estimate is a ratio with its 95% interval."""
 
     value: float

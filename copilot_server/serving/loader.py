@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from copilot_server.backends.base import Backend, BackendInfo
+from copilot_server.backends.recording import RecordedBackend, Recording
 from copilot_server.backends.registry import (
     describe_remote,
     is_remote,
@@ -57,6 +59,7 @@ class LoadPlan:
     stamps: list[tuple[int, int]]
     edit_layout: EditLayout | None  # if this model predicts next edits
     edit_plan: "LoadPlan | None"  # of another that does
+    recording: Path | None = None
 
     @property
     def is_current(self) -> bool:
@@ -64,12 +67,13 @@ class LoadPlan:
         return self.stamps == _stamps(self.model, self.draft) and (not self.edit_plan or self.edit_plan.is_current)
 
 
-def load_service(settings: Settings, progress: Progress) -> Service:
+def load_service(settings: Settings, progress: Progress, recording: Path | None = None) -> Service:
     """Loads the model for a command that only completes, and so needs no edit model.
 
-    It blocks until the model is ready.
+    It blocks until the model is ready. A `recording` answers what it holds, and gains the rest.
     """
-    return start_service(plan_service(settings.model_copy(update={"edit_model": None}), progress), progress)
+    plan = plan_service(settings.model_copy(update={"edit_model": None}), progress)
+    return start_service(replace(plan, recording=recording), progress)
 
 
 def plan_service(settings: Settings, progress: Progress) -> LoadPlan:
@@ -184,7 +188,9 @@ def _backend(plan: LoadPlan, share: hardware.CpuShare | None, progress: Progress
     if share:
         share.occupy()
         settings = settings.model_copy(update={"threads": settings.threads or share.threads})
-    return load_backend(plan.model, plan.draft, settings, progress)
+    recording = Recording(plan.recording, plan.model.name) if plan.recording else None
+    backend = load_backend(plan.model, plan.draft, settings, progress)
+    return RecordedBackend(backend, recording) if recording else backend
 
 
 def _pipeline(plan: LoadPlan, engine: Engine) -> Pipeline:

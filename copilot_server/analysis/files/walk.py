@@ -68,6 +68,9 @@ class ProjectFiles:
         own = self._policy.own_files.among(self._base + path for path in paths)
         return refused | self._ignored(paths, {}) | {path.removeprefix(self._base) for path in own}
 
+    def has(self, path: str) -> bool:
+        return os.path.lexists(self.root / path)
+
     def shares(self, path: str) -> bool:
         """Returns whether text from this file may be offered in the project's others. It need not exist yet."""
         return self._may_open(self.root / path) and not self._ignored([path], {})

@@ -1,7 +1,6 @@
 """This module keeps an index in step with a folder and an editor's buffers. One thread may use it at a time."""
 
 import heapq
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -48,13 +47,13 @@ class Told(NamedTuple):
 class Project:
     def __init__(
         self,
-        root: Path,
+        root: Path | ProjectFiles,
         policy: FilePolicy | None = None,
         max_files: int = MAX_FILES,
         reader: IndexThread | None = None,
     ) -> None:
         """Starts with an empty index. With a `reader`, that thread reads libraries, and no look-up waits for one."""
-        self.folder = ProjectFiles(root, policy)
+        self.folder = ProjectFiles(root, policy) if isinstance(root, Path) else root
         self._policy = policy = policy or FilePolicy()
         self._libraries = Libraries(self.folder.root, policy, reader)
         self.index = Index()
@@ -184,7 +183,7 @@ class Project:
     def barred(self, paths: set[str]) -> set[str]:
         """Returns the paths that were ignored or removed since they were indexed."""
         own = {path for path in paths - self._buffers.keys() if not path.startswith(LIBRARY_LABEL)}
-        gone = {path for path in own if not os.path.lexists(self.folder.root / path)}
+        gone = {path for path in own if not self.folder.has(path)}
         return gone | self.folder.ignored_among(paths)
 
     def _with_library(self, context: RetrievedSnippets, place: Query) -> RetrievedSnippets:
