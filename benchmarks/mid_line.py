@@ -20,7 +20,7 @@ from pathlib import Path
 
 from benchmarks.corpus import find_sources, read_source
 from benchmarks.holes import any_span, mid_line, pieces
-from benchmarks.outputs.corpus import editors_closers
+from benchmarks.keystrokes.script import editors_closers
 from benchmarks.report import print_table
 from copilot_server.analysis.languages.lexer import LexerState, lexer_for
 from copilot_server.analysis.languages.table import row_for

@@ -10,7 +10,7 @@ from copilot_server.evaluation.typist import Key
 
 FILES = ("argparse.py", "tarfile.py", "pathlib.py", "smtplib.py", "difflib.py", "zipfile.py", "ftplib.py", "pdb.py")
 _FIRST_ROW = 300
-_CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'"}
+_CLOSERS = {"(": ")", "[": "]", "{": "}", '"': '"', "'": "'", "`": "`"}
 _TYPO_CHANCE, _ACCEPT_CHANCE = 0.03, 0.25
 
 
@@ -63,11 +63,19 @@ def _human_line(block: Block, row: int, chooser: random.Random) -> Iterator[Key]
         if chooser.random() < _TYPO_CHANCE:
             yield Key(block.path, above + line[:end] + chooser.choice("asdfjkl"), closers + block.below, None)
             yield Key(block.path, above + line[:end], closers + block.below, line[end:])
-        if closers.startswith(line[end]):
-            closers = closers[1:]
-        elif line[end] in _CLOSERS and not closers.startswith(("'", '"')):
-            closers = _CLOSERS[line[end]] + closers
+        closers = editors_closers(line[: end + 1])
         yield Key(block.path, above + line[: end + 1], closers + block.below, line[end + 1 :])
+
+
+def editors_closers(head: str) -> str:
+    """Returns what an editor has put after the cursor, once the start of a line is typed."""
+    closers = ""
+    for character in head:
+        if closers.startswith(character):
+            closers = closers[1:]
+        elif character in _CLOSERS and not closers.startswith(("'", '"', "`")):
+            closers = _CLOSERS[character] + closers
+    return closers
 
 
 def _further_down(block: Block) -> Block:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
@@ -13,6 +13,7 @@ from copilot_server.analysis.files.walk import ProjectFiles
 from copilot_server.analysis.next_edit import Document, EditSession, NextEdit
 from copilot_server.analysis.retrieval.project import Project
 from copilot_server.analysis.text import changed_span
+from copilot_server.completion.trimming import as_rest
 from copilot_server.evaluation import typist
 from copilot_server.evaluation.blocks import KINDS, Block
 from copilot_server.evaluation.commits import CommitReader
@@ -69,7 +70,11 @@ class Retyper:
         async def press(key: Key) -> Shown:
             request = CompletionRequest(key.prefix, key.suffix, key.path, snippets=snippets, session=block.commit)
             edit = (await self._service.complete(request)).edits[0]
-            return Shown(edit.text[: project.valid_length(key.path, key.prefix, key.suffix, edit.text)])
+            text = edit.text[: project.valid_length(key.path, key.prefix, key.suffix, edit.text)]
+            if not (self._takes_words and edit.has_rest and text == edit.text):
+                return Shown(text)
+            rest = await self._service.complete(as_rest(replace(request, prefix=key.prefix + text)))
+            return Shown(text, rest.edits[0].text)
 
         tally = await typist.type_block(block, press, self._takes_words)
         tally.offered_rows = typist.rows_written(block, offer)
@@ -113,8 +118,8 @@ def summarise_keys(blocks: Sequence[Block], tallies: Sequence[Tally]) -> dict[st
 
 def key_table(summaries: dict[str, KeySummary]) -> Table:
     table = Table("lines", "blocks", "keys saved", "by completions", "wrong per accepted", box=box.SIMPLE_HEAD)
-    table.caption, table.caption_justify = "The ranges are 95% intervals.", "left"
+    table.caption, table.caption_justify = "The range is a 95% interval.", "left"
     for kind, each in summaries.items():
-        figures = f"{each.keys_saved:.1%}", f"{each.by_completions:.1%}", f"{each.wrong_per_accepted:.2f}"
+        figures = f"{each.keys_saved:.1%}", f"{each.by_completions.value:.1%}", f"{each.wrong_per_accepted.value:.2f}"
         table.add_row(kind, str(each.blocks), *figures)
     return table

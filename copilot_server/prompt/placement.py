@@ -9,7 +9,7 @@ from copilot_server.prompt.window import first_lines, last_lines
 from copilot_server.request import CompletionRequest, Snippet
 from copilot_server.vocabulary import Vocabulary
 
-_SUFFIX_SHARE = _SNIPPET_SHARE = 1 / 6
+_SUFFIX_SHARE, _SNIPPET_SHARE = 1 / 6, 1 / 3
 _SHORT_FILE_SHARE = _MAX_SNIPPET_SHARE = 1 / 2  # a file this short lends room to the snippets, up to this much
 _FRESH_SHARE = 0.8  # a new window leaves room to grow, so that its start can stay while the cursor moves down
 _MIN_SHARE = 0.4  # ... and up
@@ -66,7 +66,7 @@ def place(
         window = head_within(max(1, room - share))
         used = budget - room + len(vocabulary.encode(window)) if window == above else budget
         if is_short := used <= budget * _SHORT_FILE_SHARE:
-            share = int(min(budget * _MAX_SNIPPET_SHARE, budget * _FRESH_SHARE - used))
+            share = max(share, int(min(budget * _MAX_SNIPPET_SHARE, budget * _FRESH_SHARE - used)))
         snippets = choose(window + tail, suffix, share)
         head = head_within(room_beside(snippets))
     frame = layout.frame(head, suffix, around(snippets))

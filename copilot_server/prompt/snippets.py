@@ -45,9 +45,9 @@ def fitting_snippets(
     known = set(_telling_lines(above + below)) if snippets else set()
     files: dict[str, list[_Passage]] = {}
     for passage in _ranked(snippets, above[-_NEARBY_CHARS:]):
-        text = _new_text(passage.text, known, line_by_line=passage.path == path)
+        text = _without_known_end(passage.text, known) if passage.path == path else passage.text
         label = 0 if passage.path in files else len(vocabulary.encode(passage.path[-200:])) + _SEPARATOR_TOKENS
-        if not text:
+        if _is_known(text, known):
             continue
         if budget - label < _MIN_ROOM_TOKENS:
             break
@@ -93,12 +93,18 @@ def _split(text: str) -> Iterator[tuple[int, str]]:
     yield start, "\n".join(lines[start:])
 
 
-def _new_text(text: str, known: set[str], line_by_line: bool) -> str:
-    """Returns the text, or "" if nearly all of it is known. Another file's code is kept whole: gaps would garble it."""
+def _without_known_end(text: str, known: set[str]) -> str:
+    """Returns a passage of the current file without its last lines, where it runs on into the window."""
+    code = text.rstrip("\n")
+    lines = code.split("\n")
+    while lines and lines[-1].strip() in known:
+        lines.pop()
+    return "\n".join(lines) + text[len(code) :]
+
+
+def _is_known(text: str, known: set[str]) -> bool:
     lines = list(_telling_lines(text))
-    if not text.strip() or (lines and sum(line in known for line in lines) >= _KNOWN_SHARE * len(lines)):
-        return ""
-    return "".join(line for line in text.splitlines(True) if line.strip() not in known) if line_by_line else text
+    return not text.strip() or bool(lines and sum(line in known for line in lines) >= _KNOWN_SHARE * len(lines))
 
 
 def _telling_lines(text: str) -> Iterator[str]:

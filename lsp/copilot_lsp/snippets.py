@@ -16,8 +16,7 @@ from copilot_lsp.privacy import Policy
 from copilot_lsp.projects import Projects
 from copilot_server.analysis.retrieval.gather import RetrievedSnippets
 
-_JUMP_LINES = 40
-_WINDOW_LINES = 100  # further away than this, the server computes a new prompt whatever the snippets
+_JUMP_LINES = 10  # further away than this, other passages are like the code at the cursor
 _MAX_WAIT_SECONDS = 0.03  # at a new place only, where the model takes many times as long
 _MAX_CHECK_SECONDS = 0.05
 _UNKNOWN_NAME = "a name that its module or class lacks"
@@ -137,7 +136,7 @@ class Snippets:
         self, document: EditorDocument, cursor: Cursor, held: _Held, at_pause: bool = True
     ) -> asyncio.Future[tuple[RetrievedSnippets, bool]]:
         row, provisional = cursor.row, not self.projects.first_scan(document).done()
-        is_far = held.row is None or abs(row - held.row) > _WINDOW_LINES
+        is_far = held.row is None or abs(row - held.row) > _JUMP_LINES
         must_change = is_far or held.outdated or (held.provisional and not provisional)
         if not at_pause:
             held.row, held.outdated, held.provisional = row, False, provisional

@@ -1,15 +1,15 @@
 """These benchmarks call the server's internals, and nothing else would notice a change that breaks them."""
 
+import json
 import re
 import subprocess
 import sys
 
 import pytest
 
-from benchmarks.outputs.corpus import read
-from benchmarks.outputs.judge import judge
 from tests.analysis.retrieval.planted import write
 from tests.support.needs import ROOT
+from tests.support.repository import commit
 from tests.support.server import clean_environment
 
 FILES = {
@@ -36,11 +36,6 @@ def test_context(run, standin):
     assert "| all | 1 | 100 |" in run("context", "--model", standin.gguf)
 
 
-def test_context_model(run, standin):
-    output = run("context_model", "--model", standin.gguf, "--threads", "1", "--ordinary", "1", "--code", "48")
-    assert "| cross-file | 1 |" in output and "| ordinary | 1 |" in output
-
-
 def test_context_names(run):
     files = FILES | {"cart.py": "import tax\n\ntotal_of_all_prices = tax.add_tax(1)\n"}
     assert "| 3 | 0 | 1 | 100 |" in run("context_names", files=files)
@@ -50,14 +45,17 @@ def test_context_scale(run):
     assert "| 2 files | 2 |" in run("context_scale", "--files", "2")
 
 
-def test_outputs_are_recorded_and_judged(run, standin, tmp_path):
-    corpus, files = tmp_path / "corpus.jsonl.gz", {"rows.py": "rows.append(row)\n" * 40}
-    flags = "--model", standin.gguf, "--threads", "1", "--places", "1", "--out", corpus
-    assert re.search(r"rows\.py \d+", run("outputs.record", *flags, files=files))
-    (place,) = read([corpus])
-    tally = judge(place, 0, [])
-    assert tally["shown"] and tally["keys"] < tally["characters"]
+@pytest.mark.slow
+def test_keystrokes_saves_what_eval_does(run, standin, tmp_path):
+    rows = [f"total_{n} = add_tax(price_{n})\n" for n in range(12)]
+    commit(tmp_path, FILES, {"cart.py": "from tax import add_tax\n\n" + "".join(rows)})
+    flags = "--model", standin.gguf, "--threads", "1"
+    output = run("keystrokes", *flags, "--only", "LSP, patient", files={})
+    command = [sys.executable, "-m", "copilot_server", "eval", "--replay", "--json", tmp_path, *flags]
+    saved = json.loads(subprocess.check_output(command, env=clean_environment()))["added"]["by_completions"]["value"]
+    assert saved > 0.5
+    assert f"| LSP, patient | {saved:.1%} " in output
 
 
-def test_a_project_without_holes_is_one_line(run):
-    assert re.fullmatch("error: no file in .*\n", run("context_model", "--model", "none", files={"a.py": "x = 1\n"}))
+def test_a_project_without_holes_is_one_line(run, standin):
+    assert re.fullmatch("error: no file in .*\n", run("context", "--model", standin.gguf, files={"a.py": "x = 1\n"}))

@@ -76,6 +76,35 @@ def test_a_repository_s_commits_are_replayed_without_a_model_and_none_of_its_cod
     assert latest["silent_when_finished"] == latest["right_offers"]["total"] == {"count": 0, "of": 1, "share": 0}
 
 
+def test_commits_are_typed_again_and_a_recording_answers_in_the_model_s_place(standin, tmp_path):
+    rows, recording = [f"total_{n} = add_tax(price_{n})\n" for n in range(8)], tmp_path / "outputs.jsonl"
+    project = tmp_path / "project"
+    project.mkdir()
+    commit(project, {"cart.py": "".join(rows[:6])}, {"cart.py": "".join(rows)})
+    flags = "--replay", "--recording", recording
+    total = json.loads(evaluate(standin, project, *flags, "--json"))["total"]
+    assert (total["blocks"], total["characters"]) == (1, 2 * len(rows[0].strip()))
+    assert total["by_completions"]["value"] > 0.7
+    recorded = recording.read_text()
+    printed = evaluate(standin, project, *flags)
+    assert f"{total['keys_saved']['value']:.1%}" in printed
+    assert "tax" not in printed
+    assert recording.read_text() == recorded
+
+    recording.write_text("".join(json.dumps([json.loads(line)[0], ["stop"]]) + "\n" for line in recorded.splitlines()))
+    spoilt = json.loads(evaluate(standin, project, *flags, "--json"))["total"]
+    assert spoilt["by_completions"]["value"] < total["by_completions"]["value"]
+
+
+def test_a_file_that_is_no_recording_is_named_and_left_alone(standin, tmp_path):
+    commit(tmp_path, {"box.py": BOX}, {"box.py": BOX + "        self.volume = 0\n"})
+    before = (tmp_path / "box.py").read_text()
+    result = run(tmp_path, "--replay", "--model", standin.gguf, "--recording", tmp_path / "box.py")
+    assert result.returncode
+    assert "box.py is not a recording" in result.stderr
+    assert (tmp_path / "box.py").read_text() == before
+
+
 def test_a_repository_with_nothing_to_replay_is_one_line(tmp_path):
     result = run("--edits", commit(tmp_path, {"box.py": BOX}))
     assert result.returncode

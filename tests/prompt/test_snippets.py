@@ -46,7 +46,7 @@ def test_the_budget_holds(snippets, budget):
 
 
 @pytest.mark.parametrize("file", [QWEN, CODELLAMA])
-@pytest.mark.parametrize(("rows", "least", "most"), [(0, 300, 1024 / 2), (130, 100, 1024 / 6)])
+@pytest.mark.parametrize(("rows", "least", "most"), [(0, 1024 / 3, 1024 / 2), (110, 250, 1024 / 3)])
 def test_the_best_snippet_is_nearest_and_only_a_short_file_lends_them_room(file, rows, least, most):
     prompts, snippets = builder(file), (Snippet("best.py", "def best():\n"), Snippet("long.py", LONG))
     prefix = "y = 1\n" * rows + "x = "
@@ -56,9 +56,9 @@ def test_the_best_snippet_is_nearest_and_only_a_short_file_lends_them_room(file,
     assert least < len(full.tokens) - len(bare.tokens) <= most
 
 
-def test_a_growing_file_takes_its_room_back_once_and_is_never_cut_for_snippets():
+def test_a_growing_file_takes_its_room_back_once_and_is_whole_up_to_two_thirds_of_the_window():
     prompts, offered, before, recomputed = builder(QWEN), (Snippet("long.py", LONG),), [], 0
-    for rows in range(1, 150, 4):
+    for rows in range(1, 130, 4):
         prompt = prompts.build(CompletionRequest("y = 1\n" * rows + "x = ", "\n", "a.py", snippets=offered))
         assert prompt.anchor.head_is_whole
         recomputed += common_length(before, prompt.tokens) < len(before) - 10

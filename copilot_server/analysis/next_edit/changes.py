@@ -8,11 +8,10 @@ from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.tokens import differences
-from copilot_server.analysis.text import changed_span
+from copilot_server.analysis.text import changed_span, differing_rows
 
 _CONTEXT_LINES = 3
 _MAX_CONTEXT_CHARS = 1000
-_MAX_COMPARED_LINES = 5000  # comparing is quadratic, so a longer stretch is one change
 _MAX_PAIRED_LINES = 20
 _LEAST_LIKENESS = 0.7
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -129,14 +128,12 @@ def hunks_between(path: str, old: str, new: str) -> list[Change]:
     tail = 0 if line_end < 0 else len(old) - line_end - 1
     whole = trimmed(Change(path, old.count("\n", 0, start), old[start : len(old) - tail], new[start : len(new) - tail]))
     before, after = split_lines(whole.before), split_lines(whole.after)
-    if max(len(before), len(after)) > _MAX_COMPARED_LINES:
-        return [whole]
-    hunks, i, j = [], 0, 0
-    for block in Indel.opcodes(before, after).as_matching_blocks():
-        if (i, j) != (block.a, block.b):
-            hunks.append(Change(path, whole.row + j, "".join(before[i : block.a]), "".join(after[j : block.b])))
-        i, j = block.a + block.size, block.b + block.size
-    return hunks
+    return [
+        Change(
+            path, whole.row + added.start, "".join(before[row] for row in removed), "".join(after[row] for row in added)
+        )
+        for removed, added in differing_rows(before, after)
+    ]
 
 
 def changes_between(path: str, old: str, new: str) -> list[Change]:

@@ -4,7 +4,8 @@ Start at `project`, the way in:
 
     the index          `index` holds each file's `outline`, and its chunks in `bm25`
     the cursor         `cursor` reads the text around it, and `relations` ties its `imports` and types to other files
-    the choice         `ranking` scores definitions, `siblings` finds a class or test, and `gather` makes the snippets
+    the choice         `ranking` scores definitions, `passages` stretches of code, and `siblings` a class or test
+    the result         `gather` makes the snippets from those
     the libraries      `libraries` finds what is used, `library_outline` reads it, and `likely_members` ranks that
     the check          `unknown_names` cuts a suggestion where `modules` and their `members` lack a name that it uses
 """

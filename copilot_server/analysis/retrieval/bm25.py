@@ -75,6 +75,10 @@ class Bm25:
             return len(chunks)
         return len(chunks) - (bisect_left(chunks, hidden.stop) - bisect_left(chunks, hidden.start))
 
+    def weight(self, frequency: int) -> float:
+        """Returns the inverse document frequency of a term that this many chunks have."""
+        return math.log(1 + (len(self._lengths) - self._removed - frequency + 0.5) / (frequency + 0.5))
+
     def search(self, terms: Iterable[str], count: int, hidden: range) -> list[tuple[float, int]]:
         """Returns the best scores and their chunks."""
         sums: dict[int, float] = defaultdict(float)
@@ -82,7 +86,7 @@ class Bm25:
         for frequency, term in sorted((self.frequency(term, hidden), term) for term in terms):
             if (left := left - frequency) < 0:
                 break
-            weight = math.log(1 + (live - frequency + 0.5) / (frequency + 0.5))
+            weight = self.weight(frequency)
             for chunk in self._postings[term]:
                 sums[chunk] += weight
         slope = _K1 * _B * live / max(1, self._total_length)

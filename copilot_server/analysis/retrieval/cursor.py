@@ -12,6 +12,7 @@ from copilot_server.analysis.symbols.imports import Import, imports_of
 from copilot_server.analysis.text import IDENTIFIER, terms
 from copilot_server.textfile import plain_lines
 
+COMMENT = re.compile(r"\s*(?://|/\*|\*(?:[ /]|$)|# )")  # how a line of one starts, in most languages
 _ABOVE_LINES, _BELOW_LINES = 60, 20  # lines in which a name counts as near
 _MAX_READ_CHARS = 60_000  # characters on each side that are read at all
 _MAX_LINE_CHARS = 300
@@ -37,6 +38,8 @@ class Query:
     above: list[str]  # the last is the cursor's line, up to the cursor
     below: list[str]  # the first is the rest of that line
     before: str  # all that was read up to the cursor
+    after: str  # and from it
+    row: int
     text: str  # all that was read, without the imports
     imports: list[Import]
     headers: list[tuple[int, str]]  # of the classes and functions around the cursor: how many lines up, and the line
@@ -61,6 +64,8 @@ class Query:
             above,
             below,
             before,
+            after,
+            prefix.count("\n"),
             without_imports(imports, f"{before} {after}"),
             imports,
             _headers(lines),

@@ -4,25 +4,26 @@ import math
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from copilot_server.analysis.languages.expressions import CONSTRUCTORS
 from copilot_server.analysis.languages.table import family_of
 from copilot_server.analysis.retrieval.cursor import Query
 from copilot_server.analysis.retrieval.index import Index, IndexedFile
+from copilot_server.analysis.retrieval.passages import EditedFile, rank_passages
 from copilot_server.analysis.retrieval.ranking import Ranked, rank_definitions
 from copilot_server.analysis.retrieval.siblings import Sibling, find_sibling
 from copilot_server.analysis.symbols.outline import Definition
 from copilot_server.request import Snippet
 
 # The server keeps as many leading snippets as its window allows, so each round is the best use of the room so far.
-# In characters. The first fits a CPU's window and all three a GPU's.
-_ROUND_CHARS = (760, 800, 800)
+# A round has definitions, up to some characters and down to some score, and then a number of passages.
+_ROUNDS = (760, 3.0, 4), (600, 0, 4), (1000, 0, 6)
 _BEFORE_SIBLING_CHARS = 400  # of definitions; the rounds then follow, since a new file is short and lends its room
 _ALWAYS_SHOWN_LINES = 12  # lines above the cursor
 _SIMILAR_CHUNKS = 10
 _MAX_IMPORTS_CHARS = 240
-_MAX_CHUNK_CHARS = 480
 _MAX_SNIPPET_LINES = 12  # the server takes a longer snippet for raw text, and picks from it
 _MIN_NEEDED_SCORE = 5.0  # on the scale of the ranking's clues
 _MIN_USEFUL_SCORE = 0.3
@@ -48,11 +49,11 @@ class RetrievedSnippets:
 def gather(
     index: Index,
     place: Query,
-    edits: Sequence[Snippet] = (),
+    edited: Sequence[EditedFile] = (),
     open_paths: Collection[str] = (),
     recent_paths: Collection[str] = (),
 ) -> RetrievedSnippets:
-    """Returns the snippets for a cursor, none from the index's copy of its own file. `edits` come newest first."""
+    """Returns the snippets for a cursor, none from the index's copy of its own file."""
     family = family_of(place.path)
     similar = [hit for hit in index.similar(place.nearby(8, 3), _SIMILAR_CHUNKS, place.path) if hit[1].family == family]
     ranked = rank_definitions(index, place, similar, open_paths, recent_paths)
@@ -60,13 +61,7 @@ def gather(
     if sibling := find_sibling(index, place):
         ranked = [each for each in ranked if not sibling.holds(each.source, each.definition)]
         similar = [hit for hit in similar if hit[1] is not sibling.source]
-    edited = [(_clipped(edit.path, edit.text), "edited recently") for edit in edits[:2]]
-    chunks = [
-        (_clipped(source.path, text), "similar code in an open file" if source.path in open_paths else "similar code")
-        for _, source, text in sorted(similar, key=lambda hit: -hit[0] * (2 if hit[1].path in open_paths else 1))[:3]
-    ]
-    # Each round sets room aside for its own texts. Later ones move up if the definitions run out.
-    reserved = [list(_headers(place)), [*_imports(place), *edited[:1]], [*chunks[:1], *edited[1:]]]
+    passages = rank_passages(index, place, ((source.path, text) for _, source, text in similar), edited)
     waiting = _distinct(ranked)
     essentials = frozenset(each.definition.signature for each in waiting[:2] if each.score >= _MIN_NEEDED_SCORE)
     chosen: list[tuple[Snippet, str]] = []
@@ -74,10 +69,11 @@ def gather(
         taken, waiting = _take(waiting, _BEFORE_SIBLING_CHARS)
         chosen += [*_by_file(taken), *_whole(sibling)]
         essentials |= {line.strip() for line in sibling.lines[:2]}
-    for room, texts in zip(_ROUND_CHARS, reserved, strict=True):
-        taken, waiting = _take(waiting, room - sum(len(snippet.text) for snippet, _ in texts))
-        chosen += [*_by_file(taken), *texts]
-    chosen += chunks[1:] if not waiting else ()
+    texts = ((Snippet(each.path, "\n".join(each.lines).strip("\n") + "\n\n"), each.reason) for each in passages)
+    for (room, least, count), own in zip(_ROUNDS, (_headers(place), _imports(place), ()), strict=True):
+        taken, _ = _take([each for each in waiting if each.score >= least], room)
+        waiting = [each for each in waiting if each not in taken]
+        chosen += [*_by_file(taken), *own, *islice(texts, count)]
     chosen = [(snippet, reason) for snippet, reason in chosen if snippet.text.strip()]
     return RetrievedSnippets(tuple(snippet for snippet, _ in chosen), tuple(reason for _, reason in chosen), essentials)
 
@@ -107,11 +103,6 @@ def _whole(sibling: Sibling) -> Iterator[tuple[Snippet, str]]:
     size = math.ceil(len(lines) / math.ceil(len(lines) / _MAX_SNIPPET_LINES))
     for start in range(0, len(lines), size):
         yield Snippet(sibling.source.path, "\n".join(lines[start : start + size]) + "\n"), sibling.reason
-
-
-def _clipped(path: str, text: str) -> Snippet:
-    text = textwrap.dedent(text).strip("\n") + "\n"
-    return Snippet(path, text[: text.rfind("\n", 0, _MAX_CHUNK_CHARS) + 1])
 
 
 def _distinct(ranked: list[Ranked]) -> list[Ranked]:

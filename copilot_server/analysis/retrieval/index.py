@@ -101,6 +101,10 @@ class Index:
         """Returns how many chunks have this name, in any file but one."""
         return self._bm25.frequency(name, self._chunks_in(but))
 
+    def rarity(self, name: str) -> float:
+        """Returns a name's weight in a search, which is highest for one that no chunk has."""
+        return self._bm25.weight(len(self._bm25.having(name)))
+
     def mentioning(self, name: str) -> dict[IndexedFile, list[int]]:
         """Returns the files that have this name, each with the numbers of its chunks that do."""
         found = defaultdict(list)

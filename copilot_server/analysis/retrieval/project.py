@@ -1,6 +1,7 @@
 """This module keeps an index in step with a folder and an editor's buffers. One thread may use it at a time."""
 
 import heapq
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ from copilot_server.analysis.retrieval.index import Index
 from copilot_server.analysis.retrieval.libraries import Libraries
 from copilot_server.analysis.retrieval.likely_members import listing, log_odds, shortlist, uses_of
 from copilot_server.analysis.retrieval.modules import Modules
+from copilot_server.analysis.retrieval.passages import EditedFile
 from copilot_server.analysis.retrieval.thread import IndexThread
 from copilot_server.analysis.retrieval.unknown_names import valid_length
 from copilot_server.analysis.symbols.sources import Sources
@@ -32,9 +34,7 @@ MAX_FILES = 10_000
 MAX_TEXT_BYTES = 100_000_000
 _RECENT_FILES, _RECENT_NS = 3, 3600 * 10**9
 _CHECKOUT_FILES, _CHECKOUT_NS = 12, 10**9  # no person writes this many files in this time
-_SIMILAR_CHUNKS = 10
-_EDIT_MARGIN, _EDIT_LINES = 2, 8
-_NEAR_EDIT_LINES = 30  # lines; an edit this close to the cursor is in the prompt anyway
+_SIMILAR_CHUNKS, _EDITED_FILES = 10, 8
 
 
 class Told(NamedTuple):
@@ -64,7 +64,8 @@ class Project:
         self._stamps: dict[str, tuple[int, int, int]] = {}  # of the files as they were read from disk
         self._buffers: dict[str, str] = {}
         self._unindexed: set[str] = set()  # buffers that changed since the index saw them
-        self._edits: deque[tuple[str, int]] = deque(maxlen=8)  # paths and rows, newest first
+        self._opened: dict[str, str] = {}  # each buffer's first text
+        self._edited: dict[str, EditedFile | None] = {}  # the latest last; None until it is needed
 
     def scan(self, near: str = "", takes: Callable[[str, int], bool] | None = None) -> Iterator[None]:
         """Reads what is new or changed, a file at each step, starting beside the file `near`.
@@ -104,16 +105,18 @@ class Project:
         text, old = plain_lines(text), self._buffers.get(path)
         if not is_handwritten(text):
             text = ""
+        self._opened.setdefault(path, text)
         if old is not None and old != text:
-            row = _first_difference(old, text)
-            apart = [edit for edit in self._edits if edit[0] != path or abs(edit[1] - row) > _EDIT_LINES]
-            self._edits = deque([(path, row), *apart][: self._edits.maxlen], self._edits.maxlen)
+            self._edited.pop(path, None)
+            self._edited[path] = None
         self._buffers[path] = text
         self._unindexed.add(path)
 
     def close(self, path: str) -> None:
         """Forgets a buffer, and its unsaved text with it."""
         if self._buffers.pop(path, None) is not None:
+            del self._opened[path]
+            self._edited.pop(path, None)
             self._unindexed.discard(path)
             self._stamps[path] = (0, 0, 0)
             self._put(path, self.folder.read(path) if self._is_indexed_from_disk(path) else None)
@@ -123,12 +126,13 @@ class Project:
         if row_for(None, path).name == "gitcommit":
             return commit_context(self.folder.root / path, path, self._policy)
         self._index_buffers(but=path)
-        place, row = Query.at(path, prefix, suffix), prefix.count("\n")
+        place = Query.at(path, prefix, suffix)
         saved = self._newest(path, any_age=place.importing is not None)  # at an import even a guess is of use
-        recent = dict.fromkeys([*(edited for edited, _ in self._edits), *saved])
+        latest = list(self._edited)[::-1][:_EDITED_FILES]
+        recent = dict.fromkeys([*latest, *saved])
         while True:
-            edits = [self._excerpt(*edit) for edit in self._edits if self._is_worth_showing(*edit, path, row)]
-            context = gather(self.index, place, edits[:2], list(self._buffers), recent)
+            edited = [self._edited_file(each) for each in latest if each == path or each in self.index.sources]
+            context = gather(self.index, place, edited, list(self._buffers), recent)
             barred = self.barred({snippet.path for snippet in context.snippets} - {path})
             if not barred:
                 return self._with_library(context, place)
@@ -228,14 +232,9 @@ class Project:
     def _is_indexed_from_disk(self, path: str) -> bool:
         return not is_data(path) and self.folder.admits(path)
 
-    def _is_worth_showing(self, edited: str, edited_row: int, path: str, row: int) -> bool:
-        if edited == path:
-            return path in self._buffers and abs(edited_row - row) > _NEAR_EDIT_LINES
-        return edited in self._buffers and edited in self.index.sources
-
-    def _excerpt(self, path: str, row: int) -> Snippet:
-        start = max(0, row - _EDIT_LINES + _EDIT_MARGIN + 1)
-        return Snippet(path, "\n".join(self._buffers[path].split("\n", start + _EDIT_LINES)[start:][:_EDIT_LINES]))
+    def _edited_file(self, path: str) -> EditedFile:
+        file = self._edited[path] = self._edited[path] or EditedFile(path, self._opened[path], self._buffers[path])
+        return file
 
     def _put(self, path: str, text: str | None) -> None:
         if text:
@@ -247,9 +246,3 @@ class Project:
 def is_data(path: str) -> bool:
     """Returns whether a file holds settings or data. These often hold passwords, so they count only while open."""
     return row_for(None, path).config
-
-
-def _first_difference(old: str, new: str) -> int:
-    """Returns the first row that differs."""
-    pairs = zip(old.split("\n"), new.split("\n"), strict=False)
-    return next((row for row, (was, now) in enumerate(pairs) if was != now), min(old.count("\n"), new.count("\n")))

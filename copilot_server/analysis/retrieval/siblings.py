@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from copilot_server.analysis.languages.lexer import indent_of
 from copilot_server.analysis.languages.table import family_of
-from copilot_server.analysis.retrieval.cursor import Query
+from copilot_server.analysis.retrieval.cursor import COMMENT, Query
 from copilot_server.analysis.retrieval.index import Index, IndexedFile
 from copilot_server.analysis.symbols.outline import Definition
 from copilot_server.analysis.text import IDENTIFIER, parts
@@ -29,7 +29,6 @@ _TEST_PATH = re.compile(r"(?<![a-z])(?:test|spec)|Test|Spec")
 _KEYWORDS = ("extends", "implements", "public", "object", "metaclass")
 _MARKS = ("@", "#[", "[")  # decorators and attributes
 _IN_A_CLASS = ("{", "public:", "protected:", "private:")  # though not indented
-_COMMENT = re.compile(r"\s*(?://|/\*|\*(?:[ /]|$)|# )")
 _CLOSER = re.compile(r"[)\]}]|end\b")
 
 
@@ -109,7 +108,7 @@ def _blocks(source: IndexedFile, pattern: re.Pattern[str], reason: str) -> Itera
             start -= 1
         block = lines[start:end]
         if sum(map(len, block)) > _MAX_SIBLING_CHARS:
-            block = [line for line in block if not _COMMENT.match(line)]
+            block = [line for line in block if not COMMENT.match(line)]
         if end - row >= _MIN_SIBLING_LINES and sum(map(len, block)) <= _MAX_SIBLING_CHARS:
             yield header["rest"], Sibling(source, range(start, end), block, reason)
 

@@ -110,13 +110,15 @@ def test_the_files_own_head_is_shown_only_when_it_is_far():
     head = "import json\nclass Cart(Base):\n    def other(self): ...\n    def total(self, rate):\n        if rate:\n"
     assert context({}, "a.py", head + "            ▮").snippets == ()
     far = context({}, "a.py", head + "            x = 1\n" * 50 + "            ▮")
-    assert [each.text for each in far.snippets] == ["class Cart(Base):\n    def total(self, rate):\n", "import json\n"]
+    texts = dict(zip(far.reasons, (each.text for each in far.snippets), strict=True))
+    assert texts["encloses the cursor"] == "class Cart(Base):\n    def total(self, rate):\n"
+    assert texts["this file's imports"] == "import json\n"
 
 
-def test_similar_code_is_found_but_never_in_the_cursors_own_file():
+def test_similar_code_is_found_but_never_in_the_saved_copy_of_the_cursors_file():
     files = {"a.sh": "rsync --archive $source hidden", "b.sh": "rsync --archive $source backup", "c.sh": "echo hello"}
     found = context(files, "a.sh", "rsync --archive $source ▮")
-    assert [(each.path, each.text) for each in found.snippets] == [("b.sh", files["b.sh"] + "\n")]
+    assert [(each.path, each.text) for each in found.snippets] == [("b.sh", files["b.sh"] + "\n\n")]
 
 
 def test_a_context_covers_another_unless_that_has_something_needed():
