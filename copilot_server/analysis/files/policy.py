@@ -41,13 +41,18 @@ class FilePolicy:
 
     def refusal(self, path: Path, root: Path | None = None, text: str = "") -> str | None:
         """Returns why a file must never be sent, if it must not. A link is judged by its target too."""
-        paths = {path, _target(path)}
+        reason = self.refusal_among({path, _target(path)}, root)
+        return reason or (HOLDS_SECRETS if holds_private_key(text) else None)
+
+    def refusal_among(self, paths: set[Path], root: Path | None) -> str | None:
+        """Returns why one of these paths must never be sent. It follows no link, and reads each folder's rules once."""
         if reason := self.refusal_by_name(paths, root):
             return reason
+        patterns_for = cache(self.patterns_above)
         for name in (each.as_posix() for each in paths if each.is_absolute()):
-            if self.patterns_above(name).cover(name):
+            if patterns_for(name[: name.rfind("/") + 1] + IGNORE_FILE).cover(name):
                 return f"a {IGNORE_FILE} names this file"
-        return HOLDS_SECRETS if holds_private_key(text) else None
+        return None
 
     def require(self, path: Path, text: str = "") -> None:
         """Raises UserError if a file that the user gave to a command must never be sent."""

@@ -37,6 +37,7 @@ class Used(NamedTuple):
 
     offer: Offer
     folder: Path
+    paths: set[Path]  # of its files, in each way that the ignore policy may name them
 
 
 class _Read:
@@ -99,7 +100,7 @@ class Libraries:
                 yield from self._imported(place, own, ".".join([made, *steps]), is_value=True)
 
     def _allowed(self, used: Used | None) -> Used | None:
-        return used if used and not any(self._refuses(used.folder, file) for file in set(used.offer.files)) else None
+        return used if used and not self._policy.refusal_among(used.paths, self._root) else None
 
     def _imported(self, place: Query, own: Sources, written: str, is_value: bool = False) -> Iterator[Used]:
         """Yields what a dotted name means by each import of its first word. `is_value` says that it made a value."""
@@ -141,7 +142,9 @@ class Libraries:
 
     def _read(self, library: Installed, names: tuple[str, ...]) -> Used | None:
         offer = offer_of(library, self._sources(library), names)
-        return Used(offer, library.folder) if offer and offer.files else None
+        if not (offer and offer.files):
+            return None
+        return Used(offer, library.folder, {each for file in offer.files for each in self._paths(library.folder, file)})
 
     def _name(self, folder: Path, path: str) -> str:
         """Returns a library file's path in the project. A library from elsewhere counts as lying at its top."""
@@ -149,9 +152,9 @@ class Libraries:
             (folder / path).relative_to(self._root if folder.is_relative_to(self._root) else folder.parent).as_posix()
         )
 
-    def _refuses(self, folder: Path, path: str) -> bool:
+    def _paths(self, folder: Path, path: str) -> set[Path]:
         files = {folder / path, self._root / self._name(folder, path)}
-        return any(self._policy.refusal(file, self._root) for file in files)
+        return files | {Path(os.path.realpath(file)) for file in files}
 
     def _sources(self, library: Installed) -> Sources:
         folder = library.folder
@@ -161,7 +164,8 @@ class Libraries:
             file = folder / path
             with suppress(OSError):
                 is_plain = file.resolve().is_relative_to(folder.resolve()) and file.is_file()
-                if is_plain and file.stat().st_size <= _MAX_FILE_BYTES and not self._refuses(folder, path):
+                is_small = is_plain and file.stat().st_size <= _MAX_FILE_BYTES
+                if is_small and not self._policy.refusal_among(self._paths(folder, path), self._root):
                     text = file.read_text("utf-8-sig", "replace")
                     return None if holds_private_key(text) else Document(path, text)
             return None
