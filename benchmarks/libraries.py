@@ -63,7 +63,7 @@ async def run(service, calls) -> None:
     for project, path, prefix, member, suffix in calls:
         context = project.context(path, re.sub(r"(?m)^([ \t]*).*\Z", r"\1", prefix), suffix)
         own = tuple(each for each in context.snippets if not each.path.startswith("(installed)"))
-        request = CompletionRequest(prefix, suffix, path, snippets=own, sampling=Sampling(32), explain=True)
+        request = CompletionRequest(prefix, suffix, path, snippets=own, sampling=Sampling(16))
         project.members(path, prefix, suffix)
         began, members = time.thread_time(), project.members(path, prefix, suffix) or ()
         times.append(round(1000 * (time.thread_time() - began), 1))

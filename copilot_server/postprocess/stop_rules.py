@@ -17,9 +17,9 @@ _CHATTER = re.compile(
     r"|(?:Th(?:is|e|ese)|Here|In|Note|It|You|I)\b[^\s=(]{0,2}(?: [^\s={};]+){3,}[.:]$"
 )
 _GIT_LOG = re.compile(r"diff --git |--- a/|index \w+\.\.\w|@@ -\d|commit [0-9a-f]{40}|Change-Id: I")
-# What a line of code, of a comment or of a diff has, and a sentence does not.
+# What a line of code, of a comment, of a diff or of a forum has, and a sentence does not.
 _CODE = re.compile(
-    r"^\s*(?:/[/*]|#(?!\d)|[+<{}$]|@@|-(?:\w|\s\s)|```|\"\"\"|(?:modified|deleted|new file): |[\w.]+\([^()]*\)$"
+    r"^\s*(?:/[/*]|#(?!\d)|[+<{}$]|@@|-(?:\w|\s\s)|```|\"\"\"|(?:modified|deleted|new file|Q|A): |[\w.]+\([^()]*\)$"
     r"|(?:def|func|fn|function|class) \w+ ?[(:<{]|(?:import|package|use) [\w.:]+;?$|from \S+ import )"
     r"|[{}]$|\);$|\w\(.*\):$|\w (?:[:+]?=|=>) |\bself\."
 )
