@@ -20,11 +20,12 @@ class _Entry:
     options: CompletionRequest
     before: str
     closers: str
+    members: tuple[str, ...]
     suggestion: Suggestion
 
-    def following(self, prefix: str, closers: str) -> Suggestion | None:
-        """Returns what is left of the suggestion, if `prefix` is this entry's plus a start of it."""
-        edits = self.suggestion.edits
+    def following(self, request: CompletionRequest, closers: str) -> Suggestion | None:
+        """Returns what is left of the suggestion, if the request's prefix is this entry's plus a start of it."""
+        prefix, edits = request.prefix, self.suggestion.edits
         longest = max(len(edit.text) for edit in edits) + len(self.closers)
         landmark = self.before[-_LANDMARK_CHARS:]
         start = prefix.rfind(landmark, max(0, len(prefix) - longest - len(landmark)))
@@ -33,7 +34,7 @@ class _Entry:
             return None
         typed = prefix[cursor:]
         if not typed:
-            return self.suggestion if closers == self.closers else None
+            return self.suggestion if (closers, request.members) == (self.closers, self.members) else None
         alive = filter(None, (self._rest_of(edit, typed, closers) for edit in edits))
         edits = tuple(replace(edit, index=index) for index, edit in enumerate(alive))
         return Suggestion(edits, replace(self.suggestion.usage, completion_tokens=0)) if edits else None
@@ -60,7 +61,7 @@ class SuggestionCache:
         options, closers = _options(request), _closers(request)
         entries = (e for e in self._entries if e.options.user == options.user and e.options.suffix == options.suffix)
         for entry in entries:
-            if (suggestion := entry.following(request.prefix, closers)) and entry.options == options:
+            if (suggestion := entry.following(request, closers)) and entry.options == options:
                 return suggestion
         return None
 
@@ -71,8 +72,8 @@ class SuggestionCache:
             spent = suggestion.usage
             usage = Usage(spent.prompt_tokens, spent.prompt_tokens, spent.completion_tokens, recalled=True)
             edits = tuple(replace(edit, tokens=()) for edit in suggestion.edits)
-            before = request.prefix[-_BEFORE_CHARS:]
-            self._entries.appendleft(_Entry(_options(request), before, _closers(request), Suggestion(edits, usage)))
+            before, kept = request.prefix[-_BEFORE_CHARS:], Suggestion(edits, usage)
+            self._entries.appendleft(_Entry(_options(request), before, _closers(request), request.members, kept))
 
     def forget(self, request: CompletionRequest) -> None:
         """Drops all that this user was told about this file."""

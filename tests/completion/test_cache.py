@@ -115,3 +115,10 @@ def test_an_edit_through_closers_is_followed_in_front_of_a_comment():
     suffix = "))  # note\n"
     (edit,) = cache.recall(replace(request, prefix='f("a", g(', suffix=suffix)).edits
     assert edit.text + suffix[edit.end :] == "b))  # note\n"
+
+
+def test_members_that_come_late_ask_the_model_again_but_do_not_end_typing_along():
+    cache, request = SuggestionCache(), CompletionRequest("np.", "\n")
+    cache.remember(request, said("zeros"))
+    assert cache.recall(replace(request, members=("ones",))) is None
+    assert texts(cache.recall(replace(request, prefix="np.z", members=("zeros",)))) == ["eros"]
