@@ -70,7 +70,9 @@ class Trees:
         if not grammar:
             return Syntax(document, None)
         # One byte for each character, so that the tree's offsets are the text's.
-        text = _NOT_ASCII.sub(lambda match: "z" if match[0].isalnum() else " ", document.text)
+        text = document.text
+        if not text.isascii() or "\0" in text:
+            text = _NOT_ASCII.sub(lambda match: "z" if match[0].isalnum() else " ", text)
         source = document.grammar.parsable(text).encode() + b"\n"
         old_source, tree = self._latest.pop((document.path, grammar), (b"", None))
         if source != old_source:
