@@ -13,12 +13,14 @@ ALTERNATIVES = 4  # to ask for with each token, to find those that differ only i
 
 # The costs below hold at this confidence. Others scale them by the square root of the odds.
 _USUAL_CONFIDENCE = 0.05
-# In keys. A wrong suggestion takes a moment to read, and stands in the way of a shorter one that would have been right.
-_WRONG_COST, _WRONG_COST_PER_CHARACTER = 4.0, 0.6
+# A right suggestion saves one key more than waiting for the next key's would. A wrong one costs this many, to read.
+_WRONG_COST = 1.1
+_TAB_COST, _TAB_COST_PER_CHARACTER = 2.0, 0.05  # of what is left to later suggestions: the next Tab, and the others
 _MIN_CUT_CHARS = 3  # a shorter start of a line is typed sooner than it is read
 _MIN_CLOSER_CHANCE = 0.8  # a closer this likely comes with the text before it, and costs no second Tab
-_CLOSER = re.compile(r"[)\]}\"'`;]|[.:,]$")
+_CLOSERS, _LINE_CLOSERS = ")]}\"'`;", ".:,"
 _MAX_ATTEMPT_LOSS = 1.3  # nats a token, over the first line
+_MIN_PHRASE_CHARS = 6  # a sure start this long is no stub, and an attempt that is likely to fail may not hide it
 _MIN_ATTEMPT_TOKENS = 10  # an attempt that is still being written may spend the allowance of this many
 _TEXT_OR_BREAK = re.compile(r"\S(?:[^\n]*\S)?|\n")
 _TWO_WORDS = re.compile(r"\w\W+\w|\S\s+\S")
@@ -32,6 +34,7 @@ class _Line:
     text: str = ""
     ends: list[int] = field(default_factory=list)  # of each token's text
     tokens: list[tuple[float, ScoredToken]] = field(default_factory=list)  # each after the line's loss before it
+    _expected: list[float] = field(default_factory=lambda: [0.0])
 
     @property
     def loss(self) -> float:
@@ -45,13 +48,19 @@ class _Line:
         alike = sum(math.exp(logprob) for text, logprob in token.alternatives if text.startswith(start))
         return math.exp(-before) * max(min(alike, 1), math.exp(-_loss(token)))
 
+    def expected_right(self, offset: int) -> float:
+        """Returns how many characters up to here are expected to come before the first wrong one."""
+        while len(self._expected) <= offset - self.start:
+            self._expected.append(self._expected[-1] + self.chance(self.start + len(self._expected)))
+        return self._expected[offset - self.start]
+
 
 class Confidence:
     """Judges one line after another. Later tokens never change a line's verdict, so one that was sent stays.
 
     A first line is cut where its expected worth is greatest. A later one is kept whole or not at all. Where there are
     many right answers, the first line is judged by its mean loss, which does not punish length, and decides for all.
-    If it fails there, its sure start is shown, unless that would be a stub.
+    If it fails there, or has a long sure start, that start is shown, unless it would be a stub.
     """
 
     def __init__(self, level: float, hole: FimHole, goes_on: bool = False) -> None:
@@ -66,40 +75,49 @@ class Confidence:
         return None if passes else Doubt(self, line, is_first)
 
     def _passes_later(self, line: _Line) -> bool:
-        return self._hole.is_open_ended or self._may_pay(line)
+        return self._hole.is_open_ended or self._pays(line.chance(line.ends[-1]))
 
     def _passes_first(self, line: _Line, is_whole: bool) -> bool:
         if self._hole.is_open_ended and self._is_fair_attempt(line, is_whole):
             return True
         if not is_whole:
-            return self._may_pay(line)
+            return self._pays(line.chance(line.ends[-1]))
         rivals = [self.worth(line, end) for end in line.ends]
         return self.worth(line, line.ends[-1]) >= max([*rivals, 1e-9])
 
-    def _may_pay(self, line: _Line) -> bool:
-        """Returns whether a line this likely could be worth showing, at any length."""
-        chance = line.chance(line.ends[-1])
-        return chance > (1 - chance) * self._caution * _WRONG_COST_PER_CHARACTER
+    def _pays(self, chance: float) -> bool:
+        """Returns whether text that is this likely is worth showing."""
+        return chance > (1 - chance) * self._caution * _WRONG_COST
 
     def _is_fair_attempt(self, line: _Line, is_whole: bool) -> bool:
-        """Returns whether the line is likely enough on average.
-
-        An attempt starts only at a new word, so that it does not flicker at every key.
-        """
+        """Returns whether the line is likely enough on average, and has no long start that is much surer than all."""
         allowed = _MAX_ATTEMPT_LOSS * max(len(line.ends), 0 if is_whole else _MIN_ATTEMPT_TOKENS)
         is_stub = is_whole and not _TWO_WORDS.search(line.text) and not line.text.endswith(("{", ":", "("))
-        return not (self._hole.is_mid_phrase or is_stub) and line.loss * self._caution <= allowed
+        if self._hole.is_mid_phrase or is_stub or line.loss * self._caution > allowed:
+            return False
+        end = line.ends[-1]
+        forgone = line.expected_right(end) - line.chance(end) * (end - line.start)
+        return forgone * self._caution <= _MIN_PHRASE_CHARS
 
     def worth(self, line: _Line, offset: int) -> float:
-        """Returns the keys that showing a first line up to here is expected to save."""
-        chance, length = line.chance(offset), offset - line.start
-        if offset < line.ends[-1] and (self._hole.wants_phrase or length < _MIN_CUT_CHARS):
-            return 0
-        worth = chance * length - (1 - chance) * self._caution * (_WRONG_COST + _WRONG_COST_PER_CHARACTER * length)
-        if _CLOSER.match(line.text, length) and line.chance(offset + 1) >= _MIN_CLOSER_CHANCE * chance:
-            closed = self.worth(line, offset + 1)
-            return min(worth, 0.99 * closed) if closed > 0 else worth
+        """Returns the keys that the first line is expected to save, if it is shown up to here and its rest later.
+
+        A suggestion that goes wrong near its end loses all of its start, so a sure start is best offered alone.
+        """
+        worth, closers = self._own_worth(line, offset), _CLOSERS + _LINE_CLOSERS * (offset == line.ends[-1])
+        bare = line.start + max(1, len(line.text[: offset - line.start].rstrip(closers)))
+        if worth and bare < offset and line.chance(offset) >= _MIN_CLOSER_CHANCE * line.chance(bare):
+            return max(worth, self._own_worth(line, bare) + (offset - bare) * 1e-6)
         return worth
+
+    def _own_worth(self, line: _Line, offset: int) -> float:
+        chance, length, end = line.chance(offset), offset - line.start, line.ends[-1]
+        least = _MIN_PHRASE_CHARS if self._hole.wants_phrase else _MIN_CUT_CHARS
+        if length < (least if offset < end else 1) or not self._pays(chance):
+            return 0
+        share = self._caution / (self._caution + _TAB_COST_PER_CHARACTER)
+        later = share * (line.expected_right(end) - line.expected_right(offset))
+        return chance * length + later - (_TAB_COST * line.chance(offset + 1) if offset < end else 0)
 
 
 @dataclass(frozen=True)

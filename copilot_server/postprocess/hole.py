@@ -92,7 +92,7 @@ class FimHole:
     def is_open_ended(self) -> bool:
         """Returns whether there are many right answers here, so that a whole attempt beats a sure start."""
         cursor = self.cursor
-        if self._is_in_prose():
+        if self.is_in_prose:
             return True
         if self.is_begun and re.search(r"\w\([\"'`]$", cursor.head[-3:]):
             return True  # a message, or the name of a test
@@ -104,8 +104,8 @@ class FimHole:
 
     @property
     def is_mid_phrase(self) -> bool:
-        """Returns whether prose is being typed, and the last key was not a space."""
-        return bool(re.search(r"\w\S*$", self.cursor.head[-40:])) and self._is_in_prose()
+        """Returns whether the user has begun a line of prose. An attempt at each of its words would flicker."""
+        return bool(re.search(r"\w", self.cursor.head[self.typed.comment or 0 :])) and self.is_in_prose
 
     @cached_property
     def wants_phrase(self) -> bool:
@@ -114,9 +114,10 @@ class FimHole:
             return False
         header = self._last_statement()
         is_function = header and line_patterns.DEFINITION.match(header.code)
-        return bool(is_function) or self._is_in_prose() or self._follows_request()
+        return bool(is_function) or self.is_in_prose or self._follows_request()
 
-    def _is_in_prose(self) -> bool:
+    @cached_property
+    def is_in_prose(self) -> bool:
         cursor, inside = self.cursor, self.typed.inside
         if inside:
             return inside.literal.comment or (inside.closer in ('"""', "'''") and _is_docstring(self.typed))

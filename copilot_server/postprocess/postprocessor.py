@@ -96,7 +96,8 @@ class Postprocessor:
         if not reasons and text != raw.replace("\r\n", "\n"):
             reasons = ("closers added" if len(text.strip()) > len(raw.strip()) else "whitespace",)
         text = text.replace("\n", self.hole.cursor.newline)
-        return Insertion(text, reasons, replaces, cut.kind in ("line", "word"), cut.kind == "word")
+        ends_mid_line = cut.kind in ("word", "start")
+        return Insertion(text, reasons, replaces, ends_mid_line or cut.kind == "line", ends_mid_line)
 
     def _select(self, hole: FimHole, raw: str, finish: Finish, worth: Worth | None) -> tuple[Cut, tuple[str, ...]]:
         reader = self._reader(hole, raw).fork()

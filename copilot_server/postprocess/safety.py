@@ -17,6 +17,20 @@ def does_no_harm(cut: CandidateText) -> bool:
     return after.open_literal <= before.open_literal and (not cut.errors or cut.errors <= (cut.root.errors or 0))
 
 
+def is_half_typed(cut: CandidateText) -> bool:
+    """Returns whether the line is as it would be on the way to typing it, and the lines below read as before.
+
+    A bracket may stay open only at the end of the line, where no closer of the editor's can be taken for its own.
+    """
+    after, before = cut.imbalance, cut.root.imbalance
+    if after.faults > before.faults or after.stray > before.stray or after.open_literal > before.open_literal:
+        return False
+    if cut.hole.client.overwrites_closers:
+        return not (cut.leaves_open or after.faults)
+    opened = set(after.unclosed) - set(before.unclosed)
+    return not (opened and (cut.hole.rest or any(each.closer not in ")]}" for each in opened)))
+
+
 def adds_no_error(cut: CandidateText) -> bool:
     """Returns whether more of the file shows no new error, which an excerpt with errors of its own may hide."""
     return not (cut.errors and cut.cursor.adds_errors(cut.text))

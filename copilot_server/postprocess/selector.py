@@ -17,13 +17,14 @@ Finish = Literal["stop", "length", "unsure", "deadline"]
 Ending = Finish | Literal["rule"]
 # What it is worth to show the model's text up to an offset. A cut must be worth more than 0.
 Worth = Callable[[int], float]
-# The whole output, a seam, or the end of a line or a word short of that.
-Kind = Literal["whole", "rest", "copy", "closer", "line", "word"]
+# The whole output, a seam, the end of a line or a word short of that, or the sure start of a line that goes on.
+Kind = Literal["whole", "rest", "copy", "closer", "line", "word", "start"]
 
 _MAX_WORDS = 24
 _BOUNDARY = re.compile(r"\w+|[)\]};]|[\"'`]+|\+\+|(?<=\S)>|(?<=\w)[.!?](?=\s|$)")
 # Where a part of a name ends. The underscore stays, to show that the name goes on.
 _PART_END = re.compile(r"(?<=[^\W_])_+|[a-z0-9](?=[A-Z])")
+_TOKEN = re.compile(r"""\w+|[][(){}.,;"'`]|[^][\w\s(){}.,;"'`]+""")
 _NEEDS_MORE = re.compile(
     r"(?<![\w.])(?:and|or|not|in|is|if|elif|else|for|while|as|from|import|new|await|lambda|def|class|const|let|var|fn"
     r"|func|function|with|of)$"
@@ -49,6 +50,7 @@ def select(written: CandidateText, ending: Ending, worth: Worth | None = None, m
         return end
     ending = "unsure" if worth else ending
     cuts = [end] * is_natural + [*_shorter(end.kept, ending, is_natural, must_close or ending == "unsure")]
+    cuts += _starts(end.kept) if worth and not must_close else ()
     worths = {cut: (worth or float)(cut.kept.stripped.offset) for cut in cuts}
     ranked = sorted((cut for cut in cuts if worths[cut] > 0), key=lambda cut: -worths[cut])
     passing = (cut for test in (_is_sound, _is_of_use) for cut in ranked if test(cut, ending))
@@ -95,6 +97,20 @@ def _shorter(longest: CandidateText, ending: Ending, is_natural: bool, closes: b
         yield from (Cut(first.cut(end), "word") for end in sorted(ends, reverse=True))
 
 
+def _starts(longest: CandidateText) -> Iterator[Cut]:
+    """Yields the first line of code up to each of its tokens: `total +=`, `box.` or `max(size,`."""
+    hole = longest.hole
+    if not longest.filled or hole.rest.strip() != hole.closers.strip() or hole.pushes_down or hole.is_in_prose:
+        return
+    first = longest.filled[0]
+    code = first.line[: first.state.comment]
+    ends = {each.end() for pattern in (_TOKEN, _PART_END) for each in pattern.finditer(code, first.column)}
+    for end in sorted(ends, reverse=True):
+        is_whole = first.is_finished if end == len(first.line) else unicodedata.category(first.line[end])[0] != "M"
+        if is_whole:
+            yield Cut(first.cut(end), "start")
+
+
 def _closed(line: CandidateText) -> CandidateText:
     """Returns the line with the closers of the blocks that it is in: `if (a) {` gets its `}`.
 
@@ -135,8 +151,10 @@ def _may_end_on(line: CandidateText, word: re.Match[str], ending: Ending) -> boo
 
 def _is_sound(cut: Cut, ending: Ending) -> bool:
     kept = cut.kept if cut.kept.hole.rest else cut.kept.stripped
-    if cut.kind in ("word", "line") and kept.hole.rest and at_rest(kept, "cut"):
+    if cut.kind in ("word", "line", "start") and kept.hole.rest and at_rest(kept, "cut"):
         return False  # a shorter cut may end inside the model's version of the rest of the line
+    if cut.kind == "start":
+        return safety.is_half_typed(kept)
     if cut.kind == "word":
         return safety.does_no_harm(kept) and safety.adds_no_error(kept)
     if cut.kind == "line":
@@ -153,6 +171,6 @@ def _is_of_use(cut: Cut, ending: Ending) -> bool:
     """Returns whether an unsound cut is better than nothing: the user asked, or wants this header without its body."""
     kept, is_asked = cut.kept, cut.kept.hole.client.explicit
     if cut.kind != "line" or (is_asked and safety.ends_line_in_block(kept)):
-        return cut.kind != "word" and is_asked
+        return cut.kind not in ("word", "start") and is_asked
     is_wanted = kept.hole.is_begun or bool(line_patterns.DEFINITION.match(kept.line))
     return kept.count == 1 and is_wanted and ending not in ("stop", "rule") and safety.is_header(kept)

@@ -17,7 +17,7 @@ from tests.postprocess.cases import CASES
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
 
 REQUEST = CompletionRequest("def area(box):\n    check(box)\n    ", "\n", language="python")
-GUESS = [("return", 0.95), (" box", 0.9), (".", 0.9), ("width", 0.7), (" *", 0.2), (" 2", 0.9)]
+GUESS = [("return", 0.95), (" box", 0.99), (".", 0.8), ("width", 0.8), (" *", 0.2), (" 2", 0.9)]
 
 
 def trimmer(threshold=0.05, accepted="", **changes):
@@ -173,7 +173,7 @@ def test_choices_are_distinct_and_likeliest_first():
 
 
 def test_a_choice_that_doubt_cut_to_the_start_of_another_is_dropped():
-    longer = [("return", 0.95), (" box", 0.9), (".size", 0.85)]
+    longer = [("return", 0.95), (" box", 0.99), (".size", 0.92)]
     assert ranked(GUESS, longer) == ["return box.size"]
     assert ranked(GUESS[:2], longer) == ["return box", "return box.size"]  # here the model meant to stop
 
