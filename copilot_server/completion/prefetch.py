@@ -120,10 +120,10 @@ class Prefetcher:
 
     async def _look_ahead(self, request: CompletionRequest, keys: list[str], shown: str) -> None:
         """Computes the likely next answers and drops them: the backend's caches serve the request that follows."""
+        accepted = request.prefix + shown
+        if shown:
+            await self._complete(replace(request, prefix=accepted))
         for key in [key for key in keys if key != shown[:1]][:_GUESSED_KEYSTROKES]:
             await self._complete(replace(request, prefix=request.prefix + key))
-        if shown:
-            accepted = request.prefix + shown
-            await self._complete(replace(request, prefix=accepted))
-            if (request.suffix or "\n").startswith(("\n", "\r\n")):
-                await self._complete(replace(request, prefix=accepted + "\n"))
+        if shown and (request.suffix or "\n").startswith(("\n", "\r\n")):
+            await self._complete(replace(request, prefix=accepted + "\n"))

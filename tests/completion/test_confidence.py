@@ -45,7 +45,7 @@ def each(chance, *texts):
         (LINE, [*each(0.95, "max", "(size"), (")\n\n", 0.3, (",", 0.3), ("))", 0.3))], "max(size"),
         (LINE, [*each(0.99, "box", ".width", " *", " size", " +"), (" 1", 0.7), ("\n", 1)], "box.width * size +"),
         (LINE, [*each(0.99, "max", "(size", ",", " box", "."), ("width", 0.5), (")\n", 1)], "max(size, box."),
-        (LINE, [*each(0.99, "max", "(size", ",", ' "', "a"), (" b", 0.1)], "max(size,"),
+        (LINE, [*each(1, "max", "(size", ",", ' "', "a"), (" b", 0.1)], "max(size,"),
         ("x = f(▮)\n", [*each(0.99, "box", ".width", ","), (" 1", 0.1)], "box.width,"),
         ("x = f(▮)\n", [*each(0.99, "max", "(size", ","), (" 1", 0.1)], "max"),
         ("x = ▮ + 1\n", [*each(0.99, "box", ".width", " *"), (" 2", 0.1)], "box.width"),
