@@ -173,7 +173,7 @@ async def test_an_answer_from_the_small_window_is_not_recalled_once_it_has_grown
 async def test_a_block_ends_with_its_whole_lines_at_the_deadline(load):
     service = load(deadline=0.001)
     prefix = BOX_PREFIX.replace("depth", "depth, colour, weight").removesuffix("self.")
-    request = CompletionRequest(prefix, "\n", language="python")
+    request = CompletionRequest(prefix, "\n", language="python", confidence=0)
     assert (await service.complete(request)).edits[0].text == "self." + BOX_ANSWER
     assert (await service.complete(replace(request, mode=Mode.EXPLICIT))).edits[0].text.endswith("weight = weight")
 
