@@ -101,7 +101,7 @@ def test_a_named_server_killed_in_mid_request_is_used_again_when_it_is_back(new_
 
 
 def test_an_idle_server_exits_and_comes_back_without_a_word(local_editor):
-    editor = local_editor(idle_exit=1.5).initialized()
+    editor = local_editor(idle_exit=3).initialized()
     editor.wait_until("ready")
     wait_for(lambda: not servers_of([editor]))
     wait_for(lambda: editor.suggest(SURE) == ANSWER)
