@@ -8,6 +8,7 @@ from pathlib import Path
 from huggingface_hub import constants
 
 _LIST = "copilot-server.txt"  # in a repository's folder: a line for each file, from its snapshots folder
+DOWNLOAD_LOCK, REFS_LOCK = "download.lock", "refs.lock"  # beside it
 
 
 def note(repository: Path, file: Path) -> None:
@@ -21,7 +22,7 @@ def note(repository: Path, file: Path) -> None:
 def repositories() -> list[Path]:
     """Returns the folders for which this product has asked the hub. Not all of their files need be its own."""
     cache = Path(constants.HF_HUB_CACHE)
-    return sorted({file.parent for mark in (_LIST, "refs.lock") for file in cache.glob(f"models--*/{mark}")})
+    return sorted({file.parent for mark in (_LIST, REFS_LOCK) for file in cache.glob(f"models--*/{mark}")})
 
 
 def files_of(repository: Path) -> set[Path]:
@@ -47,7 +48,8 @@ def remove(repository: Path, files: set[Path]) -> None:
         file.unlink()
         if content not in kept and content.is_relative_to(repository.resolve()):
             content.unlink(missing_ok=True)
-    (repository / _LIST).unlink(missing_ok=True)
+    for name in (_LIST, DOWNLOAD_LOCK, REFS_LOCK):
+        (repository / name).unlink(missing_ok=True)
     if not kept:
         shutil.rmtree(repository)
         shutil.rmtree(_locks(repository), ignore_errors=True)

@@ -77,7 +77,7 @@ class HubSource:
         for file in files:
             size, target = self.size(file), snapshot / file
             # Without the lock, a file that another process has just finished would be taken for a damaged one.
-            with locked(self._name.cache / "download.lock", f"downloading {file}", self._progress):
+            with locked(self._name.cache / downloads.DOWNLOAD_LOCK, f"downloading {file}", self._progress):
                 if not (target.is_file() and target.stat().st_size == size):
                     downloads.note(self._name.cache, target)
                     require_space(snapshot, size, file)
@@ -88,7 +88,7 @@ class HubSource:
         """Points the revision at this commit. Until then, an earlier download stays in use."""
         if self._name.revision != self._commit:
             with (
-                locked(self._name.cache / "refs.lock", "updating the cache", self._progress),
+                locked(self._name.cache / downloads.REFS_LOCK, "updating the cache", self._progress),
                 replacing(self._name.cache / "refs" / self._name.revision) as reference,
             ):
                 reference.write_text(self._commit)

@@ -61,7 +61,7 @@ def test_uninstall_leaves_only_what_was_there(user):
         assert listed in asked.stdout
     assert answer(user, "y\n").returncode == 0
     assert editor.process.wait(10) and LocalServer(**record).process is None
-    assert {name for name in files(user) - before if not re.search(r"/refs|/\.locks/", name)} == set()
+    assert {name for name in files(user) - before if not re.search(r"/refs/|/\.locks/", name)} == set()
     assert before <= files(user)
 
 
