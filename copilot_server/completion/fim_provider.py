@@ -12,6 +12,7 @@ from copilot_server.engine.engine import Engine
 from copilot_server.engine.generation import Generation, Output
 from copilot_server.errors import RequestError
 from copilot_server.prompt.builder import Prompt, PromptBuilder
+from copilot_server.prompt.members import copies_of_members
 from copilot_server.request import Chunk, CompletionRequest, Edit, OnText, Sampling, Suggestion, Usage
 from copilot_server.settings import Settings
 
@@ -135,6 +136,6 @@ class FimProvider:
             ),
         )
         healed = len(healing.typed) if healing else 0
-        piece = self._vocabulary.piece
-        outputs = [Output(index, piece, limit=limit, stop=request.stop, healed=healed) for index in range(wanted.n)]
+        piece, stop = self._vocabulary.piece, (*request.stop, *copies_of_members(request))
+        outputs = [Output(index, piece, limit=limit, stop=stop, healed=healed) for index in range(wanted.n)]
         return Generation(job, outputs, live=live, enough=trimmer.enough if trimmer else None)

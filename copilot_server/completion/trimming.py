@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from copilot_server.completion.confidence import Assessment, Confidence
+from copilot_server.completion.members import backed_by_members
 from copilot_server.engine.generation import Output
 from copilot_server.postprocess import Insertion, Postprocessor, language_of
 from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, Mode, OnText, ScoredToken
@@ -67,7 +68,7 @@ class Trimmer:
         with self._lock:
             if self._postprocessor.is_whole(self._accepted + output.text):
                 return "stop"
-        if self._assessments[output].doubt(output.tokens, final=False):
+        if self._assessments[output].doubt(backed_by_members(output.tokens, self._request), final=False):
             return "stop"
         self._began = self._began or time.monotonic()
         limit = self._request.time_limit
@@ -80,8 +81,9 @@ class Trimmer:
         """Returns the edit to offer for a finished output."""
         accepted, is_late = self._accepted, raw.index in self._late
         assessment = Assessment(self._confidence)  # a new one, since a stop string takes tokens back
-        gave_up = assessment.doubt(raw.tokens, final=False)
-        doubt = gave_up or assessment.doubt(raw.tokens, final=True)
+        tokens = backed_by_members(raw.tokens, self._request)
+        gave_up = assessment.doubt(tokens, final=False)
+        doubt = gave_up or assessment.doubt(tokens, final=True)
         worth = (lambda offset: doubt.worth(offset - len(accepted))) if doubt else None
         ran_out = raw.finish == "length"
         with self._lock:
@@ -118,7 +120,7 @@ class Trimmer:
             text += chunk.text
             tokens.extend(chunk.tokens)
             if "\n" in chunk.text:
-                doubt = assessment.doubt(tokens, final=False)
+                doubt = assessment.doubt(backed_by_members(tokens, self._request), final=False)
                 with self._lock:
                     settled = self._postprocessor.settled(self._accepted + text[: doubt.start if doubt else None])
                 if len(settled) > len(sent) and not self._is_stub(settled):

@@ -13,8 +13,17 @@ _MAX_ACCESS_CHARS = 120
 def with_members(text: str, request: CompletionRequest) -> str:
     """Returns the end of the request's prefix with the comment, if it ends after a dot and holds its whole line."""
     line = request.prefix[request.prefix.rfind("\n") + 1 :]
-    if not (request.members and text.endswith(line) and (access := _ACCESS.search(line[-_MAX_ACCESS_CHARS:]))):
+    if not ((names := _names(request)) and text.endswith(line)):
         return text
-    names = ", ".join(access[1] + name for name in request.members)
-    comment = comment_style(request.language, request.path).format(names)
+    comment = comment_style(request.language, request.path).format(", ".join(names))
     return f"{text.removesuffix(line)}{margin(line)}{comment}\n{line}"
+
+
+def copies_of_members(request: CompletionRequest) -> tuple[str, ...]:
+    """Returns the strings to stop at, since a model that writes one is copying the comment's list."""
+    return tuple(f", {name}" for name in _names(request)[1:])
+
+
+def _names(request: CompletionRequest) -> list[str]:
+    access = _ACCESS.search(request.prefix[-_MAX_ACCESS_CHARS:]) if request.members else None
+    return [access[1] + name for name in request.members] if access else []
