@@ -271,6 +271,6 @@ def _left_of(choices: Sequence[Choice], then: Cursor, now: Cursor, can_replace: 
 
 
 def _fitting(choices: Sequence[Choice], cursor: Cursor) -> list[Choice]:
-    """Returns the choices whose range ends on the cursor's line, as it must whatever the server says."""
-    room = len(cursor.line_after)
-    return [choice for choice in choices if choice.replaces <= room]
+    """Returns the choices that change something and end on the cursor's line, whatever the server says."""
+    after = cursor.line_after
+    return [choice for choice in choices if choice.replaces <= len(after) and choice.text != after[: choice.replaces]]
