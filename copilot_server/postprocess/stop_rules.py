@@ -21,7 +21,7 @@ _GIT_LOG = re.compile(r"diff --git |--- a/|index \w+\.\.\w|@@ -\d|commit [0-9a-f
 _CODE = re.compile(
     r"^\s*(?:/[/*]|#(?!\d)|[+<{}$]|@@|-(?:\w|\s\s)|```|\"\"\"|(?:modified|deleted|new file|Q|A): |[\w.]+\([^()]*\)$"
     r"|(?:def|func|fn|function|class) \w+ ?[(:<{]|(?:import|package|use) [\w.:]+;?$|from \S+ import )"
-    r"|[{}]$|\);$|\w\(.*\):$|\w (?:[:+]?=|=>) |\bself\."
+    r"|[{}]$|\);$|\w\(.*\):$|[\w\])>] (?:[:+]?=|=>) |\bself\.|^(?:What|How) .*\?$"
 )
 _HEADING = re.compile(r"#+ |###")
 _LEADS_ON = re.compile(rf"^(?:{_HEADING.pattern}|=+ |\\(?:sub)*section|[=~^-]{{3,}}$)|:$")

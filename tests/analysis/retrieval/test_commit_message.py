@@ -97,6 +97,8 @@ def test_a_folder_that_git_refuses_gives_nothing(tmp_path):
         ("// def get_commit_message(commit: str) -> str:", False),
         ("+    total = 0", False),
         ("import os", False),
+        ("flags: &[&dyn Flag] = &[]", False),
+        ("What is the purpose of the cart?", False),
         ("A: I have a similar problem with the following code:", False),
         ("fix(cart): add tax to total() (#12)", True),
         ("Import the class only for types", True),
