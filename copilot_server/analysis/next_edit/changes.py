@@ -10,7 +10,7 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.tokens import differences
 from copilot_server.analysis.text import changed_span, differing_rows
 
-_CONTEXT_LINES = 3
+CONTEXT_LINES = 3
 _MAX_CONTEXT_CHARS = 1000
 _MAX_PAIRED_LINES = 20
 _LEAST_LIKENESS = 0.7
@@ -93,7 +93,7 @@ def count_lines(text: str) -> int:
     return text.count("\n") + (text[-1:] not in ("", "\n"))
 
 
-def paired_lines(before: str, after: str) -> list[tuple[int, str, str]]:
+def paired_lines(before: str, after: str, least: float = _LEAST_LIKENESS) -> list[tuple[int, str, str]]:
     """Returns the lines that were edited, not added or removed: each one's number in `after`, and both texts."""
     old, new = split_lines(before), split_lines(after)
     if len(old) == len(new):
@@ -101,7 +101,7 @@ def paired_lines(before: str, after: str) -> list[tuple[int, str, str]]:
     pairs, first = [], 0
     for a in old[:_MAX_PAIRED_LINES]:
         likeness = [Indel.normalized_similarity(a.strip(), b.strip()) for b in new[first : first + _MAX_PAIRED_LINES]]
-        if likeness and max(likeness) >= _LEAST_LIKENESS:
+        if likeness and max(likeness) >= least:
             first += likeness.index(max(likeness)) + 1
             pairs.append((first - 1, a, new[first - 1]))
     return pairs
@@ -115,8 +115,8 @@ def trimmed(change: Change) -> Change:
 
 
 def in_context(change: Change, document: Document) -> Change:
-    above = document.lines(change.row - _CONTEXT_LINES, change.row)
-    below = document.lines(change.end_row, change.end_row + _CONTEXT_LINES)
+    above = document.lines(change.row - CONTEXT_LINES, change.row)
+    below = document.lines(change.end_row, change.end_row + CONTEXT_LINES)
     return replace(change, above=above, below=below) if len(above + below) <= _MAX_CONTEXT_CHARS else change
 
 

@@ -8,43 +8,50 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
-from copilot_server.analysis.document import Document
-from copilot_server.analysis.next_edit.changes import NextEdit, count_lines
+from copilot_server.analysis.next_edit.changes import CONTEXT_LINES, NextEdit, count_lines
 from copilot_server.analysis.next_edit.repeats.patterns import INDENT
 from copilot_server.analysis.next_edit.repeats.rewrites import Form, Rewrite
 from copilot_server.analysis.next_edit.repeats.sites import anchor, sites
 from copilot_server.analysis.next_edit.tokens import is_word
+from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.text import IDENTIFIER, changed_span
 
 Features = dict[str, float]
 
 # From the repositories that docs/next-edit.md names. `python -m benchmarks.next_edit_fit` fits them anew.
 WEIGHTS: Features = {
-    "bias": -2.09,
-    "several examples": 0.29,
-    "changes that made it": 0.48,
-    "made twice in a row": 0.56,
-    "changes since": -0.38,
-    "size of the change": -0.43,
-    "among added or removed lines": -0.58,
-    "share of the line kept": 1.09,
-    "length of the match": 0.28,
-    "length of the new names": -0.2,
-    "adds lines": -1.9,
-    "only inserts": -0.84,
-    "matches in the file": -0.38,
-    "matches passed over": -0.49,
-    "a match above the examples": -0.54,
-    "distance": -0.12,
-    "in a comment": -0.75,
-    "words shared around it": 0.57,
-    "like the line": 1.9,
-    "like the line above": 0.35,
-    "like the line below": 0.92,
-    "several, like the nearest": 0.84,
-    "several, like the farthest": -1.28,
-    "several, same start of line": 0.66,
-    "several, new names nearby": 0.35,
+    "bias": -2.2,
+    "several examples": 0.23,
+    "changes that made it": 0.37,
+    "made twice in a row": 0.43,
+    "changes since": -0.3,
+    "size of the change": -0.33,
+    "among added or removed lines": -0.45,
+    "share of the line kept": 0.85,
+    "length of the match": 0.4,
+    "length of the new names": -0.16,
+    "adds lines": -1.48,
+    "only inserts": -0.65,
+    "matches in the file": -0.3,
+    "matches passed over": -0.38,
+    "a match above the examples": -0.91,
+    "distance": -0.09,
+    "in a comment": -0.58,
+    "words shared around it": 0.44,
+    "like the line": 1.48,
+    "like the line above": 0.27,
+    "like the line below": 0.42,
+    "several, like the nearest": 0.65,
+    "several, like the farthest": -0.99,
+    "several, same start of line": 0.51,
+    "several, new names nearby": 0.27,
+    "one, of a name for a name": 1.02,
+    "one, with new names": -0.64,
+    "one, among repeated changes": 1.09,
+    "matches left in its own file": -0.41,
+    "a name that is new to these files": 0.45,
+    "in changed lines": -2.83,
+    "like the lines around": 1.1,
 }
 _TOKEN = re.compile(r"\w+|\S")
 _COMMENT = re.compile(r"\s*(?:#\s|//|\*\s|/\*)")
@@ -73,9 +80,10 @@ class _Likeness(NamedTuple):
 class Evidence:
     """The features of one rewrite's places in a document. Counts are given as logarithms."""
 
-    def __init__(self, rewrite: Rewrite, document: Document, cursor: int) -> None:
+    def __init__(self, rewrite: Rewrite, workspace: Workspace) -> None:
         self._rule, self._examples = rewrite.rule, rewrite.examples
-        self._document, self._cursor_row = document, document.row(cursor)
+        self._workspace, self._document = workspace, workspace.document
+        self._cursor_row = self._document.row(workspace.cursor)
         old, new = (
             {piece for piece in side if isinstance(piece, str) and piece.strip() and piece[0] != INDENT}
             for side in (self._rule.old, self._rule.new)
@@ -83,6 +91,7 @@ class Evidence:
         self._only_inserts = old <= new
         self._changes_a_number = any(piece[0].isdigit() for piece in old - new)
         self._new_names = list(filter(IDENTIFIER.fullmatch, new - old))
+        self._old_names = list(filter(IDENTIFIER.fullmatch, old - new))
 
     def features(self, edit: NextEdit) -> Features:
         document, several = self._document, len(self._examples) > 1
@@ -96,6 +105,8 @@ class Evidence:
             "like the line": best.line,
             "like the line above": best.above,
             "like the line below": best.below,
+            "like the lines around": self._likeness_around(edit),
+            "in changed lines": any(change.covers(document.path, row) for change in self._workspace.changes),
             "several, like the nearest": several * best.line,
             "several, like the farthest": several * min(one.line for one in each),
             "several, same start of line": several and best.same_start,
@@ -128,6 +139,8 @@ class Evidence:
         sizes = {each.age: (count_lines(each.change.before), count_lines(each.change.after)) for each in examples}
         matches = document.text.count(text) - len(rows) * (text in form.after)
         passed = islice(sites(rule, document, min(rows, default=0) + 1, self._cursor_row), _MAX_PASSED)
+        source, is_one = None if rows else self._workspace.documents.get(latest.path), len(examples) == 1
+        left = source.text.count(text) - len(examples) * (text in form.after) if source else 0
         return {
             "bias": 1,
             "several examples": len(examples) > 1,
@@ -144,7 +157,33 @@ class Evidence:
             "matches in the file": log1p(max(matches, 0)),
             "matches passed over": log1p(len(list(passed))),
             "a match above the examples": any(sites(rule, document, 0, min(rows, default=0))),
+            "matches left in its own file": log1p(max(left, 0)),
+            "a name that is new to these files": any(map(self._is_fresh, self._new_names)),
+            "one, of a name for a name": is_one and len(self._old_names) == len(self._new_names) == 1,
+            "one, with new names": is_one and bool(self._new_names),
+            "one, among repeated changes": is_one and self._share_repeated(),
         }
+
+    def _is_fresh(self, name: str) -> bool:
+        """Returns whether the changed files have a name only where the changes wrote it."""
+        written = sum(each.after.count(name) - each.before.count(name) for each in self._workspace.changes)
+        return sum(each.text.count(name) for each in self._workspace.documents.values()) <= written
+
+    def _share_repeated(self) -> float:
+        """Returns the share of all changes that did what another did, which is high in mechanical work."""
+        groups = ({example.index for example in each.examples} for each in self._workspace.rewrites())
+        return len({index for group in groups if len(group) > 1 for index in group}) / len(self._workspace.changes)
+
+    def _likeness_around(self, edit: NextEdit) -> float:
+        """Returns how like the examples' the few lines above are, or those below if they are less so."""
+        document, changes = self._document, [each.change for each in self._examples[:_MAX_COMPARED_EXAMPLES]]
+        row, adds_lines = document.row(edit.start), edit.start == edit.end and "\n" in edit.text
+        end_row = document.row(max(edit.end - 1, edit.start)) + (not adds_lines)
+        above, below = (_tokens(document.lines(at, at + CONTEXT_LINES)) for at in (row - CONTEXT_LINES, end_row))
+        return min(
+            max(Indel.normalized_similarity(above, _tokens(each.above)) for each in changes),
+            max(Indel.normalized_similarity(below, _tokens(each.below)) for each in changes),
+        )
 
     def _likeness(self, form: Form, edit: NextEdit) -> _Likeness:
         document, text = self._document, self._document.text

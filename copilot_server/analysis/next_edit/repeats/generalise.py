@@ -1,5 +1,6 @@
 """A rule is made from two examples of a rewrite: what they share stays, and what differs becomes a hole."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -74,6 +75,25 @@ def generalise(first: tuple[str, str], second: tuple[str, str]) -> RewriteRule |
         if not word_parts and (rule := _rule(_lines_around(one), _lines_around(two), False)) and _names_in(rule.old):
             return rule
     return None
+
+
+def loosened(before: str, after: str) -> RewriteRule | None:
+    """Returns the rule of one change, with holes for the operands that it only carries over.
+
+    So `f(a).trim()` to `trim(f(a))` also fits `f(b).trim()`.
+    """
+    if not (cut := _cut(before, after, False)):
+        return None
+    old, new = cut.sides
+    fixed = {
+        word for left, word, right in zip(("", *old), old, (*old[1:], ""), strict=False) if left == "." or right == "("
+    }
+    if not (carried := {*filter(is_word, old)}.intersection(new) - fixed):
+        return None
+    first, second = (
+        re.sub(r"\w+", lambda word: word[0] + "_" * (word[0] in carried), each) for each in (before, after)
+    )
+    return generalise((before, after), (first, second))
 
 
 @lru_cache(maxsize=512)

@@ -29,6 +29,7 @@ _SPECIAL = [
         r" (?:[<>]=?|[=!]==?) \S+ \?\? ",  # a comparison is never null
         r"\bawait [\w.]+\([^()]*\)[.\[]",  # takes the member of the promise
         r"\{\([^()]*,[^()]*\)\}",  # a tuple of values in one slot of a format
+        r'\w!\(.*"[^"]*\{\w+(?:[.(\[]|::)',  # a slot of Rust's formats takes only a plain name
     )
 ]
 _SPECIAL_ORDERS = [re.compile(rf"\({_LITERAL}, "), re.compile(rf", {_LITERAL}\)")]  # it was in the new order already

@@ -8,11 +8,14 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 
 from copilot_server.analysis.next_edit.changes import Change, count_lines, paired_lines, split_lines
-from copilot_server.analysis.next_edit.repeats.generalise import RewriteRule, generalise
-from copilot_server.analysis.next_edit.repeats.patterns import INDENT, Tokens
-from copilot_server.analysis.next_edit.tokens import TOKEN, compare, extent, is_value, is_word
+from copilot_server.analysis.next_edit.repeats.generalise import RewriteRule, generalise, loosened
+from copilot_server.analysis.next_edit.repeats.patterns import INDENT, QUOTES, Tokens
+from copilot_server.analysis.next_edit.tokens import TOKEN, Difference, compare, extent, is_value, is_word
+from copilot_server.analysis.text import terms
 
-_MAX_EXAMPLE_CHARS = 1500
+_MAX_EXAMPLE_CHARS = 2500
+_LEAST_LIKENESS = 0.55  # of a line to the one that it became
+_MAX_DELETED_LINES = 4  # of which each is an example by itself
 _MAX_EXAMPLES_IN_A_CHANGE = 12
 _MAX_PAIRS = 40  # that are generalised for one offer
 _LEAST_SHARED = 0.25  # of the tokens that two examples move
@@ -47,8 +50,10 @@ class Form:
         return frozenset(each for each in moved if each[1:].strip() and each[1] != INDENT)
 
     @cached_property
-    def literal(self) -> RewriteRule | None:
-        return generalise((self.before, self.after), (self.before, self.after))
+    def rules(self) -> list[RewriteRule]:
+        """Returns the rules that it gives alone, the literal one first."""
+        change = self.before, self.after
+        return list(dict.fromkeys(filter(None, (generalise(change, change), loosened(*change)))))
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ def rewrites(changes: Sequence[Change], still_stands: Callable[[Example], bool])
             examples.append(example)
     for rule, examples in found.items():
         own = [each.form for each in examples if not each.change.is_accepted]
-        if len(own) == 1 and rule == own[0].literal:
+        if len(own) == 1 and rule in own[0].rules:
             examples = [each for each in examples if each.form.before.strip() == own[0].before.strip()]
         elif len(own) < min(len(examples), 2) or not own:
             continue
@@ -118,7 +123,7 @@ def _shared(lines: list[list[Example]]) -> Iterator[tuple[RewriteRule, Example]]
 
 def _literal(lines: list[list[Example]]) -> Iterator[tuple[RewriteRule, Example]]:
     for line in takewhile(lambda line: line[0].age < _LITERAL_CHANGES, lines):
-        yield from ((each.form.literal, each) for each in line if each.form.literal)
+        yield from ((rule, each) for each in line for rule in each.form.rules)
 
 
 def _are_one(first: Example, second: Example) -> bool:
@@ -134,7 +139,9 @@ def _are_akin(first: Example, second: Example) -> bool:
 @lru_cache(maxsize=256)
 def _forms(before: str, after: str, above: str, below: str) -> list[list[Form]]:
     """Returns what a change may be an example of. Each is in one or more forms; the first that fits is meant."""
-    if max(len(before), len(after)) > _MAX_EXAMPLE_CHARS or before.split() == after.split():
+    if before.split() == after.split() or (
+        (is_long := len(before + after) > _MAX_EXAMPLE_CHARS) and not (before and after)
+    ):
         return []
     over, top = ["", "", *split_lines(above)][-2:]
     bottom, under = [*split_lines(below), "", ""][:2]
@@ -142,20 +149,41 @@ def _forms(before: str, after: str, above: str, below: str) -> list[list[Form]]:
         forms = [Form(-1, top, top + after, over, bottom), Form(0, bottom, after + bottom, top, under)]
         return [[form for form in forms if any(map(is_word, form.before))]]
     lines, by_line = [top, *split_lines(after), bottom], []
-    for line, old, new in paired_lines(before, after)[-_MAX_EXAMPLES_IN_A_CHANGE:]:
-        if old.split() != new.split():
+    for line, old, new in paired_lines(before, after, _LEAST_LIKENESS)[-_MAX_EXAMPLES_IN_A_CHANGE:]:
+        if old.split() != new.split() and len(old + new) <= _MAX_EXAMPLE_CHARS:
             forms = [Form(line, was, new, lines[line], lines[line + 2], was != old) for was in (old, *_parts(old, new))]
             by_line.append([form for form in forms if not _IN_CLOSING_TAG.search(new, 0, form.column)])
+    if not after and 1 < count_lines(before) <= _MAX_DELETED_LINES:
+        by_line = [[Form(0, line, "", top, bottom, is_part=True)] for line in split_lines(before) if terms(line)]
     is_one_line = by_line and count_lines(before) == count_lines(after) == 1
-    return by_line if is_one_line else [*by_line, [Form(0, before, after, top, bottom)]]
+    return by_line if is_one_line or is_long else [*by_line, [Form(0, before, after, top, bottom)]]
 
 
 def _parts(before: str, after: str) -> Iterator[str]:
     """Yields the line without each word's replacement in turn, if its change does more than one."""
     old, new = TOKEN.findall(before), TOKEN.findall(after)
-    parts = compare(old, new)
+    parts = _joined(compare(old, new), old)
     for start, end, new_start, new_end in parts if 1 < len(parts) <= 4 else ():
         removed, added = old[start:end], new[new_start:new_end]
         has_name = any(is_word(token) and not is_value(token) for token in removed)
-        if has_name and added and not set(removed + added) & set("()[]{}\"'"):
+        if (has_name or any(map(is_word, added))) and _brackets(removed) == _brackets(added):
             yield "".join(new[:new_start] + removed + new[new_end:])
+
+
+def _joined(parts: list[Difference], old: Sequence[str]) -> list[Difference]:
+    """Returns the differences, with those as one that only a space or a dot sets apart."""
+    joined = parts[:1]
+    for part in parts[1:]:
+        if "".join(old[joined[-1].end : part.start]).strip() in ("", "."):
+            joined[-1] = joined[-1]._replace(end=part.end, new_end=part.new_end)
+        else:
+            joined.append(part)
+    return joined
+
+
+def _brackets(tokens: list[str]) -> list[int]:
+    """Returns how many brackets of each kind are left open, and whether each kind of quote is."""
+    count = tokens.count
+    return [count(opener) - count(closer) for opener, closer in ("()", "[]", "{}")] + [
+        count(each) % 2 for each in QUOTES
+    ]

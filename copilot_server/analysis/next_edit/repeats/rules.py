@@ -25,9 +25,10 @@ from copilot_server.analysis.symbols.occurrences import DECLARING
 from copilot_server.analysis.symbols.scopes import Binding
 from copilot_server.analysis.text import IDENTIFIER, terms
 
-_MAX_REWRITES = 16
+_MAX_REWRITES = 20
 _MAX_SITES = 5  # of one rule, that are weighed
-_LEAST_PROBABILITY = 0.67
+_LEAST_PROBABILITY = 0.72
+_LEAST_IN_A_RUN = 0.15
 _LINES_BEHIND = 2
 _RECEIVER = re.compile(r"\b(?:self|this)\.")
 # Where a name is declared at a place, and where at all the examples.
@@ -45,8 +46,10 @@ def repeat_edits(workspace: Workspace) -> Iterator[NextEdit]:
     for places in (Repeat.ahead, Repeat.behind):
         scored = [(probability(each.features), each) for each in candidates(workspace, places)]
         likely = {each.repeat.line(each.edit) for chance, each in scored if chance >= _LEAST_PROBABILITY}
-        for _, (edit, _, repeat) in sorted(scored, key=lambda pair: (pair[1].edit.start, -pair[0])):
-            if (repeat.line(edit) in likely or repeat.evidence.is_next_in_a_run(edit)) and repeat.fits(edit):
+        scored.sort(key=lambda pair: (pair[1].edit.start, pair[1].repeat.is_part, -pair[0]))
+        for chance, (edit, _, repeat) in scored:
+            goes_on = chance >= _LEAST_IN_A_RUN and repeat.evidence.is_next_in_a_run(edit)
+            if (repeat.line(edit) in likely or goes_on) and repeat.fits(edit):
                 yield edit
 
 
@@ -76,7 +79,8 @@ class Repeat:
     def __init__(self, workspace: Workspace, rewrite: Rewrite) -> None:
         self._workspace, self._document = workspace, workspace.document
         self._rule, self._examples = rewrite.rule, rewrite.examples
-        self.evidence = Evidence(rewrite, workspace.document, workspace.cursor)
+        self.is_part = all(each.form.is_part for each in rewrite.examples)  # the user did more in each place
+        self.evidence = Evidence(rewrite, workspace)
 
     def ahead(self) -> list[NextEdit]:
         """Returns the next few places, and the next that is the latest example over again."""
