@@ -11,15 +11,14 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from copilot_server.analysis.next_edit import Change, Document, NextEdit, Predictor
-from copilot_server.analysis.next_edit.findings import Findings
+from copilot_server.analysis.next_edit import Document, NextEdit, Predictor
 from copilot_server.analysis.next_edit.repeats.evidence import WEIGHTS
 from copilot_server.analysis.next_edit.repeats.rules import Repeat, candidates
 from copilot_server.analysis.next_edit.workspace import Workspace
-from copilot_server.analysis.symbols.sources import Sources
 from copilot_server.evaluation.commits import CommitReader, ModifiedFile
 from copilot_server.evaluation.replay import replay
 from copilot_server.evaluation.token_diff import leads_to
@@ -37,13 +36,9 @@ class _Sampler(Predictor):
         self._goals = {file.path: file.new for file in files}
         self.samples: list[list[float]] = []  # the label, the weight, then the features
 
-    def predict(
-        self, document: Document, cursor: int, changes: Sequence[Change], sources: Sources, findings: Findings
-    ) -> Iterator[NextEdit]:
+    def predict(self, document: Document, *known: Any) -> Iterator[NextEdit]:
         ranks = Counter[Repeat]()
-        for edit, features, repeat in candidates(
-            Workspace(self._trees, document, cursor, changes, sources, findings), Repeat.ahead
-        ):
+        for edit, features, repeat in candidates(Workspace(self._trees, document, *known), Repeat.ahead):
             ranks[repeat] += 1
             if repeat.fits(edit):
                 is_made = leads_to(document.text, edit, self._goals[document.path])

@@ -174,7 +174,7 @@ def _set_in(workspace: Workspace, document: Document, span: tuple[int, int]) -> 
     """Returns the names that are declared or assigned in a span."""
     words = list(dict.fromkeys(IDENTIFIER.findall(document.text, *span)))[:_MAX_WORDS]
     found = (each for word in words for each in workspace.names(document, word).within(span))
-    return {document.text[each.start : each.end] for each in found if each.role in DECLARING or _is_write(each)}
+    return {document.text[each.start : each.end] for each in found if each.role in DECLARING or is_write(each)}
 
 
 def _name_faults(workspace: Workspace, document: Document, word: str, removes_mut: bool) -> Iterator[str]:
@@ -220,7 +220,7 @@ def _barred_writes(declaration: Occurrence, group: list[Occurrence], document: D
     if not is_constant or (needs_mut and declaration.path[1].name.startswith("field_declaration")):
         return 0
     others = [each for each in group if each is not declaration]
-    writes = [each for each in others if _is_write(each)]
+    writes = [each for each in others if is_write(each)]
     if needs_mut and removes_mut:
         mutation = re.compile(needs_mut.format(re.escape(text[declaration.start : declaration.end])))
         rows = (document.row(each.start) for each in others)
@@ -238,6 +238,7 @@ def _is_constructor(node: "Node", document: Document) -> bool:
     return node.type == "constructor_declaration" or document.text.startswith("constructor(", node.start_byte)
 
 
-def _is_write(occurrence: Occurrence) -> bool:
+def is_write(occurrence: Occurrence) -> bool:
+    """Returns whether a name is assigned or counted up in this place."""
     step = next((name for _, name in occurrence.path[1:] if not _ON_THE_WAY_TO_A_WRITE.match(name)), "")
     return _WRITE.search(step) is not None

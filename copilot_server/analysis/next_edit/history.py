@@ -89,6 +89,10 @@ class EditHistory:
     def dismiss(self, document: Document, edit: NextEdit) -> None:
         self._rejected.append(_HistoryEntry(edit.as_change(document), rule=edit.rule))
 
+    def dismissed(self, path: str) -> list[str]:
+        """Returns the rules of the edits that were dismissed in a file."""
+        return [entry.rule for entry in _in_file(self._rejected, path) if entry.rule]
+
     def recall(self) -> bool:
         """Takes back the latest dismissal, and returns whether there was one."""
         latest = next((entry for entry in reversed(self._rejected) if entry.rule is not None), None)

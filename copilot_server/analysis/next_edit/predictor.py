@@ -8,8 +8,10 @@ from typing import NamedTuple
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.awaits import async_edits, async_words
 from copilot_server.analysis.next_edit.changes import Change, NextEdit, undoes
+from copilot_server.analysis.next_edit.extractions import extraction_edits
 from copilot_server.analysis.next_edit.findings import Findings
 from copilot_server.analysis.next_edit.imports.rules import import_edits, moved_words, unused_import_edits
+from copilot_server.analysis.next_edit.members.removed import removal_edits, removal_words
 from copilot_server.analysis.next_edit.members.rules import member_edits, member_words
 from copilot_server.analysis.next_edit.partners import pair_edits
 from copilot_server.analysis.next_edit.renames.rules import (
@@ -46,7 +48,9 @@ RULES = (
     Rule("typo", typo_edits),
     Rule("async", async_edits, async_words),
     Rule("member", member_edits, member_words),
+    Rule("removed member", removal_edits, removal_words),
     Rule("repeat", repeat_edits, repeated_words),
+    Rule("extraction", extraction_edits),
     Rule("unused import", unused_import_edits),
 )
 
@@ -65,13 +69,14 @@ class Predictor:
         changes: Sequence[Change],
         sources: Sources | None = None,
         findings: Findings | None = None,
+        dismissed: Sequence[str] = (),
     ) -> Iterator[NextEdit]:
         """Yields edits of `document`, best first, worked out as they are taken. `sources` is its project."""
         if len(document.text) > _MAX_CHARS:
             return
         offered = set()
         sources, findings = sources or Sources.of([document]), findings or Findings()
-        with closing(Workspace(self._trees, document, cursor, changes, sources, findings)) as workspace:
+        with closing(Workspace(self._trees, document, cursor, changes, sources, findings, dismissed)) as workspace:
             self.refusals = workspace.refusals
             for rule in RULES:
                 for edit in rule.edits(workspace):

@@ -69,7 +69,9 @@ class EditSession:
         """Yields the allowed edits of a document, best first. Changes of files that `sources` lacks do not count."""
         sources, self.predictor.refusals = sources or Sources.of([document]), []
         if changes := self.changes(document, sources):
-            yield from self.allowed(document, self.predictor.predict(document, cursor, changes, sources, findings))
+            dismissed = self.history.dismissed(document.path)
+            edits = self.predictor.predict(document, cursor, changes, sources, findings, dismissed)
+            yield from self.allowed(document, edits)
 
     @property
     def refusal(self) -> str:

@@ -28,9 +28,11 @@ class Workspace:
         changes: Sequence[Change],
         sources: Sources,
         findings: Findings,
+        dismissed: Sequence[str] = (),
     ) -> None:
         self.document, self.cursor, self.changes, self.sources = document, cursor, changes, sources
         self.findings = findings
+        self.dismissed = dismissed  # the rules of the edits that the user has dismissed in this document
         self.refusals: list[str] = []  # a sentence for each edit that is called for, but that a rule withholds
         changed = map(sources.read, dict.fromkeys(each.path for each in changes if each.path != document.path))
         self.documents = {each.path: each for each in (*changed, document) if each}  # this one and the changed ones

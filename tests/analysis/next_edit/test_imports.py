@@ -109,3 +109,12 @@ def test_an_unused_import_is_not_brought_up_again_after_other_work():
         editor.change(old, new)
         editor.cursor = 0
         assert bool(editor.offer()) == is_offered
+
+
+def test_a_dismissed_import_does_not_come_back_beside_another():
+    editor = Editor({"a.py": "import os\n\nfirst = os.sep\nsecond = os.sep\nthird = os.sep\n"})
+    editor.change("first = os.sep", "first = sys.argv")
+    editor.session.dismiss(editor.document, editor.offer())
+    editor.change("second = os.sep", "second = time.time()")
+    editor.accept_all()
+    assert editor.text.startswith("import os\nimport time\n\n")

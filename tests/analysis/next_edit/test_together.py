@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.editing import MARK, Editor, cases, check, files_of
 
-FILES = "together.txt", "behaviour.txt", "new_text.txt"
+FILES = "together.txt", "behaviour.txt", "new_text.txt", "removals.txt", "extractions.txt"
 CASES = [each for name in FILES for each in cases(Path(__file__).with_name(name))]
 
 

@@ -44,7 +44,7 @@ class _Task(NamedTuple):
 
 def import_edits(workspace: Workspace) -> Iterator[NextEdit]:
     """Yields nothing unless an import is missing or has moved. Then those that are unused go too."""
-    if tasks := [*_missing(workspace), *_moved(workspace), *_needed_as_values(workspace)]:
+    if tasks := _wanted(workspace, [*_missing(workspace), *_moved(workspace), *_needed_as_values(workspace)]):
         yield from _edits(workspace, tasks if workspace.is_typing else [*tasks, *_unused(workspace)])
 
 
@@ -146,10 +146,15 @@ def _move(workspace: Workspace, old: ImportedName, syntax: Syntax, known: Origin
     return removal
 
 
+def _wanted(workspace: Workspace, tasks: Sequence[_Task]) -> list[_Task]:
+    """Returns the tasks that were part of no dismissed edit, so that none comes back in the company of another."""
+    return [task for task in tasks if not any(task.why in rule for rule in workspace.dismissed)]
+
+
 def _edits(workspace: Workspace, tasks: Sequence[_Task]) -> Iterator[NextEdit]:
     """Yields them from the top down."""
     document, groups = workspace.document, list[list[tuple[NextEdit, _Task]]]()
-    written = [(edit, task) for task in tasks if (edit := task.write(workspace.syntax(document)))]
+    written = [(edit, task) for task in _wanted(workspace, tasks) if (edit := task.write(workspace.syntax(document)))]
     for edit, task in sorted(written, key=lambda each: each[0].start):
         if groups and any(_are_together(document, other, edit) for other, _ in groups[-1]):
             groups[-1].append((edit, task))

@@ -85,7 +85,7 @@ def added_members(workspace: Workspace) -> list[AddedMember]:
         if age > _RECENT_CHANGES:
             break
         if document := workspace.documents.get(change.path):
-            for added in _added_by(workspace, change, document):
+            for added in added_by(workspace, change, document):
                 found = [*(each for each in found if not _follows(each, added)), added]
     return found
 
@@ -96,7 +96,8 @@ def _follows(later: AddedMember, earlier: AddedMember) -> bool:
     return is_namesake and (later.kind != FIELD or later.owner in ("", earlier.owner))
 
 
-def _added_by(workspace: Workspace, change: Change, document: Document) -> Iterator[AddedMember]:
+def added_by(workspace: Workspace, change: Change, document: Document) -> Iterator[AddedMember]:
+    """Yields the members that one change of a document added."""
     lines = count_lines(change.after)
     old, written = IDENTIFIER.findall(change.before), IDENTIFIER.findall(change.after)
     only_adds = Counter(old) < Counter(written)  # a renamed member's old name may still stand in a comment

@@ -14,10 +14,8 @@ from copilot_server.analysis.symbols.syntax import Syntax, text_of
 from copilot_server.analysis.text import IDENTIFIER
 
 _MAX_MEMBERS = 4
-_ARM = re.compile(
-    r"(?:switch|expression)_case|case_clause|match_arm|switch_(?:rule|block_statement_group|section)|elif"
-)
-_ENTRY = re.compile(r"pair$|keyword_argument|keyed_element|field_initializer")
+ARM = re.compile(r"(?:switch|expression)_case|case_clause|match_arm|switch_(?:rule|block_statement_group|section)|elif")
+ENTRY = re.compile(r"pair$|keyword_argument|keyed_element|field_initializer")
 _PARAMETER = re.compile(r"\w*parameter(?:_declaration)?$")
 _CONSTRUCTOR = re.compile(r"(?:\w+ )*(?:__init__|constructor|new|New\w*)\s*[(<]")
 _FUNCTION = re.compile(r"function_(?:def|decl|item)|method_de|constructor_decl")
@@ -88,7 +86,7 @@ def _is_about(syntax: Syntax, added: AddedMember, listed: MemberList) -> bool:
 
 def _is_other_literal(syntax: Syntax, added: AddedMember, listed: MemberList) -> bool:
     """Returns whether the list gives another type's fields or another function's arguments."""
-    if added.kind == CHOICE or not _ENTRY.match(listed.items[0].type) or len(listed.path) < 2:
+    if added.kind == CHOICE or not ENTRY.match(listed.items[0].type) or len(listed.path) < 2:
         return False
     made = re.match(r"[\w.:]+(?=\s*[({])", text_of(listed.path[1], syntax.document))
     return made is not None and listed.items[0].type != "pair" and not _makes(made[0], added.owner)
@@ -103,7 +101,9 @@ def _extended(syntax: Syntax, added: AddedMember, listed: MemberList) -> Iterato
     text, items = syntax.document.text, listed.items
     written = {item.start: _rewritten(syntax, added, item) for item in items if name_of(item) != added.member.name}
     own = [text[item.start : item.end] for item in items if name_of(item) == added.member.name]
-    others = [item for item in items if item.start in written and not _falls_through(item, text)]
+    others = [
+        item for item in items if item.start in written and not falls_through(item.type, text[item.start : item.end])
+    ]
     patterns: dict[str, list[MemberEntry]] = defaultdict(list)
     for item in others:
         patterns[written[item.start]].append(item)
@@ -116,15 +116,15 @@ def _extended(syntax: Syntax, added: AddedMember, listed: MemberList) -> Iterato
             is_sentence = listed.joiner == "+" and group[0].type == "labelled"  # its first label has no comma before it
             new, hole = _new_item(added, group[is_sentence:], written)
             if not _suits(syntax, added, group, new):
-                key = re.match(r"""["']?\w+["']?(?:: +|=)""", new) if _ENTRY.match(group[0].type) else None
+                key = re.match(r"""["']?\w+["']?(?:: +|=)""", new) if ENTRY.match(group[0].type) else None
                 new, hole = (key[0], key.end()) if key else ("", None)
             if _is_wanted(syntax, added, listed, group, new, hole):
                 yield from _inserted(syntax, added, listed, group, new, hole)
 
 
-def _falls_through(item: MemberEntry, text: str) -> bool:
-    """Returns whether it is an arm of a switch that would go on into a new one below it."""
-    return item.type in _FALLS_THROUGH and not _LEAVES.search(text, item.start, item.end)
+def falls_through(kind: str, text: str) -> bool:
+    """Returns whether a node of this type and text is an arm of a switch that goes on into the one below it."""
+    return kind in _FALLS_THROUGH and not _LEAVES.search(text)
 
 
 def _suits(syntax: Syntax, added: AddedMember, group: list[MemberEntry], new: str) -> bool:
@@ -209,12 +209,12 @@ def _is_wanted(
         return hole is None and (count > 1 or bool(_COLUMNS.search(document.text, _statement(listed), group[0].start)))
     if added.kind == FIELD and added.member.has_default and kind == "decorated_definition":
         return False
-    if _ARM.match(kind):
+    if ARM.match(kind):
         # Arms that all do the same are a test, which the new member need not pass.
         return (hole is not None or count > 1) if added.kind == CHOICE else hole is None
-    is_entry = bool(_ENTRY.match(kind))
+    is_entry = bool(ENTRY.match(kind))
     if added.kind == CHOICE:
-        is_test = listed.joiner not in (None, "", "|") or any(_ARM.match(node.type) for node in listed.path[:2])
+        is_test = listed.joiner not in (None, "", "|") or any(ARM.match(node.type) for node in listed.path[:2])
         if is_entry:
             return not re.search(r"\b[Tt]rue$", new)  # a set that is written as a map
         return hole is None and not is_test and (count > 1 or _lists_all(syntax, added, listed, header))

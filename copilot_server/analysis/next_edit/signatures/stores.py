@@ -53,7 +53,7 @@ def store_edits(workspace: Workspace, signature: SignatureChange) -> Iterator[Ne
         return
     yield from _joint_stores(document, signature)
     for gone in signature.removed():
-        if (store := _store_of(workspace, function, gone)) and (edit := _without(document, store.node)):
+        if (store := _store_of(workspace, function, gone)) and (edit := without_item(document, store.node)):
             why = f"`{gone.name}` is no longer a parameter."
             yield replace(edit, why=why, is_guess=bool(_ELEMENT.match(store.node.type)))
     own, added = function.parameters, signature.added()
@@ -244,8 +244,9 @@ def _beside(document: Document, node: "Node", text: str, is_after: bool) -> Next
     return replacing(document, at, at, document.line_end + line if is_last else line + document.line_end)
 
 
-def _without(document: Document, node: "Node") -> NextEdit | None:
-    if _has_commas(node):
+def without_item(document: Document, node: "Node") -> NextEdit | None:
+    """Returns the edit that removes a statement, a field or an element."""
+    if _has_commas(node) or node.type == "keyword_argument":
         return _relisted(document, node, [])
     start, end = document.offset(document.row(node.start_byte)), document.offset(document.row(node.end_byte - 1) + 1)
     if document.text[start : node.start_byte].strip() or not re.match(
