@@ -89,9 +89,9 @@ class Evidence:
             for side in (self._rule.old, self._rule.new)
         )
         self._only_inserts = old <= new
-        self._changes_a_number = any(piece[0].isdigit() for piece in old - new)
         self._new_names = list(filter(IDENTIFIER.fullmatch, new - old))
         self._old_names = list(filter(IDENTIFIER.fullmatch, old - new))
+        self._changes_a_number = not self._new_names and any(piece[0].isdigit() for piece in old - new)
 
     def features(self, edit: NextEdit) -> Features:
         document, several = self._document, len(self._examples) > 1
@@ -141,6 +141,7 @@ class Evidence:
         passed = islice(sites(rule, document, min(rows, default=0) + 1, self._cursor_row), _MAX_PASSED)
         source, is_one = None if rows else self._workspace.documents.get(latest.path), len(examples) == 1
         left = source.text.count(text) - len(examples) * (text in form.after) if source else 0
+        swaps_a_name = len(self._old_names) == len(self._new_names) == 1 and rule.right[:1] != ("(",)  # and no callee
         return {
             "bias": 1,
             "several examples": len(examples) > 1,
@@ -159,7 +160,7 @@ class Evidence:
             "a match above the examples": any(sites(rule, document, 0, min(rows, default=0))),
             "matches left in its own file": log1p(max(left, 0)),
             "a name that is new to these files": any(map(self._is_fresh, self._new_names)),
-            "one, of a name for a name": is_one and len(self._old_names) == len(self._new_names) == 1,
+            "one, of a name for a name": is_one and swaps_a_name,
             "one, with new names": is_one and bool(self._new_names),
             "one, among repeated changes": is_one and self._share_repeated(),
         }
