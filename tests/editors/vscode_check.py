@@ -159,8 +159,14 @@ def choose_file(page, name):
 
 
 def open_file(page, name):
-    choose_file(page, name)
-    expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}"]')).to_be_visible()
+    def opens():
+        """The list may be sorted again under the click."""
+        choose_file(page, name)
+        with contextlib.suppress(AssertionError):
+            expect(page.locator(f'.monaco-editor.focused[data-uri$="/{name}"]')).to_be_visible(timeout=10_000)
+            return True
+
+    wait_for(opens)
     page.keyboard.press("Control+k")
     page.keyboard.press("Enter")  # or the next file would take its tab
 
