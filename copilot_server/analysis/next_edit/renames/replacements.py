@@ -156,7 +156,9 @@ def _swaps(before: str, after: str, word: str) -> list[_Swap]:
     found: list[_Swap] = []
     for line, old, new in _edited_lines(before, after):
         added, removed = _added_words(before, after, word), _added_words(after, before, word)
-        swaps = (each for each in _compared(line, old, new, word) if each.old in removed and each.new in added)
+        compared = _compared(line, old, new, word)
+        removed = removed - {each.new for each in compared}  # `T = any` to `J = T` still wants `T`
+        swaps = (each for each in compared if each.old in removed and each.new in added)
         found += [*_aliases(line, old, new, word)] or swaps
     return found
 
