@@ -24,13 +24,18 @@ def test_applying_the_edit_gives_prefix_suggestion_suffix(shared_editor, scripte
     @given(TEXT, TEXT.filter(bool), TEXT, st.integers(0, 3))
     @example("a\fb\u2028c\r\n😀é", "x\r\ny", "😀\r\n", 1)
     @example("", "x", "", 0)
+    @example("", "x", "x", 1)
     def check(prefix, suggestion, suffix, replaces):
         if prefix.endswith("\r"):
             suffix = suffix.lstrip("\n")  # no position lies inside a CRLF
         replaces = min(replaces, len(re.split("[\r\n]", suffix)[0]))
         scripted.choices = lambda body: [{"text": suggestion, "replaces": replaces * body["replace"]}]
-        [edit] = edits(editor.ask(prefix + CURSOR + suffix))
+        offered = edits(editor.ask(prefix + CURSOR + suffix))
         assert (scripted.bodies[-1]["prompt"], scripted.bodies[-1]["suffix"]) == (prefix, suffix)
+        if suggestion == suffix[:replaces]:  # it would change nothing
+            assert not offered
+            return
+        [edit] = offered
         expected = suggestion.replace("\r\n", "\n") if inline else suggestion
         assert (
             applied(prefix + suffix, edit["range"], edit["newText"], encoding) == prefix + expected + suffix[replaces:]
