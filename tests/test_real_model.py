@@ -61,5 +61,10 @@ def test_neovim_shows_and_accepts_a_suggestion(server, printed_config, tmp_path)
 
 def test_copilots_client_accepts_a_suggestion(code_model):
     cases = {name: COPILOT_CASES[name] for name in ("mid_word.py", "closers.py", "block.rs")}
+    before, after = cases["closers.py"]
+    cases["closers.py"] = (
+        before.replace("▮))", "str(t▮)))"),
+        after,
+    )  # without the `t`, the stand-in is torn between names
     expected = {name: after for name, (_, after) in cases.items()}
     assert accept_each(cases, code_model) == {"classic": expected, "shared core": expected}

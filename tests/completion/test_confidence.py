@@ -50,6 +50,11 @@ def each(chance, *texts):
         ("x = f(▮)\n", [*each(0.99, "max", "(size", ","), (" 1", 0.1)], "max"),
         ("x = ▮ + 1\n", [*each(0.99, "box", ".width", " *"), (" 2", 0.1)], "box.width"),
         (BODY, [*each(0.99, "return", " box", ".width", " *"), (" 2", 0.2), ("\n", 1)], "return box.width *"),
+        (
+            "x = { 1, ▮\n",
+            [*each(1, "reasoning", "_effort"), ("_level", 1), (" }", 0.85), ("\n", 1)],
+            "reasoning_effort_level }",
+        ),
         ("# The ▮\n", each(0.4, "size", " in", " metres", ".\n"), ""),
         (BLOCK, [*each(0.95, "if", " size", ":\n", "       "), (" return", 0.1)], "if size:"),
         (BLOCK, [*each(0.95, "size", " += 1", "\n   ", " return"), (" box", 0.1), ("\n", 1)], "size += 1"),
