@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _GRACE_SECONDS = 0.015  # a client that is catching up sends its next request sooner
 _MAX_EDITORS = 16
 _GUESSED_KEYSTROKES = 3
+_MIN_GUESS_CHANCE = 0.15  # a less likely key is not worth the CPU time
 _MAX_GUESS_TOKENS = 24
 _MAX_STEPS = 4  # by which a window grows in one pause
 _PAUSE_SHARE, _BATTERY_SHARE = 1 / 3, 1 / 4  # of the idle budget
@@ -115,7 +117,8 @@ class Prefetcher:
         (edit,) = (
             await self._complete(replace(request, mode=Mode.PREFETCH | Mode.RAW, sampling=first_token, stop=()))
         ).edits
-        likely = (text[:1] for token in edit.tokens for text, _ in token.alternatives)
+        least = math.log(_MIN_GUESS_CHANCE)
+        likely = (text[:1] for token in edit.tokens for text, logprob in token.alternatives if logprob > least)
         return [key for key in dict.fromkeys(likely) if key and key.isprintable()]
 
     async def _look_ahead(self, request: CompletionRequest, keys: list[str], shown: str) -> None:
