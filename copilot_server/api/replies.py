@@ -145,9 +145,12 @@ class _EventStream:
 
 
 async def _complete_all(reply: Reply, wanted: Sequence[CompletionRequest], events: _EventStream | None) -> Suggestion:
+    all_began = asyncio.Event()  # until then nothing is sent, so that a bad prompt still gets its error status
+
     async def run(request: CompletionRequest, first: int) -> Suggestion:
         async def on_text(chunk: Chunk) -> None:
             if events:
+                await all_began.wait()
                 await events.write(replace(chunk, index=first + chunk.index))
 
         suggestion = await complete(reply, request, on_text if events else None)
@@ -156,12 +159,15 @@ async def _complete_all(reply: Reply, wanted: Sequence[CompletionRequest], event
         return replace(suggestion, edits=tuple(replace(edit, index=first + edit.index) for edit in suggestion.edits))
 
     if len(wanted) == 1:
+        all_began.set()
         return await run(wanted[0], 0)
     tasks: list[asyncio.Task[Suggestion]] = []
     try:
         for index, request in enumerate(wanted):
             tasks.append(asyncio.create_task(run(request, index * request.sampling.n)))
             await asyncio.sleep(0)  # building a prompt takes a while, and others are served in between
+        if not any(task.done() and task.exception() for task in tasks):
+            all_began.set()
         suggestions = await asyncio.gather(*tasks)
     finally:
         for task in tasks:
