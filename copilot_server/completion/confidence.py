@@ -19,6 +19,7 @@ _TAB_COST, _TAB_COST_PER_CHARACTER = 2.0, 0.05  # of what is left to later sugge
 _MIN_CUT_CHARS = 3  # a shorter start of a line is typed sooner than it is read
 _MIN_CLOSER_CHANCE = 0.8  # a closer this likely comes with the text before it, and costs no second Tab
 _CLOSERS, _LINE_CLOSERS = ")]}\"'`; ", ".:,"
+_MAX_CLOSERS = 8
 _MAX_ATTEMPT_LOSS = 1.3  # nats a token, over the first line
 _MIN_PHRASE_CHARS = 6  # a sure start this long is no stub, and an attempt that is likely to fail may not hide it
 _MIN_ATTEMPT_TOKENS = 10  # an attempt that is still being written may spend the allowance of this many
@@ -106,8 +107,9 @@ class Confidence:
         """
         worth, closers = self._own_worth(line, offset), _CLOSERS + _LINE_CLOSERS * (offset == line.ends[-1])
         bare = line.start + max(1, len(line.text[: offset - line.start].rstrip(closers)))
-        if worth and bare < offset and line.chance(offset) >= _MIN_CLOSER_CHANCE * line.chance(bare):
-            return max(worth, self._own_worth(line, bare) + (offset - bare) * 1e-6)
+        for short in range(max(bare, offset - _MAX_CLOSERS), offset) if worth else ():
+            if line.chance(offset) >= _MIN_CLOSER_CHANCE * line.chance(short):
+                worth = max(worth, self._own_worth(line, short) + (offset - short) * 1e-6)
         return worth
 
     def _own_worth(self, line: _Line, offset: int) -> float:
