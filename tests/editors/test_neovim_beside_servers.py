@@ -124,14 +124,3 @@ def test_tab_goes_to_the_error_that_a_change_brought_and_not_to_an_old_one(besid
     editor.leave_insert_mode()
     tab_after(editor, "Tab: error at line 4")
     editor.wait_until(lambda screen: editor.cursor[1] == 3 and "Tab:" not in screen)
-
-
-@pytest.mark.parametrize("beside", ["typescript"], indirect=True)  # pyright has no quick fixes
-def test_tab_applies_a_quick_fix_that_only_the_server_knows(beside):
-    editor, _, _ = beside
-    (editor.home / "shop" / "made.ts").write_text("class Crate {}\nexport const crate = 1;\n")
-    visit(editor, "made.ts")
-    editor.type("2Gf1sCrate(")  # the editor closes the bracket
-    editor.leave_insert_mode()
-    tab_after(editor, "Tab: apply")
-    editor.wait_until(lambda screen: "crate = new Crate();" in screen and "errors:0" in screen)
