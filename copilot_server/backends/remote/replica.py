@@ -161,10 +161,10 @@ class Replica:
             raise ReplicaConfigError("has no model loaded")
 
     def _go_down(self, fault: ReplicaError, *, quietly: bool = False) -> None:
-        if not quietly and str(fault) != str(self.problem):
+        earlier, self.problem = self.problem, fault
+        if not quietly and str(fault) != str(earlier):
             cause = f": {frames_of(fault.__cause__)}" if fault.__cause__ else ""
             log.warning("the replica at %s %s%s", self.name, fault, cause)
-        self.problem = fault
         _interrupt([*self._typed, *self._background])
         self._changed.set()
 

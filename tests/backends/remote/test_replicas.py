@@ -170,7 +170,8 @@ def test_a_frozen_replica_loses_its_jobs(backend, pair, monkeypatch):
 def test_a_replica_that_is_healthy_but_cannot_write_is_taken_out(backend, pair, reply, caplog):
     pair[0].intercept = reply
     assert generate(backend, job(editor="e")).ids == WANTED
-    until(lambda: pair[0].url in caplog.text)
+    # A reply that is not understood is also logged as an error, before the check that takes the replica out.
+    until(lambda: any(each.levelname == "WARNING" and pair[0].url in each.getMessage() for each in caplog.records))
     before = len(pair[0].requests)
     assert generate(backend, job(editor="e")).ids == WANTED
     assert not any(body and body.get("prompt") == PROMPT for _, body in pair[0].requests[before:])
