@@ -34,6 +34,10 @@ class Neovim(Terminal):
         self.type(f":edit! +{line} {self.file.name}\rA")
         self.wait_until(lambda screen: "-- INSERT --" in screen and self.file.name in screen)
 
+    def expect_ready(self, name):
+        """Wait for the file's own status line: the last file's stays while the command that opens this one shows."""
+        self.wait_until(lambda screen: any(name in row and "copilot: ready" in row for row in screen.splitlines()))
+
     def leave_insert_mode(self):
         self.press("C-\\", "C-n")
         self.expect_no("-- INSERT --")

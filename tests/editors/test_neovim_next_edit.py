@@ -122,7 +122,7 @@ def test_tab_goes_on_to_files_that_are_not_open_and_saves_nothing(neovim):
     for name, text in {"prices.py": b"def total():\n    pass\n", "cart.py": user, "report.py": user}.items():
         (project / name).write_bytes(text)
     neovim.command("set autowriteall nohidden | edit! shop/prices.py")
-    neovim.wait_until(lambda screen: "shop/prices.py" in screen and "copilot: ready" in screen)
+    neovim.expect_ready("shop/prices.py")
     neovim.type("wciwamount")
     neovim.leave_insert_mode()
     tab_after(neovim, "Tab: edit in cart.py (1 more file)", "import totalamount Tab", "print(totalamount()) Tab")
