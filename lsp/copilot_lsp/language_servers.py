@@ -1,8 +1,9 @@
 """The editor's other language servers, reached through an editor that passes on their errors and our questions."""
 
 import asyncio
+import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +33,9 @@ class LanguageServers:
         self._worker = worker
         self.can_ask = declares(server.client_capabilities, "languageServers")
         self.has_errors = False  # the editor has reported one
+        self.answers = 0  # to questions for references, so far; whoever saw a lower count must look again
         self._learning: dict[tuple[str, ...], asyncio.Task[None]] = {}  # by the key of each question
+        self._due = 0.0  # until then, offers wait for the latest questions
 
     def report(self, params: ErrorsParams) -> None:
         document = named_document(self._server.workspace, params.uri)
@@ -40,20 +43,21 @@ class LanguageServers:
         self.has_errors |= bool(errors)
         self._worker.tell(document, lambda tracker, view: tracker.take_errors(view, errors, params.encoding))
 
-    async def learn_references(self, document: EditorDocument) -> bool:
-        """Asks for the uses of changed definitions, unless they are known. Returns whether an answer came in time."""
+    async def learn_references(self, document: EditorDocument) -> None:
+        """Asks for the uses of changed definitions, unless they are known, and waits a little for the answers."""
         if not self.can_ask:
-            return False
+            return
         questions = await self._worker.ask(document, lambda tracker, view: tracker.questions(view)) or []
         self._learning = {key: task for key, task in self._learning.items() if not task.done()}
         new = [each for each in questions if each.key not in self._learning][: _MAX_QUESTIONS - len(self._learning)]
-        tasks = {each.key: asyncio.create_task(self._learn(each)) for each in new}
-        self._learning |= tasks
-        return await _any_ends(tasks.values(), _WAIT_SECONDS)
+        if new:
+            self._learning |= {each.key: asyncio.create_task(self._learn(each)) for each in new}
+            self._due = time.monotonic() + _WAIT_SECONDS
+        await self._wait(self._due - time.monotonic(), asyncio.ALL_COMPLETED)
 
-    async def learn_late(self) -> bool:
-        """Waits for the answers that were too slow, and returns whether one came."""
-        return await _any_ends([task for task in self._learning.values() if not task.done()], _LATE_SECONDS)
+    async def learn_late(self) -> None:
+        """Waits for one of the answers that were too slow."""
+        await self._wait(_LATE_SECONDS, asyncio.FIRST_COMPLETED)
 
     async def quick_fixes(self, errors: Sequence[Offer]) -> list[NextEdit]:
         """Returns the fixes that a language server prefers for the first few errors."""
@@ -65,6 +69,10 @@ class LanguageServers:
         answers = zip(asked, map(_result, replies), strict=True)
         return [fix for error, answer in answers if answer for fix in _fixes(error, answer)]
 
+    async def _wait(self, seconds: float, until: str) -> None:
+        if seconds > 0 and (pending := [task for task in self._learning.values() if not task.done()]):
+            await asyncio.wait(pending, timeout=seconds, return_when=until)
+
     async def _learn(self, question: Question) -> None:
         asked = question.document
         place = {
@@ -72,6 +80,7 @@ class LanguageServers:
             "position": position_at(asked.text, question.offset, asked.encoding),
         }
         await asyncio.wait([reply := self._request(REFERENCES, place)])
+        self.answers += 1
         answer: ReferencesResult = _result(reply) or ReferencesResult([])
         if open_document(self._server.workspace, asked.uri) != asked:
             return
@@ -87,10 +96,6 @@ class LanguageServers:
         reply: asyncio.Future[Any] = self._server.protocol.send_request_async(method, params)
         reply.add_done_callback(_result)
         return reply
-
-
-async def _any_ends(tasks: Collection[asyncio.Task[None]], seconds: float) -> bool:
-    return bool(tasks) and bool((await asyncio.wait(tasks, timeout=seconds))[0])
 
 
 def _result(reply: asyncio.Future[Any]) -> Any:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pygls.lsp.server import LanguageServer
 
@@ -43,6 +44,13 @@ class Wish:
     other_documents: bool = False
     is_invoked: bool = False  # by a key, so the user has stopped typing
     all_certain: bool = False
+
+
+class _Known(NamedTuple):
+    """What the rules had to go on when they ran."""
+
+    is_indexed: bool
+    answers: int  # from language servers
 
 
 class NextEdits:
@@ -165,9 +173,10 @@ class NextEdits:
         if len(document.text) > _LONG_FILE_CHARS and not (wish.is_invoked or self._taken):
             await self._rest(_LONG_FILE_SECONDS)
         was_indexed = await self._worker.is_indexed(document, _FIRST_SCAN_SECONDS, since_start=True)
+        known = _Known(was_indexed, self._servers.answers)
         offer = await self._from_rules(document, wish)
         if offer is None and (changes := await self._worker.tell(document, lambda t, _: t.session.history.changes())):
-            offer = await self._from_further(document, wish, was_indexed, changes[-1].is_typed_at(wish.cursor))
+            offer = await self._from_further(document, wish, known, changes[-1].is_typed_at(wish.cursor))
         if offer is None:
             self._offers.pop(document.uri, None)
             await self._tell_refusal(document)
@@ -204,17 +213,16 @@ class NextEdits:
                     return replace(offer, edit=replace(edit, text=written.text, hole=None, is_guess=True))
         return offer
 
-    async def _from_further(
-        self, document: EditorDocument, wish: Wish, was_indexed: bool, is_typing: bool
-    ) -> Offer | None:
+    async def _from_further(self, document: EditorDocument, wish: Wish, known: _Known, is_typing: bool) -> Offer | None:
         """Tries the sources that cost more than the rules, of which only the model is asked between keys."""
         if is_typing and (offer := await self._from_model(document, wish)):
             return offer
         if is_typing and (wish.other_documents or self._servers.can_ask):
             await self._rest(_PAUSE_SECONDS)
-        is_indexed = was_indexed or await self._worker.is_indexed(document, _SCAN_SECONDS * wish.other_documents)
-        knows_more = await self._servers.learn_references(document) or is_indexed != was_indexed
-        if knows_more and (offer := await self._from_rules(document, wish)):
+        is_indexed = known.is_indexed or await self._worker.is_indexed(document, _SCAN_SECONDS * wish.other_documents)
+        await self._servers.learn_references(document)
+        now = _Known(is_indexed, self._servers.answers)
+        if now != known and (offer := await self._from_rules(document, wish)):
             return offer
         fix, visit = await self._from_errors(document, wish) if self._servers.has_errors else (None, None)
         if fix:
@@ -226,8 +234,9 @@ class NextEdits:
             return (await self._from_errors(document, wish))[1]
         if not is_typing and (offer := await self._from_model(document, wish)):
             return offer
-        is_late = not wish.is_invoked and await self._servers.learn_late()
-        return await self._look_up(document, wish) if is_late else None
+        if self._servers.answers == now.answers and not wish.is_invoked:
+            await self._servers.learn_late()
+        return await self._look_up(document, wish) if self._servers.answers != now.answers else None
 
     async def _from_errors(self, document: EditorDocument, wish: Wish) -> tuple[Offer | None, Offer | None]:
         """Returns the fix for a new error in this document, and the next new error to visit."""

@@ -71,7 +71,7 @@ class Editor:
         """`through` is a command that runs the adapter. `more` replaces parameters of `initialize`."""
         self.inline, self.encoding, self.root = inline, encoding, root
         self.received = []
-        self.answers = {}  # to the adapter's requests, by method
+        self.answers = {}  # to the adapter's requests, by method; a future holds one back
         self._waiting = {}
         self._ids = itertools.count(1)
         self.versions = {}  # of the open documents, by URI
@@ -220,7 +220,13 @@ class Editor:
             if "method" not in message:
                 self._waiting.pop(message["id"]).set_result(message)
             elif "id" in message:
-                self._send(id=message["id"], result=self.answers.get(message["method"]))
+                self._answer(message["id"], self.answers.get(message["method"]))
+
+    def _answer(self, id, answer):
+        if isinstance(answer, Future):
+            answer.add_done_callback(lambda _: self._answer(id, answer.result()))
+        else:
+            self._send(id=id, result=answer)
 
 
 def items(reply):

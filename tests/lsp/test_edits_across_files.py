@@ -1,9 +1,12 @@
 """Next edits that see the whole project and the editor's language servers, through the real adapter."""
 
+import time
+from concurrent.futures import Future
+
 import pytest
 
 from tests.lsp.conftest import DEFAULTS
-from tests.lsp.editor import PATIENT, Editor, applied, private_environment
+from tests.lsp.editor import PATIENCE, PATIENT, Editor, applied, private_environment, wait_for
 
 ABILITIES = dict.fromkeys(["copilotInlineEdit", "editDetails", "editsInOtherDocuments", "languageServers"], True)
 LIBRARY = "def total(items):\n    return sum(items)\n"
@@ -207,16 +210,41 @@ def test_a_new_error_gets_the_language_servers_fix(able, project):
     assert able.told("$/copilot-server/quickFixes")[-1] == {"textDocument": {"uri": uri}, "range": span(0, 4, 9)}
 
 
-def test_the_references_of_a_changed_method_are_asked_for_once(able, project, tmp_path):
-    box = "class Box:\n    def scale(self, by, around):\n        pass\n"
+BOX = "class Box:\n    def scale(self, by, around):\n        pass\n"
+
+
+@pytest.fixture
+def references(project, tmp_path):
+    """A language server's answer, without which the calls of `Box.scale` cannot be told from those of `Bar.scale`."""
     user = "def grow(each):\n    each.scale(1, 2)\n"
-    project(lib=box, bar=box.replace("Box", "Bar"), a=user, b=user)
-    found = [{"uri": (tmp_path / "b.py").as_uri(), "range": span(1, 9, 14)}]
-    able.answers["$/copilot-server/references"] = {"locations": found}
-    uri = rename(able, box, box.replace(", around", ""))
+    project(lib=BOX, bar=BOX.replace("Box", "Bar"), a=user, b=user)
+    return {"locations": [{"uri": (tmp_path / "b.py").as_uri(), "range": span(1, 9, 14)}]}
+
+
+def asked_at(editor, uri):
+    asked = editor.told("$/copilot-server/references")
+    return [each["position"] for each in asked if each["textDocument"]["uri"] == uri]
+
+
+def test_the_references_of_a_changed_method_are_asked_for_once(able, references):
+    able.answers["$/copilot-server/references"] = references
+    uri = rename(able, BOX, BOX.replace(", around", ""))
     assert summaries(able, uri) == summaries(able, uri) == ["edit in b.py (the last file)"]
-    asked = [each for each in able.told("$/copilot-server/references") if each["textDocument"]["uri"] == uri]
-    assert [each["position"] for each in asked] == [{"line": 1, "character": 8}]
+    assert asked_at(able, uri) == [{"line": 1, "character": 8}]
+
+
+@pytest.mark.parametrize("trigger", [1, 2], ids=["invoked", "automatic"])
+@pytest.mark.parametrize("seconds", [0, 0.003, 0.01, 0.1])
+def test_references_serve_a_later_request_whenever_they_come(able, references, trigger, seconds):
+    able.answers["$/copilot-server/references"] = answer = Future()
+    uri = rename(able, BOX, BOX.replace(", around", ""))
+    first = able.ask_edit(uri)
+    wait_for(lambda: asked_at(able, uri))
+    able.notify("$/cancelRequest", id=first.id)
+    second = able.ask_edit(uri, context={"triggerKind": trigger})
+    time.sleep(seconds)
+    answer.set_result(references)
+    assert [edit["summary"] for edit in second.result(PATIENCE)["result"]["edits"]] == ["edit in b.py (the last file)"]
 
 
 def test_a_property_is_followed_through_the_paths_of_a_tsconfig(able, project, tmp_path):
