@@ -38,7 +38,8 @@ class Choice:
             return None
         if can_replace:
             return Choice(text, len(in_the_way), self.has_rest)
-        return Choice(text.removesuffix(in_the_way)) if text.endswith(in_the_way) else None
+        has_rest = self.has_rest and not in_the_way  # or it would start behind closers that are not replaced
+        return Choice(text.removesuffix(in_the_way), has_rest=has_rest) if text.endswith(in_the_way) else None
 
     def is_typed_along_in(self, then: Cursor, later: str) -> bool:
         """Returns whether `rest` holds for the document `later`, wherever in it the cursor is."""

@@ -57,6 +57,12 @@ def test_the_rest_starts_after_the_closers_that_the_sure_part_replaces(shown, sc
     assert rest(shown, "f(▮)\n") == [{"range": {"start": place, "end": place}, "newText": ".b()"}]
 
 
+def test_a_client_that_replaces_no_closers_gets_the_rest_too(editor, scripted):
+    scripted.choices = lambda body: [" + 1" if body.get("rest") else {"text": "total", "has_rest": True}]
+    editor.suggest("x = ▮\n")
+    assert [edit["newText"] for edit in rest(editor, "x = ▮\n")] == [" + 1"]
+
+
 def test_no_rest_is_written_where_no_sure_start_shows(shown, scripted):
     assert rest(shown, '😀("sax▮")\n') == []
     scripted.choices = lambda body: ["whole"]
