@@ -30,7 +30,6 @@ _STEP_SECONDS = 0.05  # between the earlier hunks
 class Answer:
     text: str  # as it would be inserted at the cursor
     asked: bool = True
-    faint: str = ""
 
 
 class Client(ABC):
@@ -48,6 +47,10 @@ class Client(ABC):
 
     @abstractmethod
     async def suggest(self, key: Key) -> Answer | None: ...
+
+    async def faint_rest(self, key: Key) -> str:
+        """Returns the unsure rest of the suggestion that shows after this key, if the editor can draw one."""
+        return ""
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -194,6 +197,12 @@ class Lsp(Client):
             replaced = item["range"]["end"]["character"] - item["range"]["start"]["character"]
             return Answer(item["insertText"].removesuffix(key.suffix[:replaced]))
         return Answer("")
+
+    async def faint_rest(self, key: Key) -> str:
+        uri, position = (self._editor.root / key.path).as_uri(), position_after(key.prefix, self._editor.encoding)
+        asked = self._editor.request("$/copilot-server/rest", textDocument={"uri": uri}, position=position)
+        reply = await asyncio.wrap_future(asked)  # an error, from a release that has no such request
+        return "".join(edit["newText"] for edit in reply.get("result") or ())
 
     async def close(self) -> None:
         for uri in list(self._editor.versions):

@@ -6,6 +6,7 @@ import random
 import statistics
 import time
 from dataclasses import asdict, dataclass
+from typing import TypeVar
 
 from benchmarks.keystrokes.clients import Client
 from benchmarks.keystrokes.usage import Usage
@@ -15,6 +16,7 @@ from copilot_server.evaluation.blocks import Block
 from copilot_server.evaluation.commits import CommitReader
 from copilot_server.evaluation.typist import Key, Shown, Tally
 
+T = TypeVar("T")
 _MEDIAN_GAP_SECONDS, _GAP_SIGMA = 0.17, 0.5
 _BEFORE_LINE_SECONDS, _BEFORE_BLOCK_SECONDS = 1, 2
 
@@ -51,18 +53,27 @@ async def type_out(
     if patient:
         await client.make_room(block)
     before, asked = usage.cpu_seconds(), list[asyncio.Task[Outcome]]()
+    rests: list[asyncio.Task[str]] = []
+
+    async def in_time(task: asyncio.Task[T], next_key: float) -> T | None:
+        await asyncio.wait([task], timeout=None if patient else next_key - time.perf_counter())
+        return task.result() if task.done() else None
 
     async def shown(key: Key) -> Shown:
         next_key = time.perf_counter() + pause_after(key)
-        asked.append(asking := asyncio.create_task(press(client, key)))
-        await asyncio.wait([asking], timeout=None if patient else pause_after(key))
-        answer = asking.result().answer if asking.done() else None
+        asked.append(asyncio.create_task(press(client, key)))
+        outcome = await in_time(asked[-1], next_key)
+        text, faint = outcome.answer.text if outcome and outcome.answer else "", ""
+        if takes_words and text:
+            rests.append(asyncio.create_task(client.faint_rest(key)))
+            faint = await in_time(rests[-1], next_key) or ""
         await asyncio.sleep(0 if patient else next_key - time.perf_counter())
-        return Shown(answer.text, answer.faint) if answer else Shown()
+        return Shown(text, faint)
 
     tally = await typist.type_block(block, shown, takes_words)
     tally.offered_rows = typist.rows_written(block, offer)
     outcomes = await asyncio.gather(*asked)
+    await asyncio.gather(*rests)
     await usage.until_idle()
     waits = [round(each.seconds, 4) for each in outcomes if each.answer and each.answer.asked]
     return Typed(tally, waits, usage.cpu_seconds() - before)
