@@ -19,7 +19,7 @@ from copilot_server.evaluation.blocks import KINDS, Block
 from copilot_server.evaluation.commits import CommitReader
 from copilot_server.evaluation.typist import Estimate, Key, Shown, Tally
 from copilot_server.progress import Progress
-from copilot_server.request import CompletionRequest
+from copilot_server.request import CompletionRequest, Edit
 from copilot_server.serving.service import Service
 from copilot_server.textfile import plain_lines
 
@@ -67,14 +67,22 @@ class Retyper:
         project.write(block.path, prefix + block.below)
         snippets = project.context(block.path, prefix, block.below).snippets if self._context else ()
 
-        async def press(key: Key) -> Shown:
-            request = CompletionRequest(key.prefix, key.suffix, key.path, snippets=snippets, session=block.commit)
+        def request_at(prefix: str) -> CompletionRequest:
+            members = (self._context and project.members(block.path, prefix, block.below)) or ()
+            return CompletionRequest(
+                prefix, block.below, block.path, snippets=snippets, members=members, session=block.commit
+            )
+
+        async def offered(request: CompletionRequest) -> Edit:
             edit = (await self._service.complete(request)).edits[0]
-            text = edit.text[: project.valid_length(key.path, key.prefix, key.suffix, edit.text)]
-            if not (self._takes_words and edit.has_rest and text == edit.text):
-                return Shown(text)
-            rest = await self._service.complete(as_rest(replace(request, prefix=key.prefix + text)))
-            return Shown(text, rest.edits[0].text)
+            known = project.valid_length(block.path, request.prefix, block.below, edit.text) if self._context else None
+            return edit if edit.text[:known] == edit.text else replace(edit, text=edit.text[:known], has_rest=False)
+
+        async def press(key: Key) -> Shown:
+            sure = await offered(request_at(key.prefix))
+            if not (self._takes_words and sure.has_rest):
+                return Shown(sure.text)
+            return Shown(sure.text, (await offered(as_rest(request_at(key.prefix + sure.text)))).text)
 
         tally = await typist.type_block(block, press, self._takes_words)
         tally.offered_rows = typist.rows_written(block, offer)
