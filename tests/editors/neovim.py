@@ -14,6 +14,7 @@ vim.keymap.set('i', '<Tab>', function() return 'my-tab' end, { expr = true })
 LATER_CONFIG = """\
 vim.keymap.set('n', '<Tab>', '<Cmd>echo "my-normal-tab"<CR>')
 vim.opt.statusline:append(" %{v:lua.require'copilot_server'.status()}")
+vim.cmd("autocmd BufWritePost * call writefile([], stdpath('config') . '/written')")
 """
 
 
@@ -47,6 +48,8 @@ class Neovim(Terminal):
         self.type(f":echo ''\r:{line}\r")
 
     def saved(self):
+        """Waits for a marker, since the screen may still show the message of an earlier write."""
+        (marker := self.home / "config/nvim/written").unlink(missing_ok=True)
         self.command("write")
-        self.expect("written")
+        self.wait_until(lambda _: marker.exists())
         return self.file.read_bytes()
