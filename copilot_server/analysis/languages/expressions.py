@@ -53,6 +53,7 @@ HERITAGE = _set(
 OF_WRAPPERS = _set("then catch finally get reset release swap clone as_ref borrow")
 COPIERS = _set("replace _replace evolve copy")  # their keywords name members of the object that they copy
 PARTIALS = _set("partial partialmethod to_thread")  # their keywords go to the function that they are given
+NAMESPACE = "internal_module"  # TypeScript's. Its names are locals from inside, and members from outside
 CONSTRUCTORS = ("__init__", "constructor", "initialize", "__construct", "new")
 # The methods of a list that pass each value to a function, as its first argument.
 VISITORS = _set(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
@@ -15,6 +16,7 @@ from copilot_server.analysis.next_edit.undefined import FREE_WORD, growth, is_in
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.modules import has_import_edits, modules_of
 from copilot_server.analysis.symbols.neighbours import files_near, imports_in
+from copilot_server.analysis.symbols.nodes import receiver_of
 from copilot_server.analysis.symbols.origins import origin_of
 from copilot_server.analysis.symbols.standard import keywords
 from copilot_server.analysis.symbols.syntax import Syntax
@@ -25,6 +27,7 @@ _LONG = 8  # letters, from which a flagged name may have two mistakes
 _LEAST_FLAGGED, _LEAST_UNFLAGGED = 3, 4  # letters
 _STATEMENTS = ("return", "throw", "break", "continue", "raise", "pass")  # misspelt, these may still parse
 _WORD = re.compile(r"[\w$]+")
+_MEMBER = re.compile(r"(?<=\.)[\w$]+")
 # What tells related names apart: a number, a letter on its own, or a word's ending.
 _VARIANT = re.compile(r"[\d_]|(?<=_)[a-z](?![a-z])|(?<=[a-z])[A-Z](?![A-Za-z])|(?:(?<=e)r|[sd])+(?![a-z])")
 _NO_MEMBER = re.compile(r"(?i)attribute|member|property|field|method|undefined|cannot find|resolve")
@@ -33,7 +36,7 @@ _NO_MEMBER = re.compile(r"(?i)attribute|member|property|field|method|undefined|c
 def typo_edits(workspace: Workspace) -> Iterator[NextEdit]:
     if not has_import_edits(workspace.document):
         return
-    for edit, is_flagged in (*_keywords(workspace), *_names(workspace), *_members(workspace)):
+    for edit, is_flagged in (*_keywords(workspace), *_names(workspace), *_members(workspace), *_own_members(workspace)):
         is_at_cursor = workspace.is_typing and edit.start <= workspace.cursor <= edit.end
         if not is_at_cursor:
             word = workspace.document.text[edit.start : edit.end]
@@ -118,6 +121,25 @@ def _members(workspace: Workspace) -> Iterator[tuple[NextEdit, bool]]:
             best = _only_best([(NextEdit(*found.span(), n), far) for n, far in _near(found[0], known, True)])
             if best and (suggested or not _was_renamed(workspace, found[0], best.text)):
                 yield best, bool(suggested)
+
+
+def _own_members(workspace: Workspace) -> Iterator[tuple[NextEdit, bool]]:
+    """Yields the members that were just written, where their class only has one that is nearly the same."""
+    document, text = workspace.document, workspace.document.text
+    for change in workspace.own_changes()[-_RECENT_CHANGES:]:
+        found = _MEMBER.finditer(text, document.offset(change.row), document.offset(change.end_row))
+        for word in islice(found, _MAX_WORDS):
+            is_typed = workspace.is_typing and word.start() <= workspace.cursor <= word.end()
+            if is_typed or word[0] in change.before or text.count(word[0]) > 1:
+                continue
+            if not (near := list(_near(word[0], {*_WORD.findall(text)}, False))):
+                continue
+            program, syntax = workspace.program, workspace.syntax(document)
+            owner = (path := syntax.path(word.start())) and program.type_of(syntax, receiver_of(path[0].node))
+            if owner and owner.is_certain and program.is_closed(owner) and not program.member(owner, word[0]):
+                members = [(NextEdit(*word.span(), each), far) for each, far in near if program.member(owner, each)]
+                if (best := _only_best(members)) and not _was_renamed(workspace, word[0], best.text):
+                    yield best, False
 
 
 def _was_renamed(workspace: Workspace, word: str, other: str) -> bool:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from copilot_server.analysis.languages.expressions import CALLS
 from copilot_server.analysis.symbols.classes import Type
-from copilot_server.analysis.symbols.nodes import field, holder_of, last_name, parts
+from copilot_server.analysis.symbols.nodes import field, holder_of, last_name, parts, receiver_of
 from copilot_server.analysis.symbols.program import Program
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
@@ -21,6 +21,7 @@ _SORTS = {
     "list": (r"(?:Array|Linked)?[lL]ist|Array|Vec|Sequence|Iterable|Collection|tuple|split|sorted", r"\["),
     "map": (r"[dD]ict|\w*Map(?:ping)?|Record", r"\{(?:\}|[\"'])"),
 }
+_LITERAL = re.compile(r'"[^"]*"|-?\d[\w.]*|true|false')
 _ANYTHING = re.compile(r"[A-Z]\d?|[aA]ny|[oO]bject|unknown")
 _WIDTH = re.compile(r"u?int\d*|float\d+|[iuf](?:\d+|size)")  # Go and Rust convert none of these to another
 _DECIMAL = re.compile(r"float\d*|f\d+|[dD]ouble|-?\d*\.\d+")
@@ -34,9 +35,29 @@ def may_take(program: Program, declared: tuple[Syntax, "Node"], given: tuple[Syn
 
 def refuses_literal(type_name: str, value: str) -> bool:
     """Returns whether a type is text, a number or a truth value, and a literal is another of these three."""
-    if not re.fullmatch(r'"[^"]*"|-?\d[\w.]*|true|false', value):
+    if not _LITERAL.fullmatch(value):
         return False
     return _sort(Type(type_name)) in {"text", "number", "truth"} - {_sort(Type(value))}
+
+
+def compares_unlike_values(program: Program, syntax: Syntax, node: "Node") -> bool:
+    """Returns whether a node is as `names == ""`, which compares a variable with a literal of another sort."""
+    if node.child_count != 3 or node.children[1].type not in ("==", "!=", "===", "!=="):
+        return False
+    literal = Type(text_of(node.children[2], syntax.document))
+    held = _LITERAL.fullmatch(literal.name) and _held(program, syntax, node.children[0])
+    return bool(held and _sort(held) not in ("", _sort(literal)))
+
+
+def kind_of_receiver(program: Program, syntax: Syntax, member: "Node") -> str:
+    """Returns what stands before a member's name: a sort such as "text", or a class of the project that lacks it.
+
+    The result is empty if the receiver's type is unknown, or if its class may have the member.
+    """
+    held = (receiver := receiver_of(member)) and _held(program, syntax, receiver)
+    if not held or not held.node:
+        return _sort(held) if held else ""
+    return held.name if program.is_closed(held) and not program.definition(syntax, member) else ""
 
 
 def _declared(program: Program, syntax: Syntax, holder: "Node") -> Type | None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from dataclasses import field as attribute
 from typing import TYPE_CHECKING
 
-from copilot_server.analysis.languages.expressions import HERITAGE, LISTS, LITERALS, SELF
+from copilot_server.analysis.languages.expressions import HERITAGE, LISTS, LITERALS, NAMESPACE, SELF
 from copilot_server.analysis.symbols.definitions import Definitions, Symbol, remembered
-from copilot_server.analysis.symbols.nodes import ancestors, field, last_name, parts, receiver_of, word_of
+from copilot_server.analysis.symbols.nodes import ancestors, field, holder_of, last_name, parts, receiver_of, word_of
 from copilot_server.analysis.symbols.occurrences import Occurrence, entries
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _MAX_LINEAGE = 30
 _MAX_HEIRS_FILES = 8
-_OTHER_CLASSES = ("type_spec", "intersection_type", "enum_variant", "object", "table_constructor")
+_OTHER_CLASSES = ("type_spec", "intersection_type", "enum_variant", "object", "table_constructor", NAMESPACE)
 _ASSIGNED = re.compile(r"\s*(?::[^=\n]{1,80}|\|\||(?:, *[\w.]+)+ *)?=(?![=>~])")
 _PROPERTY = re.compile(r"(?:@\w+\([^()]*\)\s*)*(?:private|public|protected|readonly|val|var) ")
 
@@ -100,6 +100,8 @@ class Classes(Definitions):
         if role == "parameters":
             is_member = _PROPERTY.match(text_of(holder, document)) or "promotion" in occurrence.path[-1].name
             return self.enclosing_class(syntax, name) if is_member else None
+        if namespace := occurrence.namespace:
+            return self.as_class(syntax, namespace)
         if role in ("definitions", "variables"):
             is_in_class = occurrence.scopes and occurrence.scopes[0].is_class
             is_method = step == "method_declaration.name"
@@ -183,7 +185,7 @@ class Classes(Definitions):
 
     def has_modifier(self, symbol: Symbol, word: str) -> bool:
         """Returns whether a word such as `static` stands before a member's name."""
-        return word in symbol.syntax.document.text[symbol.node.start_byte : symbol.name.start_byte].split()
+        return word in symbol.syntax.document.text[holder_of(symbol.name).start_byte : symbol.name.start_byte].split()
 
     def is_function(self, symbol: Symbol) -> bool:
         return symbol.node.type in entries(symbol.syntax.grammar, "functions") or "function" in symbol.node.type
@@ -195,6 +197,10 @@ class Classes(Definitions):
             yield each
             bases = (self.bases(each) or ()) if len(found) < _MAX_LINEAGE else ()
             found += [replace(b, is_certain=b.is_certain and each.is_certain) for b in bases if b not in found]
+
+    def is_closed(self, owner: Type) -> bool:
+        """Returns whether the project declares a class and all its bases, and so shows all its members."""
+        return all(each.node for each in self.lineage(owner))
 
     @remembered
     def bases(self, owner: Type) -> list[Type]:

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import dropwhile
 from typing import TYPE_CHECKING, NamedTuple
 
+from copilot_server.analysis.languages.expressions import NAMESPACE
 from copilot_server.analysis.languages.grammars.base import Grammar, Step, Word
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 
@@ -26,6 +27,10 @@ class Scope(NamedTuple):
     @property
     def is_class(self) -> bool:
         return self.kind.endswith("classes")
+
+    @property
+    def is_namespace(self) -> bool:
+        return self.node.type == "statement_block" and (self.node.parent or self.node).type == NAMESPACE
 
 
 @dataclass
@@ -48,6 +53,17 @@ class Occurrence:
         after = self.path[0].node.next_sibling
         calls = (node for node, _ in self.path if node.type in ("macro_invocation", "tuple_expression"))
         return next(calls, None) if self.role == "labels" and not (after and after.type == ":") else None
+
+    @property
+    def function(self) -> "Node | None":
+        """Returns the nearest function around it."""
+        return next((scope.node for scope in self.scopes if scope.kind == "functions"), None)
+
+    @property
+    def namespace(self) -> "Node | None":
+        """Returns the TypeScript namespace of which this declares a member."""
+        is_declared = self.role in ("definitions", "variables", "hoisted") and self.scopes
+        return self.scopes[0].node.parent if is_declared and self.scopes[0].is_namespace else None
 
     @property
     def is_broken(self) -> bool:
@@ -146,7 +162,7 @@ def _scopes(grammar: Grammar, path: list[Step], role: str, level: int) -> list[S
     scopes: list[Scope] = []
     horizon = None
     for index, (node, name) in enumerate(path[1:-1], 1):
-        kind = kinds.get(node.type)
+        kind = kinds.get(node.type) or kinds.get(f"{node.type}<{path[index + 1].node.type}")
         is_outside = name in outside or name.removeprefix(node.type) in outside
         if is_outside and (role not in DECLARING or (scopes and not grammar.ordered)):
             horizon = node.start_byte
@@ -160,7 +176,7 @@ def _scopes(grammar: Grammar, path: list[Step], role: str, level: int) -> list[S
             scopes.append(Scope(node, kind, horizon))
             horizon = None
     if role == "hoisted":
-        return list(dropwhile(lambda scope: scope.kind != "functions", scopes))
+        return list(dropwhile(lambda scope: scope.kind != "functions" and not scope.is_namespace, scopes))
     if path[level].name == "infer_type":
         return list(dropwhile(lambda scope: scope.node.type != "conditional_type", scopes))
     if role == "parameters" and not (scopes and scopes[0].kind in ("functions", "blocks")):

@@ -17,7 +17,7 @@ _PARAMETERS = ("formal_parameters", "parameter_list", "function_value_parameters
 _ARGUMENTS = ("argument_list", "value_arguments")
 # A literal, and the types that take it as it is.
 _LITERALS = (
-    (r'".*"', r"(?:std::)?[sS]tring|char\*"),
+    (r'".*"|"[^"]*" \+ [^?=]*|[^?=]* \+ "[^"]*"', r"(?:std::)?[sS]tring|char\*"),
     (r"-?\d+", "[iI]nt"),
     (r"-?\d+\.\d+", "[dD]ouble"),
     ("true|false", "[bB]ool(?:ean)?"),

@@ -118,6 +118,8 @@ class Program(Classes):
             if holder.type in forms.LITERALS and (holder.parent or holder).type != "function_definition":
                 owner = self.literal_type(syntax, holder) or self.as_class(syntax, holder)
                 return self.member(owner, word_of(syntax, name), _wants_method(syntax, name))
+            if holder.type == "annotation":
+                return self.member(self.type_of(syntax, field(holder, "name")), word_of(syntax, name))
             if holder.type.startswith("jsx_") and holder.type.endswith("element") and (tag := field(holder, "name")):
                 return self.member(variables.parameter_type(self, syntax, last_name(tag), 0), word_of(syntax, name))
         return self.member(self.enclosing_class(syntax, name), word_of(syntax, name))
@@ -149,7 +151,7 @@ class Program(Classes):
                 and (_wants_method(syntax, name) or field(owner.node, "superclass"))
                 and _COMMON_MEMBER.fullmatch(word)
             ):
-                may_be_inherited |= not all(each.node for each in self.lineage(owner))
+                may_be_inherited |= not self.is_closed(owner)
             inner = owner.node if owner and owner.syntax is syntax and owner.node != inner else None
         module = next((each.node for each in occurrence.scopes if each.node.type == "mod_item"), None)
         found = self.in_file(syntax, module, word)

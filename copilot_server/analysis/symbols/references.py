@@ -58,7 +58,7 @@ class References(Names):
         if binding.owner and signatures and not fits(occurrence, signatures, self._document):
             owner = (symbol := self.program.meaning(self._syntax, occurrence)) and self.program.owner_of(symbol)
             is_common = not entries(self._grammar, "in_every_class").keys().isdisjoint(self._words)
-            if is_common or not (owner and all(each.node for each in self.program.lineage(owner))):
+            if is_common or not (owner and self.program.is_closed(owner)):
                 return None  # it may be an overload that a library's base has
         return super()._overload(occurrence, binding)
 
@@ -66,10 +66,8 @@ class References(Names):
         lexical = None if _is_passed_on(occurrence) else super()._named(occurrence)
         if occurrence.role == "slots" or not (lexical or occurrence.role != "uses" or _is_passed_on(occurrence)):
             return lexical
-        if lexical and lexical.span:  # a constructor's parameter may be a member too
-            first = next(filter(super().declares, self.within(lexical.span)), None)
-            is_member = first and first.role == "parameters" and self.program.owner(self._syntax, first)
-            if not (first and is_member and super()._named(first) == lexical):
+        if lexical and lexical.span:  # a constructor's parameter, or a namespace's name, is a member too
+            if not (first := self._member_behind(lexical)):
                 return lexical
             occurrence = first
         elif lexical and not lexical.owner and not (self._grammar.open_classes and occurrence.scopes):
@@ -78,6 +76,14 @@ class References(Names):
         if lexical and not (symbol and (self.program.owner_of(symbol) or lexical.owner)):
             return lexical
         return None if symbol and not symbol.is_certain else self._bound(symbol) or lexical
+
+    def _member_behind(self, local: Binding) -> Occurrence | None:
+        """Returns the declaration of a local name that declares a member as well."""
+        for each in self.within(local.span):
+            is_member = (each.role == "parameters" or each.namespace) and self.program.owner(self._syntax, each)
+            if is_member and super()._named(each) == local:
+                return each
+        return None
 
     def _bound(self, symbol: Symbol | None) -> Binding | None:
         if not symbol or not symbol.is_certain or symbol.is_aliased or symbol.module is not None:

@@ -206,7 +206,7 @@ class Names:
             else:
                 found = self._declarations(scope, occurrence.apart)
                 if link := next((each for each in found if each.role == "links"), None):
-                    if link.path[1].name.startswith("global") or link.path[2].name.startswith("global"):
+                    if grammar.has_prototypes or any(step.name.startswith("global") for step in link.path[1:3]):
                         return Binding(occurrence.apart)
                     continue
                 found = [each for each in found if self._is_seen(each, occurrence, scope, sees_variables)]

@@ -141,6 +141,20 @@ def test_the_last_offer_says_what_may_be_left(rest, unfinished):
     assert (editor.offer().why, editor.offer().unfinished) == ("You renamed `size` to `length`.", unfinished)
 
 
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("a.py", "class A:\n    def size(self): ...\ndef f(x): return x.size()\n"),
+        ("a.ts", "class A {}\nnamespace A { export const size = 1; }\nA.size;\n"),
+    ],
+)
+def test_a_rename_with_no_offer_says_what_may_be_left(path, text):
+    editor = Editor({path: text})
+    editor.change("size", "length")
+    assert editor.offer() is None
+    assert editor.session.refusal == "The rename may be unfinished: `size` is left on line 3."
+
+
 def test_a_rename_is_still_carried_after_hundreds_of_accepted_edits():
     user = "from util import ‹load→fetch›\n" + "".join(f"x{n} = ‹load→fetch›({n})\n" for n in range(30))
     check({"util.py": "def «load→fetch»(n): ...\n"} | {f"user{n}.py": user for n in range(6)})

@@ -133,6 +133,7 @@ class Grammar:
     raw_quote: str = ""
     mutation: str = ""  # if variables are constant unless `mut`: a pattern for what changes the variable {0}
     needs: tuple[tuple[str, str], ...] = ()  # patterns for what a function may hold only if its header matches
+    illegal: str = NEVER  # a pattern for what parses but is wrong: a node's parent's type, its own, and its text
     uncompared: str = NEVER  # a pattern for the types whose values `==` does not compare
 
     def parsable(self, text: str) -> str:

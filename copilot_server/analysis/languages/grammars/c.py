@@ -47,6 +47,9 @@ class C(Grammar):
 
     def corrected(self, word: Word, role: str, level: int) -> str:
         node = word.path[level].node
+        is_local = role == "variables" and any(step.name == "compound_statement" for step in word.path[level:][:2])
+        if is_local and word.source(node).startswith("extern "):
+            return "links"
         is_named_only = node.type.endswith("_specifier") and not node.child_by_field_name("body")
         return "uses" if role == "definitions" and is_named_only else role
 

@@ -43,6 +43,13 @@ class Go(Grammar):
     header = r"(?:func (?:\(.*?\) )?\w+(?:\[.*?\])?|\w+(?=\((?:\)|\s*$|[\w, ]*\w [\w*\[.]|.*\) [\w(*\[])))"
     quotes = '"', "`", "'"
     raw_quote = "`"
+    needs = ((r"\breturn \w", r"^(?!.*\) $)|\) \([^()]*\) $"),)
+    illegal = (
+        r"source_file (?:short_var_declaration|\w+_statement) |\w+ short_var_declaration \w+ := nil$"
+        r'|\w+ call_expression (?:fmt\.\w*[pP]rint|(?:log\w*|t)\.\w+)f\([^"]*"[^"]*%w'
+        r'|const_spec expression_list [^"`]*(?:\w\.\w+\(|\{|\b(?:make|new)\()'
+        r"|\w+ method_declaration func \((?P<copy>\w+) \w(?s:.*)\s(?P=copy)\.[\w.]+(?: [-+|]?= |\+\+|--)"
+    )
     uncompared = r"\[\]|map\[|func\b"
 
     def corrected(self, word: Word, role: str, level: int) -> str:

@@ -4,13 +4,17 @@ from copilot_server.analysis.languages.grammars.base import Grammar, Word, conta
 
 
 class Java(Grammar):
-    functions = "method_declaration constructor_declaration lambda_expression"
+    functions = "method_declaration constructor_declaration lambda_expression annotation_type_element_declaration"
     blocks = "block for_statement enhanced_for_statement catch_clause try_with_resources_statement switch_block"
-    open_classes = "class_declaration interface_declaration enum_declaration record_declaration"
+    open_classes = (
+        "class_declaration interface_declaration enum_declaration record_declaration annotation_type_declaration "
+        "class_body<object_creation_expression class_body<enum_constant"
+    )
     values = "field_declaration constant_declaration enum_constant"
     definitions = (
         "class_declaration.name interface_declaration.name enum_declaration.name record_declaration.name "
-        "annotation_type_declaration.name method_declaration.name enum_constant.name"
+        "annotation_type_declaration.name annotation_type_element_declaration.name method_declaration.name "
+        "enum_constant.name"
     )
     generics = "type_parameter"
     imports = "scoped_identifier.name<import_declaration"
@@ -20,8 +24,9 @@ class Java(Grammar):
         "instanceof_expression.name type_pattern record_pattern_component "
         "formal_parameter.name<formal_parameters<record_declaration.parameters"
     )
-    labels = "scoped_identifier.scope element_value_pair.key labeled_statement break_statement continue_statement"
-    apart = "method_declaration.name method_invocation.name"
+    keys = "element_value_pair.key"
+    labels = "scoped_identifier.scope labeled_statement break_statement continue_statement"
+    apart = "method_declaration.name method_invocation.name annotation_type_element_declaration.name"
     outside = "enhanced_for_statement.value try_with_resources_statement"
     ordered = True
     overloads = True
@@ -41,6 +46,14 @@ class Java(Grammar):
     in_every_class = "toString equals hashCode clone wait notify"
     frame = "A.java", "class A {{ void f{} {{}} }}"
     header = r"(?!return|new|throw|else)(?:@\w+ )*(?:[\w.<>\[\]?,@ ]+ \w+(?:<.*?>)?|[A-Z]\w*)"
+    needs = ((r"\breturn \w", r"^(?!.*\bvoid\b)"),)
+    illegal = (
+        r"(?:field_declaration|formal_parameter|method_declaration) type_identifier var$"
+        r"|\w+ local_variable_declaration (?:final )?var \w+(?:[;,\[]| = (?:null;|\{|(?:\w+|\([^()]*\)) ->|[\w.]+::))"
+        r"|\w+ local_variable_declaration (?:final )?var \w+ = new [\w.]+<>\(\)"  # which holds any object
+        r"|type_arguments (?:integral|floating_point|boolean)_type "
+        r"|\w+ \w+_declaration (?:\w+ )*(?:int|long|float|double|boolean) \w+ = null;"
+    )
     uncompared = r"[A-Z]|\w+\["
 
     def seen_until(self, word: Word) -> int | None:

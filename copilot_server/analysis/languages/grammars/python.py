@@ -65,6 +65,11 @@ class Python(Grammar):
     constants = ""
     awaits = r"(?<![\w.])(?:await(?=[ (]+[\w(\[])|async(?= +(?:with|for) ))"
     quotes = '"', "'", '"""', "'''"
+    illegal = r"\w+ call (?:len|reversed)\([^\[{(]* for "
+
+    def seen_until(self, word: Word) -> int | None:
+        """Returns the end of the handler that names an exception."""
+        return word.path[3].node.end_byte if re.match(r"as_pattern_target \S+ except_", word.steps) else None
 
     def corrected(self, word: Word, role: str, level: int) -> str:
         node = word.path[level].node

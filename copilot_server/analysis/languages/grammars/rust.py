@@ -16,6 +16,7 @@ _FORMATS = re.compile(
     r"|anyhow|bail|ensure|todo|unreachable|unimplemented)!\s*$"
 )
 _FORMAT_START = re.compile(r"(?<!\{)(?:\{\{)*\{(\w*:[^{}]{0,20})?$")
+_SERDE_FUNCTION = re.compile(r'#\[serde\([^\]]*\b(?:default|\w*with|skip_serializing_if) = "$')
 _READS = r"len|is_\w+|iter|into\w*|clone\w*|get|contains\w*|to_\w+|as_(?:str|ref|bytes|slice)|unwrap\w*|trim|chars"
 
 
@@ -82,7 +83,8 @@ class Rust(Grammar):
         rf"(?:&mut |\*|write(?:ln)?!\(){{0}}\b|\b{{0}}(?:\s*\.\w+|\[.*?\])*"
         rf"(?: [-+*/|&]?= |\s*\.(?!(?:{_READS})\()\w+\()"
     )
-    needs = (r"[)\w]\?[;.,)\s]", r"->.*(?:Result|Option)|^(?:move )?\|"), (r"\bself\.", r"\bself\b|^(?:move )?\|")
+    needs = (r"[)\w]\?(?!\w)", r"->.*(?:Result|Option)"), (r"\bself\.", r"\bself\b|^(?:move )?\|")
+    illegal = r"\w+ impl_item impl[^{]* for (?s:.*)\bpub\S* (?:async )?fn |field_declaration reference_type &(?!')"
 
     def parsable(self, text: str) -> str:
         """Returns the text with the names of plain macros blank."""
@@ -100,7 +102,10 @@ class Rust(Grammar):
         return "uses" if role == "variables" and word.text[word.start].isupper() else role
 
     def quoted_role(self, word: Word) -> str:
-        return "uses" if word.path[0].name == "string_content" and _is_format_argument(word) else ""
+        if word.path[0].name != "string_content":
+            return ""
+        is_path = word.following[:1] == '"' and _SERDE_FUNCTION.search(word.text, max(0, word.start - 200), word.start)
+        return "uses" if is_path or _is_format_argument(word) else ""
 
 
 def _is_macro_argument(word: Word) -> bool:

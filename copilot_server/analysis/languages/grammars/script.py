@@ -87,6 +87,10 @@ class JavaScript(Grammar):
     )
     awaits = r"(?<![\w$.])(?:await|async)(?=[ (]+[\w$(\[])"
     quotes = '"', "'", "`"
+    illegal = (
+        r"\w+ (?:\w*assignment|update)_expression [-+]*[\w$.#]+\?\."
+        r"|\w+ binary_expression [^()]*(?:\?\? [^()]*(?:&&|\|\|)|(?:&&|\|\|) [^()]*\?\?)"
+    )
 
     def corrected(self, word: Word, role: str, level: int) -> str:
         node = word.path[level].node

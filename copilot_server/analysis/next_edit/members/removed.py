@@ -86,7 +86,7 @@ def _arm(gone: AddedMember, use: Occurrence, document: Document) -> "Node | None
 
 
 def _setter(workspace: Workspace, gone: AddedMember, use: Occurrence) -> "Node | None":
-    """Returns the entry or the statement that does nothing but give a field its value."""
+    """Returns the entry or the statement that does nothing but set a field, or copy it under its own name."""
     syntax, program, name = workspace.syntax(workspace.document), workspace.program, use.path[0].node
     nodes = [node for node, _ in use.path[:_MAX_DEPTH]]
     item = next((e for e in nodes if ENTRY.match(e.type) or "shorthand" in e.type or _STATEMENT.match(e.type)), None)
@@ -97,6 +97,8 @@ def _setter(workspace: Workspace, gone: AddedMember, use: Occurrence) -> "Node |
         owner = (
             program.type_of(syntax, receiver_of(name)) if is_set and use.end < item.start_byte + is_set.end() else None
         )
+    elif _copies(item, use, syntax.document):
+        owner = program.type_of(syntax, receiver_of(name))
     elif item.start_byte != use.start or item.type.endswith("pattern") or holder.type.endswith("pattern"):
         return None
     elif item.type == "keyword_argument":  # which a dataclass takes from its fields
@@ -110,3 +112,10 @@ def _setter(workspace: Workspace, gone: AddedMember, use: Occurrence) -> "Node |
     value = field(setting, "right", "value") or setting
     is_gone = not program.member(owner, gone.member.name)
     return item if is_gone and effect_of(program, syntax, value) != Effect.EVIDENT else None
+
+
+def _copies(entry: "Node", use: Occurrence, document: Document) -> bool:
+    """Returns whether an entry is as `"name": a.name`, and the use is its value."""
+    name = re.escape(document.text[use.start : use.end])
+    is_copy = re.fullmatch(rf"""(["']){name}\1: [\w.]+\.{name}""", text_of(entry, document))
+    return use.end == entry.end_byte and is_copy is not None

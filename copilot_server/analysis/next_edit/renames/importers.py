@@ -16,6 +16,7 @@ from copilot_server.analysis.symbols.occurrences import Occurrence
 from copilot_server.analysis.symbols.overloads import chosen, signature
 from copilot_server.analysis.symbols.overrides import identity
 from copilot_server.analysis.symbols.scopes import Binding, Names
+from copilot_server.analysis.symbols.syntax import text_of
 
 _NEED_TYPES = ("accesses", "keys", "keywords")
 
@@ -92,8 +93,16 @@ class Importer:
             return self._names.member_binding(occurrence)
         if occurrence.apart != self._binding.apart and self._has_namespaces:
             return None
-        is_meant = self._is_renamed(self._program.meaning(self._syntax, occurrence))
+        is_meant = self._is_renamed(self._program.meaning(self._syntax, occurrence)) or self._is_linked(occurrence)
         return self._names.binding(occurrence) if is_meant and self._is_same_overload(occurrence) else None
+
+    def _is_linked(self, occurrence: Occurrence) -> bool:
+        """Returns whether C's linker joins a name that this file declares as `extern` to the renamed one."""
+        if not self._has_namespaces or not self._binding == self._names.binding(occurrence) == Binding():
+            return False
+        own = [each for each in self._names.within(None) if each.role == "links" or self._names.declares(each)]
+        linkages = {_linkage(each, self._document) for each in own if self._names.binding(each) == Binding()}
+        return linkages == {"extern"} and all(_linkage(each, self._source) != "static" for each in self._declarations)
 
     def _is_renamed(self, symbol: Symbol | None) -> bool:
         is_plain = symbol and symbol.is_certain and not symbol.is_aliased and symbol.module is None
@@ -107,3 +116,9 @@ class Importer:
         return (
             len({each.types for each in signatures}) < 2 or chosen(occurrence, signatures, self._document) == own.types
         )
+
+
+def _linkage(declaration: Occurrence, document: Document) -> str:
+    """Returns the word, such as `static` or `extern`, that a C declaration has for its storage class."""
+    words = (each for node, _ in declaration.path[: declaration.level + 2] for each in node.children[:2])
+    return text_of(next((each for each in words if each.type == "storage_class_specifier"), None), document)

@@ -8,7 +8,7 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.renames.importers import Importer, is_seen_outside
 from copilot_server.analysis.next_edit.renames.replacements import Replacement
 from copilot_server.analysis.next_edit.renames.tags import partner_edits
-from copilot_server.analysis.next_edit.renames.uses import rename_edits
+from copilot_server.analysis.next_edit.renames.uses import rename_edits, unfinished
 from copilot_server.analysis.next_edit.workspace import Workspace
 
 _RECENT_CHANGES = 8  # an unfinished rename is offered until so many other changes have been made
@@ -38,6 +38,9 @@ def own_rename_edits(workspace: Workspace) -> Iterator[NextEdit]:
                 if workspace.findings.paths or is_quoted or "fixture" in document.text:
                     edits = Importer(workspace, document, replacement, binding).unbound_edits()
                     yield from _marked_if_early(workspace, replacement, edits)
+                is_first_step = not replacement.age and not workspace.changes[-1].is_accepted  # else an offer said it
+                if is_first_step and (sentence := unfinished(names, replacement, binding)):
+                    workspace.refusals.append(sentence)
 
 
 def _marked_if_early(workspace: Workspace, replacement: Replacement, edits: Iterable[NextEdit]) -> Iterator[NextEdit]:

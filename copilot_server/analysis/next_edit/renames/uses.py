@@ -58,7 +58,7 @@ def renamed(
         elif declarations and not _is_half_typed(own[0], document, cursor):
             is_free = _takes_any_name(declarations[0], own[0], binding, names)
             is_free = is_free and replacement.old[0].isupper() == replacement.new[0].isupper()
-            is_likely = is_free or _is_derived(replacement.old, replacement.new)
+            is_likely = is_free or own[0].role == "links" or _is_derived(replacement.old, replacement.new)
             is_meant = len(own) > 1 or (is_likely and not _sees_hidden_names(own[0], binding, names))
             if is_meant and not _exists(names, replacement, document, sources):
                 yield binding
@@ -82,7 +82,7 @@ def _takes_any_name(declaration: Occurrence, use: Occurrence, binding: Binding, 
     if declaration.role == "definitions":
         return False
     if owner := binding.owner and program.owner(syntax, declaration):
-        return all(each.node for each in program.lineage(owner))
+        return program.is_closed(owner)
     parameters = declaration.path[declaration.level + 1].node
     return bool(binding.span) and not (use.role == "keywords" and "**" in text_of(parameters, syntax.document))
 
@@ -129,11 +129,10 @@ def _sees_hidden_names(use: Occurrence, binding: Binding, names: References) -> 
     """Returns whether a plain name may come from a wildcard, a header, or a base class that the project lacks."""
     program, syntax = names.program, names.syntax
     around = (program.as_class(syntax, each.node) for each in use.scopes if each.kind == "open_classes")
-    bases = (each for owner in around if owner for each in program.lineage(owner))
     imported = [each for statement in imports_in(syntax.document) for each in statement.bindings]
     has_wildcard = any(each.name == "*" and each.module != "super" for each in imported)
     has_wildcard |= bool(imported) and syntax.grammar.has_prototypes and not (binding.span or binding.owner)
-    return use.role == "uses" and (has_wildcard or not all(each.node for each in bases))
+    return use.role == "uses" and (has_wildcard or not all(map(program.is_closed, filter(None, around))))
 
 
 def _is_pasted_into(names: References, span: tuple[int, int]) -> bool:
@@ -242,7 +241,7 @@ def rename_edits(
     edits = filter(None, (_edit(each, before, replacement, binding, pattern) for each in found))
     for edit, following in pairwise(chain(edits, [None])):
         if edit:
-            yield edit if following else replace(edit, unfinished=_unfinished(before, replacement.old, binding))
+            yield edit if following else replace(edit, unfinished=unfinished(names, replacement, binding))
 
 
 def _in_reach(names: References, binding: Binding, starts: Iterable[int]) -> Iterator[Occurrence]:
@@ -258,8 +257,9 @@ def _in_reach(names: References, binding: Binding, starts: Iterable[int]) -> Ite
             yield each
 
 
-def _unfinished(names: References, old: str, binding: Binding) -> str:
+def unfinished(names: References, replacement: Replacement, binding: Binding) -> str:
     """Returns a sentence about the places that are left alone although they may mean the renamed name, if any."""
+    names, old = _as_before(names, replacement), replacement.old
     document, starts = names.syntax.document, names.spelled(old)
     text, left = document.text, set()
     for each in _in_reach(names, binding, starts):
@@ -273,6 +273,8 @@ def _unfinished(names: References, old: str, binding: Binding) -> str:
     for start in () if binding.span else starts:
         is_quoted = text[start - 1 : start] + text[start + len(old) : start + len(old) + 1] in ('""', "''")
         left |= {start} if is_quoted and not names.at(start) and not names.quoted(start) else set()
+    if binding.span and "locals()" in text[slice(*binding.span)]:  # which hands the old name to any template
+        left |= {start for start in starts if binding.span[0] <= start < binding.span[1] and not names.at(start)}
     rows = sorted({document.row(start) + 1 for start in left})
     listed = ", ".join(map(str, rows[:_MAX_LISTED_LINES])) + " and more" * (len(rows) > _MAX_LISTED_LINES)
     return f"The rename may be unfinished: `{old}` is left on line{'s' * (len(rows) > 1)} {listed}." if rows else ""

@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.symbols.nodes import function_of
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
+from copilot_server.analysis.text import IDENTIFIER
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 _OPERATION = re.compile(r"(?:binary|boolean|comparison|conditional|ternary|unary|not|as|type_cast)_(?:oper|expr)")
 _OPERATOR = re.compile(r"(?<= )(?:[-+*/%<>=!&|^?]+|and|or|not|in|is|as|if|instanceof)(?= )")
+_CALLED, _KEYWORD = re.compile(r"\w+(?=\()"), re.compile(r", (\w+)=(?!=)")
 _LITERAL = r"""(?:-?\d[\w.]*|"[^"]*"|'[^']*'|[Tt]rue|[Ff]alse|None|null|nil)"""
 # What an edit may bring into a line only if an example has it too.
 _SPECIAL = [
@@ -28,6 +31,7 @@ _SPECIAL = [
         r"\A(?!.*!= nil).*\n.*(?:Errorf|Wrapf?)\(.*\berr\b",  # makes an error of nil
         r" (?:[<>]=?|[=!]==?) \S+ \?\? ",  # a comparison is never null
         r"\bawait [\w.]+\([^()]*\)[.\[]",  # takes the member of the promise
+        r"""\bf["'].*["'](?:\.format\(| % )""",  # is filled in twice
         r"\{\([^()]*,[^()]*\)\}",  # a tuple of values in one slot of a format
         r'\w!\(.*"[^"]*\{\w+(?:[.(\[]|::)',  # a slot of Rust's formats takes only a plain name
     )
@@ -42,7 +46,13 @@ def is_special_case(before: str, after: str, examples: Sequence[str]) -> bool:
     """
     forms = _SPECIAL + _SPECIAL_ORDERS * (sorted(before) == sorted(after))
     brought = (each for each in forms if len(each.findall(after)) > len(each.findall(before)))
-    return any(not any(map(each.search, examples)) for each in brought)
+    if any(not any(map(each.search, examples)) for each in brought):
+        return True
+    # Another function may not take a keyword that no example passes to it.
+    old, new = (each.partition("\n")[2] for each in (before, after))
+    was, now = {*_CALLED.findall(old)}, {*_CALLED.findall(new)}
+    keywords = {*_KEYWORD.findall(new)} - {*_KEYWORD.findall("".join(examples))}
+    return bool(keywords and was - now and now - was)
 
 
 def rebinds_this(syntax: Syntax, edit: NextEdit) -> bool:
@@ -51,6 +61,18 @@ def rebinds_this(syntax: Syntax, edit: NextEdit) -> bool:
         return False
     at = syntax.document.text.index("function", edit.start)
     return any(re.search(r"\b(?:this|arguments)\b", text_of(node, syntax.document)) for node, _ in syntax.path(at)[1:2])
+
+
+def moves_a_value(syntax: Syntax, edit: NextEdit) -> bool:
+    """Returns whether an edit passes a Rust variable itself in place of its clone, although it is used further on."""
+    text = syntax.document.text
+    if not syntax.grammar.mutation or ".clone()" not in text[edit.start : edit.end] or re.search(r"[&.]", edit.text):
+        return False
+    at = text.index(".clone()", edit.start)
+    name, function = (path := syntax.path(at - 1)) and path[0].node, path and function_of(syntax, path[0].node)
+    if not (name and function and name.type == "identifier") or text.startswith(".", at + len(".clone()")):
+        return False
+    return text_of(name, syntax.document) in IDENTIFIER.findall(text, at, function.end_byte)
 
 
 def regroups(before: Syntax, after: Syntax, edit: NextEdit) -> bool:

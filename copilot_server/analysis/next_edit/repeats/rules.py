@@ -11,7 +11,7 @@ from rapidfuzz.distance import Prefix
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.faults import breaks, edited, reach
+from copilot_server.analysis.next_edit.faults import breaks, class_meant, edited, reach, receiver_kind
 from copilot_server.analysis.next_edit.repeats.evidence import Evidence, Features, probability
 from copilot_server.analysis.next_edit.repeats.patterns import Piece
 from copilot_server.analysis.next_edit.repeats.pitfalls import is_special_case
@@ -110,9 +110,9 @@ class Repeat:
             return False
         if self._is_rename and not self._starts_a_rename(edit):
             return False
-        return (
-            not self._is_for_a_signature(edit) and self._sees_the_same_names(edit) and not breaks(self._workspace, edit)
-        )
+        if self._is_for_a_signature(edit) or not self._sees_the_same_names(edit):
+            return False
+        return self._suits_its_receivers(edit) and not breaks(self._workspace, edit)
 
     def line(self, edit: NextEdit) -> tuple["Repeat", str]:
         """Returns what is equal for two places of which neither may be skipped for the other."""
@@ -156,25 +156,29 @@ class Repeat:
         return False
 
     def _sees_the_same_names(self, edit: NextEdit) -> bool:
-        """Returns whether each name that the edit brings is in scope, and is not hidden by a local namesake."""
-        document, after = self._document, edited(self._document, edit)
+        """Returns whether each name that the edit brings is in scope, and means what it does at the examples."""
+        if any(there <= {*self._rule.old} and here not in there for here, there in self._compared(edit, class_meant)):
+            return False  # `Self` stands for the examples' class only inside that class
+        return not any(answers in _OUT_OF_SCOPE for answers in self._compared(edit, reach))
+
+    def _suits_its_receivers(self, edit: NextEdit) -> bool:
+        """Returns False if it asks a member of a number, say, where every example asked it of a text."""
+        return not any(all(there) and here not in there for here, there in self._compared(edit, receiver_kind))
+
+    def _compared(
+        self, edit: NextEdit, question: Callable[[Workspace, Document, str, int, int], str]
+    ) -> Iterator[tuple[str, set[str]]]:
+        """Yields for each name that the edit brings the answer to a question here, and its answers at the examples."""
+        workspace, document, after = self._workspace, self._document, edited(self._document, edit)
         brought = set(IDENTIFIER.findall(edit.text)) - set(IDENTIFIER.findall(document.text, edit.start, edit.end))
-        for word in brought if document.language.scopes else ():
-            here = reach(self._workspace, after, word, edit.start, edit.start + len(edit.text))
-            there = {
-                reach(
-                    self._workspace,
-                    source,
-                    word,
-                    source.offset(each.row),
-                    source.offset(each.row) + len(each.form.after),
-                )
-                for each in self._examples[:_MAX_SITES]
-                if (source := self._workspace.documents.get(each.path))
-            }
-            if (here, there) in _OUT_OF_SCOPE:
-                return False
-        return True
+        places = [
+            (source, source.offset(each.row), len(each.form.after))
+            for each in self._examples[:_MAX_SITES]
+            if (source := workspace.documents.get(each.path))
+        ]
+        for word in brought if document.language.scopes and places else ():
+            if here := question(workspace, after, word, edit.start, edit.start + len(edit.text)):
+                yield here, {question(workspace, source, word, at, at + length) for source, at, length in places}
 
     def _edits(self, first_row: int, end_row: int) -> Iterator[NextEdit]:
         """Yields the rule's edits in these rows, one for each line."""
@@ -261,15 +265,12 @@ class Repeat:
             following = self._workspace.names(document, rule.right[0]).within(
                 (offset, document.offset(document.row(offset) + 1))
             )
-            is_modifier = rule.new[-1] == " " and len(rule.new) == 2  # which means one thing in a body, another outside
-            in_body = any(
-                name.endswith(("block", "compound_statement"))
-                for _, name in self._workspace.syntax(document).path(offset)
-            )
-            return _Place(
-                "body" if is_modifier and in_body else kind,
-                any(each.role in DECLARING for each in islice(following, 1)),
-            )
+            is_modifier = rule.new[-1] == " " and len(rule.new) == 2  # whose meaning depends on what it precedes
+            steps = [name for _, name in self._workspace.syntax(document).path(offset)] if is_modifier else []
+            in_body = any(name.endswith(("block", "compound_statement")) for name in steps)
+            in_field = any("field_de" in name for name in steps[:3])
+            declares = any(each.role in DECLARING for each in islice(following, 1))
+            return _Place("body" if in_body else "field" if in_field else kind, declares)
         leads = [piece for pieces in (rule.old, rule.new) for piece in pieces[:1] if isinstance(piece, str)]
         if kind != "code" or not grammar or rule.word_parts or len(leads) < 2 or not all(map(is_word, leads)):
             return _Place(kind)

@@ -114,7 +114,7 @@ class Values:
         where = self._reach(name, name) if IDENTIFIER.fullmatch(name) and name != "_" else "none"
         if where in ("local", "member", "variable") and self._fits(parameter, name):
             self.is_guess |= where != "local"
-            return self._borrow(parameter) + name
+            return (self._by_analogy(name) if where == "member" else "") or self._borrow(parameter) + name
         value = next((each for each in self._like_others(name) if self._fits(parameter, each)), "")
         value = value or self._as_elsewhere(parameter)
         self.is_guess |= bool(value)
@@ -143,6 +143,11 @@ class Values:
         above = self._workspace.document.text[: self._call.list_node.start_byte]
         declared = re.findall(rf"\b{parameter.name}(?::| =) (.)", above)
         return "&" + (wanted[1] or "") if declared and declared[-1] not in '&"' else ""
+
+    def _by_analogy(self, name: str) -> str:
+        """Returns `z + other.z` for a call that passes `x + other.x` as `x` and `y + other.y` as `y`."""
+        values = {re.sub(rf"\b{re.escape(other)}\b", name, value) for other, value in self._passed.items()}
+        return values.pop() if len(values) == 1 < len({*self._passed.values()}) else ""
 
     def _like_others(self, name: str) -> Iterator[str]:
         """Yields `self.size` for a call that passes `self.width` as `width`, if the file has such a member."""
