@@ -9,7 +9,7 @@ from copilot_server.analysis.languages.grammars.base import NEVER
 from copilot_server.analysis.next_edit.changes import Change, NextEdit
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.definitions import Symbol
-from copilot_server.analysis.symbols.functions import Function, function_of
+from copilot_server.analysis.symbols.functions import Function, as_function
 from copilot_server.analysis.symbols.nodes import (
     ancestors,
     call_of,
@@ -107,7 +107,7 @@ def _newly_async(workspace: Workspace) -> Iterator[tuple[Function, list[Change]]
         if document and _brings(change, _ASYNC) and document.grammar.awaits != NEVER:
             syntax = workspace.syntax(document)
             for found in _ASYNC.finditer(document.text, document.offset(change.row), document.offset(change.end_row)):
-                function = (node := _around(syntax, found.start())) and _is_async(node) and function_of(syntax, node)
+                function = (node := _around(syntax, found.start())) and _is_async(node) and as_function(syntax, node)
                 if function and function.name in IDENTIFIER.findall(change.before) and "Promise" not in change.before:
                     yield function, [each for each in workspace.changes[index + 1 :] if not each.is_accepted]
 
@@ -133,7 +133,7 @@ def _uses(workspace: Workspace, function: Function, syntax: Syntax) -> Iterator[
 
 def _can_be_awaited(workspace: Workspace, syntax: Syntax, node: "Node", waiting: tuple[Function, ...]) -> bool:
     """Returns whether every use of a function would still work once it is async. Those of `waiting` will be too."""
-    function, program = function_of(syntax, node), workspace.program
+    function, program = as_function(syntax, node), workspace.program
     if not function:
         return not waiting  # what a callback's caller does with a promise is not known
     if any(map(function.is_same, waiting)) or _PROMISED.match(

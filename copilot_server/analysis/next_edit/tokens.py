@@ -10,6 +10,7 @@ from rapidfuzz.distance import Indel
 from copilot_server.analysis.text import changed_span
 
 TOKEN = re.compile(r"\w+|[ \t]+|\r?\n|.", re.DOTALL)
+LITERAL = r"""(?:-?\d[\w.]*|"[^"]*"|'[^']*'|[Tt]rue|[Ff]alse|None|null|nil|undefined)"""
 MAX_COMPARED_CHARS = 4000  # comparing is quadratic
 _VALUE = re.compile(r"v?\d|(?:true|false|null|none|nil|undefined|_)$", re.IGNORECASE)
 

@@ -104,7 +104,7 @@ class Call(NamedTuple):
     is_indirect: bool = False  # its first argument goes to no parameter, as in `f.call(this, 1)`
 
 
-def function_of(syntax: Syntax, node: "Node") -> Function | None:
+def as_function(syntax: Syntax, node: "Node") -> Function | None:
     """Returns the function that a node is, if it has a name and its parameters parse."""
     document, listed, holder = syntax.document, node.child_by_field_name("parameters"), node
     while holder.type in _NAMED_BY_PARENT and holder.parent:
@@ -123,7 +123,7 @@ def function_named(syntax: Syntax, name_node: "Node") -> Function | None:
         inner = node.child_by_field_name("value") or node.child_by_field_name("type")
         node = inner.named_children[0] if inner and inner.type == "type_annotation" else inner
         node = node if node and node.type in _NAMED_BY_PARENT else None
-    function = function_of(syntax, node) if node else None
+    function = as_function(syntax, node) if node else None
     return function if function and function.name_node == name_node else None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.next_edit.tokens import LITERAL
 from copilot_server.analysis.symbols.nodes import function_of
 from copilot_server.analysis.symbols.syntax import Syntax, text_of
 from copilot_server.analysis.text import IDENTIFIER
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 _OPERATION = re.compile(r"(?:binary|boolean|comparison|conditional|ternary|unary|not|as|type_cast)_(?:oper|expr)")
 _OPERATOR = re.compile(r"(?<= )(?:[-+*/%<>=!&|^?]+|and|or|not|in|is|as|if|instanceof)(?= )")
 _CALLED, _KEYWORD = re.compile(r"\w+(?=\()"), re.compile(r", (\w+)=(?!=)")
-_LITERAL = r"""(?:-?\d[\w.]*|"[^"]*"|'[^']*'|[Tt]rue|[Ff]alse|None|null|nil)"""
 # What an edit may bring into a line only if an example has it too.
 _SPECIAL = [
     re.compile(each)
@@ -36,7 +36,7 @@ _SPECIAL = [
         r'\w!\(.*"[^"]*\{\w+(?:[.(\[]|::)',  # a slot of Rust's formats takes only a plain name
     )
 ]
-_SPECIAL_ORDERS = [re.compile(rf"\({_LITERAL}, "), re.compile(rf", {_LITERAL}\)")]  # it was in the new order already
+_SPECIAL_ORDERS = [re.compile(rf"\({LITERAL}, "), re.compile(rf", {LITERAL}\)")]  # it was in the new order already
 
 
 def is_special_case(before: str, after: str, examples: Sequence[str]) -> bool:

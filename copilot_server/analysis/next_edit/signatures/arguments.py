@@ -9,6 +9,7 @@ from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.faults import edited, reach
 from copilot_server.analysis.next_edit.signatures.changed import origins
 from copilot_server.analysis.next_edit.signatures.lists import HOLE, Item
+from copilot_server.analysis.next_edit.tokens import LITERAL
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.assignable import may_take
 from copilot_server.analysis.symbols.effects import Effect, depend_on_order, effect_of
@@ -17,7 +18,6 @@ from copilot_server.analysis.symbols.nodes import field, parts
 from copilot_server.analysis.symbols.parameters import Argument, Parameter, arguments_in, bound
 from copilot_server.analysis.text import IDENTIFIER
 
-_LITERAL = re.compile(r"""-?\d[\w.]*|"[^"]*"|'[^']*'|[Tt]rue|[Ff]alse|None|null|undefined""")
 _MANY = ("rest", "options")
 _MAX_EARLIER_CALLS = 3
 
@@ -49,7 +49,7 @@ def rearranged(
     def value(place: int) -> str:
         origin = sources[place]
         default = new[place].default or (None if origin is None else old[origin].default)
-        return default if default and _LITERAL.fullmatch(default) else value_of(new[place])
+        return default if default and re.fullmatch(LITERAL, default) else value_of(new[place])
 
     # Up to the last argument that goes by position, all must.
     by_position = [place for place, each in enumerate(new) if each.kind in ("plain", "rest")]

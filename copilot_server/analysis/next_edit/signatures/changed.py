@@ -10,7 +10,7 @@ from typing import NamedTuple
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, count_lines, split_lines
 from copilot_server.analysis.next_edit.repeats.patterns import Tokens
-from copilot_server.analysis.symbols.functions import Function, function_of
+from copilot_server.analysis.symbols.functions import Function, as_function
 from copilot_server.analysis.symbols.parameters import Parameter, parameters_in
 from copilot_server.analysis.symbols.syntax import Syntax
 from copilot_server.analysis.text import IDENTIFIER
@@ -78,7 +78,7 @@ def changed_signatures(
             for start in _list_starts(document, change):
                 path = [] if (document.path, start) in seen else syntax(document).path(start)
                 seen.add((document.path, start))
-                function = function_of(syntax(document), path[2].node) if path[2:] else None
+                function = as_function(syntax(document), path[2].node) if path[2:] else None
                 if function and function.list_node.start_byte == start and (versions := _versions(function, changes)):
                     found.append(SignatureChange(function, versions, age, change.is_accepted))
         age += not change.is_accepted
