@@ -67,7 +67,7 @@ class References(Names):
         if occurrence.role == "slots" or not (lexical or occurrence.role != "uses" or _is_passed_on(occurrence)):
             return lexical
         if lexical and lexical.span:  # a constructor's parameter, or a namespace's name, is a member too
-            if not (first := self._member_behind(lexical)):
+            if not (first := self._member_behind(occurrence, lexical.span)):
                 return lexical
             occurrence = first
         elif lexical and not lexical.owner and not (self._grammar.open_classes and occurrence.scopes):
@@ -77,13 +77,12 @@ class References(Names):
             return lexical
         return None if symbol and not symbol.is_certain else self._bound(symbol) or lexical
 
-    def _member_behind(self, local: Binding) -> Occurrence | None:
-        """Returns the declaration of a local name that declares a member as well."""
-        for each in self.within(local.span):
-            is_member = (each.role == "parameters" or each.namespace) and self.program.owner(self._syntax, each)
-            if is_member and super()._named(each) == local:
-                return each
-        return None
+    def _member_behind(self, local: Occurrence, span: tuple[int, int]) -> Occurrence | None:
+        """Returns the declaration of a local name, which is seen in `span`, if that declares a member as well."""
+        scopes = (scope for scope in local.scopes if scope.node.byte_range == span)
+        found = (each for scope in scopes for each in self._declarations(scope, local.apart))
+        may_be_members = (each for each in found if each.role == "parameters" or each.namespace)
+        return next((each for each in may_be_members if self.program.owner(self._syntax, each)), None)
 
     def _bound(self, symbol: Symbol | None) -> Binding | None:
         if not symbol or not symbol.is_certain or symbol.is_aliased or symbol.module is not None:
