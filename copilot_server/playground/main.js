@@ -93,8 +93,8 @@ async function checkHealth() {
   if (status === before) return;
   const trouble = { failed: `No suggestions: ${report.stage ?? report.error?.message}.`, offline: UNREACHABLE };
   if (editor || trouble[status] || trouble[before]) notify("error", trouble[status] ?? "");
+  begin(); // before any wait, during which the editor could get ready and begin too
   if (status !== "offline" && status !== "locked") await loadConfigs();
-  begin();
 }
 
 /** The page's own files need the key too, so it moves to an address that holds it. The text comes along. */

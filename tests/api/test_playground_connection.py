@@ -55,6 +55,19 @@ def test_copied_configs_work_unchanged_in_neovim_and_helix(page, tiny, tmp_path)
             editor.wait_until(suggests)
 
 
+def test_configs_that_come_late_do_not_ask_for_the_first_suggestion_again(page, server):
+    held = []
+    page.route("**/playground/editors", lambda route: held.append(route))
+    page.goto(server.url)
+    expect(page.locator("#history option")).to_have_count(1)
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].continue_()
+    expect(page.locator("#connect")).to_be_visible()
+    expect(page.locator("#activity")).not_to_have_text("Thinking…")
+    assert page.locator("#history option").count() == 1
+
+
 def test_a_wrong_password_leads_to_a_form(browser, tiny):
     with (
         Server("--model", tiny.first, "--api-key", "sesame", command=SCRIPTED) as server,
