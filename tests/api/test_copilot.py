@@ -3,9 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.lsp.editor import wait_for
 from tests.support.recorded import cases, sendable, typing_runs
 from tests.support.samples import BOX, BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX, table
-from tests.support.server import events
+from tests.support.server import SCRIPTED, Server, events, holding
 
 ROUTE = "/v1/engines/gpt-41-copilot/completions"
 
@@ -27,14 +28,17 @@ def test_a_blank_line_gets_its_indent(server):
     assert ask(server, BOX, stop=["\n"]) == "        self." + BOX_ANSWER
 
 
-def test_a_superseded_request_gets_an_empty_200(server):
+def test_a_superseded_request_gets_an_empty_200(tiny, tmp_path):
     session = {"VScode-SessionId": "one-editor"}
-    with ThreadPoolExecutor() as pool:
+    command = holding(hold := tmp_path / "hold", SCRIPTED[-1])
+    with ThreadPoolExecutor() as pool, Server("--model", tiny.first, command=command) as server:
+        hold.touch()
         older = pool.submit(ask, server, table("superseded", 3), session, max_tokens=3000, ignore_eos=True)
-        while "queue_running 1" not in server.send("/metrics")[1]:
-            assert not older.done()
-        assert ask(server, BOX_PREFIX, session) == BOX_ANSWER
+        wait_for(lambda: "queue_running 1" in server.send("/metrics")[1])
+        newer = pool.submit(ask, server, BOX_PREFIX, session)
         assert older.result() == ""
+        hold.unlink()
+        assert newer.result() == BOX_ANSWER
 
 
 def test_every_recorded_request_is_answered(standin_server):

@@ -41,13 +41,16 @@ def free_port():
 
 
 def holding(file, module="copilot_server"):
-    """A server's command. It computes nothing for as long as the file exists."""
+    """A server's command. It computes nothing while the file exists, and then first reads the commands that came."""
     code = f"""
 import os, runpy, sys, time
 from copilot_server.engine.engine import Engine
 sys.path.append({str(ROOT)!r})
-step = Engine._step
-Engine._step = lambda self: time.sleep(0.01) if os.path.exists({str(file)!r}) else step(self)
+step, Engine.is_held = Engine._step, False
+def held_step(self):
+    was_held, self.is_held = self.is_held, os.path.exists({str(file)!r})
+    time.sleep(0.01) if was_held or self.is_held else step(self)
+Engine._step = held_step
 runpy.run_module({module!r}, run_name="__main__")
 """
     return sys.executable, "-c", code

@@ -2,11 +2,12 @@
 
 import json
 import signal
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
 from copilot_server.backends.remote import llama_server, replica
+from copilot_server.backends.remote.sequence import RemoteSequence
 from copilot_server.errors import UserError
 from copilot_server.selftest.contract import CODE
 from copilot_server.selftest.harness import Run, generate, require_same
@@ -106,18 +107,23 @@ def test_a_server_that_keeps_one_prompt_gives_exact_cached_counts(gguf, code):
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_jobs_in_flight_carry_on_at_the_other_replica(gguf, code, fate, monkeypatch):
+    def take_and_strike(sequence, token):
+        take(sequence, token)
+        if token.job is jobs[0] and not struck:  # the first editor is at the first replica
+            struck.append(doomed.process.send_signal(fate))
+
+    take, struck = RemoteSequence._take, []
+    # `min_tokens` makes two requests of each job, so none is over at its first token however late that is read.
+    jobs = [job(code, editor=editor, min_tokens=20, max_tokens=40) for editor in range(4)]
+    monkeypatch.setattr(RemoteSequence, "_take", take_and_strike)
     monkeypatch.setattr(replica, "CHECK_TIMEOUT_SECONDS", 1.5)
     with (
         LlamaServer(gguf, slots=2) as doomed,
         LlamaServer(gguf, slots=2) as other,
         connect([doomed, other], gguf) as backend,
     ):
-        jobs = [job(code, editor=editor, max_tokens=40) for editor in range(4)]
-        run = Run(backend, *jobs)
-        until(lambda: run.outputs[jobs[0]][0].tokens, run.step)  # the first editor is at the first replica
-        doomed.process.send_signal(fate)
-        assert len(run.outputs[jobs[0]][0].tokens) < 40
-        outputs = run.finish()
+        outputs = Run(backend, *jobs).finish()
+        assert struck
         wanted = generate(backend, job(code, editor=0, max_tokens=40))
     for each in jobs:
         assert (len(outputs[each][0].tokens), outputs[each][0].reason) == (40, "length")
@@ -135,10 +141,11 @@ def test_the_server_loses_no_request_with_a_replica_and_outlives_all(gguf, code)
         Server("--model", gguf, "--remote", f"{first.url},{second.url}/v1") as front,
         ThreadPoolExecutor(6) as clients,
     ):
-        replies = [clients.submit(ask, number) for number in range(36)]
-        replies[5].result()
+        first.process.send_signal(signal.SIGSTOP)  # so that it has requests open when it dies
+        replies = [clients.submit(ask, number) for number in range(12)]
+        next(as_completed(replies))
+        assert not all(reply.done() for reply in replies)
         first.kill()
-        assert not replies[-1].done()
         for status, text in (reply.result() for reply in replies):
             assert status == 200, text
             assert json.loads(text)["usage"]["completion_tokens"] == 8
