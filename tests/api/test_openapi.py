@@ -38,6 +38,7 @@ def test_schemathesis_finds_no_server_error(description, tmp_path):
     with Server(*flags) as server:
         program = Path(sys.executable).with_name("schemathesis")
         options = ["--checks=not_a_server_error", "--phases=fuzzing", "--max-examples=30", "--seed=1", "--no-color"]
+        options += ["--request-timeout=120", "--suppress-health-check=too_slow"]  # the machine's speed is not tested
         run = subprocess.run(
             [program, "run", server.url + "/openapi.json", *options],
             cwd=tmp_path,

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.lsp.editor import wait_for
 from tests.support.needs import ROOT, shared
 from tests.support.recorded import cases
 from tests.support.samples import BOX_ANSWER, BOX_PREFIX, BOX_SUFFIX
@@ -101,6 +102,7 @@ def test_debug_fit_answers_until_a_bad_row():
 
 def test_start_up_says_how_to_connect(server):
     shipped = (ROOT / "editor-configs/copilot/vscode-settings.json").read_text()
+    wait_for(lambda: "is ready" in server.output)  # /health may say so first
     assert "Model    first\n  Family   starcoder (PSM)\n  Backend  llamacpp" in server.output
     assert shipped.replace("http://127.0.0.1:5000", server.url) in server.output
 

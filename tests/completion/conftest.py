@@ -15,6 +15,7 @@ def _load():
 
         def load(model, **settings):
             plain = {"model": str(model), "threads": 1, "speculation": "off", "prefetch": False, "deadline": 0}
+            plain["idle_budget"] = 600  # so that work ahead is finished however slow the machine is
             return services.enter_context(closing(load_service(Settings(**plain | settings), TerminalProgress())))
 
         yield load

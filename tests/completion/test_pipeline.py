@@ -98,9 +98,11 @@ async def test_more_requests_than_the_cache_holds_all_finish_rightly(scripted):
 
 async def test_leaving_stops_the_engine(scripted, under_way, steps):
     service = scripted()
-    (await under_way(service, raw("import os\n", 2000))).cancel()
+    leaving = await under_way(service, raw("import os\n", 2000))
+    leaving.cancel()
+    await asyncio.wait([leaving])
     await service.complete(BOX)
-    assert steps[-1] == 1
+    assert set(steps) == {1}
 
 
 async def test_a_failed_pass_fails_its_request_alone_and_logs_no_code(scripted, monkeypatch, caplog):

@@ -137,9 +137,5 @@ def test_a_commit_message_is_sent_with_the_staged_changes_and_no_signatures(star
     for arguments in (["init", "-q"], ["add", "staged.py"]):
         subprocess.run(["git", "-C", root, *arguments], check=True)
     editor = start(root)
-
-    def files():
-        editor.suggest("Add ▮\n", ".git/COMMIT_EDITMSG")
-        return "".join(file["text"] for file in scripted.bodies[-1]["files"])
-
-    assert wait_for(files) == "new file: staged.py\n@@ -0,0 +1 @@\n+tax = 1\n"
+    files = wait_for(lambda: sent(editor, scripted, "Add ▮\n", ".git/COMMIT_EDITMSG"))
+    assert files == "new file: staged.py\n@@ -0,0 +1 @@\n+tax = 1\n"

@@ -1,5 +1,6 @@
 """Several sequences in one cache: passes, copies, interruptions and memory."""
 
+import gc
 import random
 import sys
 import time
@@ -76,6 +77,7 @@ def test_the_cache_takes_memory_only_for_what_it_holds():
     def megabytes():
         return round((psutil.Process().memory_info().rss - start) / 2**20)
 
+    gc.collect()  # or earlier tests' garbage could be freed in between
     start = psutil.Process().memory_info().rss
     cache = KvCache(SimpleNamespace(layers=range(8), kv_heads=4, head_size=128), 32, 4000, np.float16)
     assert (cache.token_bytes, megabytes()) == (2**14, pytest.approx(0, abs=3))
