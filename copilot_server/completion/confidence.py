@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from copilot_server.completion.members import MemberEvidence
 from copilot_server.postprocess import FimHole
 from copilot_server.request import ScoredToken
 
@@ -144,8 +145,8 @@ class Doubt:
 class Assessment:
     """Keeps the verdict on one output while it grows. Each token is read once."""
 
-    def __init__(self, confidence: Confidence) -> None:
-        self._confidence = confidence
+    def __init__(self, confidence: Confidence, members: MemberEvidence) -> None:
+        self._confidence, self._members = confidence, members
         self._tokens_read = self._lines_read = 0
         self._line: _Line | None = None
         self._loss = 0.0
@@ -154,7 +155,7 @@ class Assessment:
     def doubt(self, tokens: Sequence[ScoredToken], final: bool) -> Doubt | None:
         """Returns the first line that is not worth showing whole. Unless the output is `final`, it may yet recover."""
         for token in tokens[self._tokens_read :]:
-            self._add(token)
+            self._add(self._members.backed(token))
         self._tokens_read = len(tokens)
         return self._doubt or (self._confidence.doubt(self._line, self._lines_read, final) if self._line else None)
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from copilot_server.request import CompletionRequest, ScoredToken
@@ -12,18 +11,20 @@ _PICKING_SHARE, _FOLLOWING_SHARE = 0.3, 0.8
 _MAX_NAME_CHARS = 200
 
 
-def backed_by_members(tokens: Sequence[ScoredToken], request: CompletionRequest) -> Sequence[ScoredToken]:
-    """Returns an output's tokens, with a higher chance for those at its start that spell one of the members."""
-    if not request.members:
-        return tokens
-    word, backed = re.split(r"[^\w$]", request.prefix[-_MAX_NAME_CHARS:])[-1], list(tokens)
-    left: list[str] = []
-    for index, token in enumerate(tokens):
-        if token.text:  # one that only retypes has none
-            word += token.text
-            before, left = left, [name for name in request.members if name.startswith(word)]
-            if not left:
-                break
-            share = _FOLLOWING_SHARE if left == before else _PICKING_SHARE
-            backed[index] = replace(token, logprob=math.log(share + (1 - share) * math.exp(token.logprob)))
-    return backed
+class MemberEvidence:
+    """Follows the name that one output starts with, for as long as it spells one of the members."""
+
+    def __init__(self, request: CompletionRequest) -> None:
+        self._word = re.split(r"[^\w$]", request.prefix[-_MAX_NAME_CHARS:])[-1]
+        self._left = request.members
+        self._has_picked = False
+
+    def backed(self, token: ScoredToken) -> ScoredToken:
+        """Returns the output's next token, with a higher chance if it goes on spelling a member."""
+        if not (self._left and token.text):  # one that only retypes has no text
+            return token
+        self._word += token.text
+        left = tuple(name for name in self._left if name.startswith(self._word))
+        share = _FOLLOWING_SHARE if self._has_picked and left == self._left else _PICKING_SHARE
+        self._left, self._has_picked = left, True
+        return replace(token, logprob=math.log(share + (1 - share) * math.exp(token.logprob))) if left else token

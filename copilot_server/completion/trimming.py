@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from copilot_server.completion.confidence import Assessment, Confidence
-from copilot_server.completion.members import backed_by_members
+from copilot_server.completion.members import MemberEvidence
 from copilot_server.engine.generation import Output
 from copilot_server.postprocess import Insertion, Postprocessor, language_of
 from copilot_server.request import Chunk, CompletionRequest, Edit, Finish, Mode, OnText, ScoredToken
@@ -55,7 +55,7 @@ class Trimmer:
         self.hole = self._postprocessor.hole
         self.level = 0 if request.explicit else confidence if request.confidence is None else request.confidence
         self._confidence = Confidence(self.level, self.hole, goes_on=bool(accepted))
-        self._assessments: dict[Output, Assessment] = defaultdict(lambda: Assessment(self._confidence))
+        self._assessments: dict[Output, Assessment] = defaultdict(self._assessment)
 
     def for_model(self) -> CompletionRequest:
         """Returns the request with LF line ends, and without closers that would change the prompt at each bracket."""
@@ -68,7 +68,7 @@ class Trimmer:
         with self._lock:
             if self._postprocessor.is_whole(self._accepted + output.text):
                 return "stop"
-        if self._assessments[output].doubt(backed_by_members(output.tokens, self._request), final=False):
+        if self._assessments[output].doubt(output.tokens, final=False):
             return "stop"
         self._began = self._began or time.monotonic()
         limit = self._request.time_limit
@@ -80,10 +80,9 @@ class Trimmer:
     def fit(self, raw: Chunk) -> Edit:
         """Returns the edit to offer for a finished output."""
         accepted, is_late = self._accepted, raw.index in self._late
-        assessment = Assessment(self._confidence)  # a new one, since a stop string takes tokens back
-        tokens = backed_by_members(raw.tokens, self._request)
-        gave_up = assessment.doubt(tokens, final=False)
-        doubt = gave_up or assessment.doubt(tokens, final=True)
+        assessment = self._assessment()  # a new one, since a stop string takes tokens back
+        gave_up = assessment.doubt(raw.tokens, final=False)
+        doubt = gave_up or assessment.doubt(raw.tokens, final=True)
         worth = (lambda offset: doubt.worth(offset - len(accepted))) if doubt else None
         ran_out = raw.finish == "length"
         with self._lock:
@@ -106,6 +105,9 @@ class Trimmer:
             has_rest=bool(doubt and fit.text and fit.ends_mid_line),
         )
 
+    def _assessment(self) -> Assessment:
+        return Assessment(self._confidence, MemberEvidence(self._request))
+
     def _is_stub(self, text: str) -> bool:
         if not (self.level and self.hole.wants_phrase):
             return False
@@ -113,14 +115,14 @@ class Trimmer:
 
     def by_lines(self, on_text: OnText) -> OnText:
         """Returns a receiver of one choice's tokens, which passes on whole lines once `fit` is sure to keep them."""
-        text, tokens, sent, assessment = "", list[ScoredToken](), self._accepted, Assessment(self._confidence)
+        text, tokens, sent, assessment = "", list[ScoredToken](), self._accepted, self._assessment()
 
         async def receive(chunk: Chunk) -> None:
             nonlocal text, sent
             text += chunk.text
             tokens.extend(chunk.tokens)
             if "\n" in chunk.text:
-                doubt = assessment.doubt(backed_by_members(tokens, self._request), final=False)
+                doubt = assessment.doubt(tokens, final=False)
                 with self._lock:
                     settled = self._postprocessor.settled(self._accepted + text[: doubt.start if doubt else None])
                 if len(settled) > len(sent) and not self._is_stub(settled):
