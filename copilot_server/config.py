@@ -62,10 +62,6 @@ class SettingSources:
         return _checked(defaults | _from_file(table, self.file) | self.given())
 
 
-def load_settings(flags: Mapping[str, object], config: Path | None = None) -> Settings:
-    return SettingSources(flags, config).load()
-
-
 def _checked(given: Source) -> Settings:
     try:
         return Settings.model_validate({name: value for name, (value, _) in given.items()})

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from copilot_server.config import load_settings
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.settings import Settings
 
@@ -21,14 +21,14 @@ def test_flags_beat_the_environment_which_beats_the_file(config, monkeypatch):
     config.write_text('port = 1\nthreads = 1\ndraft-model = "small"\nanchor = false\n')
     monkeypatch.setenv("COPILOT_SERVER_PORT", "2")
     monkeypatch.setenv("COPILOT_SERVER_THREADS", "2")
-    settings = load_settings({"port": "3"})
+    settings = SettingSources({"port": "3"}).load()
     assert (settings.port, settings.threads, settings.draft_model, settings.anchor) == (3, 2, "small", False)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_saved_on_windows_is_read(config, encoding):
     config.write_bytes('model = "größe"\r\nport = 7\r\n'.encode(encoding))
-    assert (load_settings({}).model, load_settings({}).port) == ("größe", 7)
+    assert (SettingSources({}).load().model, SettingSources({}).load().port) == ("größe", 7)
 
 
 @pytest.mark.parametrize(
@@ -44,24 +44,24 @@ def test_a_file_saved_on_windows_is_read(config, encoding):
 def test_a_mistake_in_the_file_is_named(config, text, message):
     config.write_text(text)
     with pytest.raises(UserError, match=message):
-        load_settings({})
+        SettingSources({}).load()
 
 
 def test_an_unknown_variable_suggests_the_nearest(config, monkeypatch):
     monkeypatch.setenv("COPILOT_SERVER_MODLE", "x")
     with pytest.raises(UserError, match="did you mean COPILOT_SERVER_MODEL"):
-        load_settings({})
+        SettingSources({}).load()
 
 
 def test_the_variables_that_kubernetes_sets_are_not_settings(config, monkeypatch):
     monkeypatch.setenv("COPILOT_SERVER_PORT", "tcp://127.0.0.1:80")
     monkeypatch.setenv("COPILOT_SERVER_SERVICE_HOST", "127.0.0.1")
-    assert load_settings({}).port == 5000
+    assert SettingSources({}).load().port == 5000
 
 
 def test_a_bad_key_is_not_echoed(config):
     with pytest.raises(UserError, match="--api-key") as error:
-        load_settings({"api_key": "top secret"})
+        SettingSources({"api_key": "top secret"}).load()
     assert "secret" not in str(error.value)
 
 
@@ -83,7 +83,7 @@ def test_context_and_cache(given, limit, sizes):
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_any_line_end_will_do(config, end):
     config.write_bytes(f"# ours{end}port = 7{end}threads = 2".encode())
-    assert (load_settings({}).port, load_settings({}).threads) == (7, 2)
+    assert (SettingSources({}).load().port, SettingSources({}).load().threads) == (7, 2)
 
 
 @pytest.mark.parametrize(
@@ -101,11 +101,11 @@ def test_any_line_end_will_do(config, end):
 def test_a_mistake_is_located_and_never_read_as_something_else(config, text, message):
     config.write_text(text, encoding="utf-8")
     with pytest.raises(UserError, match=message) as error:
-        load_settings({})
+        SettingSources({}).load()
     assert "hunter2" not in str(error.value)
 
 
 def test_the_retired_kernels_setting_is_ignored(tmp_path, monkeypatch):
     (tmp_path / "old.toml").write_text("kernels = false\nport = 5001\n")
     monkeypatch.setenv("COPILOT_SERVER_KERNELS", "0")
-    assert load_settings({}, tmp_path / "old.toml").port == 5001
+    assert SettingSources({}, tmp_path / "old.toml").load().port == 5001

@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from copilot_server.cli.listening import check_exposure
-from copilot_server.config import load_settings
+from copilot_server.config import SettingSources
 from copilot_server.errors import UserError
 from copilot_server.machine.hardware import usable_threads
 from copilot_server.settings import Settings
@@ -203,6 +203,6 @@ def test_the_systemd_unit_runs_a_real_command_with_the_sample_settings(monkeypat
     _, *arguments = shlex.split(unit["Service"]["ExecStart"])
     assert run(*arguments, "--help").returncode == 0
     monkeypatch.setattr(os, "environ", clean_environment())
-    settings = load_settings({}, ROOT / "deploy/config.toml")
+    settings = SettingSources({}, ROOT / "deploy/config.toml").load()
     assert settings.needs_key
     assert int(unit["Service"]["TimeoutStopSec"]) > settings.drain_timeout
