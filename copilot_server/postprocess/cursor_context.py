@@ -160,12 +160,12 @@ class CursorContext:
         opened = bool(state.stack) and state.stack[-1].row == state.row
         return opened or bool(line_patterns.OPENS.search(state.code[-80:]))
 
-    def adds_errors(self, insertion: str) -> bool:
+    def adds_errors(self, insertion: str, instead_of: str = "") -> bool:
         """Returns whether the insertion adds a syntax error to far more of the file than an excerpt.
 
         It takes milliseconds.
         """
-        return self._wide_errors(insertion) > self._present_errors
+        return self._wide_errors(insertion) > (self._wide_errors(instead_of) if instead_of else self._present_errors)
 
     @cached_property
     def _present_errors(self) -> int:

@@ -11,11 +11,11 @@ from copilot_server.postprocess.candidate import CandidateText
 _MAX_PLACES = 12
 _MAX_CHARS = 400  # at the end of the model's line
 _TOKEN = re.compile(
-    r"(?P<comparison>[=!]==?|[<>]=|(?<= )[<>](?= ))|[-=]>|<-|::|(?P<assignment>(?:[-+*/%|&^:.?]|<<|>>)?=)"
-    r"|&&|\|\||<<|\w+|\S"
+    r"(?P<comparison>[=!]==?|[<>]=|(?<= )[<>](?= )|(?i:is(?: not)?|(?:not )?in)\b)|[-=]>|<-|::"
+    r"|(?P<assignment>(?:[-+*/%|&^:.?]|<<|>>)?=)|(?P<fallback>\|\||\?\?)|&&|<<|\w+|\S"
 )
 _QUOTES = str.maketrans("'`", '""')
-_SEPARATORS = frozenset({",", ";", "?", "and", "or", "&&", "||", "if", "else", "for"})
+_SEPARATORS = frozenset({",", ";", "?", "and", "or", "&&", "<fallback>", "if", "else", "for"})
 _OFTEN_DOUBLED = frozenset("*/&|=+-#.:<>([{_")
 _ONCE = frozenset({"<comparison>", "<assignment>", ":", "=>", "<-"})
 _ONCE_IF_SPACED = frozenset({"->", "::"})
@@ -26,13 +26,13 @@ def squeezed(text: str) -> str:
     return "".join(text.split()).lower().translate(_QUOTES)
 
 
-def _kind(token: re.Match[str]) -> str:
-    """Returns the token's kind. All assignments are one kind, and so are all comparisons."""
-    return f"<{token.lastgroup}>" if token.lastgroup else token[0].lower().translate(_QUOTES)
+def _kind(token: re.Match[str], is_code: bool = True) -> str:
+    """Returns the token's kind. In code, all assignments are one kind, and so are all comparisons."""
+    return f"<{token.lastgroup}>" if token.lastgroup and is_code else token[0].lower().translate(_QUOTES)
 
 
-def _tokens(text: str) -> list[str]:
-    return [_kind(token) for token in _TOKEN.finditer(text)]
+def _tokens(text: str, is_code: bool = True) -> list[str]:
+    return [_kind(token, is_code) for token in _TOKEN.finditer(text)]
 
 
 def code_of(line: CandidateText) -> str:
@@ -63,7 +63,8 @@ class Overlap:
 
     @cached_property
     def _tokens(self) -> tuple[list[str], list[str]]:
-        return _tokens(" " + self.ours), _tokens(" " + self.theirs)
+        is_code = not is_in_text(self.kept)
+        return _tokens(" " + self.ours, is_code), _tokens(" " + self.theirs, is_code)
 
     @property
     def is_exact(self) -> bool:
@@ -118,19 +119,28 @@ class Overlap:
         return ours[-1:] == theirs[-1:] and any(token.isidentifier() for token in {*ours} & {*theirs})
 
     @property
+    def may_be_rewrite(self) -> bool:
+        """Returns whether one shared token is sign enough in a line that was cut short: `a, b` for `f(▮, c)`.
+
+        It is not in text or before the editor's closers, and a name's dots say nothing.
+        """
+        is_common = self._tokens[0][0] in (".", "::") or self.kept.hole.closers or is_in_text(self.kept)
+        return self.stands_once or not is_common
+
+    @property
     def stands_once(self) -> bool:
         """Returns whether the first token would stand twice where code has it once: `x = 1▮ = 2`, `f(a)▮(b)`.
 
         An operator may come again after a separator, as in `f(a=1, b▮=2)`. Commas, dots and sums can go on for ever.
         """
         whole, first = self._whole, self._tokens[0][0]
-        if _is_in_text(self.kept):
+        if is_in_text(self.kept):
             return False
         outer = list(_outermost(_tokens(" " + whole.cursor.lexer.advance(LexerState(), self.ours).code)))
         is_separated = not _SEPARATORS.isdisjoint(outer[1:])
         if first in ("(", "{"):
             return outer == [first]
-        if first.isidentifier():  # straight after a value, the rest's first word can only be a keyword
+        if self.ours[0].isidentifier():  # straight after a value, the rest's first word can only be a keyword
             is_keyword = first not in ("and", "or") and re.search(r"[\w)\]}\"'*] ?$", self.ours)
             return bool(is_keyword) and not (is_separated and self.likeness <= 0.5 and whole.errors == 0)
         if whole.line[: self._column].endswith(" "):
@@ -138,7 +148,7 @@ class Overlap:
         return first in _ONCE and not (is_separated or re.match(r"=\S+ ", self.ours))  # as in `href="/" class▮="a"`
 
 
-def _is_in_text(cut: CandidateText) -> bool:
+def is_in_text(cut: CandidateText) -> bool:
     """Returns whether the cut ends in prose, a string or a comment."""
     state = cut.state
     in_literal = bool(state.inside) or state.faults > cut.before.faults or state.comment is not None

@@ -5,11 +5,12 @@ The model may write only what is missing, or go on into the rest of the line: ex
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Literal
 
 from copilot_server.postprocess import line_patterns
 from copilot_server.postprocess.candidate import CandidateText
-from copilot_server.postprocess.overlap import Overlap, code_of, overlaps, squeezed
+from copilot_server.postprocess.overlap import Overlap, code_of, is_in_text, overlaps, squeezed
 
 # The model ended the line with a line break, or ended its output there; or we ended it.
 LineEnd = Literal["break", "stop", "cut"]
@@ -17,6 +18,8 @@ LineEnd = Literal["break", "stop", "cut"]
 _MAX_CLOSERS = 12
 _MAX_PARSED_CUTS = 3
 _MAX_CHANCE_CHARS = 16  # a longer overlap is surely a repeat
+_MAX_CLASH_CUTS, _MAX_CLASH_CHARS = 12, 400
+_VALUE_END = re.compile(r"""\w+|[)\]}>"'`]""")
 _TERMINATORS = (";", ":", "{")
 
 
@@ -46,11 +49,19 @@ def at_rest(whole: CandidateText, end: LineEnd) -> CandidateText | None:
         kept = _likest([each for each in found if each.is_start or each.shared])
         kept = kept or _unless_doubled([each.kept for each in closers if each.kept in sound])
         return None if kept and kept.errors and whole.errors == 0 else kept  # the parser may know better
-    if end == "cut":
-        return _before_unfinished(whole, found)
+    if end == "cut" and (kept := _before_unfinished(whole, found)):
+        return kept
     if _has_terminator(whole) and (rewrites or whole.errors != 0):
         return _likest(rewrites) or _unless_doubled([whole.cut(len(code_of(whole)[:-1].rstrip()))])
+    if end == "cut":
+        return None
     return _before_rewrite(whole, rewrites) if end == "break" else _before_doubt(whole, found)
+
+
+def before_rest(whole: CandidateText, end: LineEnd) -> CandidateText | None:
+    """Returns the same as `at_rest` for an output that gets no more lines, or less if the rest cannot follow that."""
+    kept = at_rest(whole, end)
+    return _before_clash(kept or whole) or kept
 
 
 def takes_in_rest(line: CandidateText, end: LineEnd) -> bool:
@@ -58,14 +69,34 @@ def takes_in_rest(line: CandidateText, end: LineEnd) -> bool:
 
     It is if it ends with that code, or with its own version of code that cannot stand alone: `x = 2` for `▮ = 1`.
     """
-    rest, kept = line.hole.rest, at_rest(line, end)
+    rest, kept = line.hole.rest, before_rest(line, end)
     if not (kept and kept.is_filled):
         return False
     overlap = Overlap(line, len(kept.line))
     if overlap.is_exact and overlap.theirs.strip():
         return True
     may_lead = line_patterns.STARTS_STATEMENT.match(rest) or line_patterns.CLOSES.match(rest)
-    return bool(overlap.shared) and not may_lead and (overlap.stands_once or line.root.errors != 0)
+    is_rewrite = overlap.shared and (overlap.stands_once or line.root.errors != 0)
+    return not may_lead and bool(is_rewrite or (line.root.errors and kept.errors == 0))
+
+
+def _before_clash(cut: CandidateText) -> CandidateText | None:
+    """Returns the longest start that parses, if the line does not: `total` of `total = 0` for `let ▮: u8 = 1;`.
+
+    The model ended the statement in its own way, with nothing that reads like the rest. A cut before a space is best.
+    """
+    has_words = re.search(r"\w", Overlap(cut, len(cut.line)).theirs)  # marks alone cannot be doubled unseen
+    if not (cut.filled and has_words) or cut.leaves_open or not cut.errors:
+        return None
+    hole, first = cut.hole, cut.filled[0]
+    starts = (first.cut(end.end()) for end in _VALUE_END.finditer(code_of(first)[:_MAX_CLASH_CHARS], first.column))
+    level = (each for each in starts if each.state.stack == hole.typed.stack and not is_in_text(each))
+    apart = (each for each in level if not re.fullmatch(r"\w\w", each.line[-1] + hole.rest[0]))
+    ranked = sorted(
+        islice(apart, _MAX_CLASH_CUTS), key=lambda c: (not first.line.startswith(c.line + " "), -len(c.line))
+    )
+    kept = next((each for each in ranked if each.errors == 0), None)
+    return kept if kept and cut.cursor.adds_errors(cut.text, instead_of=kept.text) else None
 
 
 def _soundest(cuts: list[CandidateText]) -> list[CandidateText]:
@@ -115,7 +146,8 @@ def _before_end_of_pair(whole: CandidateText) -> CandidateText | None:
     kept = Overlap(whole, column).kept
     if pair.is_closed_by(whole.hole.rest, whole.lines) and (whole.errors or 0) <= (kept.errors or 0):
         return None  # it closed an inner pair, as `Path>` does in `<P: AsRef<▮>`
-    return None if kept.imbalance.open_literal > whole.imbalance.open_literal else kept
+    after, before = kept.imbalance, whole.imbalance
+    return None if after.open_literal > before.open_literal or after.faults > before.faults else kept
 
 
 def _stands_alone(whole: CandidateText, best: CandidateText) -> bool:
@@ -157,14 +189,14 @@ def _unless_doubled(cuts: list[CandidateText]) -> CandidateText | None:
 
 def _before_unfinished(whole: CandidateText, found: list[Overlap]) -> CandidateText | None:
     """Returns the cut at any sign of the rest in a line that we ended: `row` of `row in table` for `for ▮ in rows:`."""
-    repeats = (each.kept for each in found if each.is_start or each.shared > 1 or (each.shared and each.stands_once))
+    repeats = (each.kept for each in found if each.is_start or each.shared > 1 or (each.shared and each.may_be_rewrite))
     return next(repeats, None) or _before_comment(whole)
 
 
 def _before_rewrite(whole: CandidateText, rewrites: list[Overlap]) -> CandidateText | None:
     """Returns the cut before a whole line's own version of the rest: `x` of `x = 2` for `▮ = 1`."""
     likely = [each for each in rewrites if each.stands_once or each.is_start or each.shared > 1 or each.likeness > 0.5]
-    if kept := _likest(likely or (rewrites if whole.errors else [])):
+    if kept := _likest(likely or (rewrites if whole.errors or whole.root.errors else [])):
         return kept
     kept = _unless_doubled([_before_comment(whole) or whole])
     return None if kept is whole else kept

@@ -85,6 +85,8 @@ def is_own_line(root: CandidateText, text: str) -> bool:
     joined, apart = line.errors, root.hole.excerpt.errors(f"{text}\n{cursor.head}{rest}")
     if joined is not None and apart is not None and joined != apart and 0 in (joined, apart):
         return apart == 0
+    if joined == 0 and text.endswith("]") and rest[0].isalpha():
+        return False  # a type follows, as in Go's `[]string`, which the parser also accepts on two lines
     return (state.has_code or apart == 0) and _reads_apart(root.hole, line.text, state.has_code)
 
 

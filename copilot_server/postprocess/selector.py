@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.postprocess import line_patterns, repetition, safety, seams
 from copilot_server.postprocess.candidate import CandidateText
-from copilot_server.postprocess.rest_of_line import at_rest
+from copilot_server.postprocess.rest_of_line import before_rest
 
 # Why there is no more output. The model ended it, or a rule did; or the last line is unfinished, for want of tokens,
 # confidence or time.
@@ -61,7 +61,7 @@ def _seam(written: CandidateText, ending: Ending) -> tuple[Cut, bool]:
     """Returns the most that can be kept, and whether the output or the file says that it ends there."""
     hole, has_ended = written.hole, ending in ("stop", "rule")
     whole = written.stripped if ending == "rule" else written
-    if hole.rest and (kept := at_rest(whole, "break" if ending == "rule" else "stop" if has_ended else "cut")):
+    if hole.rest and (kept := before_rest(whole, "break" if ending == "rule" else "stop" if has_ended else "cut")):
         return Cut(kept, "rest"), True
     if kept := seams.at_copy(written, partial=ending != "rule" and written.is_filled):
         return Cut(kept, "copy"), has_ended or len(written.filled) > len(kept.filled) + 1
@@ -93,7 +93,7 @@ def _shorter(longest: CandidateText, ending: Ending, is_natural: bool, closes: b
         words = [word for word in _BOUNDARY.finditer(first.line) if word.end() > first.column][-_MAX_WORDS:]
         ends = {word.end() for word in words if _may_end_on(first, word, ending)}
         if ending == "unsure" and not re.match(r"\w", first.hole.rest):
-            ends.update([part.end() for part in _PART_END.finditer(first.line, first.column)][-_MAX_WORDS:])
+            ends.update(_part_ends(first)[-_MAX_WORDS:])
         yield from (Cut(first.cut(end), "word") for end in sorted(ends, reverse=True))
 
 
@@ -104,11 +104,17 @@ def _starts(longest: CandidateText) -> Iterator[Cut]:
         return
     first = longest.filled[0]
     code = first.line[: first.state.comment]
-    ends = {each.end() for pattern in (_TOKEN, _PART_END) for each in pattern.finditer(code, first.column)}
+    ends = {each.end() for each in _TOKEN.finditer(code, first.column)}
+    ends.update(end for end in _part_ends(first) if end <= len(code))
     for end in sorted(ends, reverse=True):
         is_whole = first.is_finished if end == len(first.line) else unicodedata.category(first.line[end])[0] != "M"
         if is_whole:
             yield Cut(first.cut(end), "start")
+
+
+def _part_ends(line: CandidateText) -> list[int]:
+    """Returns the columns at which a part of one of the model's names ends: after `max_` or `get` of `getSize`."""
+    return [part.end() for part in _PART_END.finditer(line.line, line.column)]
 
 
 def _closed(line: CandidateText) -> CandidateText:
@@ -151,7 +157,7 @@ def _may_end_on(line: CandidateText, word: re.Match[str], ending: Ending) -> boo
 
 def _is_sound(cut: Cut, ending: Ending) -> bool:
     kept = cut.kept if cut.kept.hole.rest else cut.kept.stripped
-    if cut.kind in ("word", "line", "start") and kept.hole.rest and at_rest(kept, "cut"):
+    if cut.kind in ("word", "line", "start") and kept.hole.rest and before_rest(kept, "cut"):
         return False  # a shorter cut may end inside the model's version of the rest of the line
     if cut.kind == "start":
         return safety.is_half_typed(kept)

@@ -57,6 +57,21 @@ def test_the_files_comment_stays_and_the_models_goes(language, document, raw, re
         ("python", "send(▮, retries=3)  # note\n", "a.b", ", retries=5, wait=1)\n"),
         ("javascript", "console.▮('saved');\n", "log", '("Saved!");\n'),
         ("sql", "select ▮ from orders;\n", "id, total", " FROM invoices WHERE a = 1;\n"),
+        ("python", "names = [▮ for user in users]\n", "user.name", " for u in self.users if u.active]\n"),
+        ("python", "data = {▮: 1, 'b': 2}\n", "'a'", ": 0, 'b': 1}\n"),
+        ("python", "if ▮ not in seen:\n    pass\n", "key", " in self.cache:\n"),
+        ("python", "if ▮ in allowed:\n    pass\n", "name", " == 'root':\n"),
+        ("typescript", "const total: ▮ = sum(rows);\n", "number", " = 0;\n"),
+        ("typescript", "const name = ▮ ?? 'anon';\n", "user?.name", ' || "unknown";\n'),
+        ("java", "class A {\n  void f() {\n    check(▮, result);\n  }\n}\n", "42", ", calc.add(40, 2));\n"),
+        # Nothing in these reads like the rest, and only the parser tells that they clash with it.
+        ("typescript", "const ▮: number = sum(rows);\n", "total", " = rows.length;\n"),
+        ("typescript", "for (const ▮ of entries) {\n}\n", "key", " in map) {\n"),
+        ("typescript", "function ▮<T>(xs: T[]): T {\n}\n", "first", "(items: string[]) {\n"),
+        ("go", "package a\n\ntype ▮ struct {\n}\n", "Reader", " interface {\n"),
+        ("rust", "fn f() {\n    match x {\n        ▮ if n > 0 => 1,\n    }\n}\n", "Some(n)", " => n,\n"),
+        ("java", "class A {\n  private ▮ name;\n}\n", "final String", " title;\n"),
+        ("java", "class A {\n  { switch (k) {\n    case ▮ -> run();\n  } }\n}\n", "START", ":\n      start();\n"),
     ],
 )
 def test_no_cut_keeps_any_of_the_models_version_of_the_rest(language, document, missing, more):
@@ -67,6 +82,26 @@ def test_no_cut_keeps_any_of_the_models_version_of_the_rest(language, document, 
         assert not hole.settled(start)
     assert missing in texts
     assert all(map(missing.startswith, texts))
+
+
+@pytest.mark.parametrize(
+    ("language", "document", "missing"),
+    [
+        ("python", 'f("custom ▮"-V", "--version")\n', '9.9", '),
+        ("python", 'patch("st▮"\\n7"))\n', 'din", Text('),
+        ("go", 'package a\n\nfunc f() {\n\t▮string{"a"}\n}\n', "parts := []"),
+        ("go", "package a\n\nconst (\n" + "\tsize int = 1\n" * 60 + "\t▮= 2\n)\n", "limit int "),
+        ("markdown", "The list▮ in the file.\n", " that is the first"),
+    ],
+    ids=["quote", "escape", "slice", "far from its header", "prose"],
+)
+def test_text_that_is_just_what_is_missing_stays_whole(language, document, missing):
+    assert accepted(document, language, missing) == document.replace("▮", missing)
+
+
+def test_a_line_is_not_put_above_code_that_needs_it_as_its_start():
+    document = "rows = []\n▮.append(row)\n"
+    assert accepted(document, "python", "self.rows.extend(more)\n") == document.replace("▮", "self.rows")
 
 
 def test_nothing_is_offered_where_the_text_may_be_a_repeat_or_not():
