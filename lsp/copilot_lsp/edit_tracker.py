@@ -146,10 +146,13 @@ class EditTracker:
         edit = next(self.session.allowed(view.own, edits), None) if view.own else None
         return Offer(view.document, edit) if edit else None
 
-    def history_to_send(self, view: ProjectView) -> list[dict[str, object]]:
-        """Returns the changes for an edit model. Those of other files go only where snippets of them could."""
+    def history_to_send(self, view: ProjectView) -> list[dict[str, object]] | None:
+        """Returns the changes for a model, or None if the document itself may not be sent.
+
+        Those of other files go only where snippets of them could.
+        """
         if not (own := self._prepared(view)):
-            return []
+            return [] if view.own else None
         changes, policy = self.session.changes(own, view.sources), self._policy
         others = {each.path for each in changes} & view.opened.keys() if policy.options.project_context else ()
         shared = [name for name in others if policy.is_project_source(view.opened[name])]

@@ -256,8 +256,8 @@ class NextEdits:
 
     async def _ask_server(self, document: EditorDocument, cursor: int, **fields: object) -> list[ServerEdit]:
         """Returns a model's edits. The rules have run here, so the server does not run them."""
-        history = await self._worker.tell(document, EditTracker.history_to_send) or []
-        if not (history or fields):
+        history = await self._worker.tell(document, EditTracker.history_to_send)
+        if history is None or not (history or fields):
             return []
         labels = {name: each for name, each in (("path", document.label), ("language", document.language)) if each}
         body = {"text": document.text, "cursor": cursor, "history": history, "rules": False}
