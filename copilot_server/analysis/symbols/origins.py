@@ -41,7 +41,7 @@ class Origin(NamedTuple):
 
 def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Collection[str] = ()) -> Origin | None:
     """Returns what a file should import for a name that it lacks. `changed` are the files that were just edited."""
-    if len(wanted.name) < 3 and wanted.name.islower() and not (wanted.member or wanted.is_called):
+    if len(wanted.name) < 3 and not wanted.name[0].isupper() and not (wanted.member or wanted.is_called):
         return None
     search = Search(sources, document, wanted, changed)
     votes, own = [vote for vote in search.votes() if search.fits(vote)], search.imported

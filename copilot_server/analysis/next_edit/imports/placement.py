@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Prefix
@@ -58,7 +58,10 @@ class Writer:
         return not statement.indent and not statement.is_export
 
     def group(self, entry: Entry) -> int:
-        """Returns the rank of the group that such a statement is in: the standard library, others, the project."""
+        """Returns the rank of the group that such a statement is in: the standard library, others, the project.
+
+        A group of negative rank stays first, even where the others are mixed.
+        """
         if place_of(self.sources, entry.module, self.document.path).startswith("/"):
             return 2
         return 0 if modules_of(self.document).is_standard(entry.module) else 1
@@ -71,12 +74,14 @@ class Writer:
         entries = [Entry(each.module, each.statement) for each in header]
         groups, own = [*map(self.group, entries)], self.group(new)
         borders = [self.are_apart(*header[at : at + 2]) for at, (a, b) in enumerate(pairwise(groups)) if a != b]
-        if peers := [at for at, group in enumerate(groups) if group == own or len(borders) >= len({*groups}) + 1]:
+        is_mixed = len(borders) > len({*groups})
+        if peers := [at for at, group in enumerate(groups) if group == own or (is_mixed and min(group, own) >= 0)]:
+            peers = self._in_best_blocks({at: (_likeness(entries[at], new)[0], groups[at] == own) for at in peers})
             index = position([entries[at] for at in peers], new, self.statement_orders)
             around = [(at, at == peers[index - 1] and index > 0) for at in peers[max(index - 1, 0) : index + 1]]
             if len(around) == 2 and not self.are_apart(header[around[0][0]], header[around[1][0]]):
                 del around[1]
-            at, is_after = max(around, key=lambda each: Prefix.similarity(header[each[0]].module, new.module))
+            at, is_after = max(around, key=lambda each: _likeness(entries[each[0]], new))
             return self._beside(header[at], text, is_after, False)
         is_apart = any(borders) if borders else self.parts_groups
         lower = [at for at, group in enumerate(groups) if group < own]
@@ -84,6 +89,12 @@ class Writer:
 
     def are_apart(self, first: Import, second: Import) -> bool:
         return re.search(r"\n\s*\n", self.document.text[first.end : second.start]) is not None
+
+    def _in_best_blocks(self, scores: dict[int, tuple[int, bool]]) -> list[int]:
+        """Returns those of the header's statements that no blank line parts from one with the best score."""
+        blocks, most = [0, *accumulate(starmap(self.are_apart, pairwise(self.header)))], max(scores.values())
+        best = {blocks[at] for at, score in scores.items() if score == most}
+        return [at for at in scores if blocks[at] in best]
 
     def _beside(self, other: Import, text: str, is_after: bool, is_apart: bool) -> NextEdit:
         document, gap = self.document, self.document.line_end * is_apart
@@ -116,3 +127,8 @@ class Writer:
         blank = rest[: len(rest) - len(rest.lstrip())].count("\n")
         wanted = 1 + bool(re.match(self.spaced_code, rest))
         return NextEdit(at, at, end * bool(row) + text + end + end * max(wanted - blank, 0))
+
+
+def _likeness(entry: Entry, new: Entry) -> tuple[int, bool]:
+    """Returns how many steps two statements' modules share, and whether they start with the same word."""
+    return Prefix.similarity(entry.module.split("/"), new.module.split("/")), entry.text[:4] == new.text[:4]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 from copilot_server.analysis.next_edit.changes import Change, count_lines, paired_lines, split_lines
 from copilot_server.analysis.next_edit.repeats.generalise import RewriteRule, generalise, loosened
@@ -166,8 +166,21 @@ def _parts(before: str, after: str) -> Iterator[str]:
     for start, end, new_start, new_end in parts if 1 < len(parts) <= 4 else ():
         removed, added = old[start:end], new[new_start:new_end]
         has_name = any(is_word(token) and not is_value(token) for token in removed)
-        if (has_name or any(map(is_word, added))) and _brackets(removed) == _brackets(added):
+        is_whole = _brackets(removed) == _brackets(added) and not (has_name and _reshapes_a_call(old, end, parts))
+        if is_whole and (has_name or any(map(is_word, added))):
             yield "".join(new[:new_start] + removed + new[new_end:])
+
+
+def _reshapes_a_call(old: list[str], opener: int, parts: list[Difference]) -> bool:
+    """Returns whether a call's arguments open here, and change by more than a token for a token.
+
+    Another function then takes other arguments, as when `equals(null)` becomes `isNull()`.
+    """
+    if old[opener : opener + 1] != ["("]:
+        return False
+    depths = accumulate((token == "(") - (token == ")") for token in old[opener:])
+    closer = next((at for at, depth in enumerate(depths, opener) if not depth), len(old))
+    return any(opener < start <= closer and end - start != to - at for start, end, at, to in parts)
 
 
 def _joined(parts: list[Difference], old: Sequence[str]) -> list[Difference]:

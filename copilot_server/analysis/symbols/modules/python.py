@@ -6,6 +6,7 @@ import re
 import sys
 import sysconfig
 from functools import lru_cache
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,10 +38,9 @@ class Python(ModuleSystem):
         if module.startswith("."):
             stem = beside(importer, module)
         else:
-            top, folders = module.partition("/")[0], folders_above(importer)
-            roots = dict.fromkeys((*folders, *(joined(folder, "src") for folder in folders)))
-            holders = [root for root in roots if not _has_init(sources, root) and modules(root, top)]
-            if len(holders) != 1 or top in sys.stdlib_module_names:
+            roots = (root for root in _roots(importer) if not _has_init(sources, root))
+            holders = [root for root in roots if all(starmap(modules, _first_steps(sources, root, module)))]
+            if len(holders) != 1 or self.is_standard(module):
                 return []
             stem = joined(holders[0], module)
         folder, name = (stem, "__init__") if _has_init(sources, stem) else posixpath.split(stem)
@@ -53,10 +53,11 @@ class Python(ModuleSystem):
     def place_of(self, sources: Sources, module: str, importer: str) -> str:
         if module.startswith(".") or self.is_standard(module):
             return super().place_of(sources, module, importer)
-        roots = (posixpath.join(folder, inner) for folder in folders_above(importer) for inner in ("", "src"))
-        roots = (root for root in roots if not (root and _has_init(sources, root)))
-        holder = next((root for root in roots if holds(sources, root, module.partition("/")[0], ".py")), None)
-        return module if holder is None else posixpath.join("/", holder, module)
+        roots = (root for root in _roots(importer) if not (root and _has_init(sources, root)))
+        for root in roots:
+            if all(holds(sources, folder, step, ".py") for folder, step in _first_steps(sources, root, module)):
+                return posixpath.join("/", root, module)
+        return module
 
     def spelled(self, sources: Sources, place: str, importer: str, models: list[str]) -> str | None:
         steps, own = place[1:].split("/"), importer.split("/")[:-1]
@@ -99,6 +100,21 @@ class Python(ModuleSystem):
 
     def is_in_sight(self, search: "Search", votes: list[Vote]) -> bool:
         return search.may_come_from_a_library
+
+
+def _roots(importer: str) -> list[str]:
+    """Returns the folders from which a file's absolute imports may start, nearest first."""
+    return list(dict.fromkeys(joined(folder, inner) for folder in folders_above(importer) for inner in ("", "src")))
+
+
+def _first_steps(sources: Sources, root: str, module: str) -> list[tuple[str, str]]:
+    """Returns the steps of a module that a root must hold, each after its folder.
+
+    A namespace package needs two, since it may share its name with one of its modules, or have installed parts.
+    """
+    top, *rest = module.split("/")
+    folder = joined(root, top)
+    return [(root, top), (folder, rest[0])] if rest and not _has_init(sources, folder) else [(root, top)]
 
 
 def _has_init(sources: Sources, folder: str) -> bool:
