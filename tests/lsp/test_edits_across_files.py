@@ -5,6 +5,10 @@ from concurrent.futures import Future
 
 import pytest
 
+from copilot_lsp.documents import EditorDocument
+from copilot_lsp.edit_tracker import EditTracker, TrackedChange
+from copilot_lsp.privacy import Policy
+from copilot_lsp.project_view import ProjectView
 from tests.lsp.conftest import DEFAULTS
 from tests.lsp.editor import PATIENCE, PATIENT, Editor, applied, private_environment, wait_for
 
@@ -255,3 +259,16 @@ def test_a_property_is_followed_through_the_paths_of_a_tsconfig(able, project, t
     able.write("export type Retry = { limit: number };\n", "types.ts", "typescript")
     [edit] = able.next_edits(able.write("export type Retry = { most: number };\n", "types.ts", "typescript"))
     assert applied(user, edit["range"], edit["text"]) == user.replace("{ limit", "{ most")
+
+
+def test_a_model_is_not_asked_about_a_file_that_was_ignored_since_its_offer(project, tmp_path):
+    project()
+    policy, file = Policy(folders=(tmp_path,)), tmp_path / "lib.py"
+    document, tracker = (
+        EditorDocument(file.as_uri(), RENAMED, "python", file, tmp_path, "utf-16", 1),
+        EditTracker(policy),
+    )
+    tracker.record([TrackedChange(LIBRARY, document)])
+    assert tracker.history_to_send(ProjectView(policy, document))
+    (tmp_path / ".copilotignore").write_text("lib.py")
+    assert tracker.history_to_send(ProjectView(policy, document)) is None

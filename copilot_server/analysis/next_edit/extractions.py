@@ -69,6 +69,9 @@ def _uses(workspace: Workspace, change: Change, declared: re.Match[str]) -> Iter
     for place in islice(re.compile(re.escape(text)).finditer(document.text, declared.end(), end), _MAX_PLACES):
         node = _node(syntax, *place.span())
         is_declared_again = any(map(names.declares, names.within((declared.end(), place.start()))))
+        row = document.row(place.start())
+        if name in FREE_WORD.findall(document.lines(row, row + 1)):  # the old value is compared with the present one
+            continue
         if not node or node.type != value.type or _is_callee(node) or (is_declared_again and binding.span):
             continue
         if not is_constant and (

@@ -29,11 +29,16 @@ class ListStyle(NamedTuple):
     is_packed: bool = False  # a list is always sorted, fills its lines, and loses its brackets when one name is left
 
 
+def misplaced(items: Iterable[T], order: Callable[[T], Any]) -> int:
+    """Returns how many items belong before the one that they follow."""
+    return sum(a > b for a, b in pairwise(map(order, items)))
+
+
 def position(items: Sequence[T], new: T, orders: Sequence[Callable[[T], Any]]) -> int:
     """Returns the index for a new item, by the first of the orders that the others follow best; the last if none."""
-    order = min(orders, key=lambda key: sum(a > b for a, b in pairwise(map(key, items))))
+    order = min(orders, key=lambda key: misplaced(items, key))
     keys, own = [*map(order, items)], order(new)
-    if _MOST_DISORDER * (len(keys) - 1) < sum(a > b for a, b in pairwise(keys)):
+    if _MOST_DISORDER * (len(keys) - 1) < misplaced(items, order):
         return len(keys)
 
     def disorder(at: int) -> tuple[int, bool]:

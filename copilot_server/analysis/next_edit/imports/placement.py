@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, groupby, pairwise, starmap
 from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Prefix
 
 from copilot_server.analysis.languages.grammars.base import NEVER
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.imports.lists import ListStyle, Span, list_orders, position, with_item
+from copilot_server.analysis.next_edit.imports.lists import ListStyle, Span, list_orders, misplaced, position, with_item
 from copilot_server.analysis.next_edit.undefined import Undefined
 from copilot_server.analysis.symbols.imports import Import
 from copilot_server.analysis.symbols.modules import modules_of, place_of
@@ -47,6 +47,20 @@ class Writer:
         code = _CODE.search(self.document.text)
         self.header = [s for s in self.statements if self.is_in_header(s) and (not code or s.start < code.start())]
 
+    @property
+    def samples(self) -> list[Sequence[Import]]:
+        """Returns the statements that show the style: this file's, and then those of another."""
+        return [self.header, self.origin.others]
+
+    def has_one_name_a_line(self, is_list: Callable[[Import], bool]) -> bool | None:
+        """Returns whether a module gets a statement for each name, or None if no sample shows it."""
+        for statements in ([*filter(is_list, each)] for each in self.samples):
+            if any(len(each.bindings) > 1 for each in statements):
+                return False
+            if len({each.module for each in statements}) < len(statements):
+                return True
+        return None
+
     def listed(self, statement: Import, spans: Sequence[Span], item: str) -> NextEdit:
         """Returns the edit that adds an item to one of a statement's lists."""
         return with_item(self.document, statement, spans, item, self.orders, self.style)
@@ -77,7 +91,7 @@ class Writer:
         is_mixed = len(borders) > len({*groups})
         if peers := [at for at, group in enumerate(groups) if group == own or (is_mixed and min(group, own) >= 0)]:
             peers = self._in_best_blocks({at: (_likeness(entries[at], new)[0], groups[at] == own) for at in peers})
-            index = position([entries[at] for at in peers], new, self.statement_orders)
+            index = position([entries[at] for at in peers], new, self._orders_in_use())
             around = [(at, at == peers[index - 1] and index > 0) for at in peers[max(index - 1, 0) : index + 1]]
             if len(around) == 2 and not self.are_apart(header[around[0][0]], header[around[1][0]]):
                 del around[1]
@@ -89,6 +103,12 @@ class Writer:
 
     def are_apart(self, first: Import, second: Import) -> bool:
         return re.search(r"\n\s*\n", self.document.text[first.end : second.start]) is not None
+
+    def _orders_in_use(self) -> list[Callable[[Entry], Any]]:
+        """Returns the usual orders, first the one that this file and another of the project keep best."""
+        files = ([Entry(s.module, s.statement) for s in each if self.is_in_header(s)] for each in self.samples)
+        runs = [[*run] for entries in files for _, run in groupby(entries, self.group)]
+        return sorted(self.statement_orders, key=lambda order: sum(misplaced(run, order) for run in runs))
 
     def _in_best_blocks(self, scores: dict[int, tuple[int, bool]]) -> list[int]:
         """Returns those of the header's statements that no blank line parts from one with the best score."""

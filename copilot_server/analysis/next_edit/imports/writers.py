@@ -53,6 +53,7 @@ class _Python(Writer):
         lambda e: (e.text.startswith("from"), _outward(e), e.text.lower()),
         lambda e: (_outward(e), e.text.startswith("from"), _by_kind(e.text.split()[-1])),
         lambda e: (e.text.startswith("from"), e.module, e.text),
+        lambda e: (_outward(e), e.text.startswith("from"), e.text.lower()),
     )
     spaced_code = r"\s*(?:def|class|async|@)"
 
@@ -84,12 +85,12 @@ class _Python(Writer):
         return super().inserted(text)
 
     def _has_one_name_a_line(self) -> bool:
-        lists = [each for each in self.header if each.statement.startswith("from") and " as " not in each.statement]
-        if any(len(each.bindings) > 1 for each in lists):
-            return False
+        shown = self.has_one_name_a_line(
+            lambda each: each.statement.startswith("from") and " as " not in each.statement
+        )
         settings = (f"{folder}/pyproject.toml".lstrip("/") for folder in folders_above(self.document.path))
         is_set = any(_ONE_NAME_A_LINE.search(self.sources.build_file(each) or "") for each in settings)
-        return is_set or len({each.module for each in lists}) < len(lists)
+        return is_set if shown is None else shown
 
     def _only_for_types(self) -> list[Import]:
         """Returns the statements under `if TYPE_CHECKING`, if the name is needed only where nothing is evaluated."""
@@ -210,9 +211,17 @@ def _by_case(path: str) -> list[tuple[int, str]]:
     return [(-1 if s == "self" else 3 if s[:1] in "{*" else s[:1].isupper() + s.isupper(), s) for s in steps]
 
 
+def _rank_of_root(entry: Entry) -> int:
+    """Returns the key that puts the paths from `self`, `super` and `crate` first, as rustfmt does."""
+    return {"self": 0, "super": 1, "crate": 2}.get(entry.module.partition("/")[0], 3)
+
+
 class _Rust(Writer):
     style = ListStyle((_by_case, lambda item: (item != "self", item.split("::"))), is_packed=True)
-    statement_orders = (lambda e: _by_case(e.text.rstrip(";")), lambda e: e.text.rstrip(";").split("::"))
+    statement_orders = (
+        lambda e: (_rank_of_root(e), _by_case(e.text.rstrip(";"))),
+        lambda e: (_rank_of_root(e), e.text.rstrip(";").split("::")),
+    )
 
     def edit(self) -> NextEdit | None:
         path = self.module if self.origin.member else self.module.rpartition("/")[0]
@@ -241,10 +250,8 @@ class _Rust(Writer):
     def _merged(self, full: str) -> NextEdit | None:
         text = self.document.text
         plain = [each for each in self.header if not text.endswith("]", 0, len(text[: each.start].rstrip()))]
-        has_lists = any("{" in each.statement for each in self.header)
-        modules = [each.module for each in self.header if each.module not in ("std", "crate")]
-        if not has_lists and len({*modules}) < len(modules):
-            return None  # one name a line
+        if self.has_one_name_a_line(lambda each: self.is_in_header(each) and each.module not in ("std", "crate")):
+            return None
         roots = [each.module.partition("/")[0] for each in self.header]
         models = self.header if len({*roots}) < len(roots) else [*self.header, *self.origin.others]
         is_nested = any(re.search(r"\{[^;]*::", each.statement) for each in models)

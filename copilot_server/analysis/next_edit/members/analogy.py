@@ -90,7 +90,8 @@ def common(texts: Sequence[str]) -> tuple[str, int | None]:
     for wider in range(len(first) + 1):
         for left in range(min(wider, start) + 1):
             head, tail = "".join(first[: start - left]), "".join(first[end + wider - left :])
-            if not head.endswith(".") and not tail.startswith((".", "(")) and _is_closed(head + tail):
+            is_member = first[end + wider - left - 1 : end + wider - left] == ["."]  # the tail starts with one
+            if not (is_member or head.endswith(".")) and not tail.startswith((".", "(")) and _is_closed(head + tail):
                 return head + tail, len(head)
     return "", 0
 

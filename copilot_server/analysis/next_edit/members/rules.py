@@ -130,6 +130,9 @@ def falls_through(kind: str, text: str) -> bool:
 def _suits(syntax: Syntax, added: AddedMember, group: list[MemberEntry], new: str) -> bool:
     """Returns False if the item does to a field what its siblings show only for values of another sort."""
     member, sorts = added.member, {added.siblings[name_of(item)].sort for item in group}
+    is_new_type = member.type not in ("", *(added.siblings[name_of(item)].type for item in group))
+    if is_new_type and re.search(rf"\b{re.escape(member.type)}(?:::|\.)[A-Z]\w*\b(?!\()", new):
+        return False  # a constant of the siblings' type
     if added.kind != FIELD or not member.sort or member.sort in sorts:
         return True
     if re.search("[=!]=", new) and re.match(syntax.grammar.uncompared, member.type):

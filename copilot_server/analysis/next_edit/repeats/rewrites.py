@@ -163,24 +163,29 @@ def _parts(before: str, after: str) -> Iterator[str]:
     """Yields the line without each word's replacement in turn, if its change does more than one."""
     old, new = TOKEN.findall(before), TOKEN.findall(after)
     parts = _joined(compare(old, new), old)
-    for start, end, new_start, new_end in parts if 1 < len(parts) <= 4 else ():
+    if not 1 < len(parts) <= 4:
+        return
+    bound = {each for part in parts for each in _reshaped_call(old, part, parts)}
+    for start, end, new_start, new_end in (each for each in parts if each not in bound):
         removed, added = old[start:end], new[new_start:new_end]
         has_name = any(is_word(token) and not is_value(token) for token in removed)
-        is_whole = _brackets(removed) == _brackets(added) and not (has_name and _reshapes_a_call(old, end, parts))
-        if is_whole and (has_name or any(map(is_word, added))):
+        if (has_name or any(map(is_word, added))) and _brackets(removed) == _brackets(added):
             yield "".join(new[:new_start] + removed + new[new_end:])
 
 
-def _reshapes_a_call(old: list[str], opener: int, parts: list[Difference]) -> bool:
-    """Returns whether a call's arguments open here, and change by more than a token for a token.
+def _reshaped_call(old: list[str], callee: Difference, parts: list[Difference]) -> list[Difference]:
+    """Returns a change of what is called, with the changes that add to its arguments or take from them, if any do.
 
-    Another function then takes other arguments, as when `equals(null)` becomes `isNull()`.
+    Neither holds without the other, as when `equals(null)` becomes `isNull()`.
     """
-    if old[opener : opener + 1] != ["("]:
-        return False
+    opener = callee.end + 2 * (old[callee.end : callee.end + 1] == ["."])
+    if callee.start == callee.end or old[opener : opener + 1] != ["("]:
+        return []
     depths = accumulate((token == "(") - (token == ")") for token in old[opener:])
     closer = next((at for at, depth in enumerate(depths, opener) if not depth), len(old))
-    return any(opener < start <= closer and end - start != to - at for start, end, at, to in parts)
+    inside = (each for each in parts if opener < each.start <= closer)
+    reshaping = [each for each in inside if each.end - each.start != each.new_end - each.new_start]
+    return [callee, *reshaping] if reshaping else []
 
 
 def _joined(parts: list[Difference], old: Sequence[str]) -> list[Difference]:

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
 from copilot_server.analysis.document import Document
+from copilot_server.analysis.languages.expressions import SELF
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.faults import edited, reach
 from copilot_server.analysis.next_edit.signatures.changed import origins
 from copilot_server.analysis.next_edit.signatures.lists import HOLE, Item
 from copilot_server.analysis.next_edit.tokens import LITERAL
 from copilot_server.analysis.next_edit.workspace import Workspace
+from copilot_server.analysis.symbols import standard
 from copilot_server.analysis.symbols.assignable import may_take
 from copilot_server.analysis.symbols.effects import Effect, depend_on_order, effect_of
 from copilot_server.analysis.symbols.functions import Call, Function, calls_of
+from copilot_server.analysis.symbols.modules import modules_of
 from copilot_server.analysis.symbols.nodes import field, parts
 from copilot_server.analysis.symbols.parameters import Argument, Parameter, arguments_in, bound
 from copilot_server.analysis.text import IDENTIFIER
@@ -100,6 +103,10 @@ def with_effects_kept(
     return items[:first] + sorted(named[first:], key=lambda each: len(nodes) if each.origin is None else each.origin)
 
 
+def _is_given(document: Document, word: str) -> bool:
+    return word in standard.keywords(document.language) or word in SELF or modules_of(document).is_builtin(word)
+
+
 class Values:
     """What a call can pass for a new parameter."""
 
@@ -167,7 +174,8 @@ class Values:
             if word in ("this", "self") and document is not self._workspace.document:
                 return ""
             there = reach(self._workspace, document, word, argument.end - len(value), argument.end)
-            if there not in ("", "none") and self._reach(word, value) == "none":
+            is_variable = word == value and word[0].islower() and not _is_given(document, word)
+            if (is_variable or there not in ("", "none")) and self._reach(word, value) == "none":
                 return ""
         return value if "\n" not in value and self._fits(parameter, value) else ""
 

@@ -53,8 +53,8 @@ class Rust(ModuleSystem):
     def spelled(self, sources: Sources, place: str, importer: str, models: list[str]) -> str | None:
         crate, own = f"/{_root(sources, importer)}".rstrip("/"), self.place_of_file(importer).rstrip("/")
         tops = {module.partition("/")[0] for module in models}
-        bases = [("self", own), ("super", posixpath.dirname(own).rstrip("/"))]
-        for word, base in (*(each for each in bases if each[0] in tops and "crate" not in tops), ("crate", crate)):
+        bases = [("self", own), *[("super", posixpath.dirname(own).rstrip("/"))] * ("crate" not in tops)]
+        for word, base in (*(each for each in bases if each[0] in tops), ("crate", crate)):
             if f"{place}/".startswith(f"{base}/"):
                 return (word + place.removeprefix(base)).rstrip("/")
         return None
