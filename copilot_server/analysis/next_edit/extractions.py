@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from copilot_server.analysis.next_edit.changes import Change, NextEdit
+from copilot_server.analysis.next_edit.changes import Change, NextEdit, count_lines
 from copilot_server.analysis.next_edit.faults import breaks, edited, is_write
 from copilot_server.analysis.next_edit.undefined import FREE_WORD
 from copilot_server.analysis.next_edit.workspace import Workspace
@@ -37,7 +37,9 @@ def extraction_edits(workspace: Workspace) -> Iterator[NextEdit]:
         if change.path != document.path or len(change.after) > _MAX_CHANGE_CHARS:
             continue
         for found in _DECLARATION.finditer(document.text, document.offset(change.row), document.offset(change.end_row)):
-            value, is_new = found["value"], found["name"] not in IDENTIFIER.findall(change.before)
+            value, adds_lines = found["value"], count_lines(change.after) > count_lines(change.before)
+            is_renamed = not adds_lines and f"= {value}" in change.before
+            is_new = not is_renamed and found["name"] not in IDENTIFIER.findall(change.before)
             is_telling = not (_PLAIN.match(value) or _VOLATILE.search(value))
             is_due = not is_early or _swaps(workspace.changes[-1], found)
             if is_new and is_telling and is_due and document.text.find(value, found.end()) > 0:
