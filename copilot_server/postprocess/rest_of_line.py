@@ -36,7 +36,8 @@ def at_rest(whole: CandidateText, end: LineEnd) -> CandidateText | None:
     found = overlaps(whole)
     closers = [Overlap(whole, at) for at in whole.state.closers[-_MAX_CLOSERS:] if at >= whole.column]
     sound = _soundest([whole, *(each.kept for each in found + closers)])
-    found = [each for each in found if each.kept in sound]
+    # The parser may vouch for a repeat, since a cut that leaves a string open can hide a stray closer from the lexer.
+    found = [each for each in found if each.kept in sound or (each.is_exact and each.kept.errors == 0)]
     # Brackets in a string or a comment mean nothing to the lexer, but they mostly pair up too.
     if whole in sound and not _before_comment(whole):
         found = [each for each in found if _lopsided(each.kept) <= _lopsided(whole)]

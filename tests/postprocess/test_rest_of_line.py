@@ -147,3 +147,8 @@ def test_real_lines_come_out_whole_and_never_wrong():
     assert [trial for trial in trials if trial.outcome()[0] == "wrong"] == []
     outcomes = Counter(trial.outcome()[0] for trial in trials if not trial.kind.startswith("cut short"))
     assert outcomes["whole"] >= 0.95 * outcomes.total() > 200
+
+
+def test_a_comment_is_not_doubled_where_an_open_string_would_hide_a_stray_closer():
+    document = '  Page::new()\n    .add(\n      "▮"  // note\n      "\n      ",\n    )\n    .show();\n}\n'
+    assert accepted(document, "rust", 'title",  // note', can_replace=True) == document.replace('▮"', 'title",')
