@@ -6,14 +6,17 @@ The traces are Joseph Gentle's, in `sequential_traces` of josephg/editing-traces
 every key, and none is accepted or dismissed. An offer counts each time that it appears, and not again while it stays.
 It was made if it leads to the text as it is after one of the next 500 keys, of which every tenth is looked at.
 
-The adapter holds back some renames until a second has passed with no key. The traces' times are whole seconds, so such
-an offer counts whenever the next key falls in another second. That is every such pause, and many shorter ones.
+The adapter holds back some offers until a second has passed with no key. The traces' times are whole seconds, so the
+figure has two bounds. "At most" counts such an offer whenever the next key falls in another second, which takes in many
+shorter pauses. "At least" counts it when a whole second lies between the two keys.
 """
 
 import argparse
 import gzip
 import json
+import math
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from benchmarks.report import print_table
@@ -23,6 +26,7 @@ from copilot_server.evaluation.token_diff import leads_to
 
 _FILE_NAMES = {"rustcode": "skiplist.rs", "sveltecomponent": "App.svelte", "automerge-paper": "paper.tex"}
 _KEYS_AHEAD, _STRIDE = 500, 10
+_PAUSES = {"at most": 1, "at least": 2}  # the difference of two keys' times that counts as one
 
 Key = list[NextEdit]  # one patch for each cursor, from the bottom up
 
@@ -34,24 +38,25 @@ def typed(text: str, key: Key) -> str:
 
 
 def new_offers(
-    path: str, text: str, keys: Sequence[Key], times: Sequence[str]
-) -> Iterator[tuple[int, Document, NextEdit]]:
-    """Each with the number of keys before it."""
+    path: str, text: str, keys: Sequence[Key], times: Sequence[float]
+) -> Iterator[tuple[str, int, Document, NextEdit]]:
+    """Yields each offer with the bound for which it counts, and the number of keys before it."""
     session = EditSession()
-    shown: NextEdit | None = None
+    shown: dict[str, NextEdit | None] = dict.fromkeys(_PAUSES)
     for count, key in enumerate(keys, 1):
         document = Document(path, typed(text, key))
         session.record(path, text, document.text)
         text = document.text
         for patch in key:
-            shown = shown and moved(shown, patch)
-        edit = next(session.offers(document, key[-1].start + len(key[-1].text)), None)
-        if edit and edit.needs_pause and count < len(times) and times[count] == times[count - 1]:
-            edit = None
-        place = edit and NextEdit(edit.start, edit.end, edit.text)
-        if edit and place != shown:
-            yield count, document, edit
-        shown = place
+            shown = {bound: each and moved(each, patch) for bound, each in shown.items()}
+        found = next(session.offers(document, key[-1].start + len(key[-1].text)), None)
+        gap = times[count] - times[count - 1] if count < len(times) else math.inf
+        for bound, pause in _PAUSES.items():
+            edit = None if found and found.needs_pause and gap < pause else found
+            place = edit and NextEdit(edit.start, edit.end, edit.text)
+            if edit and place != shown[bound]:
+                yield bound, count, document, edit
+            shown[bound] = place
 
 
 def is_made(text: str, edit: NextEdit, keys: Sequence[Key]) -> bool:
@@ -67,17 +72,17 @@ def measure(trace: Path, show: bool) -> dict[str, float]:
     recorded = json.loads(gzip.decompress(trace.read_bytes()))
     keys = [[NextEdit(at, at + gone, new) for at, gone, new in each["patches"]] for each in recorded["txns"]]
     path = _FILE_NAMES.get(trace.name.partition(".")[0], "text.md")
-    offers = unwanted = 0
-    for count, document, edit in new_offers(
-        path, recorded["startContent"], keys, [each["time"] for each in recorded["txns"]]
-    ):
-        offers += 1
+    times = [datetime.fromisoformat(each["time"]).timestamp() for each in recorded["txns"]]
+    unwanted = dict.fromkeys(_PAUSES, 0)
+    for bound, count, document, edit in new_offers(path, recorded["startContent"], keys, times):
         if not is_made(document.text, edit, keys[count : count + _KEYS_AHEAD]):
-            unwanted += 1
+            unwanted[bound] += 1
             if show:
                 change = edit.as_change(document)
-                print(f"key {count}: {edit.rule!r}\n  - {change.before!r}\n  + {change.after!r}")
-    return {"keys": len(keys), "offers": offers, "not made": unwanted, "in 200 keys": 200 * unwanted / len(keys)}
+                print(f"key {count}, {bound}: {edit.rule!r}\n  - {change.before!r}\n  + {change.after!r}")
+    return {"keys": len(keys)} | {
+        f"not made in 200 keys, {bound}": 200 * n / len(keys) for bound, n in unwanted.items()
+    }
 
 
 def main() -> None:
