@@ -205,7 +205,8 @@ def test_nothing_is_offered_while_the_name_is_no_name(typed):
 
 
 @pytest.mark.parametrize(
-    ("typed", "waits"), [("gr", True), ("gran", True), ("grand", False), ("grand_", True), ("newGrand", False)]
+    ("typed", "waits"),
+    [*((each, True) for each in ("gr", "gran", "grand_", "rand", "newSum")), ("grand", False), ("newGrand", False)],
 )
 def test_a_typed_name_needs_a_pause_unless_it_ends_in_a_word_of_the_file(typed, waits):
     editor = Editor({"a.js": "// A grand sum.\nlet total = 1;\nuse(total);\n"})
@@ -227,3 +228,10 @@ def test_a_go_project_with_no_module_file_is_known_by_its_folder(tmp_path, folde
     editor.change("Total", "Sum")
     sources = replace(editor.sources, root=tmp_path / folder)
     assert bool(editor.session.elsewhere(editor.document, sources)) == is_followed
+
+
+def test_a_repeat_waits_for_the_end_of_a_new_name_that_is_being_typed():
+    editor = Editor({"a.js": "".join(f"send({name}, 0);\n" for name in "abc")})
+    editor.type_over(8, 9, "limit")
+    editor.type_over(24, 25, "limit")
+    assert (editor.offer().text, editor.offer().needs_pause) == ("send(c, limit)", True)

@@ -14,6 +14,7 @@ from copilot_server.analysis.next_edit.tokens import MAX_COMPARED_CHARS, compare
 from copilot_server.analysis.text import changed_span
 
 _MAX_LINE_CHARS = 2000
+_LEAST_WORD_CHARS = 4  # shorter ones, such as `not`, start many others
 _LAST_PART = re.compile(r"[A-Za-z][a-z]{2,40}$")
 # Text that is added to give a thing another name: `a as b`, `a: b`, `b: a`, Go's `b "x/a"`, and a name in the tag `<>`.
 _ALIASES = (
@@ -63,15 +64,15 @@ class Replacement:
         return front != self.new and front[-1:].isalnum() and cursor - len(front) in self.starts
 
     def may_be_unfinished(self, document: Document, cursor: int) -> bool:
-        """Returns whether the cursor is in the new name, unless it follows a part that the file has elsewhere."""
+        """Returns whether the cursor is in the new name, unless it ends in a word that the file has elsewhere."""
         start = next((start for start in self.starts if start < cursor <= start + len(self.new)), None)
         if start is None:
             return False
         part = _LAST_PART.search(self.new[: cursor - start])
-        if not part or self.new[cursor - start :][:1].islower():
+        if not part or len(part[0]) < _LEAST_WORD_CHARS or cursor < start + len(self.new):
             return True
         first = part[0][0]
-        uses = re.findall(rf"[{first.lower()}{first.upper()}]{part[0][1:]}(?![a-z])", document.text)
+        uses = re.findall(rf"(?:{first.upper()}|(?<![A-Za-z]){first.lower()}){part[0][1:]}(?![a-z])", document.text)
         return len(uses) <= len(self.starts)
 
     def is_made_by(self, before: str, after: str) -> bool:

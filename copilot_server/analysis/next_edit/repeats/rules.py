@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -30,6 +31,7 @@ _MAX_SITES = 5  # of one rule, that are weighed
 _LEAST_PROBABILITY = 0.72
 _LEAST_IN_A_RUN = 0.15
 _LINES_BEHIND = 2
+_MAX_NAME_CHARS = 80
 _RECEIVER = re.compile(r"\b(?:self|this)\.")
 # Where a name is declared at a place, and where at all the examples.
 _OUT_OF_SCOPE = (("none", {"local"}), ("none", {"member"}), ("local", {"file"}), ("local", {"variable"}))
@@ -50,7 +52,14 @@ def repeat_edits(workspace: Workspace) -> Iterator[NextEdit]:
         for chance, (edit, _, repeat) in scored:
             goes_on = chance >= _LEAST_IN_A_RUN and repeat.evidence.is_next_in_a_run(edit)
             if (repeat.line(edit) in likely or goes_on) and repeat.fits(edit):
-                yield edit
+                yield replace(edit, needs_pause=_copies_a_typed_name(workspace, edit))
+
+
+def _copies_a_typed_name(workspace: Workspace, edit: NextEdit) -> bool:
+    """Returns whether the edit brings the word that the latest key may have left unfinished, as several cursors do."""
+    text, cursor = workspace.document.text, workspace.cursor
+    word = re.search(r"\w+\Z", text[max(cursor - _MAX_NAME_CHARS, 0) : cursor]) if workspace.is_typing else None
+    return bool(word and word[0] in edit.text and len(re.findall(rf"\b{word[0]}\b", text)) <= edit.examples)
 
 
 def repeated_words(workspace: Workspace) -> Iterator[str]:
