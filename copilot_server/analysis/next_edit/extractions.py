@@ -69,11 +69,11 @@ def _uses(workspace: Workspace, change: Change, declared: re.Match[str]) -> Iter
     is_constant = is_of_the_file or not operands or declared[0].split()[0] == "type"
     end = binding.span[1] if binding.span else len(document.text)
     for place in islice(re.compile(re.escape(text)).finditer(document.text, declared.end(), end), _MAX_PLACES):
-        node = _node(syntax, *place.span())
-        is_declared_again = any(map(names.declares, names.within((declared.end(), place.start()))))
         row = document.row(place.start())
         if name in FREE_WORD.findall(document.lines(row, row + 1)):  # the old value is compared with the present one
             continue
+        node = _node(syntax, *place.span())
+        is_declared_again = any(map(names.declares, names.within((declared.end(), place.start()))))
         if not node or node.type != value.type or _is_callee(node) or (is_declared_again and binding.span):
             continue
         if not is_constant and (

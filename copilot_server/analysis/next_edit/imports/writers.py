@@ -66,7 +66,7 @@ class _Python(Writer):
         for header in (self.header, guarded):
             lists = [each for each in header if each.statement.startswith("from") and each.module == self.module]
             plain = [each for each in lists if not re.search(r"\*|\bas\b", each.statement)]
-            if plain and not self._has_one_name_a_line():
+            if plain and not self._avoids_lists():
                 return self.listed(plain[0], spans_in(plain[0]), self.item)
         model = self.origin.model
         if guarded and model and model.indent:
@@ -84,13 +84,14 @@ class _Python(Writer):
                 break
         return super().inserted(text)
 
-    def _has_one_name_a_line(self) -> bool:
+    def _avoids_lists(self) -> bool:
         shown = self.has_one_name_a_line(
             lambda each: each.statement.startswith("from") and " as " not in each.statement
         )
+        if shown is not None:
+            return shown
         settings = (f"{folder}/pyproject.toml".lstrip("/") for folder in folders_above(self.document.path))
-        is_set = any(_ONE_NAME_A_LINE.search(self.sources.build_file(each) or "") for each in settings)
-        return is_set if shown is None else shown
+        return any(_ONE_NAME_A_LINE.search(self.sources.build_file(each) or "") for each in settings)
 
     def _only_for_types(self) -> list[Import]:
         """Returns the statements under `if TYPE_CHECKING`, if the name is needed only where nothing is evaluated."""

@@ -68,7 +68,7 @@ class Replacement:
         start = next((start for start in self.starts if start < cursor <= start + len(self.new)), None)
         if start is None:
             return False
-        part = _LAST_PART.search(self.new[: cursor - start])
+        part = _LAST_PART.search(self.new)
         if not part or len(part[0]) < _LEAST_WORD_CHARS or cursor < start + len(self.new):
             return True
         first = part[0][0]
