@@ -8,6 +8,7 @@ local namespace = api.nvim_create_namespace('copilot_server.next_edit')
 
 local SETTLE_MS, TYPING_MS, WAIT_MS = 50, 300, 3000
 local INVOKED, AUTOMATIC = 1, 2
+local BORROWED = 'copilot-server: next edit'
 
 -- With no `edit` key nothing is asked or drawn, which leaves next edits to another plug-in.
 local M = { keys = { edit = '<Tab>', all_edits = '<S-Tab>', dismiss_edit = '<Esc>', recall_edit = '<M-]>' } }
@@ -52,10 +53,14 @@ local function has_the_keys()
   return not inserting() or (not ghost.follow() and vim.fn.pumvisible() == 0 and spot.before:match('%S') ~= nil)
 end
 
+--- A key that has been mapped anew meanwhile, by the user or another plug-in, keeps that mapping.
 local function return_keys()
   for key, each in pairs(borrowed) do
-    pcall(api.nvim_buf_call, each.buf, function() -- the buffer, or its mappings, may have gone meanwhile
-      pcall(vim.keymap.del, 'n', key, { buffer = 0 })
+    pcall(api.nvim_buf_call, each.buf, function() -- the buffer may have gone
+      if vim.fn.maparg(key, 'n', false, true).desc ~= BORROWED then
+        return
+      end
+      vim.keymap.del('n', key, { buffer = 0 })
       if each.own.lhs then
         vim.fn.mapset(each.own)
       end
@@ -79,7 +84,7 @@ local function borrow(...)
         M.update() -- fast typing has changed the text ahead of its event
         return_keys()
         api.nvim_feedkeys(vim.keycode(key), 'im', false)
-      end, { buffer = true, nowait = true, desc = 'copilot-server: next edit' })
+      end, { buffer = true, nowait = true, desc = BORROWED })
     end
   end
 end
