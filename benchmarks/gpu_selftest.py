@@ -6,8 +6,8 @@
     python -m benchmarks.gpu_selftest rehearse RESULTS               # the same steps on a CPU, after `make tools`
 
 `run` compiles what `build` has not. It stops after --minutes, and the next one goes on from there.
-The GPU machine needs Triton, numpy, Pillow, nvcc and CMake too. With no card, GGML_VK_VISIBLE_DEVICES=0 makes a Vulkan
-build use Mesa's software driver: Mesa 26.2's works, and 22.3's crashes.
+The GPU machine needs Triton, numpy, Pillow, pytest, nvcc and CMake too. With no card, GGML_VK_VISIBLE_DEVICES=0 makes a
+Vulkan build use Mesa's software driver: Mesa 26.2's works, and 22.3's crashes.
 """
 
 import argparse
@@ -42,7 +42,7 @@ class Step:
     environment: dict[str, str] = field(default_factory=dict)
 
 
-def steps(backend: str, shape: str, rehearsal: bool) -> Iterator[Step]:
+def steps(backend: str, shape: str, rehearsal: bool, peer: Path | None) -> Iterator[Step]:
     """A rehearsal replaces ExLlama's kernels with plain torch, which reads only 16-bit weights."""
     pretending = rehearsal and backend != "llamacpp"
     program = "tests.backends.exllama.without_gpu" if pretending else "copilot_server"
@@ -64,7 +64,13 @@ def steps(backend: str, shape: str, rehearsal: bool) -> Iterator[Step]:
         yield selftest("manual split", "--gpu-split", "2")
     if backend == "exllamav2":
         yield selftest("unpaged", EXLLAMA_NO_FLASH_ATTN="1")
+    if not pretending:
+        arguments = "-m", "benchmarks.gpu.accuracy", "--backend", backend, "--model", "{small:F16}"
+        yield Step(f"{backend} accuracy", arguments)
+        if backend == "exllamav2":
+            yield Step(f"{backend} accuracy, unpaged", arguments, environment={"EXLLAMA_NO_FLASH_ATTN": "1"})
     server = "--program", program, "--backend", backend
+    server += ("--peer", str(peer)) if peer and backend == "llamacpp" else ()
     for format in formats:
         arguments = "-m", "benchmarks.gpu.keys", *server, "--model", f"{{{shape}:{format}}}"
         yield Step(f"{backend} keys, {shape} {format}", (*arguments, *(("--keys", "12") * rehearsal)), alone=True)
@@ -135,7 +141,8 @@ class Runner:
 def run(options: argparse.Namespace, rehearsal: bool) -> int:
     runner, planned = Runner(options.results, options.work, options.minutes), []
     for backend in options.backend:
-        chosen = [step for step in steps(backend, options.shape, rehearsal) if re.search(options.only, step.name)]
+        every = steps(backend, options.shape, rehearsal, options.peer)
+        chosen = [step for step in every if re.search(options.only, step.name)]
         planned += chosen
         if chosen and not rehearsal:
             if not bundle.kernels_of(backend, options.folder).exists():
@@ -175,6 +182,7 @@ def arguments() -> argparse.Namespace:
         command.add_argument("results", type=Path, help="a folder for each step's result and log")
         command.add_argument("--shape", default=shape, choices=("7b", "1.5b", "small"), help="of Qwen2.5-Coder")
         command.add_argument("--only", default="", help="a pattern for the steps to run")
+        command.add_argument("--peer", type=Path, help="a llama-server for this card, to time beside llama.cpp")
         command.add_argument("--minutes", type=float, default=9)
     gather.add_argument("--python", default="{}.{}".format(*sys.version_info), help="the GPU machine's version")
     build.add_argument("--compute", help="the card's compute capability; default: that of this machine's")

@@ -19,7 +19,7 @@ MAX_BYTES = 64 * 2**20  # with the checkout
 
 # What comes with any PyTorch image, and what no step imports.
 _LEFT_OUT = re.compile(
-    r"(torch|triton|numpy|pillow|setuptools|hf.xet|llama.cpp.python|pygls|tree.sitter.(?!python)[a-z])"
+    r"(torch|triton|numpy|pillow|pip\b|setuptools|hf.xet|llama.cpp.python|onnx|pygls|tree.sitter.(?!python)[a-z])"
 )
 # What the libraries declare and really use. They are fetched without their dependencies, which include torch.
 _LIBRARY_NEEDS = ("llguidance>=1.7", "marisa-trie", "ninja", "pyyaml")
@@ -45,7 +45,7 @@ def gather(folder: Path, python: str, backends: list[str]) -> None:
     for wheel in filter(lambda wheel: _LEFT_OUT.match(wheel.name), folder.glob("*.whl")):
         wheel.unlink()
     if "llamacpp" in backends:
-        _gather_llama(next(line for line in needs if line.startswith("llama-cpp-python")), folder / _LLAMA_SOURCE)
+        _gather_llama(*project["optional-dependencies"]["llamacpp"], folder / _LLAMA_SOURCE)
 
 
 def travelling_bytes(folder: Path) -> int:
@@ -70,7 +70,7 @@ def install(folder: Path, work: Path) -> dict[str, str]:
         (site / f".{file.name}").touch()
     return os.environ | {
         "PATH": os.pathsep.join([str(site / "bin"), os.environ.get("PATH", "")]),
-        "PYTHONPATH": os.pathsep.join([str(ROOT), str(site)]),
+        "PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "lsp", site))),
         "PYTHONUNBUFFERED": "1",
         "TORCH_EXTENSIONS_DIR": str(work / "build"),
         "TRITON_CACHE_DIR": str(work / "triton"),
