@@ -83,8 +83,15 @@ class Rust(Grammar):
         rf"(?:&mut |\*|write(?:ln)?!\(){{0}}\b|\b{{0}}(?:\s*\.\w+|\[.*?\])*"
         rf"(?: [-+*/|&]?= |\s*\.(?!(?:{_READS})\()\w+\()"
     )
-    needs = (r"[)\w]\?(?!\w)", r"->.*(?:Result|Option)"), (r"\bself\.", r"\bself\b|^(?:move )?\|")
-    illegal = r"\w+ impl_item impl[^{]* for (?s:.*)\bpub\S* (?:async )?fn |field_declaration reference_type &(?!')"
+    needs = (
+        (r"[)\w]\?(?!\w)", r"->.*(?:Result|Option)"),
+        (r"\bself\.", r"\bself\b|^(?:move )?\|"),
+        (r"\b[a-z_]\w*(?:![(\[]|(?:::<.*>)?\()|\bfor\b|[)\w]\?", r"^(?!.*\bconst fn\b)"),  # few calls are constant
+    )
+    illegal = (
+        r"\w+ impl_item impl[^{]* for (?s:.*)\b(?:pub\S* (?:async )?|const )fn "
+        r"|field_declaration reference_type &(?!')"
+    )
 
     def parsable(self, text: str) -> str:
         """Returns the text with the names of plain macros blank."""

@@ -14,6 +14,7 @@ from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.faults import breaks, class_meant, edited, reach, receiver_kind
 from copilot_server.analysis.next_edit.repeats.evidence import Evidence, Features, probability
+from copilot_server.analysis.next_edit.repeats.overriding import marks_a_doubtful_override
 from copilot_server.analysis.next_edit.repeats.patterns import Piece
 from copilot_server.analysis.next_edit.repeats.pitfalls import is_special_case
 from copilot_server.analysis.next_edit.repeats.rewrites import Example, Rewrite
@@ -121,7 +122,9 @@ class Repeat:
             return False
         if self._is_for_a_signature(edit) or not self._sees_the_same_names(edit):
             return False
-        return self._suits_its_receivers(edit) and not breaks(self._workspace, edit)
+        if not self._suits_its_receivers(edit) or marks_a_doubtful_override(self._workspace, edit):
+            return False
+        return not breaks(self._workspace, edit)
 
     def line(self, edit: NextEdit) -> tuple["Repeat", str]:
         """Returns what is equal for two places of which neither may be skipped for the other."""
