@@ -183,6 +183,9 @@ def _sized_config(model: ModelDescription, plan: ExLlamaPlan) -> Any:
     config.max_input_len = plan.chunk
     config.max_attention_size = plan.chunk**2
     config.max_output_len = plan.batch * (plan.draft_tokens + 1)
+    # Room to unpack any layer's matrix. By default the output layer would get it too, and never use that gigabyte.
+    widest = max(config.intermediate_size, config.num_attention_heads * config.head_dim)
+    config.max_dq_size = min(config.max_dq_size, 2 * config.hidden_size * widest)
     if not plan.paged:
         config.no_flash_attn = True
         # A sliding window shortens the keys, and the mask that `_Generator` supplies would no longer fit them.

@@ -311,3 +311,12 @@ def test_v3_quantised_caches(v3, model, cold, cache_type):
     (warmup,) = (call for called, call in calls if called == "warmup")
     bits = int(cache_type[1])
     assert {(layer.k_bits, layer.v_bits) for layer in warmup.cache.layers.values()} == {(bits, bits)}
+
+
+def test_v2_keeps_room_to_unpack_each_layer_but_not_the_output_layer(v2, tmp_path, cold):
+    load("exllamav2", altered(tmp_path / "wide", vocab_size=152064))
+    ((_, call),) = loads()
+    _, *layers, _, head = call.self.modules
+    for matrix in (each for layer in layers for each in layer.submodules if hasattr(each, "in_features")):
+        assert matrix.temp_dq_size() == 2 * matrix.numel()
+    assert head.temp_dq_size() < head.numel() / 10
