@@ -22,7 +22,7 @@ _LEFT_OUT = re.compile(
     r"(torch|triton|numpy|pillow|pip\b|setuptools|hf.xet|llama.cpp.python|onnx|pygls|tree.sitter.(?!python)[a-z])"
 )
 # What the libraries declare and really use. They are fetched without their dependencies, which include torch.
-_LIBRARY_NEEDS = ("llguidance>=1.7", "marisa-trie", "ninja", "pyyaml")
+_LIBRARY_NEEDS = ("diskcache", "jinja2", "llguidance>=1.7", "marisa-trie", "ninja", "pyyaml")
 _PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(17, 36)))
 _LLAMA_SOURCE = "llamacpp-source.tar.xz"
 _LLAMA_PARTS = re.compile(
@@ -34,7 +34,7 @@ _OTHER_DEVICES = re.compile(r"/ggml/src/ggml-(?!cpu/|cuda/)[^/]+/")
 def gather(folder: Path, python: str, backends: list[str]) -> None:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [line for backend in backends for line in project["optional-dependencies"].get(backend, ())]
-    needs = (*project["dependencies"], *extras, *(_LIBRARY_NEEDS if extras else ()))
+    needs = (*project["dependencies"], *extras, *_LIBRARY_NEEDS)
     wanted = [line for line in needs if not _LEFT_OUT.match(line)]
     libraries = [line for line in wanted if line.startswith(BACKENDS)]
     download = ["download", "--dest", folder, "--only-binary", ":all:", "--python-version", python]
