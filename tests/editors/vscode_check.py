@@ -155,7 +155,8 @@ def run_command(page, title):
 def choose_file(page, name):
     page.keyboard.press("Control+p")
     page.keyboard.type(name)
-    page.locator(".quick-input-list .monaco-list-row", has_text=re.compile(f"^{re.escape(name)}")).first.click()
+    # Until the list is sorted for the whole name, another file may move under the click.
+    page.locator(".quick-input-list .monaco-list-row.focused", has_text=re.compile(f"^{re.escape(name)}")).click()
 
 
 def open_file(page, name):
