@@ -6,6 +6,7 @@ from typing import Any
 import exllamav3
 import torch
 from exllamav3.generator import job, pagetable
+from exllamav3.modules import GatedMLP
 from exllamav3.util import cuda_sync_active
 
 from copilot_server.backends.exllama.cuda import Card, free_memory
@@ -153,7 +154,12 @@ def _split(cards: Sequence[Card], settings: Settings) -> dict[str, Any]:
 
 
 def _unloaded(description: ModelDescription) -> Any:
-    return exllamav3.Model.from_config(exllamav3.Config.from_directory(str(description.path)))
+    model = exllamav3.Model.from_config(exllamav3.Config.from_directory(str(description.path)))
+    # The library pads each matrix to a multiple of 128, and forgets to cut this one's result back to the model's width.
+    for module in model:
+        for down in module.downs if isinstance(module, GatedMLP) else ():
+            down.trim_padded_out = True
+    return model
 
 
 def _load(

@@ -320,3 +320,10 @@ def test_v2_keeps_room_to_unpack_each_layer_but_not_the_output_layer(v2, tmp_pat
     for matrix in (each for layer in layers for each in layer.submodules if hasattr(each, "in_features")):
         assert matrix.temp_dq_size() == 2 * matrix.numel()
     assert head.temp_dq_size() < head.numel() / 10
+
+
+def test_v3_cuts_each_padded_result_back_to_the_width_of_smollm2(v3, tmp_path, cold):
+    load("exllamav3", altered(tmp_path / "uneven", hidden_size=576, head_dim=64))
+    ((_, call),) = loads()
+    last = [each for each in call.self if each.key.endswith(("o_proj", "down_proj"))]
+    assert [(each.out_features, each.trim_padded_out) for each in last] == [(640, True)] * 4
