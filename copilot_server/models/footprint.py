@@ -31,6 +31,7 @@ class Footprint:
     cache_per_token: float = 0  # at 16 bits
     state: float = 0  # of one sequence's recurrent layers
     active_share: float = 1  # of the weights, read for each token; less than all in a mixture of experts
+    embeddings: float = 0  # the part of the weights that stays in main memory
 
     def cache(self, settings: Settings, sequences: int) -> float:
         tokens = settings.cache_tokens * sequences

@@ -5,7 +5,7 @@ import mmap
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,8 @@ def describe(path: Path, name: str | None = None) -> ModelDescription:
         raise UserError(f"{path} holds a vocabulary but no weights; name a whole model")
     check_generates(values, str(path))
     architecture = values["general.architecture"]
+    # A model with no output layer uses a copy of its embeddings as one.
+    table = header.tensors.get("token_embd.weight") if "output.weight" in header.tensors else None
     return ModelDescription(
         name=name or model_name(path),
         path=paths[0],
@@ -74,7 +76,7 @@ def describe(path: Path, name: str | None = None) -> ModelDescription:
         architecture=str(architecture),
         context_limit=values[f"{architecture}.context_length"],
         end_tokens=end_tokens(values),
-        footprint=gguf_footprint(values, header.size),
+        footprint=replace(gguf_footprint(values, header.size), embeddings=table.size if table else 0),
     )
 
 

@@ -48,7 +48,8 @@ class Machine:
         return candidate.footprint.total(self.settings, sequences) + working_bytes(candidate.backend)
 
     def fits_gpus(self, candidate: LoadOption[T], sequences: int, spare: float = 0) -> bool:
-        return candidate.footprint.total(self.settings, sequences) + spare <= self._room(candidate.backend)
+        footprint = candidate.footprint
+        return footprint.total(self.settings, sequences) - footprint.embeddings + spare <= self._room(candidate.backend)
 
     def with_one_gpu(self) -> "Machine":
         """Returns the machine with only the GPU that has the most free memory."""

@@ -222,7 +222,8 @@ class _Resolver:
             for file in files
             for backend in readers
         ]
-        file = self._choose(name, candidates).copy
+        # What is on disk is announced later, by its whole header.
+        file = (self.machine.choose(candidates)[0] if on_disk else self._choose(name, candidates)).copy
         # A folder's name says little about a GGUF file in it, and the name decides some prompt formats.
         return self._on_disk(source.fetch(gguf_file.parts(file)) / file, name if "/" in name else None)
 

@@ -7,8 +7,10 @@ import pytest
 from copilot_server.errors import UserError
 from copilot_server.machine.gpus import GIB, Gpu
 from copilot_server.machine.hardware import Hardware
+from copilot_server.models.footprint import working_bytes
 from copilot_server.models.presets import PRESETS
 from copilot_server.models.sources import HubName
+from copilot_server.settings import Settings
 from tests.models import tiny
 
 V2, V3, LLAMA = "exllamav2", "exllamav3", "llamacpp"
@@ -217,3 +219,14 @@ def test_half_a_download_is_not_taken_for_a_copy(stocked, tmp_path):
     folder = tiny.resolve(name, tmp_path, **MACHINES["RTX 3090, 24"]).path
     (folder / "model-00002-of-00002.safetensors").unlink()
     assert resolve(stocked, tmp_path, "qwen2.5-coder-7b", "RTX 3090, 24")[0].name.endswith(Q8)
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_embeddings_need_no_room_on_the_card_unless_they_are_the_output_layer(tmp_path, is_tied, as_folder):
+    model = tiny.resolve(tiny.make(tmp_path / "model", tie_word_embeddings=is_tied), tmp_path)
+    (tmp_path / "copy").mkdir()
+    file = model.path.rename(tmp_path / "copy/model-Q8_0.gguf")
+    needed = working_bytes(LLAMA) + model.footprint.total(Settings(), 1)
+    machine = pc(Gpu("card", int(needed) - 20_000), exllama=None)  # the embeddings take 43,520 bytes
+    assert (LAYERS in (tiny.resolve(file.parent if as_folder else file, tmp_path, **machine).warning or "")) == is_tied
