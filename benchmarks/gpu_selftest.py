@@ -64,11 +64,11 @@ def steps(backend: str, shape: str, rehearsal: bool, peer: Path | None) -> Itera
         yield selftest("manual split", "--gpu-split", "2")
     if backend == "exllamav2":
         yield selftest("unpaged", EXLLAMA_NO_FLASH_ATTN="1")
-    if not pretending:
-        arguments = "-m", "benchmarks.gpu.accuracy", "--backend", backend, "--model", "{small:F16}"
-        yield Step(f"{backend} accuracy", arguments)
+    for each in () if pretending else ("small", "uneven"):
+        arguments = "-m", "benchmarks.gpu.accuracy", "--backend", backend, "--model", f"{{{each}:F16}}"
+        yield Step(f"{backend} accuracy, {each}", arguments)
         if backend == "exllamav2":
-            yield Step(f"{backend} accuracy, unpaged", arguments, environment={"EXLLAMA_NO_FLASH_ATTN": "1"})
+            yield Step(f"{backend} accuracy, {each}, unpaged", arguments, environment={"EXLLAMA_NO_FLASH_ATTN": "1"})
     server = "--program", program, "--backend", backend
     server += ("--peer", str(peer)) if peer and backend == "llamacpp" else ()
     for format in formats:

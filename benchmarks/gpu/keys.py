@@ -1,7 +1,7 @@
 """Replay typing against a server, and report the time from a key to its line.
 
 Random weights neither end a line nor write what is typed next, so each key is given a whole line's worth of tokens.
-None is helped by an early stop, as many are with a real model. With --peer, llama-server then gets the same keys.
+They do repeat themselves, which suits drafts. With --peer, llama-server then gets the same keys.
 """
 
 import argparse

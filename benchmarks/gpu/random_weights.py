@@ -43,6 +43,7 @@ SHAPES = {
     "1.5b": Shape(1536, 8960, 28, 12, 2, 151936),
     "0.5b": Shape(896, 4864, 24, 14, 2, 151936),
     "small": Shape(256, 512, 2, 2, 1, 4096),
+    "uneven": Shape(576, 1536, 2, 9, 3, 4096),  # SmolLM2-135M's layers, which some kernels must pad
     "hybrid": Shape(256, 512, 4, 4, 2, 4096, "qwen35"),
     "experts": Shape(1024, 1024, 12, 8, 2, 4096, "qwen3moe", experts=48),
 }
@@ -199,12 +200,12 @@ def _write_settings(writer: gguf.GGUFWriter, shape: Shape) -> None:
 
 
 def _stored(shape: Shape, format: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Safetensors' arrays. The embeddings and the output layer stay at 16 bits."""
+    """Safetensors' arrays. The embeddings stay at 16 bits, and so does GPTQ's output layer."""
     random = _Random()
     for name, size in _tensors(shape):
         key = ".".join(_HUB_NAMES.get(part, part) for part in name.split("."))
         stem, (rows, columns) = key.removesuffix(".weight"), (size[0], size[-1])
-        if name in _TABLES:
+        if name in _TABLES and (name, format) != ("output.weight", "EXL3"):
             yield key, random.table(name, size, Kind.F16)
         elif len(size) == 1 or format == "F16":
             yield key, random.floats(name, size).astype(np.float16)
