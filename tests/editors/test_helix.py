@@ -20,6 +20,8 @@ from tests.lsp.scripted import ScriptedServer
 from tests.support.needs import program
 from tests.support.server import free_port
 
+LEFT = "\x1b[D"
+
 
 class Helix(Terminal):
     def __init__(self, config, home, port):
@@ -46,12 +48,15 @@ class Helix(Terminal):
         self.expect("NOR")
         time.sleep(0.05)  # or the terminal reads Escape and the next key as one
 
-    def append(self, name, content, line):
-        """Open a new file, and start inserting at the end of a line."""
+    def append(self, name, content, line, keys=""):
+        """Open a new file, and type at the end of a line.
+
+        The keys go in one burst. Given a pause, Helix would open a menu for the text before them, and keep it.
+        """
         self.file = self.home / name
         self.file.write_bytes(content)
         self.escape()
-        self.type(f":open {name}:{line}\rA")
+        self.type(f":open {name}:{line}\rA{keys}")
         self.expect("INS")
 
     def saved(self):
@@ -60,11 +65,12 @@ class Helix(Terminal):
         self.expect(f"{self.file.name}' written")
         return self.file.read_bytes()
 
-    def complete(self, name, case):
-        self.append(f"{name}.py", case.before, case.line)
-        self.press(*["Left"] * len(case.closers))
-        self.type(case.typed)
+    def suggest(self, name, case):
+        self.append(name, case.before, case.line, LEFT * len(case.closers) + case.typed)
         self.wait_until(case.is_suggested_on)
+
+    def complete(self, name, case):
+        self.suggest(f"{name}.py", case)
         self.type(case.then_typed)
         self.press("Tab", "Enter")
 
@@ -101,11 +107,7 @@ def test_writing_through_closers(scripted_helix, name):
 
 @pytest.mark.parametrize("name", ["notes.md", "ci.yaml", "query.sql", "Dockerfile", "COMMIT_EDITMSG"])
 def test_other_kinds_of_file_get_suggestions(scripted_helix, name):
-    case = THROUGH_CLOSERS["closers"]
-    scripted_helix.append(name, case.before, case.line)
-    scripted_helix.press(*["Left"] * len(case.closers))
-    scripted_helix.type(case.typed)
-    scripted_helix.wait_until(case.is_suggested_on)
+    scripted_helix.suggest(name, THROUGH_CLOSERS["closers"])
 
 
 def test_quick_fixes_finish_a_rename(scripted_helix):
