@@ -4,6 +4,7 @@ import re
 
 from copilot_server.analysis.next_edit.changes import NextEdit
 from copilot_server.analysis.next_edit.faults import edited
+from copilot_server.analysis.next_edit.signatures.overrides import overrides
 from copilot_server.analysis.next_edit.workspace import Workspace
 from copilot_server.analysis.symbols.functions import Function, as_function, function_named, functions_named
 from copilot_server.analysis.symbols.nodes import field
@@ -30,12 +31,12 @@ def _overrides(workspace: Workspace, method: Function) -> bool:
     program, grammar = workspace.program, method.syntax.grammar
     if not (owner := program.enclosing_class(method.syntax, method.node)):
         return False
-    inherited = [symbol for each, symbol in program.members(owner, method.name) if each != owner]
-    others = [function_named(each.syntax, each.name) for each in inherited]
+    namesakes = (function_named(each.syntax, each.name) for _, each in program.members(owner, method.name))
+    others = [each for each in namesakes if each and overrides(workspace, method, each)]
     if not program.is_closed(owner):
         others += [each for each in functions_named(method.syntax, method.name) if _is_marked(each)]
     return method.name in entries(grammar, "in_every_class") or any(
-        each and not each.is_same(method) and len(each.parameters) == len(method.parameters) for each in others
+        not each.is_same(method) and len(each.parameters) == len(method.parameters) for each in others
     )
 
 
