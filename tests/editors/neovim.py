@@ -1,5 +1,7 @@
 """Real Neovim in a terminal, with a printed config below the user's own."""
 
+import uuid
+
 from tests.editors.cases import keep_apart
 from tests.editors.terminal import Terminal
 from tests.lsp.editor import private_environment
@@ -27,12 +29,15 @@ class Neovim(Terminal):
         self.home = home
         self.expect("No Name")
 
-    def append(self, name, content, line=1):
-        """Open a new file, and start inserting at the end of a line."""
+    def append(self, name, content, line=1, keys=""):
+        """Open a new file, and type at the end of a line.
+
+        The keys go in one burst, so that no suggestion for the text before them is ever on screen.
+        """
         self.file = self.home / f"{name}.py"
         self.file.write_bytes(content)
         self.leave_insert_mode()
-        self.type(f":edit! +{line} {self.file.name}\rA")
+        self.type(f":edit! +{line} {self.file.name}\rA{keys}")
         self.wait_until(lambda screen: "-- INSERT --" in screen and self.file.name in screen)
 
     def expect_ready(self, name):
@@ -44,8 +49,11 @@ class Neovim(Terminal):
         self.expect_no("-- INSERT --")
 
     def command(self, line):
+        """Run a command once all earlier keys are drawn and their message is gone, so that neither passes for its."""
         self.leave_insert_mode()
-        self.type(f":echo ''\r:{line}\r")
+        self.type(f":echo ''\r:set title titlestring={(mark := uuid.uuid4().hex)}\r")
+        self.wait_until(lambda _: self.title == mark)
+        self.type(f":{line}\r")
 
     def saved(self):
         """Waits for a marker, since the screen may still show the message of an earlier write."""

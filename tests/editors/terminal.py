@@ -23,12 +23,6 @@ class Terminal:
     def type(self, text):
         self._run("send-keys", "-l", "--", text)
 
-    def insert(self, text):
-        """Type within a line, and wait until it is drawn: a suggestion for the text before may still be showing."""
-        column = self.cursor[0] + len(text)
-        self.type(text)
-        self.wait_until(lambda _: self.cursor[0] == column)
-
     @property
     def screen(self):
         return self._run("capture-pane", "-p")
@@ -40,6 +34,10 @@ class Terminal:
     @property
     def cursor(self):
         return [int(number) for number in self._run("display-message", "-p", "#{cursor_x} #{cursor_y}").split()]
+
+    @property
+    def title(self):
+        return self._run("display-message", "-p", "#{pane_title}").strip()
 
     def wait_until(self, condition):
         wait_for(lambda: condition(self.screen), lambda: self.screen)

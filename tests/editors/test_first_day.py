@@ -43,9 +43,7 @@ def test_both_editors_suggest_and_keep_their_own_settings(user):
     with Terminal([program("nvim"), f"+{CASE.line}", "a.py"], user.home, user.env) as neovim:
         neovim.expect("my-own-config")
         wait_for(lambda: "server            ready" in user.run("status"))
-        neovim.type("A")
-        neovim.expect("-- INSERT --")
-        neovim.insert(CASE.typed)
+        neovim.type(f"A{CASE.typed}")
         neovim.wait_until(CASE.is_suggested_on)
     with helix(user) as editor:
         editor.wait_for_server(user.records[0]["port"])

@@ -21,6 +21,7 @@ from tests.support.needs import program
 from tests.support.server import free_port
 
 LEFT = "\x1b[D"
+ESCAPE = "\x1b[27u"  # a bare one would be read together with the next key, as Alt
 
 
 class Helix(Terminal):
@@ -44,9 +45,8 @@ class Helix(Terminal):
         self.wait_until(shows_status)
 
     def escape(self):
-        self.press("Escape")
+        self.type(ESCAPE)
         self.expect("NOR")
-        time.sleep(0.05)  # or the terminal reads Escape and the next key as one
 
     def append(self, name, content, line, keys=""):
         """Open a new file, and type at the end of a line.

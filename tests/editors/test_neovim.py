@@ -32,8 +32,7 @@ def neovim(printed_config, eager_server, tmp_path_factory):
 @every_case
 def test_accepting_saves_the_right_bytes(neovim, name):
     case = CASES[name]
-    neovim.append(name, case.before, case.line)
-    neovim.insert(case.typed)
+    neovim.append(name, case.before, case.line, case.typed)
     neovim.wait_until(case.is_suggested_on)
     neovim.type(case.then_typed + "\t")
     assert neovim.saved() == case.after
@@ -102,7 +101,7 @@ def test_next_choice(offered):
 def test_accepting_while_the_completion_menu_is_open(offered):
     offered.press("C-o")
     offered.type(":set completeopt=menuone,noselect | call append(1, 'hat')\r")
-    offered.expect("x = héllo")
+    offered.expect("third\nhat")
     offered.press("h", "C-n")
     offered.expect("Back at original")
     offered.press("M-Down", "!")

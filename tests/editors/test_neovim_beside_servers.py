@@ -45,8 +45,7 @@ def test_tab_and_the_arguments_alone_carry_a_new_parameter_through(beside):
     editor, language, case = beside
     for name in [*case.callers[:2], case.library]:
         visit(editor, name)
-    editor.type("4Gf)i")
-    editor.insert(case.typed)
+    editor.type(f"4Gf)i{case.typed}")
     tab_after(editor, "Tab: apply")  # the import
     for remaining, name in zip(
         ["4 more files", "3 more", "2 more", "1 more file", "the last file"], case.callers, strict=True
