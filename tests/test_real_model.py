@@ -5,7 +5,7 @@ import pytest
 from tests.api.test_copilot_client import CASES as COPILOT_CASES
 from tests.api.test_copilot_client import accept_each
 from tests.editors.cases import CASES
-from tests.editors.test_neovim import Neovim
+from tests.editors.neovim import Neovim
 from tests.support.samples import BOX, BOX_SUFFIX, table
 from tests.support.server import Server
 
@@ -52,8 +52,7 @@ def test_neovim_shows_and_accepts_a_suggestion(server, printed_config, tmp_path)
     with Neovim(printed_config("neovim"), tmp_path, server.port) as neovim:
         for name in ("mid-word", "auto-closed-bracket"):
             case = CASES[name]
-            neovim.append(name, case.before, case.line)
-            neovim.type(case.typed)
+            neovim.append(name, case.before, case.line, case.typed)
             neovim.wait_until(case.is_suggested_on)
             neovim.type("\t")
             assert neovim.saved().startswith(case.after.rstrip())

@@ -161,9 +161,9 @@ def test_neovim_gets_a_suggestion_while_anothers_server_has_the_port(standin, ti
         config = f"vim.env.COPILOT_SERVER_CONFIG = {json.dumps(str(user.config))}\n{printed_config('neovim')}"
         with Neovim(config, tmp_path, theirs.port) as neovim:
             case = next(iter(CASES.values()))
-            neovim.append("case", case.before, case.line)
+            neovim.append("first", b"")
             wait_for(lambda: "server            ready" in user.run("status") and user.records)
-            neovim.insert(case.typed)
+            neovim.append("case", case.before, case.line, case.typed)
             neovim.wait_until(case.is_suggested_on)
             neovim.type(case.then_typed + "\t")
             assert neovim.saved() == case.after

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 
-from copilot_server.backends.remote import llama_server, replica
+from copilot_server.backends.remote import llama_server
 from copilot_server.backends.remote.sequence import RemoteSequence
 from copilot_server.errors import UserError
 from copilot_server.selftest.contract import CODE
@@ -116,7 +116,6 @@ def test_jobs_in_flight_carry_on_at_the_other_replica(gguf, code, fate, monkeypa
     # `min_tokens` makes two requests of each job, so none is over at its first token however late that is read.
     jobs = [job(code, editor=editor, min_tokens=20, max_tokens=40) for editor in range(4)]
     monkeypatch.setattr(RemoteSequence, "_take", take_and_strike)
-    monkeypatch.setattr(replica, "CHECK_TIMEOUT_SECONDS", 1.5)
     with (
         LlamaServer(gguf, slots=2) as doomed,
         LlamaServer(gguf, slots=2) as other,

@@ -7,7 +7,7 @@ import threading
 import pytest
 from aiohttp import web
 
-from copilot_server.backends.remote import client, replica
+from copilot_server.backends.remote import client
 from copilot_server.selftest.harness import Run, generate
 from tests.backends.remote import mocks
 from tests.backends.remote.helpers import PROMPT, failure, job, until
@@ -124,7 +124,7 @@ def test_a_kept_connection_that_was_closed_is_no_fault(start, toy, caplog):
 
 
 def test_a_stream_that_only_pings_is_given_up(backend, pair, monkeypatch):
-    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 1.0)
+    monkeypatch.setattr(client, "TIMEOUT_SECONDS", 4.0)
     pair[0].hold_at = 2
     assert generate(backend, job()).ids == WANTED
     assert [work.prompt for work in pair[1].served(PROMPT)] == [PROMPT + WANTED[:2]]
@@ -137,8 +137,8 @@ def test_a_request_may_wait_long_behind_one_that_is_moving(start, toy, monkeypat
 
     mock = start()
     with connect([mock], toy) as backend:
-        monkeypatch.setattr(client, "TIMEOUT_SECONDS", 1.0)
-        mock.intercept, mock.pace = one_slot, 0.03
+        monkeypatch.setattr(client, "TIMEOUT_SECONDS", 4.0)
+        mock.intercept, mock.pace = one_slot, 0.1
         run = Run(backend, job(max_tokens=50))
         until(lambda: mock.active, run.step)
         run.add(second := job())
@@ -146,11 +146,10 @@ def test_a_request_may_wait_long_behind_one_that_is_moving(start, toy, monkeypat
     assert "the replica at" not in caplog.text
 
 
-def test_a_frozen_replica_loses_its_jobs(backend, pair, monkeypatch):
+def test_a_frozen_replica_loses_its_jobs(backend, pair):
     async def freeze(request):
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(replica, "CHECK_TIMEOUT_SECONDS", 1.0)
     pair[0].intercept = freeze
     assert generate(backend, job()).ids == WANTED
 

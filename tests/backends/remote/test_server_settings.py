@@ -84,15 +84,14 @@ def test_other_weights_under_sglangs_same_name_stay_out(start, toy, caplog):
         assert backend.info.outage()
 
 
-def test_sglangs_health_may_wait_for_a_long_prompt(start, toy, monkeypatch, caplog):
+def test_sglangs_health_may_wait_for_a_long_prompt(start, toy, caplog):
     mock, waits = start(mocks.Sglang), []
 
     async def slow_health(request):
         if request.path == "/health":
-            waits.append(await asyncio.sleep(1.2))
+            waits.append(await asyncio.sleep(replica.CHECK_TIMEOUT_SECONDS + 0.2))
 
     with connect([mock], toy) as backend:
-        monkeypatch.setattr(replica, "CHECK_TIMEOUT_SECONDS", 1)
         mock.intercept = slow_health
         until(lambda: waits or caplog.text)
         assert not backend.info.outage()
