@@ -109,7 +109,8 @@ class _Author:
     def _judge(self, document: Document, edit: NextEdit, goal: str, hidden: list[Hunk]) -> bool:
         if self._fill and edit.hole is not None:
             edit = self._fill(document, edit, self._session.history.changes())
-        is_right = bool(hidden) and leads_to(document.text, edit, goal)
+        made = (each.edit.applied(document.text) for each in hidden)
+        is_right = bool(hidden) and (edit.applied(document.text) in made or leads_to(document.text, edit, goal))
         self._result.offers.append(JudgedOffer(edit.examples, is_right, edit.kind, edit.hole is not None))
         if is_right:
             _nearest(hidden, edit).is_offered = True

@@ -1,6 +1,7 @@
 """How next edits are judged: by tokens, without white space, and with none of the predictor's own reasoning."""
 
 import re
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel, Postfix, Prefix
@@ -24,13 +25,26 @@ class Substitution(NamedTuple):
 
 
 def leads_to(text: str, edit: NextEdit, goal: str) -> bool:
-    """Returns whether a shortest way from `text` to `goal` removes and adds every token that the edit does."""
+    """Returns whether a shortest way from `text` to `goal` removes and adds every token that the edit does.
+
+    For added lines, a shortest way by lines counts too. By tokens, it would rewrite a like line that goes nearby.
+    """
     texts = text, edit.applied(text), goal
     # The lines that all three start or end with change no distance.
     head = text.rfind("\n", 0, min(Prefix.similarity(text, each) for each in texts[1:])) + 1
     shared = min(Postfix.similarity(text[head:], each[head:]) for each in texts[1:])
     tail = len(text[len(text) - shared :].partition("\n")[2])
-    now, edited, wanted = (_TOKEN.findall(each, head, len(each) - tail) for each in texts)
+    middles = [each[head : len(each) - tail] for each in texts]
+    now, edited, wanted = ([*filter(None, map(_tokens, each.split("\n")))] for each in middles)
+    only_adds_lines = len(edited) - len(now) == Indel.distance(now, edited)
+    return _is_on_the_way(*map(_tokens, middles)) or (only_adds_lines and _is_on_the_way(now, edited, wanted))
+
+
+def _tokens(text: str) -> tuple[str, ...]:
+    return tuple(_TOKEN.findall(text))
+
+
+def _is_on_the_way(now: Sequence[Hashable], edited: Sequence[Hashable], wanted: Sequence[Hashable]) -> bool:
     size = Indel.distance(now, edited)
     return size > 0 and Indel.distance(edited, wanted) + size == Indel.distance(now, wanted)
 

@@ -31,6 +31,13 @@ def test_an_offer_is_right_only_if_the_commit_makes_all_of_it_in_that_place(goal
     assert leads_to("f(a)\ng(a)\n", NextEdit(2, 3, "b"), goal) == is_right
 
 
+def test_an_import_that_comes_and_one_that_goes_are_both_right():
+    """By tokens alone, the shortest way turns the one into the other."""
+    code = 'package a\n\nimport (\n\t"{}"\n\t"{}"\n)\n\nvar a = os.Args\nvar b = {}(1)\n'
+    old, new = code.format("fmt", "os", "fmt.Sprint"), code.format("os", "strconv", "strconv.Itoa")
+    assert [offer.is_right for offer in replay([ModifiedFile("a.go", old, new)]).offers] == [True, True]
+
+
 def test_an_offer_of_white_space_is_never_right():
     assert not leads_to("f(a)\n", NextEdit(2, 2, " "), "f(b)\n")
 
