@@ -31,6 +31,7 @@ class Import(NamedTuple):
     bindings: tuple[ImportedName, ...] = ()
     start: int = 0  # of the statement, in the text
     indent: str = ""
+    follows_a_gap: bool = False  # a blank line lies between it and the last one of its indent
 
     @property
     def end(self) -> int:
@@ -45,6 +46,7 @@ class Import(NamedTuple):
 _PATTERNS = {row: [re.compile(rf"\n[ \t]*({each})") for each in row.imports.patterns] for row in LANGUAGES}
 # No import reaches past one of these, so that unfinished ones are not read over and over.
 _STATEMENT_START = re.compile(r"\n(?=[ \t]*+(?:import|export|const|let|var|use|pub)\s)")
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
 _COMMENT = re.compile(r"(?:#|//).*|/\*.*?\*/")
 _ITEM = re.compile(
     r"(?P<type>type\s+(?!as\b)(?=[\w$*]))?(?P<path>(?:[\w$*]|::|\.)+)(?:(?:\s+as\s|\s*:(?!:))\s*(?P<alias>[\w$]+))?"
@@ -74,12 +76,16 @@ def go_package(module: str) -> str:
 
 def _found(text: str, language: Language) -> Iterator[Import]:
     patterns, offset = _PATTERNS.get(language, ()), -2
+    ends: dict[str, int] = {}  # by indent
     for piece in _STATEMENT_START.split(f"\n{text}") if patterns else ():
         for match in sorted((m for p in patterns for m in p.finditer(f"\n{piece}\n")), key=re.Match.start):
             parts = match.groupdict("")
             names_at = match.start("names") - match.start(1) if parts.get("names") else 0
             read = _read(language, match[1], parts["module"], parts.get("names", ""), parts.get("alias", ""), names_at)
-            yield Import(*read[:-2], start=offset + match.start(1), indent=match[0][1 : -len(match[1])])
+            start, indent = offset + match.start(1), match[0][1 : -len(match[1])]
+            gap = _BLANK_LINE.search(text, ends.get(indent, start), start)
+            ends[indent] = start + len(match[1])
+            yield read._replace(start=start, indent=indent, follows_a_gap=gap is not None)
         offset += len(piece) + 1
 
 

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import islice
 
@@ -33,6 +33,14 @@ def export_of(document: Document, name: str) -> re.Match[str] | None:
     """Returns the top-level definition by which other files can have this name."""
     before = modules_of(document).exported
     return re.search(rf"^(?:{before}){re.escape(name)}(?![\w$])", document.text, re.MULTILINE)
+
+
+def files_beside(sources: Sources, document: Document) -> Iterator[Document]:
+    """Yields a few other files of its language and its folder, each read as it is taken."""
+    folder = posixpath.dirname(document.path)
+    paths = (posixpath.join(folder, each) for each in sorted(sources.listing.entries(folder)))
+    own = (path for path in paths if path != document.path and family_of(path) == document.language.family)
+    return filter(None, map(sources.read, islice(own, _MAX_READ_FILES)))
 
 
 def files_near(

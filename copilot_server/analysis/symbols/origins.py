@@ -5,13 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.symbols.imports import Import, ImportedName
 from copilot_server.analysis.symbols.modules import modules_of, place_of, place_of_file
 from copilot_server.analysis.symbols.modules.base import Vote, is_entry
-from copilot_server.analysis.symbols.neighbours import export_of, files_near, imports_in
+from copilot_server.analysis.symbols.neighbours import export_of, files_beside, files_near, imports_in
 from copilot_server.analysis.symbols.sources import Sources, folders_above
 
 _STANDARD = 0.4  # the weight of the standard library's name, and the least of a definition in the project
@@ -43,6 +44,8 @@ def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Col
     """Returns what a file should import for a name that it lacks. `changed` are the files that were just edited."""
     if len(wanted.name) < 3 and not wanted.name[0].isupper() and not (wanted.member or wanted.is_called):
         return None
+    if wanted.member and (child := modules_of(document).undeclared(sources, wanted.name, document)):
+        return Origin(child, None, True, True, None, ())
     search = Search(sources, document, wanted, changed)
     votes, own = [vote for vote in search.votes() if search.fits(vote)], search.imported
     scores = defaultdict[tuple[str, str | None], float](float)
@@ -62,7 +65,9 @@ def origin_of(sources: Sources, document: Document, wanted: Wanted, changed: Col
         if not any(place_of(sources, each.module, document.path)[0] == "/" for each in models):
             models += () if document.grammar.has_paths else best.others
         module = modules_of(document).spelled(sources, place, document.path, [each.module for each in models])
-    others = best.others or next(filter(None, map(imports_in, search.files)), [])
+    others = best.others or next(
+        filter(None, map(imports_in, chain(search.files, files_beside(sources, document)))), []
+    )
     is_plain = not best.model and place.startswith("/") and wanted.name.isalpha() and wanted.name.islower()
     is_certain = not rest and not (is_plain and not wanted.is_called)  # such a word may be a local still to be written
     return Origin(module, member, is_certain, search.has_one_home, best.model, others) if module else None
@@ -74,7 +79,7 @@ class Search:
     def __init__(self, sources: Sources, document: Document, wanted: Wanted, changed: Collection[str]) -> None:
         self.sources, self.document, self.wanted = sources, document, wanted
         self._path, self._changed, self._system = document.path, changed, modules_of(document)
-        names = (name for each in imports_in(document) for name in each.bindings)
+        names = [n for each in imports_in(document) for n in each.bindings if not _is_own(each, n)]
         self.imported = {place_of(sources, name.module, document.path): name for name in names}
         self.files = files_near(sources, document, wanted.name, changed, self.imported)
         # Other files may still import it from one that has just lost it.
@@ -103,7 +108,8 @@ class Search:
 
     def fits(self, vote: Vote) -> bool:
         """Returns whether the code uses the name as this can be used, and the file may import it."""
-        is_barred = vote.place == place_of_file(self._path) or (vote.member and vote.place in self._lacking)
+        is_own = place_of_file(self._path) in (vote.place, posixpath.join(vote.place, vote.member or ""))
+        is_barred = is_own or (vote.member and vote.place in self._lacking)
         return not is_barred and self._system.fits(self, vote)
 
     def is_in_sight(self, votes: list[Vote]) -> bool:
@@ -129,7 +135,7 @@ class Search:
     def _wildcards(self) -> list[str]:
         """Returns the places from which the file takes all names."""
         statements = (each for each in imports_in(self.document) if not each.statement.startswith("export"))
-        names = (n for each in statements for n in each.bindings if not (each.indent and n.module == "super"))
+        names = (n for each in statements for n in each.bindings if not _is_own(each, n))
         return [place_of(self.sources, each.module, self._path) for each in names if each.name == "*"]
 
     def _imported(self, file: Document, statement: Import, binding: ImportedName) -> Vote | None:
@@ -157,6 +163,11 @@ class Search:
         far = len(folders_above(self._path)) - self.closeness(file)
         is_tested = _TEST.search(self._path) and _stem(file.path) == _stem(self._path) and not _TEST.search(file.path)
         return (8 if is_tested else 4 if file.path in self._changed else 1) * max(0.5**far, 0.1) * 2
+
+
+def _is_own(statement: Import, name: ImportedName) -> bool:
+    """Returns whether one of Rust's inner modules takes the name from the file around it."""
+    return bool(statement.indent) and name.module == "super"
 
 
 def _stem(path: str) -> str:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
-from itertools import accumulate, groupby, pairwise, starmap
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 from rapidfuzz.distance import Prefix
 
 from copilot_server.analysis.languages.grammars.base import NEVER
 from copilot_server.analysis.next_edit.changes import NextEdit
+from copilot_server.analysis.next_edit.imports.layout import Layout
 from copilot_server.analysis.next_edit.imports.lists import ListStyle, Span, list_orders, misplaced, position, with_item
 from copilot_server.analysis.next_edit.undefined import Undefined
 from copilot_server.analysis.symbols.imports import Import
@@ -37,6 +38,7 @@ class Writer:
     statement_orders: Sequence[Callable[[Entry], Any]] = ()  # the usual ones
     spaced_code = NEVER  # a pattern for code that has two blank lines above it
     parts_groups = True  # by a blank line, unless the file shows otherwise
+    sorts_blocks = False  # its formatter sorts all that no blank line parts, whatever the groups
 
     def __init__(self, sources: Sources, syntax: Syntax, name: Undefined, origin: Origin) -> None:
         self.sources, self.syntax, self.document, self.origin = sources, syntax, syntax.document, origin
@@ -85,36 +87,35 @@ class Writer:
         header, new = self.header, Entry(self.module, text)
         if not header:
             return self._first(text)
-        entries = [Entry(each.module, each.statement) for each in header]
-        groups, own = [*map(self.group, entries)], self.group(new)
-        borders = [self.are_apart(*header[at : at + 2]) for at, (a, b) in enumerate(pairwise(groups)) if a != b]
-        is_mixed = len(borders) > len({*groups})
-        if peers := [at for at, group in enumerate(groups) if group == own or (is_mixed and min(group, own) >= 0)]:
-            peers = self._in_best_blocks({at: (_likeness(entries[at], new)[0], groups[at] == own) for at in peers})
+        entries, layout = [*map(_entry, header)], self._layout(header)
+        alike = (each for each in self.origin.others if each.indent == header[0].indent)
+        sample = self._layout([each for each in alike if self.is_in_header(each._replace(indent=""))])
+        groups, own = layout.groups, self.group(new)
+        company = layout.company(own, sample, not self.parts_groups) if self.sorts_blocks else {own}
+        if layout.is_interleaved and own >= 0:
+            company |= {group for group in groups if group >= 0}
+        if peers := [at for at, group in enumerate(groups) if group in company]:
+            best = layout.best_blocks({at: (_likeness(entries[at], new)[0], groups[at] == own) for at in peers})
+            peers = [at for at in (range(len(header)) if self.sorts_blocks else peers) if layout.blocks[at] in best]
             index = position([entries[at] for at in peers], new, self._orders_in_use())
             around = [(at, at == peers[index - 1] and index > 0) for at in peers[max(index - 1, 0) : index + 1]]
-            if len(around) == 2 and not self.are_apart(header[around[0][0]], header[around[1][0]]):
+            if len(around) == 2 and layout.blocks[around[0][0]] == layout.blocks[around[1][0]]:
                 del around[1]
             at, is_after = max(around, key=lambda each: _likeness(entries[each[0]], new))
             return self._beside(header[at], text, is_after, False)
-        is_apart = any(borders) if borders else self.parts_groups
-        lower = [at for at, group in enumerate(groups) if group < own]
-        return self._beside(header[lower[-1] if lower else 0], text, bool(lower), is_apart)
+        borders = layout.borders or sample.borders or [self.parts_groups]
+        lower = [at for at, group in enumerate(groups) if sample.precedes(group, own)]
+        return self._beside(header[lower[-1] if lower else 0], text, bool(lower), self.sorts_blocks or any(borders))
 
-    def are_apart(self, first: Import, second: Import) -> bool:
-        return re.search(r"\n\s*\n", self.document.text[first.end : second.start]) is not None
+    def _layout(self, statements: Sequence[Import]) -> Layout:
+        blocks = accumulate(each.follows_a_gap and at > 0 for at, each in enumerate(statements))
+        return Layout([self.group(_entry(each)) for each in statements], [*blocks])
 
     def _orders_in_use(self) -> list[Callable[[Entry], Any]]:
         """Returns the usual orders, first the one that this file and another of the project keep best."""
-        files = ([Entry(s.module, s.statement) for s in each if self.is_in_header(s)] for each in self.samples)
+        files = ([_entry(s) for s in each if self.is_in_header(s)] for each in self.samples)
         runs = [[*run] for entries in files for _, run in groupby(entries, self.group)]
         return sorted(self.statement_orders, key=lambda order: sum(misplaced(run, order) for run in runs))
-
-    def _in_best_blocks(self, scores: dict[int, tuple[int, bool]]) -> list[int]:
-        """Returns those of the header's statements that no blank line parts from one with the best score."""
-        blocks, most = [0, *accumulate(starmap(self.are_apart, pairwise(self.header)))], max(scores.values())
-        best = {blocks[at] for at, score in scores.items() if score == most}
-        return [at for at in scores if blocks[at] in best]
 
     def _beside(self, other: Import, text: str, is_after: bool, is_apart: bool) -> NextEdit:
         document, gap = self.document, self.document.line_end * is_apart
@@ -147,6 +148,10 @@ class Writer:
         blank = rest[: len(rest) - len(rest.lstrip())].count("\n")
         wanted = 1 + bool(re.match(self.spaced_code, rest))
         return NextEdit(at, at, end * bool(row) + text + end + end * max(wanted - blank, 0))
+
+
+def _entry(statement: Import) -> Entry:
+    return Entry(statement.module, statement.statement)
 
 
 def _likeness(entry: Entry, new: Entry) -> tuple[int, bool]:

@@ -75,7 +75,7 @@ def _without_statement(syntax: Syntax, statement: Import) -> NextEdit | None:
         above, below = document.lines(first - 1, first).strip(), document.lines(end, end + 1).strip()
     if not above and (not below or below == ")") and first:
         first -= 1
-    elif above == "import (" and not below:
+    elif above.endswith(("import (", ":", "{")) and not below:
         end += 1
     while not first and document.offset(end) < len(document.text) and not document.lines(end, end + 1).strip():
         end += 1

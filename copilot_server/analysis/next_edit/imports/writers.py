@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from rapidfuzz.distance import Prefix
@@ -10,15 +11,25 @@ from copilot_server.analysis.document import Document
 from copilot_server.analysis.languages.grammars.base import Step
 from copilot_server.analysis.languages.lexer import margin
 from copilot_server.analysis.next_edit.changes import NextEdit
-from copilot_server.analysis.next_edit.imports.lists import ListStyle, Span, indent_step, is_whole, items_in, spans_in
+from copilot_server.analysis.next_edit.imports.lists import (
+    ListStyle,
+    Span,
+    indent_step,
+    is_whole,
+    items_in,
+    position,
+    spans_in,
+)
 from copilot_server.analysis.next_edit.imports.placement import Entry, Writer
 from copilot_server.analysis.next_edit.undefined import Undefined
 from copilot_server.analysis.symbols.imports import Import, go_package
 from copilot_server.analysis.symbols.modules import modules_of
+from copilot_server.analysis.symbols.modules.go import module_above
 from copilot_server.analysis.symbols.origins import Origin
 from copilot_server.analysis.symbols.sources import Sources, folders_above
 from copilot_server.analysis.symbols.syntax import Syntax
 
+_MODULE = re.compile(r"(?:pub\S* )?mod ")
 _ONE_NAME_A_LINE = re.compile(r"^force[-_]single[-_]line *= *true", re.MULTILINE)
 
 
@@ -180,6 +191,7 @@ def _is_in_a_type(path: Sequence[Step]) -> bool:
 
 class _Go(Writer):
     statement_orders = (lambda e: e.module,)
+    parts_groups, sorts_blocks = False, True
 
     def edit(self) -> NextEdit | None:
         model, end = self.origin.model, self.document.line_end
@@ -205,6 +217,15 @@ class _Go(Writer):
     def is_in_header(self, statement: Import) -> bool:
         return True
 
+    def group(self, entry: Entry) -> int:
+        if self._own_module and f"{entry.module}/".startswith(f"{self._own_module}/"):
+            return 2
+        return super().group(entry) or -1  # the standard library is always apart
+
+    @cached_property
+    def _own_module(self) -> str | None:
+        return (found := module_above(self.sources, self.document.path)) and found[1]
+
 
 def _by_case(path: str) -> list[tuple[int, str]]:
     """Returns the key that puts modules and functions, types and then constants, as rustfmt did before 2024."""
@@ -223,8 +244,11 @@ class _Rust(Writer):
         lambda e: (_rank_of_root(e), _by_case(e.text.rstrip(";"))),
         lambda e: (_rank_of_root(e), e.text.rstrip(";").split("::")),
     )
+    sorts_blocks = True
 
     def edit(self) -> NextEdit | None:
+        if self.module == f"self/{self.name}" and self.origin.member is None:
+            return self._declared()
         path = self.module if self.origin.member else self.module.rpartition("/")[0]
         if self.origin.member is None:
             last = self.module.rpartition("/")[2]
@@ -248,6 +272,15 @@ class _Rust(Writer):
     def is_in_header(self, statement: Import) -> bool:
         return super().is_in_header(statement) and statement.statement.startswith("use")
 
+    def _declared(self) -> NextEdit:
+        """Returns the edit that declares a module in order among the others, and as openly as the one before it."""
+        modules = [each for each in self.statements if not each.indent and _MODULE.match(each.statement)]
+        if not modules:
+            return self._first(f"mod {self.name};")
+        at = position([each.aliases[0] for each in modules], self.name, [str])
+        other = modules[max(at - 1, 0)]
+        return self._beside(other, f"{other.statement.partition('mod ')[0]}mod {self.name};", at > 0, False)
+
     def _merged(self, full: str) -> NextEdit | None:
         text = self.document.text
         plain = [each for each in self.header if not text.endswith("]", 0, len(text[: each.start].rstrip()))]
@@ -256,6 +289,7 @@ class _Rust(Writer):
         roots = [each.module.partition("/")[0] for each in self.header]
         models = self.header if len({*roots}) < len(roots) else [*self.header, *self.origin.others]
         is_nested = any(re.search(r"\{[^;]*::", each.statement) for each in models)
+        is_nested = is_nested and roots.count(full.partition("::")[0]) < 2
         trees = ((each, (each.start + len("use "), each.end - 1)) for each in plain)
         edits = [edit for each, span in trees if (edit := self._into(each, span, full, is_nested))]
         return min(edits, key=lambda edit: edit.text.count("::") - text.count("::", edit.start, edit.end), default=None)
@@ -283,17 +317,16 @@ class _Rust(Writer):
 
 
 class _Java(Writer):
-    statement_orders = (lambda e: e.text.rstrip(";").split("."), lambda e: e.text.lower())
+    statement_orders = (
+        lambda e: e.text.rstrip(";").split("."),
+        lambda e: e.text.lower(),
+        lambda e: (not e.module.startswith("javax/"), e.text.rstrip(";").split(".")),  # IntelliJ's
+    )
+    parts_groups, sorts_blocks = False, True
 
     def edit(self) -> NextEdit | None:
         is_static = bool(self.origin.model and self.origin.model.statement.startswith("import static"))
         return self.inserted(f"import {'static ' * is_static}{_dotted(self.module)}.{self.name};")
 
     def group(self, entry: Entry) -> int:
-        is_static = entry.text.startswith("import static")
-        last = self.header[-1].statement.startswith("import static") and "static" not in self.header[0].statement
-        if is_static:
-            return 3 if last else -1
-        plain = [each for each in self.header if not each.statement.startswith("import static")]
-        is_one_block = bool(plain) and not self.are_apart(plain[0]._replace(statement=""), plain[-1])
-        return 0 if is_one_block else super().group(entry)
+        return -1 if entry.text.startswith("import static") else super().group(entry)

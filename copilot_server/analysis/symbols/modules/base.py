@@ -94,6 +94,10 @@ class ModuleSystem:
     def is_standard(self, module: str) -> bool:
         return module.partition("/")[0] in self.standard
 
+    def undeclared(self, sources: Sources, name: str, document: Document) -> str | None:
+        """Returns the module of this name that lies below a file, and that only this file can declare."""
+        return None
+
     def standard_origin(self, name: str, member: str) -> tuple[str, str | None] | None:
         """Returns the standard module and the member of it that a name means. `member` follows the name after a dot."""
         names = standard_names(self.family)

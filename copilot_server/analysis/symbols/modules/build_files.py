@@ -47,9 +47,7 @@ def crate_folder(sources: Sources, name: str, importer: str) -> str | None:
     is_listed = False
     for folder in folders_above(importer):
         manifest = _read(sources.build_file(posixpath.join(folder, "Cargo.toml")) or "", is_toml=True)
-        own = _table(manifest, "lib").get("name") or _table(manifest, "package").get("name")
-        is_outside = not importer.startswith(posixpath.join(folder, "src/")) or re.search(r"/main\.rs|/bin/", importer)
-        if str(own).replace("-", "_") == name and is_outside:
+        if _library_name(manifest) == name and not _is_in_library(folder, importer):
             return folder
         listed = _table(manifest, "dependencies") | _table(manifest, "dev-dependencies")
         is_listed |= name in (key.replace("-", "_") for key in listed)
@@ -57,6 +55,22 @@ def crate_folder(sources: Sources, name: str, importer: str) -> str | None:
             if is_listed and key.replace("-", "_") == name and "path" in _table(value):
                 return posixpath.join(folder, str(value["path"]))
     return None
+
+
+def library_of(sources: Sources, path: str) -> str | None:
+    """Returns the name by which other crates know the library that a file is a part of."""
+    for folder in folders_above(path):
+        if manifest := sources.build_file(posixpath.join(folder, "Cargo.toml")):
+            return _library_name(_read(manifest, is_toml=True)) if _is_in_library(folder, path) else None
+    return None
+
+
+def _is_in_library(package: str, path: str) -> bool:
+    return path.startswith(posixpath.join(package, "src/")) and not re.search(r"/main\.rs|/bin/", path)
+
+
+def _library_name(manifest: dict[str, Any]) -> str:
+    return str(_table(manifest, "lib").get("name") or _table(manifest, "package").get("name")).replace("-", "_")
 
 
 @lru_cache(maxsize=64)

@@ -22,7 +22,7 @@ class Go(ModuleSystem):
     exported = r"(?:var|const|type|func) |(?:var|const) \((?:\r?\n(?:\t.*)?)*?\n\t"
 
     def files(self, sources: Sources, module: str, importer: str) -> list[str]:
-        top, name = _module_above(sources, importer) or ("", _module_by_folder(sources, module))
+        top, name = module_above(sources, importer) or ("", _module_by_folder(sources, module))
         if not name or not f"{module}/".startswith(f"{name}/"):
             return []
         folder = joined(top, "." + module.removeprefix(name))
@@ -42,7 +42,7 @@ class Go(ModuleSystem):
 
     def vote_of_file(self, search: "Search", file: Document, weight: float) -> Vote | None:
         folder, importer = posixpath.dirname(file.path), search.document.path
-        top, name = _module_above(search.sources, importer) or ("", "")
+        top, name = module_above(search.sources, importer) or ("", "")
         is_named = package_in(file) == search.wanted.name and folder != posixpath.dirname(importer)
         if not (name and is_named and search.exports(file, search.wanted.member)):
             return None
@@ -60,7 +60,7 @@ class Go(ModuleSystem):
         return posixpath.dirname(search.document.path) in folders or search.may_come_from_a_library
 
 
-def _module_above(sources: Sources, path: str) -> tuple[str, str] | None:
+def module_above(sources: Sources, path: str) -> tuple[str, str] | None:
     """Returns the folder of the nearest go.mod, and the name of its module."""
     for top in folders_above(path):
         if (text := sources.build_file(joined(top, "go.mod"))) is not None:

@@ -65,7 +65,8 @@ class Python(ModuleSystem):
         packages = [depth for depth in range(len(steps)) if _has_init(sources, "/".join(steps[: depth + 1]))]
         shared = len(posixpath.commonprefix([steps, own]))
         named = (depth for depth, step in enumerate(steps) if step in tops and not self.is_standard(step))
-        root = next(named, packages[0] if packages else min(shared, len(steps) - 1))
+        top = packages[0] if packages else min(shared, len(steps) - 1)
+        root = next(named, steps.index("src") + 1 if packages and "src" in steps[:top] else top)  # a namespace package
         root += steps[root] == "src" and not packages and "src" not in tops and root + 1 < len(steps)
         if tops.count(".") > tops.count(steps[root]) and (shared > root or not packages):
             return "./" + "../" * (len(own) - shared) + "/".join(steps[shared:])

@@ -5,8 +5,8 @@ import re
 from typing import TYPE_CHECKING
 
 from copilot_server.analysis.document import Document
-from copilot_server.analysis.symbols.modules.base import ModuleSystem, Vote, holds, joined
-from copilot_server.analysis.symbols.modules.build_files import crate_folder
+from copilot_server.analysis.symbols.modules.base import ModuleSystem, Vote, beside, holds, joined
+from copilot_server.analysis.symbols.modules.build_files import crate_folder, library_of
 from copilot_server.analysis.symbols.sources import Sources, folders_above
 
 if TYPE_CHECKING:
@@ -59,10 +59,21 @@ class Rust(ModuleSystem):
                 return (word + place.removeprefix(base)).rstrip("/")
         return None
 
+    def undeclared(self, sources: Sources, name: str, document: Document) -> str | None:
+        if not self.files(sources, module := f"self/{name}", document.path):
+            return None
+        is_root = posixpath.basename(document.path) in _CRATE_ROOTS  # two may share a folder
+        roots = [sources.read(beside(document.path, root)) for root in _CRATE_ROOTS * is_root]
+        is_declared = any(each and re.search(rf"\bmod {name}\b", each.text) for each in (document, *roots))
+        return None if is_declared else module
+
     def vote_of_import(self, search: "Search", file: Document, vote: Vote) -> Vote | None:
         is_own = vote.model and vote.model.indent and vote.module.startswith("super")
         if is_own or not self._is_dependency(search, vote.place):
             return None
+        sources, path, (top, _, rest) = search.sources, search.document.path, vote.place.partition("/")
+        if top == library_of(sources, path):
+            vote = vote._replace(place=self.place_of(sources, f"crate/{rest}", path))  # a library cannot name itself
         if vote.member is None and "/" in vote.module:  # `a::{self}` is `a`
             parent, last = posixpath.split(vote.place)
             return vote._replace(place=parent, member=last, module=posixpath.dirname(vote.module))
