@@ -80,7 +80,7 @@ def _uses(workspace: Workspace, change: Change, declared: re.Match[str]) -> Iter
             function_of(syntax, node) != function_of(syntax, value) or _may_change(workspace, value, node)
         ):
             return
-        edit = NextEdit(*place.span(), name, f"extraction {name}", True, why=f"`{name}` now holds this.")
+        edit = NextEdit(*_with_brackets(node, document.text), name, f"extraction {name}", True, why=f"`{name}` now holds this.")
         if _sees(workspace, edit, own.start) and not breaks(workspace, edit):
             yield edit
 
@@ -94,6 +94,14 @@ def _swaps(change: Change, declared: re.Match[str]) -> bool:
 def _node(syntax: Syntax, start: int, end: int) -> "Node | None":
     node = syntax.tree.root_node.named_descendant_for_byte_range(start, end) if syntax.tree else None
     return node if node and node.byte_range == (start, end) and not node.has_error else None
+
+
+def _with_brackets(node: "Node", text: str) -> tuple[int, int]:
+    """Returns a value's span, with the brackets that only hold it together, as in `(a / b).exists()`."""
+    holder = node.parent or node
+    is_operand = holder.parent is not None and not re.search(r"statement|switch|clause", holder.parent.type)
+    is_bare = holder.type == "parenthesized_expression" and holder.named_child_count == 1 and is_operand
+    return (holder if is_bare and not text[holder.start_byte - 1].isalnum() else node).byte_range
 
 
 def _is_callee(node: "Node") -> bool:
