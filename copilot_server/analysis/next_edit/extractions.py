@@ -80,7 +80,9 @@ def _uses(workspace: Workspace, change: Change, declared: re.Match[str]) -> Iter
             function_of(syntax, node) != function_of(syntax, value) or _may_change(workspace, value, node)
         ):
             return
-        edit = NextEdit(*_with_brackets(node, document.text), name, f"extraction {name}", True, why=f"`{name}` now holds this.")
+        edit = NextEdit(
+            *_with_brackets(node, document.text), name, f"extraction {name}", True, why=f"`{name}` now holds this."
+        )
         if _sees(workspace, edit, own.start) and not breaks(workspace, edit):
             yield edit
 

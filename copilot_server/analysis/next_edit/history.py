@@ -1,8 +1,11 @@
 """What the user changed lately, in all open files: keys joined into changes, and without what was undone."""
 
+import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+
+from rapidfuzz.distance import Postfix
 
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import (
@@ -22,6 +25,7 @@ from copilot_server.analysis.text import changed_span
 MAX_CHANGES = 64  # of the user's own, and as many accepted ones beside them
 _MAX_CHANGE_CHARS = 8000
 _MAX_REJECTED = 100
+_WORD = re.compile(r" ?\S{1,60} ?")
 
 
 @dataclass(eq=False)
@@ -55,9 +59,9 @@ class EditHistory:
         if len(hunks) > MAX_CHANGES and not is_accepted:  # a formatter or a checkout
             self.forget(path)
         elif hunks:
-            document = Document(path, new)
+            document, is_same_file = Document(path, new), bool(self._made) and self._made[-1].change.path == path
             typed = [self._add(hunk, document) for hunk in hunks]  # several cursors type in several changes
-            self._typed_at = _key_at(hunks[0], document)
+            self._typed_at = _key_at(hunks[0], document, self._typed_at if is_same_file else None)
             for entry in self._made:
                 if entry not in typed:
                     entry.typing_row = None
@@ -135,13 +139,20 @@ class EditHistory:
         return self._made[-1]
 
 
-def _key_at(hunk: Change, document: Document) -> tuple[int, int] | None:
-    """Returns where a key may have left the cursor; None for more than a key, with its closer or indentation."""
+def _key_at(hunk: Change, document: Document, last: tuple[int, int] | None) -> tuple[int, int] | None:
+    """Returns where a step of typing may have left the cursor, or None if this is no such step.
+
+    A key may bring its closer or indentation. At the place of the `last` key, completing or deleting a word counts too.
+    """
     head, old_end, new_end = changed_span(hunk.before, hunk.after)
     removed, added = hunk.before[head:old_end], hunk.after[head:new_end]
     start = document.offset(hunk.row) + head
+    # An `i` that is typed before `item` looks like one typed after its first letter.
+    earliest = start - Postfix.similarity(hunk.before[:old_end], hunk.after[:new_end]) * (removed + added).isalnum()
     is_key = len(added.strip()) <= 2 and (bool(added) or len(removed.strip()) <= 1)
-    return (start + bool(added.strip()), start + len(added)) if is_key else None
+    is_word = _WORD.fullmatch(removed + added) is not None
+    goes_on = last is not None and is_word and earliest <= last[1] and last[0] <= start + len(removed)
+    return (earliest + bool(added.strip()), start + len(added)) if is_key or goes_on else None
 
 
 def _in_file(entries: deque[_HistoryEntry], path: str) -> list[_HistoryEntry]:

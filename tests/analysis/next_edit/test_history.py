@@ -130,3 +130,11 @@ def test_whatever_is_typed_the_latest_change_is_in_the_text_and_offers_lie_insid
             assert editor.document.lines(changes[-1].row, changes[-1].end_row) == changes[-1].after
         if edit := editor.offer():
             assert 0 <= edit.start <= edit.end <= len(editor.text) and edit.applied(editor.text) != editor.text
+
+
+@pytest.mark.parametrize(("step", "is_typing"), [("items", True), ("items(a, b)\nf()", False)])
+def test_a_word_that_the_editor_completes_is_typing_too(step, is_typing):
+    editor = Editor({"a.py": "x = \n"})
+    editor.type_over(4, 4, "it")
+    editor.replace(4, 6, step)
+    assert editor.history.changes()[-1].is_typed_at(editor.cursor) == is_typing

@@ -66,6 +66,14 @@ def test_an_import_waits_for_the_end_of_its_name_and_keeps_the_cursor():
     assert (edit.needs_pause, edit.keeps_cursor, edit.is_certain) == (False, True, True)
 
 
+def test_no_import_is_offered_while_one_is_typed_by_hand():
+    editor = Editor({"a.py": "\nx = 1\n"})
+    editor.change("1", "Path()")
+    assert editor.offer()
+    editor.type_over(0, 0, "from pathlib")
+    assert editor.offer() is None
+
+
 def test_a_word_is_not_corrected_while_it_is_typed():
     editor = Editor({"a.py": "def f(balance):\n    return \n"})
     editor.type_over(27, 27, "balanc")

@@ -214,7 +214,29 @@ def test_a_typed_name_needs_a_pause_unless_it_ends_in_a_word_of_the_file(typed, 
     assert (editor.offer().text, editor.offer().needs_pause) == (typed, waits)
 
 
-@pytest.mark.parametrize(("typed", "is_offered"), [("mu", False), ("new_", True)])
+def test_a_name_that_is_deleted_from_its_start_needs_a_pause():
+    editor = Editor({"a.js": "let prevItem = 1;\nuse(prevItem);\n"})
+    editor.replace(4, 5, "")
+    assert (editor.offer().text, editor.offer().needs_pause) == ("revItem", True)
+
+
+def test_a_parameter_that_is_being_typed_before_another_is_no_rename():
+    editor = Editor({"a.rs": "fn edit(f: u8) { g(f); }\n"})
+    editor.type_over(8, 8, "at: ")
+    editor.history.close()
+    assert not any(edit.kind == "rename" for edit in editor.session.offers(editor.document, editor.cursor))
+
+
+@pytest.mark.parametrize(
+    ("new", "is_certain"), [("filename: str", False), ("url: Link", True), ("link_url: str", True)]
+)
+def test_a_rename_is_only_a_guess_if_the_type_is_another_too(new, is_certain):
+    editor = Editor({"a.py": "def stem(link: Link):\n    return link.splitext()\n"})
+    editor.change("link: Link", new)
+    assert (editor.offer().text, editor.offer().is_certain) == (new.partition(":")[0], is_certain)
+
+
+@pytest.mark.parametrize(("typed", "is_offered"), [("mu", False), ("mut", False), ("new_", True)])
 def test_a_word_that_is_being_typed_in_front_of_a_name_is_no_rename(typed, is_offered):
     editor = Editor({"a.rs": "fn f() { let total = 1; g(total); }\n"})
     editor.type_over(13, 13, typed)

@@ -30,6 +30,7 @@ from copilot_server.analysis.text import changed_span, parts
 _MAX_SEARCHES = 12  # of the project, for one prediction
 _RECENT_CHANGES = 2
 _MAX_JOINED = 6  # names in one edit, each of which costs a parse
+_IMPORT_BY_HAND = re.compile(r"\s*(?:use|import|from)\b")
 
 
 class _Task(NamedTuple):
@@ -44,6 +45,9 @@ class _Task(NamedTuple):
 
 def import_edits(workspace: Workspace) -> Iterator[NextEdit]:
     """Yields nothing unless an import is missing or has moved. Then those that are unused go too."""
+    row = workspace.document.row(workspace.cursor)
+    if workspace.is_typing and _IMPORT_BY_HAND.match(workspace.document.lines(row, row + 1)):
+        return
     if tasks := _wanted(workspace, [*_missing(workspace), *_moved(workspace), *_needed_as_values(workspace)]):
         yield from _edits(workspace, tasks if workspace.is_typing else [*tasks, *_unused(workspace)])
 

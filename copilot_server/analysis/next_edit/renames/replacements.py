@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from copilot_server.analysis.document import Document
 from copilot_server.analysis.next_edit.changes import Change, NextEdit, paired_lines
 from copilot_server.analysis.next_edit.tokens import MAX_COMPARED_CHARS, compare
-from copilot_server.analysis.text import changed_span
+from copilot_server.analysis.text import changed_span, parts
 
 _MAX_LINE_CHARS = 2000
 _LEAST_WORD_CHARS = 4  # shorter ones, such as `not`, start many others
@@ -34,6 +34,7 @@ class Replacement:
     starts: list[int] = field(default_factory=list)  # of the new word, oldest first
     age: int = 0  # the number of the user's own changes since the latest
     written: set[int] = field(default_factory=set)  # all starts of the new word that were written since the oldest
+    is_retyped: bool = False  # its type changed with it, and the two words have nothing in common
 
     @property
     def rule(self) -> str:
@@ -46,13 +47,13 @@ class Replacement:
     def edit(self, start: int, text: str = "") -> NextEdit:
         """Returns the edit that puts the new word, or a given text, in place of the old word at `start`."""
         why = f"You renamed `{self.old}` to `{self.new}`."
-        return NextEdit(
-            start, start + len(self.old), text or self.new, self.rule, examples=len(self.starts) or 1, why=why
-        )
+        end, examples = start + len(self.old), len(self.starts) or 1
+        return NextEdit(start, end, text or self.new, self.rule, self.is_retyped, examples, why=why)
 
     def continued_by(self, others: Iterable["Replacement"]) -> "Replacement":
         """Returns the same replacement with its places in another document, given that document's replacements."""
-        return next((each for each in others if each.rule == self.rule), Replacement(self.old, self.new))
+        own = next((each for each in others if each.rule == self.rule), Replacement(self.old, self.new))
+        return replace(own, is_retyped=self.is_retyped)
 
     def stands_in(self, document: Document) -> bool:
         """Returns whether the old word is still there."""
@@ -65,7 +66,7 @@ class Replacement:
 
     def may_be_unfinished(self, document: Document, cursor: int) -> bool:
         """Returns whether the cursor is in the new name, unless it ends in a word that the file has elsewhere."""
-        start = next((start for start in self.starts if start < cursor <= start + len(self.new)), None)
+        start = next((start for start in self.starts if start <= cursor <= start + len(self.new)), None)
         if start is None:
             return False
         part = _LAST_PART.search(self.new)
@@ -112,6 +113,7 @@ def replacements(document: Document, changes: Sequence[Change], word: str) -> li
                 if old != new and (starts := _starts(document, row, new, word)):
                     each = found.setdefault((old, new), Replacement(old, new, age=age))
                     each.starts.insert(0, min(starts, key=lambda at: abs(at - document.offset(row) - column)))
+                    each.is_retyped |= _is_retyped(change, old, new)
                     oldest[each] = index
             for line, end, growth in _moves(change.before, change.after):
                 moves[change.row + line].append((end, growth))
@@ -121,6 +123,13 @@ def replacements(document: Document, changes: Sequence[Change], word: str) -> li
     for each, index in oldest.items():
         each.written = {*each.starts, *_written(document, changes[index:], each.new, word)}
     return list(found.values())
+
+
+def _is_retyped(change: Change, old: str, new: str) -> bool:
+    """Returns whether a change is like `link: Link` to `filename: str`, after which the uses need more than a name."""
+    sides = (change.before, old), (change.after, new)
+    was, now = (re.search(rf"(?<![\w.]){re.escape(name)}: ([^,;=){{\n]+)", text) for text, name in sides)
+    return bool(was and now and was[1].strip() != now[1].strip()) and not parts(old) & parts(new)
 
 
 def _starts(document: Document, row: int, new: str, word: str) -> list[int]:

@@ -168,7 +168,7 @@ def _counts(example: Occurrence, replacement: Replacement, document: Document) -
     old, new = replacement.old, replacement.new
     if example.role == "imports":
         return _is_alias(example) or Indel.normalized_similarity(old.lower(), new.lower()) >= _LEAST_IMPORT_LIKENESS
-    if re.match(rf": {re.escape(old)}\s*[,}})]", document.text[example.end : example.end + 200]):
+    if re.match(rf": {re.escape(old)}\s*[,}}):]", document.text[example.end : example.end + 200]):
         return example.role == "keys"
     is_added = document.text.endswith((f"{old} as ", f"{old}: ", f"{old}:"), 0, example.start)
     return not is_added or example.path[1].name in _PATTERN_VALUES
