@@ -1,5 +1,6 @@
 """llama-server, built from the same llama.cpp source as this server's library."""
 
+import json
 import subprocess
 import time
 import urllib.request
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.support.needs import ROOT
-from tests.support.server import free_port
+from tests.support.server import free_port, send
 
 DEFAULT_PATH = ROOT / ".tools/peer/build/bin/llama-server"
 # What its --fim-qwen-* presets set, besides the model and the port.
@@ -36,3 +37,11 @@ def llama_server(program: Path, model: Path, threads: int, *flags: str) -> Itera
             yield url, peer.pid
         finally:
             peer.terminate()
+
+
+def fills_in(url: str) -> bool:
+    """Returns whether it serves `/infill`, which takes a model with FIM tokens. If not, this says so."""
+    status, reply = send(f"{url}/infill", {"input_prefix": "a", "input_suffix": "", "n_predict": 1})
+    if status != 200:
+        print(f"llama-server is left out: {json.loads(reply)['error']['message']}", flush=True)
+    return status == 200

@@ -28,7 +28,7 @@ def processor() -> str:
 
 def print_table(rows: dict[str, dict[str, float | str]]) -> None:
     """As Markdown."""
-    columns = list(next(iter(rows.values())))
+    columns = list(next(iter(rows.values()), ()))
     print("\n| | " + " | ".join(columns) + " |\n" + "|---" * (len(columns) + 1) + "|")
     for name, row in rows.items():
         cells = map(_cell, row.values())

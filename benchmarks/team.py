@@ -113,7 +113,8 @@ def main() -> None:
         for name in filter(re.compile(options.only).search, ROWS if options.other else _USUAL_ROWS):
             print(f"{typists} typing: {name}", file=sys.stderr)
             with serving(name, model, typists, options) as urls:
-                rows[name] = summarise(asyncio.run(type_together(ROWS[name], urls, scripts)))
+                if name != PEER or peer.fills_in(urls[0]):
+                    rows[name] = summarise(asyncio.run(type_together(ROWS[name], urls, scripts)))
         if PEER in rows:
             for row in rows.values():
                 row |= {f"{p95}, times lower": rows[PEER][p95] / row[p95] for p95 in ("key p95", "request p95")}

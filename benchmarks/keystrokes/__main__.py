@@ -99,7 +99,8 @@ def main() -> None:
         raise SystemExit("error: the latest commits add no lines to source files")
     for row in filter(re.compile(options.only).search, ROWS):
         with serving(row, model, options) as (url, pid):
-            table[row] = summarise(asyncio.run(measure(row, url, pid, blocks, options)))
+            if row != PEER or peer.fills_in(url):
+                table[row] = summarise(asyncio.run(measure(row, url, pid, blocks, options)))
     print(f"{model.name}, {options.threads} threads of {processor()}, {len(blocks)} blocks")
     print_table(table)
 

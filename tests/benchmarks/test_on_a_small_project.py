@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.analysis.retrieval.planted import write
-from tests.support.needs import ROOT
+from tests.support.needs import ROOT, program
 from tests.support.repository import commit
 from tests.support.server import clean_environment
 
@@ -55,6 +55,13 @@ def test_keystrokes_saves_what_eval_does(run, standin, tmp_path):
     saved = json.loads(subprocess.check_output(command, env=clean_environment()))["added"]["by_completions"]["value"]
     assert saved > 0.5
     assert f"| LSP, patient | {saved:.1%} " in output
+
+
+def test_the_peer_is_left_out_for_a_model_that_it_cannot_fill_in_with(run, code_model, standin, tmp_path):
+    commit(tmp_path, FILES, {"cart.py": FILES["cart.py"] + "total = add_tax(1)\n"})
+    flags = "--model", code_model, "--threads", "1", "--peer", program("llama-server")
+    output = run("keystrokes", *flags, "--only", "llama-server", files={})
+    assert ("| llama-server | " if code_model == standin.gguf else "llama-server is left out: ") in output
 
 
 def test_a_project_without_holes_is_one_line(run, standin):
